@@ -1,0 +1,1 @@
+"""Readers, named data sets, splits, augmentation and batches. Knows nothing of methods."""

@@ -1,0 +1,67 @@
+"""A set of examples, as every reader returns it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+UNKNOWN = -1
+"""Stands in `y` or `d` for a label or domain that is not known."""
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Inputs with their labels and domains. Subsets share one store, which may lie on disk."""
+
+    store: np.ndarray
+    """Images as uint8 [rows, channels, height, width], or vectors as float32 [rows, features]."""
+    rows: np.ndarray
+    """Each example's row in the store. This and the next six have one entry per example."""
+    y: np.ndarray
+    """Index into `classes`, or UNKNOWN."""
+    d: np.ndarray
+    """Index into `domains`, or UNKNOWN."""
+    paths: np.ndarray
+    """What to call the example in predictions and messages."""
+    groups: np.ndarray
+    """The patient or digit that no split may divide, or ""."""
+    splits: np.ndarray
+    """The split that the source itself assigns: "train", "val", "test" or ""."""
+    schemes: np.ndarray
+    """The hidden colour scheme of a synthetic image, or UNKNOWN. For evaluation only."""
+    classes: tuple[str, ...]
+    domains: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one input."""
+        return self.store.shape[1:]
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+    @property
+    def present_domains(self) -> tuple[str, ...]:
+        return tuple(self.domains[d] for d in np.unique(self.d) if d != UNKNOWN)
+
+    def inputs(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Copy the chosen examples' inputs into memory."""
+        return np.asarray(self.store[self.rows[index]])
+
+    def take(self, index: np.ndarray | slice) -> Self:
+        """The examples that a mask, indices or a slice choose."""
+        columns = ("rows", "y", "d", "paths", "groups", "splits", "schemes")
+        return replace(self, **{name: getattr(self, name)[index] for name in columns})
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Training, source validation and test examples. The last two may be empty."""
+
+    train: Examples
+    val: Examples
+    test: Examples

@@ -1,0 +1,42 @@
+"""The errors that users see. Each message names a cause and a cure."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+_MOST_NAMES_LISTED = 20
+
+
+class InputError(ValueError):
+    """Bad input. The command line exits with 2."""
+
+
+class RunError(RuntimeError):
+    """A run that failed after it began. The command line exits with 1."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a misspelt `kind` of thing, with the nearest right name."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed(by_folded.values())}.")
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names joined by commas, cut short when there are many."""
+    names = list(names)
+    more = len(names) - _MOST_NAMES_LISTED
+    return ", ".join(names[:_MOST_NAMES_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def import_extra(module: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise InputError(
+            f"{purpose} needs {package}, which is not installed. Run: pip install {package}"
+        ) from error

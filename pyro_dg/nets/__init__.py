@@ -1,0 +1,1 @@
+"""Encoders, backbones, decoders, heads and distributions. Knows nothing of methods."""
