@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests run side by side, and their networks are too small to gain from threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+REAL_DATA = Path(os.environ.get("PYRO_DG_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """Keep the tests away from the user's own data and cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYRO_DG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PYRO_DG_DATA", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not (REAL_DATA / "malaria").is_dir():
+        pytest.skip("needs the real data sets: set PYRO_DG_DATA")
+    return REAL_DATA
