@@ -1,5 +1,7 @@
 """A set of examples, as every reader returns it."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,6 +9,18 @@ import numpy as np
 
 UNKNOWN = -1
 """Stands in `y` or `d` for a label or domain that is not known."""
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts "C2" before "C10"."""
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+
+
+def _encode(values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    names = tuple(sorted(set(values.tolist()) - {""}, key=natural_order))
+    codes = {"": UNKNOWN} | {name: code for code, name in enumerate(names)}
+    return np.array([codes[value] for value in values.tolist()], dtype=np.int64), names
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +45,40 @@ class Examples:
     """The hidden colour scheme of a synthetic image, or UNKNOWN. For evaluation only."""
     classes: tuple[str, ...]
     domains: tuple[str, ...]
+    features: tuple[str, ...] = ()
+    """The name of each column of the vectors, if the source gives them."""
+
+    @classmethod
+    def from_names(
+        cls,
+        store: np.ndarray,
+        *,
+        labels: Sequence[str] | None = None,
+        domains: Sequence[str] | None = None,
+        paths: Sequence[str] | None = None,
+        groups: Sequence[str] | None = None,
+        splits: Sequence[str] | None = None,
+    ) -> Self:
+        """One example per row of `store`, with "" for a label or domain that is not known."""
+        count = len(store)
+
+        def column(values: Sequence[str] | None) -> np.ndarray:
+            return np.array([""] * count if values is None else values, dtype=str)
+
+        y, class_names = _encode(column(labels))
+        d, domain_names = _encode(column(domains))
+        return cls(
+            store=store,
+            rows=np.arange(count),
+            y=y,
+            d=d,
+            paths=column([str(row) for row in range(count)] if paths is None else paths),
+            groups=column(groups),
+            splits=column(splits),
+            schemes=np.full(count, UNKNOWN),
+            classes=class_names,
+            domains=domain_names,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
