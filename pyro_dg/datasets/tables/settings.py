@@ -1,0 +1,26 @@
+"""Settings for reading tables."""
+
+from typing import Literal
+
+from pyro_dg.options import Names, Options
+
+
+class TableSettings(Options):
+    path_column: str | None = None
+    """A manifest's column of image paths. By default, found by its name."""
+    label_column: str | None = None
+    """The column, or the variable of a .npz or .mat file, that holds the classes."""
+    domain_column: str | None = None
+    """The column or variable that holds the domains."""
+    group_column: str | None = None
+    """The column or variable that holds the patient, or another group that no split may divide."""
+    split_column: str | None = None
+    """The column or variable that assigns rows to train, val or test."""
+    feature_columns: Names = ()
+    """The columns that are features, in order. By default, all numbers but identifiers."""
+    ignore_columns: Names = ()
+    """Columns or variables to leave out."""
+    decimal_mark: Literal["auto", "point", "comma"] = "auto"
+    """Whether 1,234 is near one (comma) or above a thousand (point). auto asks when in doubt."""
+    encoding: str | None = None
+    """The encoding of a table that is neither Unicode nor Windows-1252, such as cp1251."""
