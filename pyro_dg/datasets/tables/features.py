@@ -1,6 +1,5 @@
 """Examples from a file of feature vectors, or from a folder with one file for each domain."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -76,8 +75,9 @@ def _files_in(folder: Path) -> list[Path]:
 def _distinct_parts(files: Sequence[Path]) -> list[str]:
     """File names without the ending that all share: amazon_SURF_L10.mat is the domain amazon."""
     words = [file.stem.split("_") for file in files]
-    shared = len(os.path.commonprefix([parts[:0:-1] for parts in words])) if len(files) > 1 else 0
-    return ["_".join(parts[: len(parts) - shared]) for parts in words]
+    while len(files) > 1 and min(map(len, words)) > 1 and len({w[-1] for w in words}) == 1:
+        words = [parts[:-1] for parts in words]
+    return ["_".join(parts) for parts in words]
 
 
 def _aligned(sheet: Sheet, first: Sheet, settings: TableSettings) -> np.ndarray:

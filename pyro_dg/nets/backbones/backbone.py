@@ -1,0 +1,72 @@
+"""The one interface that networks from every source are given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pyro_dg.errors import InputError
+
+Recipe = dict[str, Any]
+"""JSON that rebuilds an architecture offline. Each has `name`, `mean` and `std`."""
+
+IMAGENET_STATISTICS = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+
+
+class Backbone(nn.Module):
+    """Maps grey or RGB images [N, C, H, W] in [0, 1] to features [N, out_features]."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, net: nn.Module, recipe: Recipe, input_shape: Sequence[int]) -> None:
+        super().__init__()
+        self.net, self.recipe = net, recipe
+        for name in ("mean", "std"):
+            values = torch.tensor(recipe[name], dtype=torch.float32).view(-1, 1, 1)
+            self.register_buffer(name, values, persistent=False)
+        self.out_features = self._probe(input_shape)
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Broadcasting against three means turns a grey image into RGB.
+        features = self.net((images - self.mean) / self.std)
+        return features.mean((2, 3)) if features.ndim == 4 else features
+
+    def _probe(self, input_shape: Sequence[int]) -> int:
+        """Find the number of features, and that the network takes such images at all."""
+        self.eval()
+        try:
+            with torch.no_grad():
+                features = self(torch.zeros(2, *input_shape))
+        except Exception as error:
+            raise wrong_size(self.recipe["name"], input_shape, error) from error
+        if features.ndim != 2 or len(features) != 2:
+            raise InputError(
+                f"The backbone {self.recipe['name']} turns 2 images into the shape "
+                f"{list(features.shape)}. It must give [images, features] or a feature map."
+            )
+        self.train()
+        return features.shape[1]
+
+
+def wrong_size(name: str, input_shape: Sequence[int], error: Exception) -> InputError:
+    channels, height, width = input_shape
+    return InputError(
+        f"The backbone {name} fails on {height}x{width} {'grey' if channels == 1 else 'RGB'} "
+        f"images ({summary(error)}). Give it the size it was made for, most often "
+        "--set image_size=224, or choose another backbone."
+    )
+
+
+def failed_download(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"Could not get the pretrained weights of {name} ({summary(error)}). Check the name and "
+        "the connection, or download the weights on another machine and give the file with "
+        "--set backbone_weights=FILE."
+    )
+
+
+def summary(error: Exception) -> str:
+    """A library's error, on one short line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -1,0 +1,76 @@
+"""From a backbone's name, or a saved recipe, to the network."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+from pyro_dg.console import printable, progress_bar
+from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.nets.backbones import from_file, from_hf, from_timm, from_torchvision
+from pyro_dg.nets.backbones.backbone import Backbone, Recipe
+from pyro_dg.usercode import is_file_reference
+
+_NAMES = ("compact", "paper", *from_torchvision.NAMES, "timm:NAME", "hf:NAME", "FILE.py:function")
+
+
+def load_backbone(
+    name: str, input_shape: Sequence[int], *, weights: Path | None = None
+) -> Backbone:
+    """A backbone with its published weights, or with those of the local file `weights`."""
+    source = _source_of(name)
+    _check_shape(name, input_shape)
+    with _isolated(), progress_bar() as bar:
+        bar.add_task(printable(f"Loading {name}"), total=None)
+        return source.load(name, input_shape, weights)
+
+
+def rebuild_backbone(recipe: Recipe, input_shape: Sequence[int]) -> Backbone:
+    """The architecture alone, offline. A recipe with a `file` executes that file."""
+    source = from_file if "file" in recipe else _source_of(recipe["name"])
+    _check_shape(recipe["name"], input_shape)
+    with _isolated():
+        return Backbone(source.build(recipe, input_shape), recipe, input_shape)
+
+
+def _source_of(name: str) -> ModuleType:
+    """The module with this kind of backbone's `load` and `build`."""
+    if name in from_torchvision.NAMES:
+        return from_torchvision
+    if name.startswith("timm:"):
+        return from_timm
+    if name.startswith("hf:"):
+        return from_hf
+    if is_file_reference(name):
+        return from_file
+    raise unknown_name("backbone", name, _NAMES)
+
+
+def _check_shape(name: str, input_shape: Sequence[int]) -> None:
+    if len(input_shape) != 3 or input_shape[0] not in (1, 3):
+        raise InputError(
+            f"The backbone {name} takes grey or RGB images, but each input has the shape "
+            f"{list(input_shape)}. Feature vectors need no backbone: leave out --backbone."
+        )
+
+
+@contextmanager
+def _isolated() -> Iterator[None]:
+    """Keep libraries' chatter from the user, and their random draws from the run's seed."""
+    hub_log = logging.getLogger("huggingface_hub.utils._http")
+    was_disabled, hub_log.disabled = hub_log.disabled, True
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()),
+            torch.random.fork_rng(devices=[]),
+        ):
+            torch.default_generator.manual_seed(0)
+            yield
+    finally:
+        hub_log.disabled = was_disabled
