@@ -17,7 +17,8 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def _encode(values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+def encode(values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Number the names in natural order, with UNKNOWN for ""."""
     names = tuple(sorted(set(values.tolist()) - {""}, key=natural_order))
     codes = {"": UNKNOWN} | {name: code for code, name in enumerate(names)}
     return np.array([codes[value] for value in values.tolist()], dtype=np.int64), names
@@ -65,8 +66,8 @@ class Examples:
         def column(values: Sequence[str] | None) -> np.ndarray:
             return np.array([""] * count if values is None else values, dtype=str)
 
-        y, class_names = _encode(column(labels))
-        d, domain_names = _encode(column(domains))
+        y, class_names = encode(column(labels))
+        d, domain_names = encode(column(domains))
         return cls(
             store=store,
             rows=np.arange(count),
@@ -98,7 +99,7 @@ class Examples:
 
     def inputs(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Copy the chosen examples' inputs into memory."""
-        return np.asarray(self.store[self.rows[index]])
+        return np.ascontiguousarray(self.store[self.rows[index]])
 
     def take(self, index: np.ndarray | slice) -> Self:
         """The examples that a mask, indices or a slice choose."""

@@ -1,15 +1,21 @@
 """Settings for reading, splitting and augmenting data."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from pyro_dg.options import CommaSeparated, Names, Options
+from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.options import CommaSeparated, Names
+
+SMALLEST_SIDE = 8
+LARGEST_SIDE = 2048
 
 Augmentation = Literal["none", "flips", "crops", "stain", "colour"]
+Level = Literal["domain", "class", "group", "other"]
 
 
-class DataSettings(Options):
+class DataSettings(TableSettings):
     test_domains: Names = ()
     """Domains held out for the test. A named data set has a default."""
     source_domains: Names = ()
@@ -22,7 +28,64 @@ class DataSettings(Options):
     """Train on at most this share of the source examples."""
     labels_per_class: int | None = Field(None, ge=1)
     """Hide all training labels but this many of each class."""
-    image_size: int | None = Field(None, ge=8, le=2048)
+    label_shift: float = Field(0.0, ge=0)
+    """Thin each training domain until its class shares lie this many nats (KL) from before."""
+    test_shares: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
+    """Thin the test set to these shares of the classes, given as NAME=SHARE,NAME=SHARE."""
+    domain_by: Literal["hospital", "patient"] = "hospital"
+    """With patient, each group is a domain. A hospital's name then stands for its patients."""
+    group_pattern: str | None = None
+    """A regular expression that finds the group (the patient) in an image's file name."""
+    folders: Annotated[tuple[Level, ...], CommaSeparated] = ()
+    """What the levels of image folders mean, such as domain,class,group. By default, inferred."""
+    skip_unreadable: bool = False
+    """Leave out corrupt and missing images, where the default is to stop and name them."""
+    image_size: int | None = Field(None, ge=SMALLEST_SIDE, le=LARGEST_SIDE)
     """Side, in pixels, to which images are resized."""
+    channels: int | None = None
+    """1 for grey, 3 for colour. By default, 3 if any training image has colour."""
+    window: Annotated[tuple[float, float] | None, CommaSeparated] = None
+    """LOW,HIGH: the pixel values that become black and white. By default, the bits in use."""
     augment: Annotated[tuple[Augmentation, ...], CommaSeparated] = ()
     """Augmentations of training images: none, or any of flips, crops, stain and colour."""
+
+    @field_validator("test_shares", mode="before")
+    @classmethod
+    def _parse_shares(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        pairs = [part.rpartition("=") for part in value.split(",") if part.strip()]
+        if not all(name for name, _, _ in pairs):
+            raise ValueError("write NAME=SHARE,NAME=SHARE")
+        return {name.strip(): share for name, _, share in pairs}
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression ({error})") from None
+        return pattern
+
+    @field_validator("folders")
+    @classmethod
+    def _check_folders(cls, levels: tuple[Level, ...]) -> tuple[Level, ...]:
+        meant = [level for level in levels if level != "other"]
+        if levels and ("class" not in meant or len(set(meant)) < len(meant)):
+            raise ValueError("name class once, and domain and group at most once")
+        return levels
+
+    @field_validator("channels")
+    @classmethod
+    def _check_channels(cls, channels: int | None) -> int | None:
+        if channels not in (None, 1, 3):
+            raise ValueError("choose 1 for grey or 3 for colour")
+        return channels
+
+    @field_validator("window")
+    @classmethod
+    def _check_window(cls, window: tuple[float, float] | None) -> tuple[float, float] | None:
+        if window and window[0] >= window[1]:
+            raise ValueError("write LOW,HIGH with LOW below HIGH")
+        return window

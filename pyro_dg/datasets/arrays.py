@@ -1,0 +1,165 @@
+"""Examples from arrays and tensors."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.errors import InputError
+
+_CHUNK_VALUES = 2**22
+_ROUNDING = 1e-3
+"""How far interpolation may have pushed a float pixel out of [0, 1]."""
+
+
+def from_arrays(x: Any, y: Any = None, domains: Any = None, groups: Any = None) -> Examples:
+    """Examples from NumPy arrays, tensors or lists.
+
+    Args:
+        x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W] with 1
+            or 3 channels. Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
+            so they may be mapped from disk. A DataFrame's columns name the features.
+        y: One label per example, of any type. None, NaN, "" and -1 mean unknown.
+        domains: One domain per example, likewise.
+        groups: One patient, or other unit that no split may divide, per example.
+    """
+    store = as_store(x)
+    examples = Examples.from_names(
+        store,
+        labels=as_names(y, "y", len(store)),
+        domains=as_names(domains, "domains", len(store)),
+        groups=as_names(groups, "groups", len(store)),
+    )
+    if examples.classes == ("1",) and (examples.y == UNKNOWN).any():
+        log.warning("The label -1 means unknown. If it is a class here, rename it to 0.")
+    columns = tuple(getattr(x, "columns", ()))
+    is_named = all(isinstance(column, str) for column in columns)
+    return replace(examples, features=columns if is_named else ())
+
+
+def as_numpy(values: Any, what: str) -> np.ndarray:
+    """An array, from a tensor on any device too."""
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        is_narrow_float = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if is_narrow_float else tensor).numpy()
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_numpy(value, what) for value in values]
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(
+            f"The entries of {what} differ in shape. Bring them to one shape, or give images of "
+            "mixed sizes as files or as a torch Dataset."
+        ) from error
+
+
+def as_store(x: Any, first_row: int = 0) -> np.ndarray:
+    """Checked inputs, as uint8 [N, C, H, W] or float32 [N, features]."""
+    x = as_numpy(x, "x")
+    if x.ndim not in (2, 3, 4) or not x.size:
+        raise InputError(
+            f"x has the shape {list(x.shape)}. Give one or more vectors as [N, features], or 2-D "
+            "images as [N, C, H, W], [N, H, W, C] or [N, H, W]."
+        )
+    if x.ndim == 2:
+        return _vectors(x, first_row)
+    return _bytes(channels_first(x), first_row)
+
+
+def channels_first(images: np.ndarray) -> np.ndarray:
+    if images.ndim == 3:
+        return images[:, None]
+    if images.shape[1] in (1, 3):
+        return images
+    if images.shape[3] in (1, 3):
+        return images.transpose(0, 3, 1, 2)
+    raise InputError(
+        f"x has the shape {list(images.shape)}, but images need 1 or 3 channels, on the second or "
+        "the last axis. Drop an alpha channel; cut a volume into slices."
+    )
+
+
+def as_names(values: Any, what: str, count: int) -> list[str] | None:
+    """One name per example, with "" for unknown."""
+    if values is None:
+        return None
+    is_plain = isinstance(values, list | tuple)  # NumPy would turn ["a", -1] into ["a", "-1"].
+    column = np.array([_item(value) for value in values], object) if is_plain else None
+    column = as_numpy(values, what) if column is None else column
+    if column.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"{what} has the shape {list(column.shape)}, but x holds {count:,} examples. "
+            "Give one value per example; turn one-hot rows into labels with argmax."
+        )
+    return [_name(value) for value in column.ravel()]
+
+
+def _item(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    if isinstance(value, float | np.floating):
+        if np.isnan(value):
+            return ""
+        value = int(value) if float(value).is_integer() else value
+    is_missing = value is None or type(value).__name__ in ("NAType", "NaTType")
+    if is_missing or (isinstance(value, int | np.integer) and value == UNKNOWN):
+        return ""
+    return str(value).strip()
+
+
+def _chunks(x: np.ndarray) -> Iterator[slice]:
+    step = max(1, _CHUNK_VALUES // x[0].size)
+    return (slice(start, start + step) for start in range(0, len(x), step))
+
+
+def _check_finite(x: np.ndarray, first_row: int) -> None:
+    for chunk in _chunks(x):
+        if len(places := np.argwhere(~np.isfinite(x[chunk]))):
+            row, *rest = places[0].tolist()
+            value = x[chunk][(row, *rest)]
+            column = f", column {rest[0]}" if x.ndim == 2 else ""
+            raise InputError(
+                f"x holds {'NaN' if np.isnan(value) else 'an infinite value'} in example "
+                f"{first_row + chunk.start + row}{column}. Fill it in, or drop the example."
+            )
+
+
+def _vectors(x: np.ndarray, first_row: int) -> np.ndarray:
+    if x.dtype.kind == "c":
+        raise InputError("x holds complex numbers. Give real and imaginary parts as columns.")
+    try:
+        with np.errstate(over="ignore"):
+            vectors = x.astype(np.float32, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"x must hold numbers alone ({error}). Encode or drop the rest.") from None
+    _check_finite(vectors, first_row)
+    return vectors
+
+
+def _bytes(images: np.ndarray, first_row: int) -> np.ndarray:
+    if images.dtype == np.uint8:
+        return images
+    if images.dtype.kind != "f":
+        raise InputError(
+            f"Images must be uint8, or floats in [0, 1], but x is {images.dtype}. Use "
+            "x.astype('uint8') for values up to 255, or divide by the full scale, such as 4095."
+        )
+    _check_finite(images, first_row)
+    low, high = images.min(), images.max()
+    if low < -_ROUNDING or high > 1 + _ROUNDING:
+        raise InputError(
+            f"Float images must lie in [0, 1], but x ranges from {low:.4g} to {high:.4g}. "
+            "Divide by the full scale, such as 255, and leave out any normalization."
+        )
+    store = np.empty(images.shape, np.uint8)
+    for chunk in _chunks(images):
+        store[chunk] = np.rint(images[chunk].astype(np.float32).clip(0, 1) * 255)
+    return store

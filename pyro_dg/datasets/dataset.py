@@ -1,0 +1,16 @@
+"""What `load_data` returns."""
+
+from dataclasses import dataclass
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.listing import Skipped
+from pyro_dg.datasets.settings import DataSettings
+
+
+@dataclass(frozen=True)
+class Dataset:
+    examples: Examples
+    settings: DataSettings
+    """As they were used. Given again, they read other files in just the same way."""
+    skipped: tuple[Skipped, ...] = ()
+    """The files that were left out, each with its reason."""

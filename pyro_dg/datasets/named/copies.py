@@ -1,0 +1,62 @@
+"""Making sense of a user's own copy of a published data set."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pyro_dg.console import log
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.download import find
+from pyro_dg.datasets.examples import Examples, encode
+from pyro_dg.datasets.paths import read_vectors
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.errors import InputError
+
+
+def note_counts(title: str, found: Mapping[str, int], full: Mapping[str, int]) -> None:
+    """Say how a copy differs from the published set, since its results will differ too."""
+    differences = [
+        f"{name} has {found.get(name, 0):,} of {count:,}"
+        for name, count in full.items()
+        if found.get(name, 0) != count
+    ]
+    if differences:
+        log.info("This copy of %s differs from the full set: %s.", title, "; ".join(differences))
+
+
+def domain_counts(examples: Examples) -> Counter[str]:
+    return Counter(examples.domains[d] for d in examples.d if d >= 0)
+
+
+def usual_name(domain: str, by_start: Mapping[str, str]) -> str:
+    """The name under which a domain is known, found by how this copy's name for it starts."""
+    folded = domain.casefold()
+    return next((name for start, name in by_start.items() if folded.startswith(start)), domain)
+
+
+def read_feature_files(
+    root: Path,
+    places: tuple[str, ...],
+    settings: DataSettings,
+    by_start: Mapping[str, str],
+    need: str,
+) -> Dataset:
+    """Read the first of `places` that holds .mat files, one for each domain."""
+    folders = [folder for folder in find(root, *places) if any(folder.glob("*.mat"))]
+    if not folders:
+        raise missing(root / places[0], need)
+    dataset = read_vectors(folders[0], settings)
+    examples = dataset.examples
+    names = np.array([*(usual_name(domain, by_start) for domain in examples.domains), ""])
+    d, domains = encode(names[examples.d])
+    return replace(dataset, examples=replace(examples, d=d, domains=domains))
+
+
+def missing(folder: Path, need: str) -> InputError:
+    return InputError(
+        f"The data is not in {folder}, and it has no download that can be checked. Put there "
+        f"{need}. Or point --data-dir or PYRO_DG_DATA at a folder that holds {folder.name}/."
+    )

@@ -1,0 +1,21 @@
+"""Office-Caltech10 as SURF histograms (Gong et al., 2012)."""
+
+from pathlib import Path
+
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.named.copies import domain_counts, note_counts, read_feature_files
+from pyro_dg.datasets.settings import DataSettings
+
+_FULL_COUNTS = {"amazon": 958, "caltech": 1123, "dslr": 157, "webcam": 295}
+_PLACES = ("office_caltech10", "office-caltech", "office_caltech")
+_NEED = (
+    "amazon_SURF_L10.mat, Caltech10_SURF_L10.mat, dslr_SURF_L10.mat and webcam_SURF_L10.mat, "
+    "which come with the code of the geodesic flow kernel (Gong et al., CVPR 2012)"
+)
+
+
+def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+    names = {name: name for name in _FULL_COUNTS}
+    dataset = read_feature_files(root, _PLACES, settings, names, _NEED)
+    note_counts("Office-Caltech10", domain_counts(dataset.examples), _FULL_COUNTS)
+    return dataset

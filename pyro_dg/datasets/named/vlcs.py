@@ -1,0 +1,48 @@
+"""VLCS (Fang et al., 2013), as photos or as DeCAF6 features."""
+
+from pathlib import Path
+
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.decoding import keep_images
+from pyro_dg.datasets.download import find
+from pyro_dg.datasets.images import read_images
+from pyro_dg.datasets.layouts import read_layout
+from pyro_dg.datasets.listing import Skipped, list_files
+from pyro_dg.datasets.named import copies
+from pyro_dg.datasets.settings import DataSettings
+
+_DOMAINS = {
+    "caltech": "Caltech101",
+    "labelme": "LabelMe",
+    "sun": "SUN09",
+    "voc": "VOC2007",
+    "pascal": "VOC2007",
+}
+_FULL_COUNTS = {"Caltech101": 1415, "LabelMe": 2656, "SUN09": 3282, "VOC2007": 3376}
+
+
+def read_photos(root: Path, settings: DataSettings, seed: int) -> Dataset:
+    for place in find(root, "vlcs", "vlcs.zip"):
+        skipped: list[Skipped] = []
+        if images := keep_images(list_files(place, skipped), skipped):
+            records = [
+                record._replace(domain=copies.usual_name(record.domain, _DOMAINS))
+                for record in read_layout(place, images, settings, skipped)
+            ]
+            return _noted(read_images(records, settings, skipped))
+    raise copies.missing(
+        root / "vlcs",
+        "the folders Caltech101, LabelMe, SUN09 and VOC2007, each with a folder per class, "
+        "as DomainBed's download script fetches them",
+    )
+
+
+def read_decaf(root: Path, settings: DataSettings, seed: int) -> Dataset:
+    places = ("vlcs-decaf", "vlcs_decaf", "vlcs", "vlcs/vlcs")
+    need = "Caltech101.mat, LabelMe.mat, SUN09.mat and VOC2007.mat, the DeCAF6 features of VLCS"
+    return _noted(copies.read_feature_files(root, places, settings, _DOMAINS, need))
+
+
+def _noted(dataset: Dataset) -> Dataset:
+    copies.note_counts("VLCS", copies.domain_counts(dataset.examples), _FULL_COUNTS)
+    return dataset

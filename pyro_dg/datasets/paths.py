@@ -1,0 +1,87 @@
+"""Reading whatever a path holds: image folders, zips, split lists, a manifest or features."""
+
+import os
+import re
+from pathlib import Path
+
+from pyro_dg.console import log
+from pyro_dg.datasets import tables
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.decoding import keep_images, refusal
+from pyro_dg.datasets.images import Record, read_images
+from pyro_dg.datasets.layouts import read_layout
+from pyro_dg.datasets.listing import File, Skipped, list_files
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.split_lists import is_split_list, read_split_lists
+from pyro_dg.errors import InputError
+
+_FORMS = (
+    "Give a folder or zip of class/image or domain/class/image, a manifest (.csv, .tsv), "
+    "or a table of features (.csv, .tsv, .npz, .mat)."
+)
+
+
+def existing(path: str | Path) -> Path:
+    expanded = os.path.expanduser(path)  # noqa: PTH111 (Path's raises on ~1.png)
+    if not os.path.exists(expanded):  # noqa: PTH110 (never raises)
+        raise InputError(f"There is no file or folder {str(path)!r}. Check the path.")
+    return Path(expanded)
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in tables.TABLE_SUFFIXES and not path.is_dir()
+
+
+def read_path(path: Path, settings: DataSettings) -> Dataset:
+    skipped: list[Skipped] = []
+    if is_table(path):
+        if not tables.is_manifest(path, settings):
+            return read_vectors(path, settings)
+        rows = tables.read_manifest(path, settings)
+        records = [Record(File.at(row.path), *row[1:]) for row in rows]
+        return read_images(_with_groups(records, settings.group_pattern), settings, skipped)
+
+    files = list_files(path, skipped)
+    lists = [file for file in files if is_split_list(file)]
+    images = keep_images([file for file in files if not is_split_list(file)], skipped)
+    if lists and (path.is_dir() or images):
+        records = read_split_lists(path, lists, images, skipped)
+    elif images and images[0].path != str(path):
+        records = read_layout(path, images, settings, skipped)
+    elif any(is_table(Path(file.path)) and not file.folders for file in files):
+        return read_vectors(path, settings)
+    else:
+        raise _nothing_to_read(path, files)
+    return read_images(_with_groups(records, settings.group_pattern), settings, skipped)
+
+
+def read_vectors(path: Path, settings: DataSettings) -> Dataset:
+    examples = tables.read_features(path, settings)
+    return Dataset(examples, settings.model_copy(update={"feature_columns": examples.features}))
+
+
+def _nothing_to_read(path: Path, files: list[File]) -> InputError:
+    if table := next((file for file in files if file.suffix in tables.TABLE_SUFFIXES), None):
+        cure = "Unpack the zip and give" if table.entry else "Give"
+        return InputError(f"{path} holds no images. {cure} the table {table.path}, or its folder.")
+    if len(files) == 1 and (advice := refusal(files[0])):
+        return InputError(f"{files[0].path} is {advice}.")
+    return InputError(f"{path} is not a data set that can be read. {_FORMS}")
+
+
+def _with_groups(records: list[Record], pattern: str | None) -> list[Record]:
+    """Take each group from the file's name: the pattern's first bracket, or all that it matches."""
+    if not pattern:
+        return records
+    compiled = re.compile(pattern)
+    grouped = []
+    for record in records:
+        match = compiled.search(record.file.name)
+        found = match[min(compiled.groups, 1)] if match else None
+        grouped.append(record._replace(group=found or record.group))
+    if loose := [record.file.name for record in grouped if not record.group]:
+        log.warning(
+            "group_pattern finds no group in %d of %d file names, such as %s.",
+            *(len(loose), len(records), loose[0]),
+        )
+    return grouped

@@ -1,0 +1,106 @@
+"""From a picture in any mode and size to the bytes that a model sees."""
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from pyro_dg.datasets.settings import SMALLEST_SIDE
+
+Window = tuple[float, float]
+"""The values that become black and white."""
+
+Picture = Image.Image | np.ndarray
+"""An 8-bit image in mode L or RGB, or deeper values as [height, width, channels]."""
+
+DEFAULT_SIDE = 64
+
+_FULL_SCALES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
+_GREY_MODES = ("1", "L", "LA", "I", "F")
+
+
+def is_deep(mode: str) -> bool:
+    """Whether a Pillow mode has over 8 bits a channel."""
+    return mode in ("I", "F") or mode.startswith("I;")
+
+
+def is_grey(mode: str) -> bool:
+    return mode in _GREY_MODES or is_deep(mode)
+
+
+def as_picture(image: Image.Image) -> Picture:
+    """The image upright, in grey or RGB, with white behind whatever is transparent."""
+    image = ImageOps.exif_transpose(image)
+    if is_deep(image.mode):
+        return np.asarray(image, dtype=np.float32)[..., None]
+    mode = "L" if is_grey(image.mode) else "RGB"
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def has_colour(picture: Picture) -> bool:
+    """False for grey pictures, even when they were saved as RGB."""
+    values = np.asarray(picture)
+    if values.ndim == 2:
+        return False
+    spread = values.max(axis=-1) - values.min(axis=-1)
+    return bool(spread.max() > 2)  # JPEG and CMYK round each channel on its own.
+
+
+def value_range(values: np.ndarray) -> Window:
+    """The darkest and brightest values, hot pixels aside."""
+    low, high = np.quantile(values, [0.001, 0.999], method="nearest")
+    return float(low), float(high)
+
+
+def window_for(low: float, high: float) -> Window:
+    """The full scale of the fewest bits that hold this range: 0-4095 for 12-bit scans."""
+    if low >= 0 and high <= _FULL_SCALES[-1]:
+        return 0.0, float(next(scale for scale in _FULL_SCALES if high <= scale))
+    return low, max(high, low + 1)
+
+
+def default_side(sizes: set[tuple[int, int]]) -> int:
+    """The images' own side if they are small squares of one size."""
+    width, height = next(iter(sizes))
+    is_small_square = len(sizes) == 1 and width == height < DEFAULT_SIDE
+    return max(width, SMALLEST_SIDE) if is_small_square else DEFAULT_SIDE
+
+
+def alters_bytes(window: Window | None) -> bool:
+    """Whether the window is meant for 8-bit images. Those of deeper ones leave them alone."""
+    return window is not None and window != (0, 255) and window[0] >= 0 and 1 < window[1] <= 255
+
+
+def to_pixels(picture: Picture, shape: tuple[int, ...], window: Window | None) -> np.ndarray:
+    """Window, convert and resize to uint8 of `shape`, which is [channels, height, width]."""
+    if isinstance(picture, np.ndarray):
+        picture = _windowed(picture, window or window_for(*value_range(picture)))
+    elif window and alters_bytes(window):
+        picture = _windowed(np.atleast_3d(np.asarray(picture)), window)
+    channels, height, width = shape
+    if channels == 1:
+        picture = picture.convert("L")
+    values = np.atleast_3d(np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)))
+    return np.broadcast_to(values.transpose(2, 0, 1), shape)
+
+
+def reshaped(images: np.ndarray, shape: tuple[int, ...], window: Window | None) -> np.ndarray:
+    """Images in store form, treated as if they had been read from files."""
+    if images.shape[1:] == shape and not alters_bytes(window):
+        return images
+    result = np.empty((len(images), *shape), np.uint8)
+    for row, image in enumerate(images):
+        result[row] = to_pixels(from_bytes(image.transpose(1, 2, 0)), shape, window)
+    return result
+
+
+def from_bytes(values: np.ndarray) -> Image.Image:
+    """An image from uint8 [height, width, channels]."""
+    return Image.fromarray(values[..., 0] if values.shape[-1] == 1 else values)
+
+
+def _windowed(values: np.ndarray, window: Window) -> Image.Image:
+    low, high = window
+    scaled = (values.astype(np.float32) - low) * (255 / (high - low))
+    return from_bytes(np.rint(scaled.clip(0, 255)).astype(np.uint8))

@@ -1,0 +1,81 @@
+"""One way in for every source of data: a name, a path, examples or a torch Dataset."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.download import data_folder
+from pyro_dg.datasets.examples import UNKNOWN, Examples, encode
+from pyro_dg.datasets.in_memory import read_examples, read_torch_dataset
+from pyro_dg.datasets.named import NAMED
+from pyro_dg.datasets.paths import existing, read_path
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.errors import InputError, unknown_name
+
+__all__ = ["NAMED", "Dataset", "load_data"]
+
+
+def load_data(
+    source: Any, settings: DataSettings, *, data_dir: Path | None = None, seed: int = 0
+) -> Dataset:
+    """Read all of `source`. The same source, resolved settings and seed give the same examples.
+
+    A named set's protocol fills in the settings that were not given. A name wins over a folder of
+    that name, which can be given as `./name`.
+    """
+    dataset = _read(source, settings, data_dir, seed)
+    return _with_patients_as_domains(dataset) if settings.domain_by == "patient" else dataset
+
+
+def _read(source: Any, settings: DataSettings, data_dir: Path | None, seed: int) -> Dataset:
+    if isinstance(source, str) and source in NAMED:
+        named = NAMED[source]
+        given = settings.model_fields_set
+        protocol = {name: value for name, value in named.protocol.items() if name not in given}
+        return named.read(data_folder(data_dir), settings.model_copy(update=protocol), seed)
+    if isinstance(source, str) and re.fullmatch(r"[\w-]*", source) and not os.path.exists(source):  # noqa: PTH110
+        raise InputError(f"{unknown_name('data set', source, NAMED)} Or give an existing path.")
+    if isinstance(source, str | os.PathLike):
+        return read_path(existing(os.fspath(source)), settings)
+    if isinstance(source, Examples):
+        return read_examples(source, settings)
+
+    import torch.utils.data
+
+    if isinstance(source, torch.utils.data.Dataset):
+        return read_torch_dataset(source, settings)
+    raise InputError(
+        f"Cannot read data from a {type(source).__name__}. Give a name, a path, a torch Dataset "
+        "(not its DataLoader), or from_arrays(x, y, domains)."
+    )
+
+
+def _with_patients_as_domains(dataset: Dataset) -> Dataset:
+    """Make each group a domain, and spell out the hospitals in the settings as their patients."""
+    examples, settings = dataset.examples, dataset.settings
+    d, patients = encode(examples.groups)
+    if not patients:
+        return dataset
+
+    def patients_of(name: str) -> list[str]:
+        if name not in examples.domains:
+            return [name]
+        codes = np.unique(d[examples.d == examples.domains.index(name)])
+        return [patients[code] for code in codes if code != UNKNOWN] or [name]
+
+    spelt = {
+        setting: tuple(
+            dict.fromkeys(p for name in getattr(settings, setting) for p in patients_of(name))
+        )
+        for setting in ("test_domains", "source_domains", "val_domains")
+    }
+    sources = tuple(p for p in spelt["source_domains"] if p not in spelt["test_domains"])
+    spelt["source_domains"] = sources or spelt["source_domains"]
+    return Dataset(
+        replace(examples, d=d, domains=patients), settings.model_copy(update=spelt), dataset.skipped
+    )
