@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pyro_dg.console import log
 from pyro_dg.datasets.tables.array_files import load_variables
 from pyro_dg.datasets.tables.columns import Columns, loose
 from pyro_dg.datasets.tables.names import split_name
@@ -78,7 +79,11 @@ def _as_text(path: Path, name: str, array: np.ndarray) -> list[str]:
             f"In {path}, {name!r} has the shape {array.shape}. Save it as a vector with one "
             "entry for each row; for one-hot labels, save their argmax."
         )
-    return [_entry_text(entry) for entry in array.ravel().tolist()]
+    cells = [_entry_text(entry) for entry in array.ravel().tolist()]
+    if array.dtype.kind in _NUMBER_KINDS and "-1" in cells and set(cells) != {"-1", "1"}:
+        log.warning("%s: -1 in %r is read as unknown. If it is a name, save text.", path, name)
+        return ["" if cell == "-1" else cell for cell in cells]
+    return cells
 
 
 def _entry_text(entry: object) -> str:

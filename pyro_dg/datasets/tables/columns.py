@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pyro_dg.datasets.tables.settings import TableSettings
@@ -96,10 +96,7 @@ class Columns:
         for names in _ROLE_NAMES[role]:
             found = [i for name in names.split() for i in self.matches(name) if i not in taken]
             if len(found) > 1:
-                raise InputError(
-                    f"In {self.path}, each of {listed(self.names[i] for i in sorted(found))} "
-                    f"could be the {role}. Choose one with --set {role}_column=NAME."
-                )
+                raise self.ambiguous(role, found)
             if found:
                 return found[0]
         return None
@@ -108,4 +105,10 @@ class Columns:
         return InputError(
             f"{self.path} has no {role} column among: {listed(filter(None, self.names))}. "
             f"Name one {role!r} in a header row, or choose one with --set {role}_column=NAME."
+        )
+
+    def ambiguous(self, role: str, found: Iterable[int]) -> InputError:
+        return InputError(
+            f"In {self.path}, each of {listed(self.names[index] for index in sorted(found))} "
+            f"could be the {role}. Choose one with --set {role}_column=NAME."
         )

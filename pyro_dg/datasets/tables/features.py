@@ -29,6 +29,8 @@ def read_features(path: Path, settings: TableSettings, *, labelled: bool = True)
         return [cell for sheet in sheets for cell in sheet.cells.get(role, [""] * len(sheet))]
 
     y, classes = _numbered(one_spelling(column("label"), "class"))
+    if labelled and not classes:
+        raise InputError(f"Every label in {path} is empty. Fill in the labels that are known.")
     d, domains = _numbered(one_spelling(column("domain"), "domain"))
     places = (f"{sheet.path.name}#{row + 1}" for sheet in sheets for row in range(len(sheet)))
     return Examples(

@@ -1,6 +1,7 @@
 """A table that lists image files, with their labels, domains, groups and splits."""
 
 import os
+import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
@@ -8,10 +9,11 @@ from typing import NamedTuple
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.datasets.tables.names import one_spelling, split_name
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.datasets.tables.text import clean, open_table
+from pyro_dg.datasets.tables.text import TextTable, clean, open_table
 from pyro_dg.datasets.tables.text_features import numeric_columns
 from pyro_dg.errors import InputError
 
+_IMAGE_NAME = re.compile(r"\.(png|jpe?g|tiff?|bmp|gif|webp|dcm)$", re.IGNORECASE)
 _MOST_NUMBERS_IN_A_MANIFEST = 31
 """A manifest may note an age or a size. With more numbers than this, they are the data."""
 
@@ -33,7 +35,7 @@ def is_manifest(path: Path, settings: TableSettings) -> bool:
     if settings.path_column:
         return True
     table = open_table(path, settings)
-    roles = table.columns.roles(strict=False)
+    roles = _roles(table, strict=False)
     return "path" in roles and len(numeric_columns(table, roles)) <= _MOST_NUMBERS_IN_A_MANIFEST
 
 
@@ -43,7 +45,7 @@ def read_manifest(
     """Read a manifest. Unless `labelled`, columns that the settings name may be absent."""
     table = open_table(path, settings)
     table.note_encoding()
-    roles = table.columns.roles(strict=labelled)
+    roles = _roles(table, strict=labelled)
     if "path" not in roles:
         raise table.columns.missing("path")
     rows = []
@@ -66,6 +68,21 @@ def read_manifest(
         )
     names = map(one_spelling, (labels, domains, groups), ("class", "domain", "group"))
     return [ManifestRow(*row) for row in zip(files, *names, splits, strict=True)]
+
+
+def _roles(table: TextTable, *, strict: bool) -> dict[str, int]:
+    """The columns' roles. Paths under any name are known by their endings."""
+    roles = table.columns.roles(strict=strict)
+    if "path" in roles:
+        return roles
+    if any(map(_IMAGE_NAME.search, table.columns.names)):
+        raise InputError(f"{table.path} has no header. Add a first row such as: path,label,domain")
+    _, cells = next(table.rows(), (0, []))
+    found = {i for i, cell in enumerate(cells) if _IMAGE_NAME.search(clean(cell))}
+    found -= table.columns.ignored
+    if len(found) > 1:
+        raise table.columns.ambiguous("path", found)
+    return roles | {"path": found.pop()} if found else roles
 
 
 def _resolve(cell: str, folder: Path) -> Path:

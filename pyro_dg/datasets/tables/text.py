@@ -2,10 +2,12 @@
 
 import codecs
 import csv
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import median_low
 
 from pyro_dg.console import log
 from pyro_dg.datasets.tables.columns import Columns, header_names, loose
@@ -15,6 +17,8 @@ from pyro_dg.errors import InputError
 
 _DELIMITERS = "\t,;|"
 _ROWS_SEARCHED_FOR_HEADER = 30
+_LONGEST_NAME = 200
+_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
 _FALLBACK_ENCODING = "cp1252"
 _BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
     codecs.BOM_UTF32_LE: "utf-32",
@@ -42,9 +46,10 @@ class TextTable:
         """The rows below the header, each as wide as it. Cells may have spaces around them."""
         header_line, header = self.header
         width = len(header)
-        for line, cells in _filled_rows(self.path, self.encoding, self.delimiter):
-            if line <= header_line or cells == header:  # joined files repeat their header
-                continue
+        rows = _filled_rows(self.path, self.encoding, self.delimiter)
+        # Files that were joined end to end repeat their header.
+        body = ((line, cells) for line, cells in rows if line > header_line and cells != header)
+        for line, cells in _without_total(body):
             if any(cell.strip() for cell in cells[width:]):
                 raise InputError(
                     f"{self.path}, line {line}, has {len(cells)} cells, but the header has "
@@ -65,27 +70,19 @@ class TextTable:
 def open_table(path: Path, settings: TableSettings) -> TextTable:
     """Find a table's encoding, delimiter and header.
 
-    The header is the row, under any delimiter, with the most column names that we know. That
-    passes over titles, and is not misled by decimal commas, as counting delimiters would be.
+    The delimiter is the one under which the header has the most names that we know. Counting
+    delimiters instead would be misled by decimal commas.
     """
     refuse_spreadsheet(path)
     encoding = _encoding_of(path, settings.encoding)
     known = header_names(settings)
-    candidates = [
-        (delimiter, row)
-        for delimiter in _DELIMITERS
-        for row in _first_rows(path, encoding, delimiter)
-    ]
-    if not candidates:
+    samples = {mark: list(_first_rows(path, encoding, mark)) for mark in _DELIMITERS}
+    headers = {mark: _header_among(rows, known) for mark, rows in samples.items() if rows}
+    if not headers:
         raise InputError(f"{path} is empty. A table needs a header and a row for each example.")
-
-    def likeness(candidate: tuple[str, Row]) -> tuple[int, int, int]:
-        line, cells = candidate[1]
-        filled = [cell for cell in cells if cell.strip()]
-        hits = len(known.intersection(loose(cell) for cell in filled if len(cell) < 200))
-        return hits, len(filled), -line
-
-    delimiter, header = max(candidates, key=likeness)
+    delimiter, header = max(
+        headers.items(), key=lambda item: (_known_names(item[1], known), _width(item[1]))
+    )
     names = [clean(cell) for cell in header[1]]
     names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
     return TextTable(path, encoding, delimiter, header, Columns(path, names, settings))
@@ -94,6 +91,20 @@ def open_table(path: Path, settings: TableSettings) -> TextTable:
 def clean(cell: str) -> str:
     """A cell without the spaces, visible or not, around it."""
     return cell.strip().strip("\ufeff\u200b").strip()
+
+
+def _header_among(rows: list[Row], known: set[str]) -> Row:
+    """The first row that has a known name, and that is no title: not narrower than the data."""
+    data_width = median_low(map(_width, rows[len(rows) // 2 :]))
+    return max(rows, key=lambda row: (_known_names(row, known) > 0, _width(row) >= data_width))
+
+
+def _known_names(row: Row, known: set[str]) -> int:
+    return len(known.intersection(loose(cell) for cell in row[1] if len(cell) <= _LONGEST_NAME))
+
+
+def _width(row: Row) -> int:
+    return max(count for count, cell in enumerate(row[1], 1) if cell.strip())
 
 
 def _first_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
@@ -107,6 +118,18 @@ def _first_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
             return
 
 
+def _without_total(rows: Iterator[Row]) -> Iterator[Row]:
+    """Drop a spreadsheet's closing total. A word that begins other rows too is a class's name."""
+    last, first_words = None, Counter[str]()
+    for row in rows:
+        if last:
+            yield last
+        last, word = row, loose(next(filter(clean, row[1])))
+        first_words[word] += word in _TOTALS
+    if last and first_words[word] != 1:
+        yield last
+
+
 def _filled_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
     with path.open(encoding=encoding, newline="") as file:
         reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -114,7 +137,9 @@ def _filled_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
         try:
             for cells in reader:
                 line = reader.line_num
-                if any(map(clean, cells)):
+                if any(map(clean, cells)) and not cells[0].startswith(
+                    "```"
+                ):  # pasted from Markdown
                     yield line, cells
         except csv.Error as error:
             raise InputError(
