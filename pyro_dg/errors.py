@@ -16,6 +16,14 @@ class RunError(RuntimeError):
     """A run that failed after it began. The command line exits with 1."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """A run that a signal stopped, after it had saved a checkpoint."""
+
+    def __init__(self, message: str, signal_number: int):
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt `kind` of thing, with the nearest right name."""
     by_folded = {choice.casefold(): choice for choice in known}

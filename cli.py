@@ -1,0 +1,3 @@
+from pyro_dg.cli import main
+
+main()

@@ -1,0 +1,4 @@
+from pyro_dg.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="pyro-dg")

@@ -1,0 +1,24 @@
+"""The `pyro-dg` command. Commands import torch only once they run."""
+
+import click
+
+import pyro_dg
+from pyro_dg.cli.common import with_error_handling
+from pyro_dg.cli.evaluate import evaluate
+from pyro_dg.cli.listing import list_
+from pyro_dg.cli.predict import predict
+from pyro_dg.cli.train import resume, train
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(pyro_dg.__version__)
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+def main(debug: bool) -> None:
+    """Train on some domains, and predict on one never seen.
+
+    Start with: pyro-dg train hduva
+    """
+
+
+for command in (train, resume, evaluate, predict, list_):
+    main.add_command(with_error_handling(command))

@@ -1,0 +1,130 @@
+"""Options and error handling that the commands share."""
+
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from pyro_dg.errors import InputError, Interrupted, RunError
+
+PATH = click.Path(path_type=Path)
+
+run_argument = click.argument("run", type=PATH)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+data_dir_option = click.option(
+    "--data-dir", type=PATH, help="Where named data sets lie.  [default: $PYRO_DG_DATA]"
+)
+device_option = click.option("--device", metavar="auto|cpu|cuda", help="[default: auto]")
+set_option = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Any setting; `pyro-dg list METHOD` shows them. Repeatable.",
+)
+trust_option = click.option(
+    "--trust-code", is_flag=True, help="Execute the Python files that the run was built from."
+)
+
+_EXPERIMENT_OPTIONS = (
+    click.argument("method"),
+    click.option("--data", default="digits", metavar="NAME|PATH", show_default=True),
+    click.option(
+        "--test-domain",
+        "test_domains",
+        multiple=True,
+        metavar="D",
+        help="A domain to hold out. Repeatable. Named data sets have a default.",
+    ),
+    click.option("--preset", metavar="default|paper", help="The settings to start from."),
+    click.option("--config", type=PATH, metavar="FILE.toml", help="Settings, over the preset's."),
+    set_option,
+    click.option(
+        "--backbone",
+        metavar="NAME",
+        help="compact, paper, alexnet, resnet18, timm:NAME, hf:NAME or FILE.py:function.",
+    ),
+    click.option("--freeze", is_flag=True, default=None, help="Train on the backbone's features."),
+    click.option("--seed", type=int, help="[default: 0]"),
+    device_option,
+    data_dir_option,
+)
+
+
+def experiment_options(command: Callable[..., None]) -> Callable[..., None]:
+    """What a command needs to set a method up. Pass its settings through `given_settings`."""
+    for option in reversed(_EXPERIMENT_OPTIONS):
+        command = option(command)
+    return command
+
+
+def given_settings(
+    config: Path | None, assignments: tuple[str, ...], **flags: Any
+) -> dict[str, Any]:
+    """Flags override `--set`, which overrides `--config`."""
+    from pyro_dg.training.settings import read_assignments, read_config
+
+    settings = (read_config(config) if config else {}) | read_assignments(assignments)
+    for name in ("method", "data", "data_dir", "out"):
+        if name in settings:
+            raise InputError(f"{name!r} is not a setting. Give it on the command line; see --help.")
+    return settings | {name: value for name, value in flags.items() if value not in (None, ())}
+
+
+def with_error_handling(command: click.Command) -> click.Command:
+    """Bad input exits with 2 and a failed run with 1, without a traceback unless --debug."""
+    callback = command.callback
+    assert callback is not None
+
+    def guarded(debug: bool, **arguments: Any) -> None:
+        _show_notes()
+        try:
+            callback(**arguments)
+        except Interrupted as stop:
+            _exit(str(stop), 128 + stop.signal_number)
+        except (click.ClickException, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if debug or click.get_current_context().find_root().params.get("debug"):
+                raise
+            _exit(f"Error: {_message(error)}", 2 if isinstance(error, InputError) else 1)
+
+    command.callback = guarded
+    command.params.append(click.Option(["--debug"], is_flag=True, help="Show tracebacks."))
+    return command
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        place = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror}{place}. Check the path, its permissions and the free space."
+    return f"{type(error).__name__}: {error}\nRun again with --debug for the traceback."
+
+
+def _exit(message: str, code: int) -> NoReturn:
+    _to_stderr(message)
+    sys.exit(code)
+
+
+def _to_stderr(message: str) -> None:
+    from pyro_dg.console import printable, stderr
+
+    stderr.print(printable(message), soft_wrap=True)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        _to_stderr(prefix + record.getMessage())
+
+
+def _show_notes() -> None:
+    log = logging.getLogger("pyro_dg")
+    log.setLevel(logging.INFO)
+    if not any(isinstance(handler, _Notes) for handler in log.handlers):
+        log.addHandler(_Notes())

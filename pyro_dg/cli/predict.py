@@ -1,0 +1,62 @@
+"""`pyro-dg predict`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyro_dg
+from pyro_dg.cli import common
+from pyro_dg.errors import InputError
+
+
+@click.command()
+@common.run_argument
+@click.argument("inputs", nargs=-1, required=True, type=common.PATH, metavar="INPUT...")
+@click.option("--out", type=common.PATH, metavar="FILE.csv", help="[default: stdout]")
+@click.option("--class-prior", metavar="NAME=P,...", help="The known prevalence of classes.")
+@click.option("--adapt-prior", is_flag=True, help="Estimate the prevalence from the inputs.")
+@click.option("--labels-only", is_flag=True, help="Skip topics and novelty.")
+@click.option("--skip-unreadable", is_flag=True, help="Name unreadable images and go on.")
+@click.option("--batch-size", type=int, default=64, show_default=True)
+@common.device_option
+@common.trust_option
+def predict(
+    run: Path,
+    inputs: tuple[Path, ...],
+    out: Path | None,
+    class_prior: str | None,
+    device: str | None,
+    trust_code: bool,
+    **options: Any,
+) -> None:
+    """Classify image files, folders, zips or tables, and write CSV."""
+    from pyro_dg.console import log, printable
+    from pyro_dg.sheets import write_rows
+
+    prior = None if class_prior is None else _parse_prior(class_prior)
+    opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
+    if out is not None:
+        opened.folder.require_foreign(out, inputs)
+    predictions = opened.predict(list(inputs), class_prior=prior, **options)
+    if options["adapt_prior"]:
+        shares = ",".join(f"{name}={p:.4f}" for name, p in predictions.class_prior.items())
+        log.info(f"Estimated class prior: {shares}")
+    if out is not None:
+        predictions.to_csv(out)
+        log.info(f"Wrote {len(predictions):,} predictions to {out}")
+    elif sys.stdout.isatty():
+        write_rows(sys.stdout, ([printable(str(v)) for v in row] for row in predictions.rows()))
+    else:
+        write_rows(sys.stdout, predictions.rows())
+
+
+def _parse_prior(text: str) -> dict[str, float]:
+    pairs = [pair.rpartition("=") for pair in text.split(",")]
+    try:
+        return {name.strip(): float(share) for name, _, share in pairs}
+    except ValueError:
+        raise InputError(
+            f"--class-prior needs NAME=P pairs, such as infected=0.05, but got {text!r}."
+        ) from None

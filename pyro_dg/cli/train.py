@@ -1,0 +1,71 @@
+"""`pyro-dg train` and `pyro-dg resume`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import pyro_dg
+from pyro_dg.cli import common
+from pyro_dg.errors import listed
+
+if TYPE_CHECKING:
+    from pyro_dg.training.run import Run
+
+_SELECTED_BY = {"elbo": "by extended ELBO on the training data", "last": "the last"}
+
+
+@click.command()
+@common.experiment_options
+@click.option("--epochs", type=int, help="[default: the preset's]")
+@click.option("--out", type=common.PATH, metavar="RUN", help="[default: a new folder in runs/]")
+def train(method: str, data: str, data_dir: Path | None, out: Path | None, **options: Any) -> None:
+    """Train METHOD, and test it on the held-out domain."""
+    settings = common.given_settings(**options)
+    _print_summary(pyro_dg.train(method, data, out=out, data_dir=data_dir, **settings))
+
+
+@click.command()
+@common.run_argument
+@click.option("--data", metavar="PATH", help="Where the run's data lies now, if it has moved.")
+@common.data_dir_option
+@common.device_option
+@common.trust_option
+def resume(run: Path, data: str | None, **options: Any) -> None:
+    """Continue a stopped run from its checkpoint."""
+    _print_summary(pyro_dg.resume(run, data, **options))
+
+
+def _print_summary(run: "Run") -> None:
+    from pyro_dg.cli.output import print_line, print_table
+
+    metrics, selection = run.metrics, run.settings.training.selection
+    how = _SELECTED_BY.get(selection, f"by validation {selection.replace('_', ' ')}")
+    print_line(
+        f"{run.config.method}: kept epoch {metrics['selected_epoch']} of {metrics['epochs']} "
+        f"({how}), trained in {metrics['train_seconds']:.0f} s."
+    )
+    print_line(f"Inputs: {_inputs(run)}.\n")
+    columns = ("accuracy", "balanced_accuracy", "auroc")
+    rows = [
+        [name, listed(split.domains) or None, split.n]
+        + [(metrics.get(name) or {}).get(column) for column in columns]
+        for name, split in run.config.splits.items()
+    ]
+    print_table(["split", "domains", "examples", "accuracy", "balanced", "AUROC"], rows)
+    if metrics["test"] is None:
+        print_line("\nThere is no held-out figure. For one, name a domain with --test-domain.")
+    folder = shlex.quote(str(run.path))
+    print_line(f"\nSaved in {folder}. Next: pyro-dg evaluate {folder}")
+
+
+def _inputs(run: "Run") -> str:
+    channels, *sides = run.config.data_shape
+    if not sides:
+        return f"vectors of {channels:,} features"
+    data = run.settings.data
+    parts = [f"images of {sides[1]}x{sides[0]}", f"{channels} channel{'s' * (channels > 1)}"]
+    if window := data.window:
+        parts.append(f"intensity window {window[0]:g} to {window[1]:g}")
+    return f"{', '.join(parts)}; augmentation: {', '.join(data.augment) or 'none'}"

@@ -1,0 +1,58 @@
+"""HDUVA's own guide (Eq. 3.4)."""
+
+import pyro
+import pyro.distributions as dist
+from torch import Tensor, nn
+
+from pyro_dg.datasets.batches import Batch
+from pyro_dg.guides.base import Guide
+from pyro_dg.models.hduva import HDUVAModel
+from pyro_dg.nets.encoders import StyleEncoder
+from pyro_dg.nets.heads import DirichletHead, NormalHead
+
+
+class HierarchicalGuide(Guide):
+    """q(z_y | x) q(s | x) q(z_d | s, x) q(z_x | x).
+
+    To change one site's posterior, subclass this and replace that site's `q_` module.
+    """
+
+    model: HDUVAModel
+
+    def __init__(self, model: HDUVAModel):
+        super().__init__(model)
+        settings, dim = model.settings, model.settings.latent_dim
+        self.class_encoder = model.new_class_encoder()
+        self.style_encoder = StyleEncoder(model.problem.x_shape, settings, self.style_sites())
+        width = self.style_encoder.out_features
+        self.q_z_y: nn.Module = NormalHead(self.class_encoder.out_features, dim)
+        self.q_s: nn.Module = DirichletHead(width, settings.topics)
+        self.q_z_d: nn.Module = NormalHead(width + settings.topics, dim)
+        self.q_z_x: nn.Module | None = NormalHead(width, dim) if settings.use_z_x else None
+
+    def forward(self, batch: Batch) -> None:
+        pyro.module("guide", self)
+        with batch.domain_plate():
+            # z_y comes first, so that predicting a label can stop here.
+            with batch.example_plate():
+                pyro.sample("z_y", self.q_z_y(self.class_encoder(batch.x_aug)))
+            features = self.style_encoder(batch.x)
+            self.sample_domain(batch, features)
+            if self.q_z_x is not None:
+                with batch.example_plate():
+                    pyro.sample("z_x", self.q_z_x(features["z_x"]))
+
+    def sample_domain(self, batch: Batch, features: dict[str, Tensor]) -> None:
+        s = self.sample_topic(batch, self.q_s(features["s"]))
+        with batch.example_plate():
+            pyro.sample("z_d", self.q_z_d(features["z_d"], s))
+
+    def sample_topic(self, batch: Batch, q_s: dist.Dirichlet) -> Tensor:
+        if self.model.shares_topic(batch):
+            q_s = dist.Dirichlet(q_s.concentration.mean(-2, keepdim=True))  # Eq. C.7
+        with self.model.topic_plate(batch):
+            return pyro.sample("s", q_s)
+
+    def style_sites(self) -> list[str]:
+        """The sites that are inferred from features of the clean input."""
+        return ["s", "z_d", "z_x"] if self.model.settings.use_z_x else ["s", "z_d"]

@@ -1,0 +1,65 @@
+"""Point estimates of latents, from which predictions are made."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import pyro
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+from torch.distributions import Distribution, Independent, TransformedDistribution
+
+from pyro_dg.datasets.batches import Batch
+from pyro_dg.errors import InputError
+from pyro_dg.inference.weights import Program
+
+
+def point_estimates(
+    guide: Program, batch: Batch, sites: Collection[str] | None = None
+) -> dict[str, Tensor]:
+    """Run the guide with each latent at its centre, and stop once it has passed all `sites`."""
+    if sites is not None and not sites:
+        return {}
+    handler = _AtTheCentre(sites)
+    with pyro.get_param_store().scope(), suppress(_Enough), handler:
+        guide(batch)
+    return handler.values
+
+
+def centre(distribution: Distribution) -> Tensor:
+    """The mean; for a flow, which has none in closed form, the image of its base's centre."""
+    with suppress(NotImplementedError):
+        return distribution.mean
+    if isinstance(distribution, Independent):
+        return centre(distribution.base_dist)
+    if isinstance(distribution, TransformedDistribution):
+        value = centre(distribution.base_dist)
+        for transform in distribution.transforms:
+            value = transform(value)
+        return value
+    raise NotImplementedError
+
+
+class _Enough(Exception):
+    pass
+
+
+class _AtTheCentre(Messenger):
+    def __init__(self, sites: Collection[str] | None):
+        super().__init__()
+        self.sites = sites
+        self.values: dict[str, Tensor] = {}
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if msg["is_observed"] or site_is_subsample(msg):
+            return
+        try:
+            msg["value"] = self.values[msg["name"]] = centre(msg["fn"])
+        except NotImplementedError:
+            raise InputError(
+                f"Prediction needs the mean of site {msg['name']!r}, but the guide's "
+                f"{type(msg['fn']).__name__} has none. Give it a `mean` property."
+            ) from None
+        if self.sites is not None and all(site in self.values for site in self.sites):
+            raise _Enough

@@ -1,0 +1,1 @@
+"""One file per model. Each `forward` is a generative story."""

@@ -1,0 +1,56 @@
+"""What every model is given, and what it must offer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from pyro_dg.datasets.batches import Batch
+from pyro_dg.nets.encoders import class_encoder
+from pyro_dg.nets.network import Network
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a model may know of its data. A run stores it."""
+
+    input_shape: tuple[int, ...]
+    """The shape of one example of `batch.x_aug`."""
+    x_shape: tuple[int, ...]
+    """The shape of one example of `batch.x`."""
+    classes: tuple[str, ...]
+    domains: tuple[str, ...]
+    """The domains of the training data."""
+    class_counts: tuple[float, ...]
+    domain_counts: tuple[float, ...]
+    class_counts_by_domain: tuple[tuple[float, ...], ...]
+    """Class counts are as sampled: class-balanced sampling evens them out."""
+    backbone_recipe: dict[str, Any] | None = None
+    """How a saved run rebuilds its pretrained backbone."""
+
+
+class Model(nn.Module):
+    """A Pyro model: `forward(batch)` holds the sites, and `logits` predicts the class."""
+
+    auxiliary: ClassVar[frozenset[str]] = frozenset({"y"})
+    """Sites that are part of the objective, but not of the bound on log p(x)."""
+    classifies_from: ClassVar[tuple[str, ...]] = ()
+    """The latents that `logits` needs. A model without any is a baseline, and has no ELBO."""
+    topic_site: ClassVar[str | None] = None
+    """The latent that predictions report as topics."""
+    style_site: ClassVar[str | None] = None
+    """The latent by which predictions measure novelty."""
+
+    def __init__(self, problem: Problem, settings: Any):
+        super().__init__()
+        self.problem = problem
+        self.settings = settings
+
+    def logits(self, batch: Batch, latents: Mapping[str, Tensor]) -> Tensor:
+        """Class logits, given the guide's point estimates of the latents."""
+        raise NotImplementedError
+
+    def new_class_encoder(self) -> Network:
+        """A new encoder for `batch.x_aug`, on the chosen backbone."""
+        return class_encoder(self.problem.input_shape, self.settings, self.problem.backbone_recipe)

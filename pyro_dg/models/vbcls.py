@@ -1,0 +1,88 @@
+"""VBCLS: variational Bayesian inference under conditional and label shift (Liu et al., 2021)."""
+
+from collections.abc import Mapping
+
+import pyro
+import pyro.distributions as dist
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.inference.missing import observe_known
+from pyro_dg.models.base import Model, Problem
+from pyro_dg.models.priors import StandardNormal, log_frequencies
+from pyro_dg.nets.decoders import Likelihood
+from pyro_dg.nets.distributions import SmoothedCategorical
+from pyro_dg.nets.heads import DomainBranches, joined
+from pyro_dg.nets.settings import AutoencoderSettings
+
+
+class VBCLSSettings(AutoencoderSettings):
+    posterior_alignment: bool = True
+    """Train the classifier under each domain's own class prior (Eq. 8)."""
+    label_consistency: bool = True
+    """Pull q(z | x, y_hat) and q(z | x, y) together: the term L_y_hat."""
+
+
+class VBCLSModel(Model):
+    """One prior for all domains aligns their codes; each domain draws inputs its own way.
+
+    y_hat                                 logits of a pseudo-label, which the guide supplies
+    z       ~ N(0, I)                     L1
+    x       ~ likelihood_d(z, y)          L2
+    y_prior ~ Categorical(y_hat)          CE1, auxiliary
+    y       ~ classifier(z, y_hat), moved to domain d's class prior    CE2, auxiliary
+    """
+
+    auxiliary = frozenset({"y_hat", "y_prior", "y", "L_y_hat"})
+    classifies_from = ("y_hat", "z")
+
+    settings: VBCLSSettings
+    prior_shift: Tensor
+
+    def __init__(self, problem: Problem, settings: VBCLSSettings):
+        super().__init__(problem, settings)
+        dim, classes = settings.latent_dim, len(problem.classes)
+        self.code_prior = StandardNormal(dim)
+        self.branches = DomainBranches(len(problem.domains), dim + classes, 2 * dim)
+        self.likelihood = Likelihood(2 * dim, problem.x_shape, settings)
+        self.classifier = nn.Linear(dim + classes, classes)
+        pooled = log_frequencies(problem.class_counts)
+        by_domain = log_frequencies(problem.class_counts_by_domain)
+        # An unknown domain is -1, and so finds no shift in the last row.
+        shift = torch.cat([by_domain, pooled[None]]) - pooled
+        self.register_buffer("prior_shift", shift, persistent=False)
+
+    def forward(self, batch: Batch) -> None:
+        pyro.module("model", self)
+        smoothing = self.settings.label_smoothing
+        with batch.domain_plate(), batch.example_plate():
+            y_hat = pyro.sample("y_hat", self._no_prior())
+            z = pyro.sample("z", self.code_prior())
+            code = self.branches(joined(z, label_vector(batch.y, y_hat)), batch.d)
+            pyro.sample("x", self.likelihood(code), obs=batch.x)
+            observe_known("y_prior", SmoothedCategorical(y_hat, smoothing), batch.y)
+            logits = self.logits(batch, {"y_hat": y_hat, "z": z})
+            if self.settings.posterior_alignment:
+                logits = logits + self.prior_shift[batch.d]
+            observe_known("y", SmoothedCategorical(logits, smoothing), batch.y)
+
+    def logits(self, batch: Batch, latents: Mapping[str, Tensor]) -> Tensor:
+        return self.classifier(joined(latents["z"], pseudo_label(latents["y_hat"])))
+
+    def _no_prior(self) -> dist.TorchDistribution:
+        zeros = torch.zeros_like(self.prior_shift[0])
+        return dist.Normal(zeros, zeros + 1).to_event(1).mask(False)
+
+
+def pseudo_label(y_hat: Tensor) -> Tensor:
+    """Detached, so that the label-prior network learns from its own cross-entropy alone."""
+    return y_hat.detach().softmax(-1)
+
+
+def label_vector(y: Tensor, y_hat: Tensor) -> Tensor:
+    """The one-hot label, or the pseudo-label where the label is unknown."""
+    one_hot = F.one_hot(y.clamp(min=0), y_hat.shape[-1]).to(y_hat.dtype)
+    return torch.where((y == UNKNOWN).unsqueeze(-1), pseudo_label(y_hat), one_hot)

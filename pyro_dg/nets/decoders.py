@@ -1,0 +1,115 @@
+"""Decoders from latent codes to a distribution over inputs."""
+
+import math
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor, nn
+
+from pyro_dg.nets.distributions import DiscretizedLogistic
+from pyro_dg.nets.heads import joined
+from pyro_dg.nets.network import Network
+from pyro_dg.nets.settings import AutoencoderSettings
+
+Shape = tuple[int, ...]
+
+LEAST_PIXEL_LOG_SCALE = -4.5
+LEAST_FEATURE_SCALE = 0.1
+
+
+class Likelihood(nn.Module):
+    """p(x | codes), for images or for standardized feature vectors."""
+
+    def __init__(self, code_dim: int, shape: Shape, settings: AutoencoderSettings):
+        super().__init__()
+        self.event_dims = len(shape)
+        self.log_scale = settings.log_scale
+        self.is_binned = len(shape) == 3 and settings.pixel_likelihood == "logistic"
+        outputs = shape[0] * (2 if self.log_scale is None else 1)
+        if len(shape) == 1:
+            layers = _dense(code_dim, settings.hidden_dim, outputs)
+        elif settings.networks == "paper":
+            layers = _table_6(code_dim, outputs, *shape[1:])
+        else:
+            layers = _compact(code_dim, outputs, *shape[1:])
+        self.decoder = Network(*layers, input_dims=1, out_features=outputs)
+
+    def forward(self, *codes: Tensor) -> dist.TorchDistribution:
+        loc = self.decoder(joined(*codes))
+        if self.log_scale is None:
+            loc, raw_scale = loc.chunk(2, dim=-self.event_dims)
+            scale = self._bounded(raw_scale)
+        else:
+            scale = loc.new_full((), math.exp(self.log_scale))
+        if self.event_dims == 3:
+            loc = loc.sigmoid()
+        family = DiscretizedLogistic if self.is_binned else dist.Normal
+        return family(loc, scale).to_event(self.event_dims)
+
+    def _bounded(self, raw_scale: Tensor) -> Tensor:
+        """Without a floor, the likelihood would spend itself on the inputs that never vary."""
+        if self.event_dims == 3:
+            return (LEAST_PIXEL_LOG_SCALE * raw_scale.sigmoid()).exp()
+        return LEAST_FEATURE_SCALE + nn.functional.softplus(raw_scale)
+
+
+class _Gated(nn.Module):
+    """Two layers and not one split in half: `glu` is slow on channels-last tensors."""
+
+    def __init__(self, value: nn.Module, gate: nn.Module):
+        super().__init__()
+        self.value = value
+        self.gate = gate
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.value(inputs) * self.gate(inputs).sigmoid()
+
+
+class _AsImage(nn.Module):
+    def __init__(self, channels: int, height: int, width: int):
+        super().__init__()
+        self.shape = (height, width, channels)
+
+    def forward(self, flat: Tensor) -> Tensor:
+        return flat.unflatten(-1, self.shape).permute(0, 3, 1, 2)  # channels-last, without a copy
+
+
+class _Crop(nn.Module):
+    def __init__(self, height: int, width: int):
+        super().__init__()
+        self.height = height
+        self.width = width
+
+    def forward(self, images: Tensor) -> Tensor:
+        cropped = images[..., : self.height, : self.width]
+        return cropped.contiguous(memory_format=torch.contiguous_format)
+
+
+def _dense(code_dim: int, hidden_dim: int, outputs: int) -> list[nn.Module]:
+    return [nn.Linear(code_dim, hidden_dim), nn.ReLU(), nn.Linear(hidden_dim, outputs)]
+
+
+def _table_6(code_dim: int, outputs: int, height: int, width: int) -> list[nn.Module]:
+    return [
+        _Gated(*(nn.Linear(code_dim, 3 * height * width) for _ in range(2))),
+        _AsImage(3, height, width),
+        _Gated(*(nn.Conv2d(3, 64, 3, padding=1) for _ in range(2))),
+        _Gated(*(nn.Conv2d(64, 64, 3, padding=1) for _ in range(2))),
+        nn.Conv2d(64, outputs, 1),
+    ]
+
+
+def _compact(code_dim: int, outputs: int, height: int, width: int) -> list[nn.Module]:
+    """Works on a grid of at most 8x8 cells; each cell then paints its own patch of pixels."""
+    patch = math.ceil(max(height, width) / 8)
+    rows, columns = math.ceil(height / patch), math.ceil(width / patch)
+    return [
+        *_dense(code_dim, 128, 32 * rows * columns),
+        nn.ReLU(inplace=True),
+        _AsImage(32, rows, columns),
+        nn.Conv2d(32, 64, 3, padding=1),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(64, outputs * patch**2, 1),
+        nn.PixelShuffle(patch),
+        _Crop(height, width),
+    ]

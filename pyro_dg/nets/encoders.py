@@ -1,0 +1,147 @@
+"""Encoders from an input to a vector of features."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pyro_dg.errors import InputError
+from pyro_dg.nets.backbones import load_backbone, rebuild_backbone
+from pyro_dg.nets.network import Network
+from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
+
+Shape = tuple[int, ...]
+
+SMALL_IMAGE = 32
+"""Up to this side, the object is taken to fill the image, so that position carries meaning."""
+
+
+def class_encoder(
+    shape: Shape, settings: EncoderSettings, recipe: dict[str, Any] | None = None
+) -> Network:
+    """The encoder that the backbone setting names. A saved run's `recipe` needs no download."""
+    layers: list[nn.Module]
+    if len(shape) == 1:
+        layers, width = [nn.Dropout(settings.dropout), *_dense(shape[0], settings)], None
+    elif settings.backbone == "paper":
+        layers, width = _table_7(shape), None
+    elif settings.backbone == "compact":
+        layers, width = _compact(shape), None
+    else:
+        backbone = (
+            rebuild_backbone(recipe, shape)
+            if recipe
+            else load_backbone(settings.backbone, shape, weights=settings.backbone_weights)
+        )
+        layers, width = [backbone], backbone.out_features
+    return _encoder([*layers, nn.Dropout(settings.dropout)], shape, width)
+
+
+class StyleEncoder(nn.Module):
+    """Features for each site that is not the class's: from one trunk, or one network each."""
+
+    def __init__(self, shape: Shape, settings: AutoencoderSettings, sites: Sequence[str]):
+        super().__init__()
+        self.sites = tuple(sites)
+        self.is_shared = settings.networks == "compact"
+        count = 1 if self.is_shared else len(sites)
+        networks = [_encoder(self._layers(shape, settings), shape) for _ in range(count)]
+        self.networks = nn.ModuleList(networks)
+        self.out_features = networks[0].out_features
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        features = [network(x) for network in self.networks]
+        if self.is_shared:
+            return dict.fromkeys(self.sites, features[0])
+        return dict(zip(self.sites, features, strict=True))
+
+    def _layers(self, shape: Shape, settings: AutoencoderSettings) -> list[nn.Module]:
+        if len(shape) == 1:
+            return _dense(shape[0], settings)
+        return _trunk(shape) if self.is_shared else _table_7(shape)
+
+
+class _Centre(nn.Module):
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels - 0.5) * 4
+
+
+def _dense(features: int, settings: EncoderSettings) -> list[nn.Module]:
+    return [nn.Linear(features, settings.hidden_dim), nn.ReLU()]
+
+
+def _block(
+    inputs: int, outputs: int, *, kernel: int = 3, padding: int = 1, stride: int = 1, pool: bool
+) -> nn.Module:
+    # Pooling commutes with ReLU; pooled first, there is a quarter as much to rectify.
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.MaxPool2d(2) if pool else nn.Identity(),
+        nn.ReLU(inplace=True),
+    )
+
+
+def _compact(shape: Shape) -> list[nn.Module]:
+    channels, *sides = shape
+    _require_side(shape, 8, "compact")
+    if max(sides) <= SMALL_IMAGE:
+        return [
+            _block(channels, 16, kernel=5, padding=2, pool=True),
+            _block(16, 32, pool=False),
+            _block(32, 64, pool=True),
+            nn.Flatten(),
+        ]
+    return [
+        _block(channels, 16, stride=2, pool=False),
+        _block(16, 32, pool=True),
+        _block(32, 64, pool=True),
+        _block(64, 64, pool=False),
+        nn.AdaptiveMaxPool2d(1),
+        nn.Flatten(),
+    ]
+
+
+def _table_7(shape: Shape) -> list[nn.Module]:
+    _require_side(shape, 16, "paper")
+    return [
+        _block(shape[0], 32, kernel=5, padding=0, pool=True),
+        _block(32, 64, kernel=5, padding=0, pool=True),
+        nn.Flatten(),
+    ]
+
+
+def _trunk(shape: Shape) -> list[nn.Module]:
+    channels, height, width = shape
+    patch = 4 if min(height, width) > SMALL_IMAGE else 2
+    cells = math.prod(math.ceil(side // patch / 4) for side in (height, width))
+    return [
+        _Centre(),
+        nn.Conv2d(channels, 16, patch, stride=patch),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(16, 32, 3, stride=2, padding=1),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(32, 32, 3, stride=2, padding=1),
+        nn.ReLU(inplace=True),
+        nn.Flatten(),
+        nn.Linear(32 * cells, 128),
+        nn.ReLU(inplace=True),
+    ]
+
+
+def _encoder(layers: list[nn.Module], shape: Shape, width: int | None = None) -> Network:
+    if width is None:
+        probe = nn.Sequential(*layers).eval()
+        with torch.no_grad():
+            width = probe(torch.zeros(1, *shape)).shape[-1]
+    return Network(*layers, input_dims=len(shape), out_features=width).train()
+
+
+def _require_side(shape: Shape, least: int, backbone: str) -> None:
+    if min(shape[1:]) < least:
+        raise InputError(
+            f"The {backbone} encoder needs images of at least {least} pixels a side, but these "
+            f"are {shape[2]}x{shape[1]}. Enlarge them with --set image_size={least}."
+        )

@@ -1,0 +1,42 @@
+"""Settings of the networks."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from pyro_dg.options import Options
+
+BUILT_IN_BACKBONES = ("compact", "paper")
+
+
+class EncoderSettings(Options):
+    backbone: str = "compact"
+    """The class encoder: compact, paper, alexnet, resnet18, timm:NAME, hf:NAME or FILE.py:name."""
+    backbone_weights: Path | None = None
+    """A local weights file for a pretrained backbone."""
+    freeze: bool = False
+    """Extract the pretrained backbone's features once, and train on those."""
+    latent_dim: int = Field(32, ge=1)
+    """Size of each latent code, and of a baseline's last hidden layer."""
+    hidden_dim: int = Field(256, ge=1)
+    """Width of the hidden layers for feature vectors."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout on the class encoder's features, and on its input if that is a vector."""
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    """Share of each label that the classifier's loss spreads over all classes."""
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.backbone not in BUILT_IN_BACKBONES
+
+
+class AutoencoderSettings(EncoderSettings):
+    networks: Literal["compact", "paper"] = "compact"
+    """The decoder, and the encoders other than the class encoder."""
+    decoder_size: int = Field(64, ge=8)
+    """The likelihood explains a copy of the image with at most this many pixels a side."""
+    pixel_likelihood: Literal["logistic", "normal"] = "logistic"
+    """A logistic in 256 bins, or a Normal. Feature vectors always get a Normal."""
+    log_scale: float | None = Field(-3.0, ge=-7, le=3)
+    """The likelihood's fixed log-scale. With none, the decoder predicts it."""

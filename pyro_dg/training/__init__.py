@@ -1,0 +1,1 @@
+"""Settings, the training loop, selection, the run folder and prediction."""

@@ -1,0 +1,119 @@
+"""Measures of a classifier on labelled examples."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+CALIBRATION_BINS = 10
+BOOTSTRAP_DRAWS = 1000
+
+
+class Scorer:
+    """Scores true classes `y` against probabilities `p`, under any weighting of the examples.
+
+    It sorts once, so that a thousand bootstrap draws take a second; scikit-learn, whose values
+    the tests compare, sorts again for each.
+    """
+
+    def __init__(self, y: np.ndarray, p: np.ndarray):
+        self.is_class = y == np.arange(p.shape[1])[:, None]
+        self.is_predicted = p.argmax(1) == np.arange(p.shape[1])[:, None]
+        self.is_right = p.argmax(1) == y
+        self.confidence = p.max(1)
+        self.bins = np.minimum(self.confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        self.ranks = [np.unique(-column, return_inverse=True)[1] for column in p.T]
+
+    def __call__(self, weights: np.ndarray) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+        """The overall metrics, and those of each class against the rest. NaN if undefined."""
+        positives, negatives = self.is_class @ weights, ~self.is_class @ weights
+        areas = np.array([self._areas(k, weights) for k in range(len(self.ranks))])
+        with np.errstate(invalid="ignore"):
+            by_class = {
+                "sensitivity": (self.is_class & self.is_predicted) @ weights / positives,
+                "specificity": (~self.is_class & ~self.is_predicted) @ weights / negatives,
+                "auroc": areas[:, 0],
+                "auprc": areas[:, 1],
+            }
+        gaps = np.bincount(self.bins, weights * (self.confidence - self.is_right))
+        overall = {
+            "accuracy": self.is_right @ weights / weights.sum(),
+            "balanced_accuracy": _mean_of_defined(by_class["sensitivity"]),
+            "auroc": _mean_of_defined(by_class["auroc"]),
+            "auprc": _mean_of_defined(by_class["auprc"]),
+            "calibration_error": np.abs(gaps).sum() / weights.sum(),
+        }
+        return overall, by_class
+
+    def _areas(self, k: int, weights: np.ndarray) -> tuple[float, float]:
+        """AUROC and average precision. Tied examples pass the threshold together."""
+        hits = np.bincount(self.ranks[k], weights * self.is_class[k])
+        false_alarms = np.bincount(self.ranks[k], weights * ~self.is_class[k])
+        if not (hits.any() and false_alarms.any()):
+            return np.nan, np.nan
+        auroc = false_alarms @ (hits.cumsum() - hits / 2) / (hits.sum() * false_alarms.sum())
+        precision = hits.cumsum() / np.maximum((hits + false_alarms).cumsum(), 1e-12)
+        return auroc, hits @ precision / hits.sum()
+
+
+def overall_metrics(y: np.ndarray, p: np.ndarray) -> dict[str, Any]:
+    overall, _ = Scorer(y, p)(np.ones(len(y)))
+    return {"n": len(y)} | {name: _as_json(value) for name, value in overall.items()}
+
+
+def measure(y: np.ndarray, p: np.ndarray, domains: np.ndarray) -> dict[str, Any]:
+    """The metrics, overall and under `by_domain`. `domains` holds names, "" if unknown."""
+    by_domain = {
+        str(name): overall_metrics(y[domains == name], p[domains == name])
+        for name in np.unique(domains[domains != ""])
+    }
+    return overall_metrics(y, p) | {"by_domain": by_domain}
+
+
+def measure_in_depth(
+    y: np.ndarray, p: np.ndarray, domains: np.ndarray, groups: np.ndarray, classes: Sequence[str]
+) -> dict[str, Any]:
+    """`measure`, with each class's metrics, and 95% intervals from resampling whole groups."""
+    scorer = Scorer(y, p)
+    overall, by_class = scorer(np.ones(len(y)))
+    unit = _resampling_units(groups)
+    units, rng = unit.max() + 1, np.random.default_rng(0)
+    draws = [
+        scorer(np.bincount(rng.integers(units, size=units), minlength=units)[unit].astype(float))
+        for _ in range(BOOTSTRAP_DRAWS if units > 1 else 0)
+    ]
+    return measure(y, p, domains) | {
+        "groups": int(units),
+        "intervals": {name: _interval([draw[name] for draw, _ in draws]) for name in overall},
+        "by_class": {
+            label: {
+                "n": int((y == k).sum()),
+                **{name: _as_json(values[k]) for name, values in by_class.items()},
+                "intervals": {
+                    name: _interval([draw[name][k] for _, draw in draws]) for name in by_class
+                },
+            }
+            for k, label in enumerate(classes)
+        },
+    }
+
+
+def _resampling_units(groups: np.ndarray) -> np.ndarray:
+    """A number for each group. An example without a group is one of its own."""
+    _, unit = np.unique(groups, return_inverse=True)
+    alone = groups == ""
+    unit[alone] = len(groups) + np.arange(alone.sum())
+    return np.unique(unit, return_inverse=True)[1]
+
+
+def _interval(draws: list[float]) -> list[float] | None:
+    defined = [draw for draw in draws if not np.isnan(draw)]
+    return np.quantile(defined, [0.025, 0.975]).tolist() if defined else None
+
+
+def _mean_of_defined(values: np.ndarray) -> float:
+    return np.nan if np.isnan(values).all() else float(np.nanmean(values))
+
+
+def _as_json(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)

@@ -1,0 +1,176 @@
+"""A finished run, opened for prediction and evaluation."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.inputs import read_inputs
+from pyro_dg.datasets.sources import load_data
+from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.guides.base import Guide
+from pyro_dg.models.base import Model
+from pyro_dg.nets.backbones import rebuild_backbone
+from pyro_dg.training.config import RunConfig
+from pyro_dg.training.devices import choose_device, seeded
+from pyro_dg.training.evaluation import evaluate_saved, labelled_as
+from pyro_dg.training.finish import names_of
+from pyro_dg.training.folder import METRICS, MODEL, RunFolder
+from pyro_dg.training.frozen import encode
+from pyro_dg.training.metrics import measure_in_depth
+from pyro_dg.training.predictions import Predictions, complete_prior
+from pyro_dg.training.predictor import BATCH_SIZE, Predictor
+
+_CHUNK = 256
+
+
+class Run:
+    """What `train` and `load` return."""
+
+    def __init__(self, folder: RunFolder, config: RunConfig, predictor: Predictor):
+        self.folder = folder
+        self.config = config
+        self.predictor = predictor.eval()
+        self.settings = config.parsed_settings()
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.config.method} in {self.path}>"
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.config.classes
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The content of `metrics.json`."""
+        return self.folder.read_json(METRICS)
+
+    @property
+    def model(self) -> Model:
+        return self.predictor.model
+
+    @property
+    def guide(self) -> Guide:
+        return self.predictor.guide
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        class_prior: Mapping[Any, float] | None = None,
+        adapt_prior: bool = False,
+        labels_only: bool = False,
+        skip_unreadable: bool = False,
+        batch_size: int = BATCH_SIZE,
+    ) -> Predictions:
+        """Classify an array, PIL images, or files, folders, zips and tables.
+
+        `class_prior` applies a known prevalence, and `adapt_prior` estimates it from the inputs.
+        `labels_only` skips topics and novelty, and the networks behind them.
+        """
+        if class_prior is not None:
+            if adapt_prior:
+                raise InputError("Give a class prior or ask for an estimate of it, but not both.")
+            complete_prior(class_prior, dict.fromkeys(self.classes, 1.0))  # fail before the work
+        if batch_size < 1:
+            raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
+        paths: list[str] = []
+
+        def stored_inputs() -> Iterator[np.ndarray]:
+            for names, chunk in self.read(inputs, skip_unreadable):
+                paths.extend(names)
+                yield chunk
+            if not paths:
+                raise InputError("There is nothing to predict. Give at least one input.")
+
+        batches = self.batches(stored_inputs(), batch_size)
+        outputs = self.predictor.outputs(batches, labels_only=labels_only)
+        predictions = Predictions.of(self.predictor, outputs, paths)
+        if class_prior is not None:
+            return predictions.with_prior(class_prior)
+        return predictions.with_estimated_prior() if adapt_prior else predictions
+
+    def evaluate(
+        self, data: Any = None, *, domains: Iterable[str] = (), data_dir: str | Path | None = None
+    ) -> dict[str, Any]:
+        """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`."""
+        if data is None:
+            if list(domains):
+                raise InputError("Domains can be chosen only from new data. Name it with --data.")
+            return evaluate_saved(self.folder, self.classes)
+        folder = None if data_dir is None else Path(data_dir)
+        seed = self.settings.training.seed
+        examples = load_data(data, self.settings.data, data_dir=folder, seed=seed).examples
+        examples, y = labelled_as(_in_domains(examples, list(domains)), self.classes)
+        p = self.predict(examples, labels_only=True).probabilities
+        names = names_of(examples.d, examples.domains)
+        return {"val": None, "test": measure_in_depth(y, p, names, examples.groups, self.classes)}
+
+    def read(
+        self, inputs: Any, skip_unreadable: bool = False
+    ) -> Iterator[tuple[list[str], np.ndarray]]:
+        """Chunks of (paths, inputs), read as the training data was."""
+        shape = self.config.data_shape
+        settings = self.settings.data.model_copy(update={"skip_unreadable": skip_unreadable})
+        if not isinstance(inputs, Examples):
+            yield from read_inputs(inputs, settings, shape)
+            return
+        for start in range(0, len(inputs), _CHUNK):
+            part = inputs.take(slice(start, start + _CHUNK))
+            chunk = part.inputs()
+            if part.shape != shape:
+                [(_, chunk)] = read_inputs(chunk, settings, shape, chunk=_CHUNK)
+            yield part.paths.tolist(), chunk
+
+    def batches(self, chunks: Iterable[np.ndarray], batch_size: int) -> Iterator[Batch]:
+        """Unlabelled batches of the chunks that `read` gives."""
+        predictor = self.predictor
+        for chunk in chunks:
+            if predictor.frozen_backbone is not None:
+                chunk = encode(predictor.frozen_backbone, chunk, predictor.device)
+            for start in range(0, len(chunk), batch_size):
+                yield predictor.preprocessor(chunk[start : start + batch_size])
+
+
+def load(path: str | Path, *, device: str = "auto", trust_code: bool = False) -> Run:
+    """Open a finished run. It needs neither its training data nor a network connection.
+
+    A run that was built from the user's own Python file opens only with `trust_code`.
+    """
+    folder = RunFolder(path)
+    config = RunConfig.read(folder)
+    folder.require_finished()
+    predictor = rebuild_predictor(config, device, trust_code)
+    try:
+        predictor.load(folder.read_tensors(MODEL)[0])
+    except (KeyError, RuntimeError) as error:
+        raise folder.damaged(MODEL, "its weights do not fit the run's networks") from error
+    return Run(folder, config, predictor)
+
+
+def rebuild_predictor(config: RunConfig, device: str, trust_code: bool) -> Predictor:
+    """A run's networks, still without its weights."""
+    config.require_trust(trust_code)
+    method, recipe = config.parsed_settings().method, config.backbone_recipe
+    chosen = choose_device(device)
+    with seeded(chosen, 0):
+        frozen = rebuild_backbone(recipe, config.data_shape) if recipe and method.freeze else None
+        model = method.model(replace(config.problem, backbone_recipe=recipe), method)
+        return Predictor(model, method.guide(model), frozen).to(chosen)
+
+
+def _in_domains(examples: Examples, domains: list[str]) -> Examples:
+    for name in domains:
+        if name not in examples.domains:
+            raise unknown_name("domain", name, examples.domains)
+    if not domains:
+        return examples
+    return examples.take(np.isin(names_of(examples.d, examples.domains), domains))

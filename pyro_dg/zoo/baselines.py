@@ -1,0 +1,66 @@
+"""The baselines: models without latents."""
+
+from functools import partial
+from typing import Any
+
+from pyro_dg.datasets.sampling import MatchedSampler
+from pyro_dg.models.erm import ERMModel
+from pyro_dg.models.jigen import JiGenModel, JiGenSettings
+from pyro_dg.models.matchdg import MatchDGModel
+from pyro_dg.zoo.contrastive import ContrastivePretraining
+from pyro_dg.zoo.method import Method, Needs, Phase, Weight
+from pyro_dg.zoo.presets import Inputs, Preset
+
+
+class ERM(Method):
+    """Deep-All: a plain classifier on the pooled domains."""
+
+    model = ERMModel
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        return super().paper_preset(inputs) | {"learning_rate": 1e-5, "patience": 100}
+
+
+class MatchDG(ContrastivePretraining):
+    """Finds matching examples across domains, then makes their predictions agree."""
+
+    model = MatchDGModel
+
+    gamma_match: Weight = 0.01
+    """Weight of the distance between matches, site match."""
+
+    def weights(self) -> dict[str, float]:
+        return {"match": self.gamma_match}
+
+    def needs(self) -> Needs:
+        return Needs(domains=True, two_domains=True)
+
+    def phases(self, model: Any, guide: Any) -> list[Phase]:
+        first: Any = self.contrastive_phase(model.new_class_encoder())
+        sampler = partial(MatchedSampler, embed=first.model.embed, rematches=lambda e: e == 0)
+        return [first, Phase("main", model, guide, self.weights(), sampler)]
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        ours = {"optimizer": "sgd", "learning_rate": 1e-3, "weight_decay": 1e-3, "gamma_match": 0.1}
+        return super().paper_preset(inputs) | ours | {"contrastive_share": 0.1}
+
+
+class JiGen(Method, JiGenSettings):
+    """A classifier that also learns to solve jigsaw puzzles; images only."""
+
+    model = JiGenModel
+
+    gamma_order: Weight = 0.1
+    """Weight of the puzzle term, site order."""
+
+    def weights(self) -> dict[str, float]:
+        return {"order": self.gamma_order}
+
+    def needs(self) -> Needs:
+        return Needs(images=True)
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        return super().paper_preset(inputs) | {"learning_rate": 1e-5, "gamma_order": 0.9}

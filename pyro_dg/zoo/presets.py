@@ -1,0 +1,69 @@
+"""The parts of the presets that methods share, so that a baseline is tuned like the rest."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from pyro_dg.nets.encoders import SMALL_IMAGE
+
+Preset = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that a preset may depend on. A data set's name is no part of it."""
+
+    shape: tuple[int, ...]
+    count: int
+    is_fine_tuned: bool = False
+
+    @property
+    def is_vector(self) -> bool:
+        return len(self.shape) == 1
+
+    @property
+    def is_small_image(self) -> bool:
+        return not self.is_vector and max(self.shape[1:]) <= SMALL_IMAGE
+
+    def epochs_to_see(self, examples: int) -> int:
+        return min(max(math.ceil(examples / self.count), 10), 60)
+
+
+def default_recipe(inputs: Inputs) -> Preset:
+    if inputs.is_vector:
+        return {
+            "epochs": inputs.epochs_to_see(60_000),
+            "batch_size": 128,
+            "learning_rate": 1e-3,
+            "weight_decay": 0.1,
+            "dropout": 0.3,
+        }
+    if inputs.is_fine_tuned:
+        return {"epochs": 10, "batch_size": 32, "learning_rate": 2e-3}
+    if inputs.is_small_image:
+        return {"epochs": inputs.epochs_to_see(60_000), "learning_rate": 3e-3}
+    return {"epochs": inputs.epochs_to_see(26_000), "batch_size": 32, "learning_rate": 2e-3}
+
+
+def default_autoencoder(inputs: Inputs) -> Preset:
+    return {"log_scale": None} if inputs.is_vector else {}
+
+
+def paper_recipe(inputs: Inputs) -> Preset:
+    """Appendix D of the HDUVA paper."""
+    is_malaria_sized = not (inputs.is_vector or inputs.is_small_image or inputs.is_fine_tuned)
+    return {
+        "backbone": "paper",
+        "latent_dim": 64,
+        "augment": (),
+        "batch_size": 100,
+        "learning_rate": 1e-5 if inputs.is_fine_tuned else 1e-4,
+        "backbone_lr_factor": 1.0,
+        "schedule": "constant",
+        "epochs": 1000 if is_malaria_sized else 500,
+        "patience": 5 if inputs.is_fine_tuned else 100,
+    }
+
+
+def paper_autoencoder() -> Preset:
+    return {"networks": "paper", "log_scale": None, "warmup_epochs": 100}

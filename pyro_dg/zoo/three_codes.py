@@ -1,0 +1,33 @@
+"""What HDUVA and DIVA share: codes z_y, z_d and z_x, each with a beta, and a class weight."""
+
+from pyro_dg.nets.settings import AutoencoderSettings
+from pyro_dg.zoo.method import Method, Weight
+from pyro_dg.zoo.presets import Inputs, Preset, default_autoencoder, paper_autoencoder
+
+
+class ThreeCodes(Method, AutoencoderSettings):
+    gamma_y: Weight = 3e3
+    """Weight of the class term, site y."""
+    beta_y: Weight = 10.0
+    """Weight of the KL of z_y."""
+    beta_d: Weight = 1.0
+    """Weight of the KL of z_d."""
+    beta_x: Weight = 30.0
+    """Weight of the KL of z_x."""
+
+    def weights(self) -> dict[str, float]:
+        return {"y": self.gamma_y, "z_y": self.beta_y, "z_d": self.beta_d, "z_x": self.beta_x}
+
+    @classmethod
+    def default_preset(cls, inputs: Inputs) -> Preset:
+        preset = super().default_preset(inputs) | default_autoencoder(inputs)
+        if inputs.is_vector:
+            return preset | {"beta_y": 1.0, "beta_x": 1.0}
+        if inputs.is_small_image:
+            return preset
+        return preset | {"gamma_y": 1e5}
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        betas = {"beta_y": 1.0, "beta_d": 1.0, "beta_x": 1.0}
+        return super().paper_preset(inputs) | paper_autoencoder() | betas
