@@ -1,15 +1,16 @@
 """Examples from a file of feature vectors, or from a folder with one file for each domain."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import Examples, natural_order
 from pyro_dg.datasets.tables.array_features import read_array_features
 from pyro_dg.datasets.tables.columns import Columns
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES, SPREADSHEET_SUFFIXES, TABLE_SUFFIXES
-from pyro_dg.datasets.tables.names import SPLITS, natural_order, one_spelling
+from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.datasets.tables.sheet import Sheet
 from pyro_dg.datasets.tables.text_features import read_text_features
@@ -28,24 +29,18 @@ def read_features(path: Path, settings: TableSettings, *, labelled: bool = True)
     def column(role: str) -> list[str]:
         return [cell for sheet in sheets for cell in sheet.cells.get(role, [""] * len(sheet))]
 
-    y, classes = _numbered(one_spelling(column("label"), "class"))
-    if labelled and not classes:
-        raise InputError(f"Every label in {path} is empty. Fill in the labels that are known.")
-    d, domains = _numbered(one_spelling(column("domain"), "domain"))
     places = (f"{sheet.path.name}#{row + 1}" for sheet in sheets for row in range(len(sheet)))
-    return Examples(
-        store=np.concatenate([_aligned(sheet, sheets[0], settings) for sheet in sheets]),
-        rows=np.arange(len(y)),
-        y=y,
-        d=d,
-        paths=np.array([name or place for name, place in zip(column("path"), places, strict=True)]),
-        groups=np.array(one_spelling(column("group"), "group")),
-        splits=np.array(column("split")),
-        schemes=np.full(len(y), UNKNOWN),
-        classes=classes,
-        domains=domains,
-        features=sheets[0].features,
+    examples = Examples.from_names(
+        np.concatenate([_aligned(sheet, sheets[0], settings) for sheet in sheets]),
+        labels=one_spelling(column("label"), "class"),
+        domains=one_spelling(column("domain"), "domain"),
+        paths=[name or place for name, place in zip(column("path"), places, strict=True)],
+        groups=one_spelling(column("group"), "group"),
+        splits=column("split"),
     )
+    if labelled and not examples.classes:
+        raise InputError(f"Every label in {path} is empty. Fill in the labels that are known.")
+    return replace(examples, features=sheets[0].features)
 
 
 def _read_sheet(path: Path, settings: TableSettings, labelled: bool) -> Sheet:
@@ -94,9 +89,3 @@ def _aligned(sheet: Sheet, first: Sheet, settings: TableSettings) -> np.ndarray:
         return sheet.values
     columns = Columns(sheet.path, sheet.features, settings)
     return sheet.values[:, [columns.index(name) for name in first.features]]
-
-
-def _numbered(cells: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
-    names = tuple(sorted(set(cells) - {""}, key=natural_order))
-    numbers = {name: number for number, name in enumerate(names)}
-    return np.array([numbers.get(cell, UNKNOWN) for cell in cells], dtype=np.int64), names

@@ -41,9 +41,3 @@ def one_spelling(cells: Sequence[str], role: str) -> list[str]:
     if merged:
         log.warning("Some %s names differ only in letter case. Reading %s.", role, listed(merged))
     return [spelling[cell] for cell in cells]
-
-
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A sorting key under which 2 comes before 10."""
-    parts = re.split(r"(\d{1,18})", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torch import nn
 
+from pyro_dg.console import log
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones.backbone import Backbone, Recipe, summary
 from pyro_dg.nets.backbones.weights import load_weights
@@ -23,7 +24,7 @@ def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbon
     recipe = {
         "name": f"{path.name}:{function}",
         "file": f"{path}:{function}",
-        "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),  # edits renew cached features
+        "sha256": _digest(name),  # edits renew cached features
     }
     if input_shape[0] == 1:  # a network that cannot take grey images gets them as RGB
         with suppress(InputError):
@@ -36,6 +37,8 @@ def build(recipe: Recipe, input_shape: Sequence[int]) -> nn.Module:
         raise InputError(f"The backbone {recipe['name']} has no file on record. Train it again.")
     reference = recipe["file"]
     function = load_object(reference)
+    if recipe.get("sha256") not in (None, _digest(reference)):
+        log.warning("%s has changed since training, so predictions may differ.", reference)
     try:
         wants_shape = "input_shape" in inspect.signature(function).parameters
         net = function(input_shape=tuple(input_shape)) if wants_shape else function()
@@ -47,3 +50,8 @@ def build(recipe: Recipe, input_shape: Sequence[int]) -> nn.Module:
     if not isinstance(net, nn.Module):
         raise InputError(f"{reference} returned {type(net).__name__}. Return a torch.nn.Module.")
     return net
+
+
+def _digest(reference: str) -> str:
+    file = Path(reference.rpartition(":")[0]).expanduser()
+    return hashlib.sha256(file.read_bytes()).hexdigest()

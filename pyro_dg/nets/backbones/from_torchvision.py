@@ -1,6 +1,8 @@
 """The backbones `alexnet` and `resnet18`."""
 
 from collections.abc import Sequence
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 from torch import nn
@@ -22,7 +24,8 @@ def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbon
         return backbone
     published = get_model_weights(name)["IMAGENET1K_V1"]
     try:
-        state = published.get_state_dict(progress=False, check_hash=True, weights_only=True)
+        with redirect_stdout(StringIO()):  # torch announces the download there
+            state = published.get_state_dict(progress=False, check_hash=True, weights_only=True)
     except Exception as error:
         raise failed_download(f"{name} from {published.url}", error) from error
     head = f"{_LAST_LAYERS[name]}."

@@ -1,10 +1,9 @@
 """From a backbone's name, or a saved recipe, to the network."""
 
-import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
@@ -65,11 +64,7 @@ def _isolated() -> Iterator[None]:
     hub_log = logging.getLogger("huggingface_hub.utils._http")
     was_disabled, hub_log.disabled = hub_log.disabled, True
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(io.StringIO()),
-            torch.random.fork_rng(devices=[]),
-        ):
+        with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             yield
     finally:
