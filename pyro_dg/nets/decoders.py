@@ -101,7 +101,7 @@ def _table_6(code_dim: int, outputs: int, height: int, width: int) -> list[nn.Mo
 
 def _compact(code_dim: int, outputs: int, height: int, width: int) -> list[nn.Module]:
     """Works on a grid of at most 8x8 cells; each cell then paints its own patch of pixels."""
-    patch = math.ceil(max(height, width) / 8)
+    patch = max(4, math.ceil(max(height, width) / 8))
     rows, columns = math.ceil(height / patch), math.ceil(width / patch)
     return [
         *_dense(code_dim, 128, 32 * rows * columns),

@@ -68,6 +68,13 @@ class _Centre(nn.Module):
         return (pixels - 0.5) * 4
 
 
+class _Flatten(nn.Module):
+    """In channels-last order: a gradient of another layout would slow every layer before it."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 2, 3, 1).flatten(1)
+
+
 def _dense(features: int, settings: EncoderSettings) -> list[nn.Module]:
     return [nn.Linear(features, settings.hidden_dim), nn.ReLU()]
 
@@ -92,7 +99,7 @@ def _compact(shape: Shape) -> list[nn.Module]:
             _block(channels, 16, kernel=5, padding=2, pool=True),
             _block(16, 32, pool=False),
             _block(32, 64, pool=True),
-            nn.Flatten(),
+            _Flatten(),
         ]
     return [
         _block(channels, 16, stride=2, pool=False),
@@ -100,7 +107,7 @@ def _compact(shape: Shape) -> list[nn.Module]:
         _block(32, 64, pool=True),
         _block(64, 64, pool=False),
         nn.AdaptiveMaxPool2d(1),
-        nn.Flatten(),
+        _Flatten(),
     ]
 
 
@@ -109,7 +116,7 @@ def _table_7(shape: Shape) -> list[nn.Module]:
     return [
         _block(shape[0], 32, kernel=5, padding=0, pool=True),
         _block(32, 64, kernel=5, padding=0, pool=True),
-        nn.Flatten(),
+        _Flatten(),
     ]
 
 
@@ -125,7 +132,7 @@ def _trunk(shape: Shape) -> list[nn.Module]:
         nn.ReLU(inplace=True),
         nn.Conv2d(32, 32, 3, stride=2, padding=1),
         nn.ReLU(inplace=True),
-        nn.Flatten(),
+        _Flatten(),
         nn.Linear(32 * cells, 128),
         nn.ReLU(inplace=True),
     ]

@@ -26,7 +26,9 @@ class Inputs:
         return not self.is_vector and max(self.shape[1:]) <= SMALL_IMAGE
 
     def epochs_to_see(self, examples: int) -> int:
-        return min(max(math.ceil(examples / self.count), 10), 60)
+        """From 10 to 30 epochs; more for data so small that 30 would be only a few steps."""
+        most = min(max(30, 15_000 // self.count), 150)
+        return min(max(10, math.ceil(examples / self.count)), most)
 
 
 def default_recipe(inputs: Inputs) -> Preset:

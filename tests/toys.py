@@ -1,0 +1,35 @@
+"""Tiny data sets that any method learns in a second. Domain "c" is the one to hold out."""
+
+import numpy as np
+
+import pyro_dg
+
+QUICK = {"test_domains": "c", "epochs": 2, "batch_size": 16, "latent_dim": 4, "hidden_dim": 16}
+
+
+def toy_arrays(kind="images", count=72, side=(12, 12), seed=0):
+    """(x, y, domains). The class sets where a bright patch lies, and the domain sets a tint."""
+    rng = np.random.default_rng(seed)
+    y, d = np.arange(count) % 2, np.arange(count) // 2 % 3
+    if kind == "vectors":
+        x = rng.normal(size=(count, 6)).astype(np.float32)
+        x[:, 0] += 4 * y
+        x[:, 1] += d
+    else:
+        x = rng.integers(0, 40, size=(count, 3, *side), dtype=np.uint8)
+        x[y == 0, :, :4, :4] += 150
+        x[y == 1, :, -4:, -4:] += 150
+        x[np.arange(count), d] += 60
+    return x, np.array(["cat", "dog"])[y], np.array(["a", "b", "c"])[d]
+
+
+def toy(kind="images", **options):
+    return pyro_dg.from_arrays(*toy_arrays(kind, **options))
+
+
+def prepare(method="hduva", kind="images", data=None, **settings):
+    return pyro_dg.prepare(method, toy(kind) if data is None else data, **QUICK | settings)
+
+
+def train(out, method="hduva", kind="images", data=None, **settings):
+    return pyro_dg.train(method, toy(kind) if data is None else data, out=out, **QUICK | settings)
