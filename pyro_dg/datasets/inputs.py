@@ -13,7 +13,7 @@ from pyro_dg.datasets.arrays import as_numpy, as_store
 from pyro_dg.datasets.decoding import keep_images
 from pyro_dg.datasets.images import decode_into, unreadable_error, warn_of_skipped
 from pyro_dg.datasets.layouts import without_second_copies
-from pyro_dg.datasets.listing import File, list_files
+from pyro_dg.datasets.listing import File, Skipped, list_files
 from pyro_dg.datasets.paths import existing, is_table
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError, listed
@@ -49,7 +49,7 @@ def _from_image_paths(
     paths: list[Path], settings: DataSettings, shape: tuple[int, ...], chunk: int
 ) -> Chunks:
     files = [file for path in paths for file in _image_files(path, settings)]
-    broken = []
+    broken: list[Skipped] = []
     for start in range(0, len(files), chunk):
         part = files[start : start + chunk]
         x = np.empty((len(part), *shape), np.uint8)

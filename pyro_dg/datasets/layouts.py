@@ -103,7 +103,8 @@ def _places(
             children[folders[:level]].add(name.casefold())
     places = {}
     for folders in leaves:
-        kept, split, follows_split = [], "", False
+        kept: list[str] = []
+        split, follows_split = "", False
         for level, name in enumerate(folders[:-1]):
             siblings = children[folders[:level]]
             is_split = siblings - {_REPEAT} <= SPLITS.keys() and siblings != {_REPEAT}

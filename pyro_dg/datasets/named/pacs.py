@@ -59,7 +59,7 @@ def _read_parquet(root: Path) -> list[Record]:
     parquet = import_extra("pyarrow.parquet", f"With no images in {root / 'pacs'}, PACS")
     copies = find(root, f"pacs/{DOWNLOAD.name}")
     path = copies[0] if copies else fetch(DOWNLOAD, root, "pacs")
-    records = []
+    records: list[Record] = []
     try:
         for batch in parquet.ParquetFile(path).iter_batches(batch_size=256):
             for row in batch.to_pylist():

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from pyro_dg.datasets.inputs import read_inputs
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.errors import InputError
+from tests.datasets.images_on_disk import TREE, load, noise, write, zipped
+
+
+def read(inputs, settings, shape):
+    chunks = list(read_inputs(inputs, settings, shape, chunk=3))
+    assert all(len(paths) == len(x) <= 3 for paths, x in chunks)
+    return [path for paths, _ in chunks for path in paths], np.concatenate([x for _, x in chunks])
+
+
+def test_every_form_of_input_is_read_as_in_training(tmp_path):
+    tree = write(tmp_path / "tree", TREE)
+    dataset = load(tree, image_size=10, channels=1, window="20,200")
+    examples = dataset.examples.take(np.argsort(dataset.examples.paths))
+    stored = DataSettings.model_validate_json(dataset.settings.model_dump_json())
+    files = [tree / name for name in TREE]
+    (tree / "list.csv").write_text("\n".join(["path", *TREE]))
+    images = [Image.fromarray(noise(file.name)) for file in files]
+    archive = zipped(tree, tmp_path / "tree.zip")
+    for inputs in (files, str(tree), [archive], tree / "list.csv", images, np.stack(images) / 255):
+        np.testing.assert_array_equal(read(inputs, stored, examples.shape)[1], examples.inputs())
+    for one in (files[0], images[0], np.asarray(images[0])):
+        np.testing.assert_array_equal(read(one, stored, examples.shape)[1], examples.inputs()[:1])
+    assert read(tree, stored, examples.shape)[0] == examples.paths.tolist()
+
+
+@pytest.mark.parametrize(("window", "value"), [((0, 4095), 62), (None, 249)])
+def test_a_deep_image_gets_the_stored_window_or_else_its_own_bit_depth(tmp_path, window, value):
+    Image.fromarray(np.full((9, 9), 1000, np.uint16)).save(tmp_path / "a.png")
+    _, x = read(tmp_path, DataSettings(window=window), (3, 8, 12))
+    np.testing.assert_array_equal(x, np.full((1, 3, 8, 12), value))
+
+
+def test_a_bad_image_is_named_or_left_out(tmp_path):
+    (write(tmp_path, TREE) / "bad.png").write_text("no image")
+    with pytest.raises(InputError, match=r"bad\.png"):
+        read(tmp_path, DataSettings(), (3, 8, 8))
+    assert len(read(tmp_path, DataSettings(skip_unreadable=True), (3, 8, 8))[0]) == 8
+
+
+def test_columns_are_matched_by_name(tmp_path):
+    (tmp_path / "t.csv").write_text("b,a\n2.5,1\n")
+    assert read(tmp_path / "t.csv", DataSettings(feature_columns="a,b"), (2,))[1].tolist() == [
+        [1, 2.5]
+    ]
+    assert read([1, 2], DataSettings(), (2,))[1].tolist() == [[1, 2]]
+
+
+def test_the_wrong_kind_of_input_is_explained(tmp_path):
+    image = write(tmp_path, ["a.png"]) / "a.png"
+    (tmp_path / "empty").mkdir()
+    cases = [
+        (image, (2,), "reads feature vectors"),
+        (np.zeros((4, 3)), (2,), "reads vectors of 2 features, but the array holds vectors of 3"),
+        (np.zeros((4, 3)), (3, 8, 8), "reads images"),
+        (tmp_path / "empty", (3, 8, 8), "holds no images"),
+        ([image, "gone.png"], (3, 8, 8), "no file or folder"),
+        ([], (3, 8, 8), "nothing to predict"),
+    ]
+    for inputs, shape, message in cases:
+        with pytest.raises(InputError, match=message):
+            read(inputs, DataSettings(), shape)
