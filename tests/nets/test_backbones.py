@@ -265,6 +265,9 @@ def test_hf_faults_are_named(hf, tmp_path):
     hf.BertConfig().save_pretrained(tmp_path / "bert")
     with pytest.raises(InputError, match="not an image encoder"):
         load_backbone(f"hf:{tmp_path}/bert", SHAPE)
+    hf.TimmWrapperConfig().save_pretrained(tmp_path / "timm")
+    with pytest.raises(InputError, match="timm:NAME"):
+        load_backbone(f"hf:{tmp_path}/timm", SHAPE)
     with pytest.raises(InputError, match="hf:FOLDER"):
         load_backbone(f"hf:{tmp_path}", SHAPE)
 

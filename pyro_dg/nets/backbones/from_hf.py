@@ -84,6 +84,8 @@ def _architecture(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _model_class(transformers: Any, name: str, config: Any) -> Any:
+    if config.model_type == "timm_wrapper":
+        raise InputError(f"{name} is a timm model. Give it as timm:NAME.")
     model_class = transformers.MODEL_MAPPING.get(type(config), None)
     if getattr(model_class, "main_input_name", None) != "pixel_values":
         raise InputError(
