@@ -72,6 +72,11 @@ def _items(source: Any) -> Iterator[Any]:
 def _row(x: Any, index: int, shape: tuple[int, ...], settings: DataSettings) -> np.ndarray:
     """One item in store form. The first, for which `shape` is empty, sets the shape."""
     if isinstance(x, Image.Image):
+        if pixels.is_deep(x.mode) and not settings.window:
+            raise InputError(
+                f"Item {index} of the Dataset has over 8 bits a pixel. Say which values are black "
+                "and white, as in window=(0, 4095) for 12-bit scans."
+            )
         side = settings.image_size or pixels.default_side({x.size})
         shape = shape or (settings.channels or 3, side, side)
         if len(shape) == 3:

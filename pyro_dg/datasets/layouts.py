@@ -75,7 +75,7 @@ def without_second_copies(images: list[File], skipped: list[Skipped]) -> list[Fi
     def is_copy(file: File) -> bool:
         shorter = (file.parts[:i] + file.parts[i + 1 :] for i in range(len(file.folders) - 1))
         others = (by_parts.get(parts, file) for parts in (file.parts, *shorter))
-        return any(other is not file and _same_size(file, other) for other in others)
+        return any(other is not file and _same_content(file, other) for other in others)
 
     kept = []
     for file in images:
@@ -86,9 +86,9 @@ def without_second_copies(images: list[File], skipped: list[Skipped]) -> list[Fi
     return kept
 
 
-def _same_size(one: File, other: File) -> bool:
+def _same_content(one: File, other: File) -> bool:
     try:
-        return one.size() == other.size()
+        return one.checksum() == other.checksum()
     except OSError:
         return False
 

@@ -73,8 +73,11 @@ class File:
         with archive.open(info) as stream:
             return BytesIO(stream.read(info.file_size))  # Bounded, should the header lie.
 
-    def size(self) -> int:
-        return self.entry[1].file_size if self.entry else Path(self.path).stat().st_size
+    def checksum(self) -> int:
+        if self.entry:
+            return self.entry[1].CRC
+        with self.open() as stream:
+            return zlib.crc32(stream.read(MOST_ENTRY_BYTES))
 
     def stamp(self) -> bytes:
         """Changes whenever the content does. Large files are judged by their change time."""

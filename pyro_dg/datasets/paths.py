@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from pyro_dg.console import log
@@ -44,12 +45,25 @@ def read_path(path: Path, settings: DataSettings) -> Dataset:
     files = list_files(path, skipped)
     lists = [file for file in files if is_split_list(file)]
     images = keep_images([file for file in files if not is_split_list(file)], skipped)
+    in_folders = {image.folders for image in images} - {()}
+    on_top = [Path(file.path) for file in files if not file.folders and not file.entry]
+    table_files = [file for file in on_top if is_table(file)]
+    manifests = [file for file in table_files if _is_manifest(file, settings)]
     if lists and (path.is_dir() or images):
         records = read_split_lists(path, lists, images, skipped)
+    elif manifests and len(in_folders) <= 1:
+        raise InputError(
+            f"{path} has no class folders, but {manifests[0].name} lists images. "
+            f"Give that as the data: {manifests[0]}"
+        )
+    elif table_files and not in_folders:
+        return read_vectors(path, settings)
     elif images and images[0].path != str(path):
         records = read_layout(path, images, settings, skipped)
-    elif any(is_table(Path(file.path)) and not file.folders for file in files):
-        return read_vectors(path, settings)
+        if manifests:
+            log.warning(
+                "Labels come from the folders. To use %s, give it as the data.", manifests[0]
+            )
     else:
         raise _nothing_to_read(path, files)
     return read_images(_with_groups(records, settings.group_pattern), settings, skipped)
@@ -58,6 +72,12 @@ def read_path(path: Path, settings: DataSettings) -> Dataset:
 def read_vectors(path: Path, settings: DataSettings) -> Dataset:
     examples = tables.read_features(path, settings)
     return Dataset(examples, settings.model_copy(update={"feature_columns": examples.features}))
+
+
+def _is_manifest(path: Path, settings: DataSettings) -> bool:
+    with suppress(InputError):  # A table that merely lies beside the images may hold anything.
+        return tables.is_manifest(path, settings)
+    return False
 
 
 def _nothing_to_read(path: Path, files: list[File]) -> InputError:

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from pyro_dg.console import log
 from pyro_dg.datasets.decoding import keep_images
 from pyro_dg.datasets.images import Record
 from pyro_dg.datasets.layouts import in_order
@@ -45,7 +46,12 @@ def read_split_lists(
             missing = File(str(root.joinpath(*parts)), parts)
             image = next((by_ending[end] for end in endings if end in by_ending), missing)
             records.setdefault(image.path, Record(image, label, domain, split=split))
-    skipped += [Skipped(i.path, "in no split list") for i in images if i.path not in records]
+    if unlisted := [image.path for image in images if image.path not in records]:
+        log.warning(
+            "Left out %d of %d images that no split list names, such as %s.",
+            *(len(unlisted), len(images), unlisted[0]),
+        )
+        skipped += [Skipped(path, "in no split list") for path in unlisted]
     return in_order(_with_folder_names(list(records.values())))
 
 

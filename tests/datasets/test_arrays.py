@@ -108,6 +108,13 @@ def test_an_image_folder_dataset_equals_its_folder(tmp_path):
     assert fingerprint(examples) == fingerprint(load(folder).examples)
 
 
+def test_a_dataset_of_deep_images_needs_a_window():
+    source = torch.utils.data.Subset([(Image.new("I;16", (8, 8), 1000), "ill")], [0])
+    with pytest.raises(InputError, match="window="):
+        load(source)
+    assert load(source, window=(0, 4095)).examples.inputs().tolist() == [[[[62] * 8] * 8]]
+
+
 def test_other_sources_are_refused():
     with pytest.raises(InputError, match=r"not \(x, y\)"):
         load(torch.utils.data.TensorDataset(torch.zeros(3, 2)))

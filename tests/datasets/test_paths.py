@@ -150,9 +150,24 @@ def test_a_manifest(tree):
     np.testing.assert_array_equal(examples.inputs()[1].transpose(1, 2, 0), noise("Bdog1.png"))
 
 
+def test_a_manifest_beside_the_images_is_pointed_out(tree, caplog):
+    for folder in (tree, tree / "A" / "cat"):
+        (folder / "labels.csv").write_text("path,label\nAcat0.png,x\n")
+    with pytest.raises(InputError, match=r"Give that as the data: .*labels\.csv"):
+        load(tree / "A" / "cat")
+    assert load(tree).examples.classes == ("cat", "dog")
+    assert "Labels come from the folders" in caplog.text
+
+
+def test_a_namesake_with_other_pixels_is_no_second_copy(tree):
+    (tree / "A" / "old" / "cat").mkdir(parents=True)
+    shutil.copy(tree / "A" / "cat" / "Acat1.png", tree / "A" / "old" / "cat" / "Acat0.png")
+    assert len(load(tree).examples) == 9
+
+
 def test_a_feature_table_records_its_columns(tmp_path):
     (tmp_path / "t.csv").write_text("height,weight,label\n1.5,60,x\n1.7,80.5,y\n")
-    for source in (tmp_path, tmp_path / "t.csv"):
+    for source in (write(tmp_path, ["plot.png"]), tmp_path / "t.csv"):
         assert load(source).settings.feature_columns == ("height", "weight")
 
 

@@ -1,0 +1,94 @@
+"""`pyro-dg data`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyro_dg.cli import common
+
+_MOST_CLASS_COLUMNS = 12
+
+
+@click.command()
+@click.argument("source", metavar="NAME|PATH")
+@click.option("--out", type=common.PATH, metavar="FILE.png", help="Save a picture of samples.")
+@click.option("--test-domain", "test_domains", multiple=True, metavar="D", help="As for train.")
+@common.set_option
+@click.option("--seed", type=int, help="Chooses the samples.  [default: 0]")
+@common.data_dir_option
+@common.json_option
+def data(
+    source: str,
+    out: Path | None,
+    assignments: tuple[str, ...],
+    data_dir: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Count examples by domain and class, as training would read them."""
+    from pyro_dg.cli.output import print_json, print_line
+    from pyro_dg.console import log
+    from pyro_dg.datasets.overview import overview, save_samples
+    from pyro_dg.datasets.sources import load_data
+    from pyro_dg.training.settings import Settings
+    from pyro_dg.zoo import find_method
+
+    # Data settings are the same for every method.
+    settings = Settings.parse(find_method("erm"), common.given_settings(None, assignments, **flags))
+    seed = settings.training.seed
+    dataset = load_data(source, settings.data, data_dir=data_dir, seed=seed)
+    summary = overview(dataset)
+    if as_json:
+        print_json(summary)
+    else:
+        print_line(_headline(summary))
+        print_line()
+        _print_counts(summary)
+        _print_notes(summary)
+    if out:
+        save_samples(dataset.examples, out, seed)
+        log.info("Saved samples to %s", out)
+
+
+def _headline(summary: dict[str, Any]) -> str:
+    if len(summary["shape"]) == 1:
+        return f"{summary['n']:,} vectors of {summary['shape'][0]:,} features"
+    channels, height, width = summary["shape"]
+    window = ", window {:g} to {:g}".format(*summary["window"]) if summary["window"] else ""
+    kind = "grey" if channels == 1 else "colour"
+    return f"{summary['n']:,} {kind} images, read at {width}x{height}{window}"
+
+
+def _print_counts(summary: dict[str, Any]) -> None:
+    from pyro_dg.cli.output import print_table
+
+    counts = summary["counts"]
+    classes = list(next(iter(counts.values())))
+    rows = [[domain, *cells.values(), sum(cells.values())] for domain, cells in counts.items()]
+    if len(rows) > 1:
+        rows.append(["all", *map(sum, list(zip(*rows, strict=True))[1:])])
+    table = [["domain", *classes, "all"], *rows]
+    if len(classes) > max(_MOST_CLASS_COLUMNS, len(counts)):
+        table[0][0] = "class"
+        table = [list(column) for column in zip(*table, strict=True)]
+    print_table(table[0], table[1:])
+
+
+def _print_notes(summary: dict[str, Any]) -> None:
+    from pyro_dg.cli.output import print_line
+    from pyro_dg.errors import listed
+
+    notes = []
+    if summary["test_domains"]:
+        notes.append(f"Held out for the test: {listed(summary['test_domains'])}")
+    if summary["groups"]:
+        notes.append(f"Groups that no split divides: {summary['groups']:,}")
+    if summary["splits"]:
+        given = (f"{count:,} {name}" for name, count in summary["splits"].items())
+        notes.append(f"Splits that the data assigns: {', '.join(given)}")
+    for reason, paths in summary["skipped"].items():
+        more = ", ..." if len(paths) > 1 else ""
+        notes.append(f"Skipped {len(paths):,} ({reason}): {paths[0]}{more}")
+    if notes:
+        print_line("\n" + "\n".join(notes))
