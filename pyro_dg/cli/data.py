@@ -68,7 +68,7 @@ def _print_counts(summary: dict[str, Any]) -> None:
     rows = [[domain, *cells.values(), sum(cells.values())] for domain, cells in counts.items()]
     if len(rows) > 1:
         rows.append(["all", *map(sum, list(zip(*rows, strict=True))[1:])])
-    table = [["domain", *classes, "all"], *rows]
+    table: list[list[Any]] = [["domain", *classes, "all"], *rows]
     if len(classes) > max(_MOST_CLASS_COLUMNS, len(counts)):
         table[0][0] = "class"
         table = [list(column) for column in zip(*table, strict=True)]
