@@ -3,7 +3,6 @@
 import math
 
 import pyro.distributions as dist
-import torch
 from torch import Tensor, nn
 
 from pyro_dg.nets.distributions import DiscretizedLogistic
@@ -31,7 +30,7 @@ class Likelihood(nn.Module):
         elif settings.networks == "paper":
             layers = _table_6(code_dim, outputs, *shape[1:])
         else:
-            layers = _compact(code_dim, outputs, *shape[1:])
+            layers = [_Compact(code_dim, outputs, *shape[1:])]
         self.decoder = Network(*layers, input_dims=1, out_features=outputs)
 
     def forward(self, *codes: Tensor) -> dist.TorchDistribution:
@@ -74,15 +73,35 @@ class _AsImage(nn.Module):
         return flat.unflatten(-1, self.shape).permute(0, 3, 1, 2)  # channels-last, without a copy
 
 
-class _Crop(nn.Module):
-    def __init__(self, height: int, width: int):
-        super().__init__()
-        self.height = height
-        self.width = width
+class _Compact(nn.Module):
+    """Draws a few masks on a coarse grid, and then paints them in colours of its own choosing.
 
-    def forward(self, images: Tensor) -> Tensor:
-        cropped = images[..., : self.height, : self.width]
-        return cropped.contiguous(memory_format=torch.contiguous_format)
+    With shape and colour apart, a shape that is learnt in one domain's colours serves in all.
+    """
+
+    MASKS = 3
+
+    def __init__(self, code_dim: int, outputs: int, height: int, width: int):
+        super().__init__()
+        self.height, self.width = height, width
+        patch = max(4, math.ceil(max(height, width) / 8))
+        rows, columns = math.ceil(height / patch), math.ceil(width / patch)
+        self.masks = nn.Sequential(
+            *_dense(code_dim, 128, 32 * rows * columns),
+            nn.ReLU(inplace=True),
+            _AsImage(32, rows, columns),
+            nn.Conv2d(32, 32, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(32, self.MASKS * patch**2, 1),
+            nn.PixelShuffle(patch),
+        )
+        self.palette = nn.Sequential(*_dense(code_dim, 128, outputs * (self.MASKS + 1)))
+
+    def forward(self, code: Tensor) -> Tensor:
+        masks = self.masks(code)[..., : self.height, : self.width].flatten(2).sigmoid()
+        palette = self.palette(code).unflatten(1, (-1, self.MASKS + 1))
+        painted = palette[..., :1] + palette[..., 1:] @ masks
+        return painted.unflatten(2, (self.height, self.width))
 
 
 def _dense(code_dim: int, hidden_dim: int, outputs: int) -> list[nn.Module]:
@@ -96,20 +115,4 @@ def _table_6(code_dim: int, outputs: int, height: int, width: int) -> list[nn.Mo
         _Gated(*(nn.Conv2d(3, 64, 3, padding=1) for _ in range(2))),
         _Gated(*(nn.Conv2d(64, 64, 3, padding=1) for _ in range(2))),
         nn.Conv2d(64, outputs, 1),
-    ]
-
-
-def _compact(code_dim: int, outputs: int, height: int, width: int) -> list[nn.Module]:
-    """Works on a grid of at most 8x8 cells; each cell then paints its own patch of pixels."""
-    patch = max(4, math.ceil(max(height, width) / 8))
-    rows, columns = math.ceil(height / patch), math.ceil(width / patch)
-    return [
-        *_dense(code_dim, 128, 32 * rows * columns),
-        nn.ReLU(inplace=True),
-        _AsImage(32, rows, columns),
-        nn.Conv2d(32, 64, 3, padding=1),
-        nn.ReLU(inplace=True),
-        nn.Conv2d(64, outputs * patch**2, 1),
-        nn.PixelShuffle(patch),
-        _Crop(height, width),
     ]

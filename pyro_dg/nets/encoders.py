@@ -97,8 +97,9 @@ def _compact(shape: Shape) -> list[nn.Module]:
     if max(sides) <= SMALL_IMAGE:
         return [
             _block(channels, 16, kernel=5, padding=2, pool=True),
-            _block(16, 32, pool=False),
-            _block(32, 64, pool=True),
+            _block(16, 32, pool=True),
+            _block(32, 64, pool=False),
+            _block(64, 64, stride=2, pool=False),
             _Flatten(),
         ]
     return [

@@ -34,7 +34,7 @@ class EncoderSettings(Options):
 class AutoencoderSettings(EncoderSettings):
     networks: Literal["compact", "paper"] = "compact"
     """The decoder, and the encoders other than the class encoder."""
-    decoder_size: int = Field(64, ge=8)
+    decoder_size: int = Field(32, ge=8)
     """The likelihood explains a copy of the image with at most this many pixels a side."""
     pixel_likelihood: Literal["logistic", "normal"] = "logistic"
     """A logistic in 256 bins, or a Normal. Feature vectors always get a Normal."""

@@ -43,7 +43,7 @@ def default_recipe(inputs: Inputs) -> Preset:
     if inputs.is_fine_tuned:
         return {"epochs": 10, "batch_size": 32, "learning_rate": 2e-3}
     if inputs.is_small_image:
-        return {"epochs": inputs.epochs_to_see(60_000), "learning_rate": 3e-3}
+        return {"epochs": inputs.epochs_to_see(48_000), "learning_rate": 4e-3}
     return {"epochs": inputs.epochs_to_see(26_000), "batch_size": 32, "learning_rate": 2e-3}
 
 
@@ -68,4 +68,4 @@ def paper_recipe(inputs: Inputs) -> Preset:
 
 
 def paper_autoencoder() -> Preset:
-    return {"networks": "paper", "log_scale": None, "warmup_epochs": 100}
+    return {"networks": "paper", "decoder_size": 64, "log_scale": None, "warmup_epochs": 100}

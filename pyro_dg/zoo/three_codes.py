@@ -6,13 +6,13 @@ from pyro_dg.zoo.presets import Inputs, Preset, default_autoencoder, paper_autoe
 
 
 class ThreeCodes(Method, AutoencoderSettings):
-    gamma_y: Weight = 3e3
+    gamma_y: Weight = 1e4
     """Weight of the class term, site y."""
-    beta_y: Weight = 10.0
+    beta_y: Weight = 40.0
     """Weight of the KL of z_y."""
-    beta_d: Weight = 1.0
+    beta_d: Weight = 20.0
     """Weight of the KL of z_d."""
-    beta_x: Weight = 30.0
+    beta_x: Weight = 100.0
     """Weight of the KL of z_x."""
 
     def weights(self) -> dict[str, float]:

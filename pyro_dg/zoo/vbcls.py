@@ -38,6 +38,7 @@ class VBCLS(Method, VBCLSSettings):
         """Section 4.1. Where the paper fine-tunes, its new layers learn ten times as fast."""
         return super().paper_preset(inputs) | {
             "networks": "paper",
+            "decoder_size": 64,
             "pixel_likelihood": "normal",
             "log_scale": -math.log(2) / 2,  # makes -log p the squared error, up to a constant
             "label_smoothing": 0.1,
