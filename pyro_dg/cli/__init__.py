@@ -4,9 +4,12 @@ import click
 
 import pyro_dg
 from pyro_dg.cli.common import with_error_handling
+from pyro_dg.cli.data import data
 from pyro_dg.cli.evaluate import evaluate
+from pyro_dg.cli.inspecting import generate, inspect, report
 from pyro_dg.cli.listing import list_
 from pyro_dg.cli.predict import predict
+from pyro_dg.cli.trace import trace
 from pyro_dg.cli.train import resume, train
 
 
@@ -20,5 +23,5 @@ def main(debug: bool) -> None:
     """
 
 
-for command in (train, resume, evaluate, predict, list_):
+for command in (train, resume, evaluate, predict, trace, inspect, report, generate, list_, data):
     main.add_command(with_error_handling(command))
