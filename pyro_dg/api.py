@@ -3,21 +3,49 @@
 from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.batches import Batch
 from pyro_dg.errors import InputError, RunError
+from pyro_dg.guides.base import Guide
+from pyro_dg.guides.hierarchical import HierarchicalGuide
+from pyro_dg.inference.importance import importance_weighted_bound
+from pyro_dg.inference.missing import observe_known
+from pyro_dg.inspection.opening import inspect
+from pyro_dg.inspection.report import report
+from pyro_dg.models.base import Model
+from pyro_dg.nets.decoders import Likelihood
+from pyro_dg.nets.encoders import StyleEncoder
+from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead
+from pyro_dg.nets.settings import AutoencoderSettings
 from pyro_dg.training.api import resume, train
 from pyro_dg.training.experiment import Experiment, prepare
 from pyro_dg.training.predictions import Predictions
 from pyro_dg.training.run import Run, load
+from pyro_dg.zoo import register
+from pyro_dg.zoo.method import Method
 
 __all__ = [
+    "AutoencoderSettings",
     "Batch",
+    "Classifier",
+    "DirichletHead",
     "Experiment",
+    "Guide",
+    "HierarchicalGuide",
     "InputError",
+    "Likelihood",
+    "Method",
+    "Model",
+    "NormalHead",
     "Predictions",
     "Run",
     "RunError",
+    "StyleEncoder",
     "from_arrays",
+    "importance_weighted_bound",
+    "inspect",
     "load",
+    "observe_known",
     "prepare",
+    "register",
+    "report",
     "resume",
     "train",
 ]

@@ -1,5 +1,6 @@
 """Options and error handling that the commands share."""
 
+import functools
 import logging
 import sys
 from collections.abc import Callable
@@ -25,8 +26,13 @@ set_option = click.option(
     metavar="KEY=VALUE",
     help="Any setting; `pyro-dg list METHOD` shows them. Repeatable.",
 )
-trust_option = click.option(
-    "--trust-code", is_flag=True, help="Execute the Python files that the run was built from."
+
+_TRUST_OPTIONS = (
+    click.option(
+        "--trust-code", is_flag=True, help="Execute the Python files that the run was built from."
+    ),
+    click.option("--guide", metavar="FILE.py:Class", help="The run's guide, if a user wrote it."),
+    click.option("--method", metavar="FILE.py:Class", help="The run's method, likewise."),
 )
 
 _EXPERIMENT_OPTIONS = (
@@ -42,6 +48,11 @@ _EXPERIMENT_OPTIONS = (
     click.option("--preset", metavar="default|paper", help="The settings to start from."),
     click.option("--config", type=PATH, metavar="FILE.toml", help="Settings, over the preset's."),
     set_option,
+    click.option(
+        "--guide",
+        metavar="NAME|FILE.py:Class",
+        help="hierarchical, ladder or your own.  [default: the method's]",
+    ),
     click.option(
         "--backbone",
         metavar="NAME",
@@ -59,6 +70,30 @@ def experiment_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_EXPERIMENT_OPTIONS):
         command = option(command)
     return command
+
+
+def trust_option(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command that opens runs. It gets all that the user allows as one `trust_code`."""
+
+    @functools.wraps(command)
+    def consenting(trust_code: bool, guide: str | None, method: str | None, **rest: Any) -> None:
+        from pyro_dg.training.trust import Consent
+
+        ask = functools.cache(_confirm) if _has_a_terminal() else None
+        command(trust_code=Consent(trust_code, method, guide, ask), **rest)
+
+    for option in reversed(_TRUST_OPTIONS):
+        option(consenting)
+    return consenting
+
+
+def _has_a_terminal() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _confirm(file: str) -> bool:
+    # Quoted, since a file's name could otherwise pass for a part of the question.
+    return click.confirm(f"Opening this run executes {file!r}. Do you trust it?", err=True)
 
 
 def given_settings(

@@ -1,12 +1,15 @@
 """`pyro-dg evaluate`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import pyro_dg
 from pyro_dg.cli import common
+
+if TYPE_CHECKING:
+    from pyro_dg.training.trust import Trust
 
 _TITLES = {"val": "Source validation", "test": "Test"}
 
@@ -19,7 +22,9 @@ _TITLES = {"val": "Source validation", "test": "Test"}
 @common.device_option
 @common.trust_option
 @common.json_option
-def evaluate(run: Path, device: str | None, trust_code: bool, as_json: bool, **data: Any) -> None:
+def evaluate(
+    run: Path, device: str | None, trust_code: "Trust", as_json: bool, **data: Any
+) -> None:
     """Show a run's metrics, with 95% intervals, by domain and by class."""
     from pyro_dg.cli.output import print_json, print_line
 

@@ -2,13 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import pyro_dg
 from pyro_dg.cli import common
 from pyro_dg.errors import InputError
+
+if TYPE_CHECKING:
+    from pyro_dg.training.trust import Trust
 
 
 @click.command()
@@ -28,7 +31,7 @@ def predict(
     out: Path | None,
     class_prior: str | None,
     device: str | None,
-    trust_code: bool,
+    trust_code: "Trust",
     **options: Any,
 ) -> None:
     """Classify image files, folders, zips or tables, and write CSV."""

@@ -21,7 +21,7 @@ _SELECTED_BY = {"elbo": "by extended ELBO on the training data", "last": "the la
 @click.option("--epochs", type=int, help="[default: the preset's]")
 @click.option("--out", type=common.PATH, metavar="RUN", help="[default: a new folder in runs/]")
 def train(method: str, data: str, data_dir: Path | None, out: Path | None, **options: Any) -> None:
-    """Train METHOD, and test it on the held-out domain."""
+    """Train METHOD, a name or FILE.py:Class, and test it on the held-out domain."""
     settings = common.given_settings(**options)
     _print_summary(pyro_dg.train(method, data, out=out, data_dir=data_dir, **settings))
 
@@ -42,9 +42,10 @@ def _print_summary(run: "Run") -> None:
 
     metrics, selection = run.metrics, run.settings.training.selection
     how = _SELECTED_BY.get(selection, f"by validation {selection.replace('_', ' ')}")
+    guide = f" with guide {run.config.guide}" if run.config.guide else ""
     print_line(
-        f"{run.config.method}: kept epoch {metrics['selected_epoch']} of {metrics['epochs']} "
-        f"({how}), trained in {metrics['train_seconds']:.0f} s."
+        f"{run.config.method}{guide}: kept epoch {metrics['selected_epoch']} of "
+        f"{metrics['epochs']} ({how}), trained in {metrics['train_seconds']:.0f} s."
     )
     print_line(f"Inputs: {_inputs(run)}.\n")
     columns = ("accuracy", "balanced_accuracy", "auroc")
@@ -57,7 +58,9 @@ def _print_summary(run: "Run") -> None:
     if metrics["test"] is None:
         print_line("\nThere is no held-out figure. For one, name a domain with --test-domain.")
     folder = shlex.quote(str(run.path))
-    print_line(f"\nSaved in {folder}. Next: pyro-dg evaluate {folder}")
+    runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
+    trust = " --trust-code" if runs_code else ""
+    print_line(f"\nSaved in {folder}. Next: pyro-dg evaluate {folder}{trust}")
 
 
 def _inputs(run: "Run") -> str:

@@ -5,6 +5,7 @@ import pyro.distributions as dist
 from torch import Tensor, nn
 
 from pyro_dg.datasets.batches import Batch
+from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.hduva import HDUVAModel
 from pyro_dg.nets.encoders import StyleEncoder
@@ -47,11 +48,20 @@ class HierarchicalGuide(Guide):
         with batch.example_plate():
             pyro.sample("z_d", self.q_z_d(features["z_d"], s))
 
-    def sample_topic(self, batch: Batch, q_s: dist.Dirichlet) -> Tensor:
+    def sample_topic(self, batch: Batch, q_s: dist.TorchDistribution) -> Tensor:
         if self.model.shares_topic(batch):
-            q_s = dist.Dirichlet(q_s.concentration.mean(-2, keepdim=True))  # Eq. C.7
+            q_s = self.pool_topic(q_s)
         with self.model.topic_plate(batch):
             return pyro.sample("s", q_s)
+
+    def pool_topic(self, q_s: dist.TorchDistribution) -> dist.TorchDistribution:
+        """One posterior for each domain's row, from those of its examples (Eq. C.7)."""
+        if not isinstance(q_s, dist.Dirichlet):
+            raise InputError(
+                f"Site 's' is shared by a domain's examples, but {type(self).__name__} cannot "
+                f"pool their {type(q_s).__name__}s. Override pool_topic, or set share_topic=false."
+            )
+        return dist.Dirichlet(q_s.concentration.mean(-2, keepdim=True))
 
     def style_sites(self) -> list[str]:
         """The sites that are inferred from features of the clean input."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from pyro_dg.datasets.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.inference.site_checks import is_deterministic
 from pyro_dg.inference.weights import Program
 
 
@@ -32,7 +33,11 @@ def _log_weight(model: Any, guide: Program, batch: Batch) -> Tensor:
     """log p(x, z) - log q(z | x) at one draw, for each set of examples that stands alone."""
     model_trace, guide_trace = SiteELBO().traces(model, guide, batch)
     terms = SiteELBO(sampled=sample_sites(guide_trace)).site_terms(model_trace, guide_trace)
-    nats = [torch.atleast_2d(terms[site].nats) for site in terms if site not in model.auxiliary]
+    nats = [
+        torch.atleast_2d(terms[name].nats)
+        for name, site in sample_sites(model_trace).items()
+        if not (name in model.auxiliary or is_deterministic(site))
+    ]
     if not nats:
         raise InputError(f"{type(model).__name__} does not model its inputs, so it has no bound.")
     independent = [min(part.shape[dim] for part in nats) for dim in (-2, -1)]

@@ -6,35 +6,39 @@ from typing import Any
 from pyro_dg.console import log
 from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.errors import InputError
+from pyro_dg.training.choices import GuideLike, MethodLike
 from pyro_dg.training.config import RunConfig
-from pyro_dg.training.experiment import Experiment, prepare
+from pyro_dg.training.experiment import Experiment, prepare, prepare_chosen
 from pyro_dg.training.finish import finish
 from pyro_dg.training.folder import CHECKPOINT, RunFolder, fresh_folder
 from pyro_dg.training.loop import Trainer
 from pyro_dg.training.run import Run, load
 from pyro_dg.training.supervise import supervise
+from pyro_dg.training.trust import Consent, Trust
 from pyro_dg.training.warm_start import warm_start
 
 
 def train(
-    method: str,
+    method: MethodLike,
     data: Any = "digits",
     *,
+    guide: GuideLike | None = None,
     out: str | Path | None = None,
     data_dir: str | Path | None = None,
     **settings: Any,
 ) -> Run:
     """Train `method` on `data`: a name, a path, `from_arrays(...)` or a torch Dataset.
 
-    Other keywords are settings. The run is saved in `out`, by default a new folder in `runs/`.
+    `method` and `guide` are each a name, a class or "FILE.py:Class". Other keywords are settings.
+    The run is saved in `out`, by default a new folder in `runs/`.
     """
     if out is not None:
         RunFolder(out).require_free()
-    experiment = prepare(method, data, data_dir=data_dir, **settings)
+    experiment = prepare(method, data, guide=guide, data_dir=data_dir, **settings)
     warm_start(experiment)
     config = RunConfig.of(experiment, data, data_dir)
     data_name = Path(config.data or "arrays").stem
-    folder = fresh_folder(f"{method}-{data_name}") if out is None else RunFolder(out)
+    folder = fresh_folder(f"{config.method}-{data_name}") if out is None else RunFolder(out)
     with folder.locked():
         folder.require_free()  # another process may have been faster
         config.write(folder)
@@ -47,26 +51,37 @@ def resume(
     *,
     data_dir: str | Path | None = None,
     device: str | None = None,
-    trust_code: bool = False,
+    trust_code: Trust = False,
+    guide: GuideLike | None = None,
+    method: MethodLike | None = None,
 ) -> Run:
-    """Continue a run from its checkpoint. Give `data` if it has moved, or came from Python."""
-    folder = RunFolder(path)
+    """Continue a run from its checkpoint. Give `data` if it has moved, or came from Python.
+
+    `trust_code`, `guide` and `method` are as for `load`.
+    """
+    folder, consent = RunFolder(path), Consent.of(trust_code, method, guide)
     config = RunConfig.read(folder)
     if folder.is_finished:
         log.info(f"The run in {folder.path} has already finished.")
-        return load(path, device=device or "auto", trust_code=trust_code)
+        return load(path, device=device or "auto", trust_code=consent)
+    config.require_trust(consent)
+    for role in config.changed_code:
+        raise InputError(
+            f"A run cannot go on with a changed {role}. Give {config.code[role].name} as it was "
+            "when the run began, or start a new run."
+        )
     with folder.locked():
-        experiment = prepare_again(config, data, data_dir, device, trust_code)
+        experiment = prepare_again(config, data, data_dir, device, consent)
         if not folder.has(CHECKPOINT):
             warm_start(experiment)
         return _train_to_the_end(experiment, folder, config)
 
 
 def prepare_again(
-    config: RunConfig, data: Any, data_dir: str | Path | None, device: str | None, trust_code: bool
+    config: RunConfig, data: Any, data_dir: str | Path | None, device: str | None, trust_code: Trust
 ) -> Experiment:
     """The experiment that a run began with. Data that has changed since is refused."""
-    config.require_trust(trust_code)
+    choices = config.require_trust(trust_code)
     data = config.data if data is None else data
     if data is None:
         raise InputError(
@@ -74,7 +89,7 @@ def prepare_again(
             "Pass the same data again, as in pyro_dg.resume(run, data)."
         )
     settings = config.settings | ({"device": device} if device else {})
-    experiment = prepare(config.method, data, data_dir=data_dir or config.data_dir, **settings)
+    experiment = prepare_chosen(choices, data, data_dir or config.data_dir, settings)
     if fingerprint(experiment.examples) != config.fingerprint:
         raise InputError(
             "The data has changed since this run began: its inputs, labels or domains differ. "

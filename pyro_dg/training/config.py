@@ -5,20 +5,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
 import pyro_dg
+from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.datasets.sources import NAMED
 from pyro_dg.errors import InputError
 from pyro_dg.models.base import Problem
 from pyro_dg.nets.backbones import Backbone
+from pyro_dg.training.choices import Choice, CodeRecord, Role, choose_guide, choose_method
 from pyro_dg.training.experiment import Experiment
 from pyro_dg.training.folder import CONFIG, RunFolder
 from pyro_dg.training.settings import Settings
+from pyro_dg.training.trust import Consent, Trust, copy_name, has_changed, reopen
 from pyro_dg.usercode import is_file_reference
-from pyro_dg.zoo import find_method
+from pyro_dg.zoo import GUIDES, METHODS, find_method
 
 FORMAT = 1
 _LIBRARIES = ("torch", "torchvision", "pyro-ppl", "funsor", "numpy")
@@ -36,6 +39,10 @@ class SplitSummary(BaseModel):
 class RunConfig(BaseModel):
     format: int = FORMAT
     method: str
+    guide: str | None = None
+    """None for the method's own."""
+    code: dict[Role, CodeRecord] = {}
+    """The method and the guide, where a user wrote them."""
     data: str | None
     """A data set's name or path; None for data that was passed from Python."""
     data_dir: str | None
@@ -51,13 +58,21 @@ class RunConfig(BaseModel):
     sampled_sites: tuple[str, ...]
     versions: dict[str, str]
 
+    # Private attributes are never read from the file.
+    _run: Path = PrivateAttr(Path())
+    _choices: dict[Role, Choice] | None = PrivateAttr(None)
+    _changed: list[Role] = PrivateAttr([])
+
     @classmethod
     def of(cls, experiment: Experiment, data: Any, data_dir: str | Path | None) -> Self:
         splits = experiment.splits
         backbones = [m for m in experiment.predictor.modules() if isinstance(m, Backbone)]
         versions = {"python": platform.python_version(), "pyro-dg": pyro_dg.__version__}
-        return cls(
+        choices = dict(experiment.choices)
+        config = cls(
             method=experiment.method_name,
+            guide=choices["guide"].name if "guide" in choices else None,
+            code={role: choice.record for role, choice in choices.items() if choice.record},
             data=_data_reference(data),
             data_dir=None if data_dir is None else _absolute(data_dir),
             fingerprint=fingerprint(experiment.examples),
@@ -71,6 +86,8 @@ class RunConfig(BaseModel):
             sampled_sites=tuple(sorted(experiment.sampled_sites)),
             versions=versions | {name: version(name) for name in _LIBRARIES},
         )
+        config._choices = choices
+        return config
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
@@ -81,23 +98,76 @@ class RunConfig(BaseModel):
                     f"The run in {folder.path} has format {content['format']}, and this pyro-dg "
                     f"reads formats up to {FORMAT}. Upgrade pyro-dg to open it."
                 )
-            return cls(**content)
+            config = cls(**content)
+        config._run = folder.path
+        return config
 
     def write(self, folder: RunFolder) -> None:
+        for role, choice in (self._choices or {}).items():
+            if choice.record and choice.source is not None:
+                folder.write_bytes(copy_name(role, choice.record), choice.source)
         folder.write_json(CONFIG, self.model_dump(mode="json"))
 
     def parsed_settings(self) -> Settings:
-        return Settings.parse(find_method(self.method), self.settings)
+        """For a user's own method, call `require_trust` first."""
+        method = self._choices["method"] if self._choices else self._method(Consent())
+        return Settings.parse(method.kind, self.settings)
 
-    def require_trust(self, trust_code: bool) -> None:
-        """Refuse to go on if opening the run would execute a file without the user's consent."""
-        references = [self.settings["backbone"], (self.backbone_recipe or {}).get("file", "")]
-        files = sorted({reference for reference in references if is_file_reference(reference)})
-        if files and not trust_code:
-            raise InputError(
-                f"Opening this run executes {' and '.join(files)}. If you trust that code, "
-                "add --trust-code (in Python, trust_code=True)."
-            )
+    @property
+    def changed_code(self) -> list[Role]:
+        """The classes that the user has named, and that differ from those that were trained."""
+        return self._changed
+
+    def require_trust(self, trust_code: Trust) -> dict[Role, Choice]:
+        """The run's classes. Refuses to execute a file without the user's consent."""
+        if self._choices is None:
+            consent = Consent.of(trust_code)
+            for file in self._backbone_files():
+                consent.require(file)
+            choices: dict[Role, Choice] = {"method": self._method(consent)}
+            if guide := self._guide(consent, choices["method"]):
+                choices["guide"] = guide
+            self._choices = choices
+        return self._choices
+
+    def _backbone_files(self) -> list[str]:
+        recipe, backbone = self.backbone_recipe or {}, str(self.settings.get("backbone"))
+        files = {backbone} if is_file_reference(backbone) else set()
+        return sorted(files | {str(recipe["file"])} if "file" in recipe else files)
+
+    def _method(self, consent: Consent) -> Choice:
+        if (record := self.code.get("method")) is None:
+            self._pass_over("method", consent.method, self.method)
+            return Choice(find_method(self.method), self.method)
+        if consent.method is not None:
+            return self._named("method", choose_method(consent.method))
+        is_registered = getattr(METHODS.get(self.method), "__name__", None) == record.name
+        if is_registered and not (consent.trusts_all and record.file):
+            return self._named("method", choose_method(self.method))
+        return reopen("method", record, self._run, consent)
+
+    def _guide(self, consent: Consent, method: Choice) -> Choice | None:
+        if (record := self.code.get("guide")) is None:
+            self._pass_over("guide", consent.guide, self.guide)
+            if self.guide is not None and self.guide not in GUIDES:
+                raise RunFolder(self._run).damaged(CONFIG, f"no guide is called {self.guide!r}")
+            return None if self.guide is None else Choice(GUIDES[self.guide], self.guide)
+        if consent.guide is not None:
+            return self._named("guide", choose_guide(consent.guide, method.kind))
+        return reopen("guide", record, self._run, consent)
+
+    def _named(self, role: Role, choice: Choice) -> Choice:
+        record = self.code[role]
+        if has_changed(role, record, choice):
+            self._changed.append(role)
+            copy = f" The run's copy is {self._run / copy_name(role, record)}." * bool(record.file)
+            log.warning(f"The code of {record.name} has changed since training.{copy}")
+        return choice
+
+    def _pass_over(self, role: Role, named: Any, own: str | None) -> None:
+        """Not an error, since one command may open several runs."""
+        if named not in (None, own):
+            log.warning(f"The run in {self._run} keeps its own {role}, and not the one you named.")
 
 
 def _data_reference(data: Any) -> str | None:

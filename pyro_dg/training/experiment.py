@@ -19,13 +19,22 @@ from pyro_dg.inference.weights import Program, SiteWeights
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import Backbone, load_backbone
 from pyro_dg.training.checks import check_phase
+from pyro_dg.training.choices import (
+    Choice,
+    GuideLike,
+    MethodLike,
+    Role,
+    build_networks,
+    choose_guide,
+    choose_method,
+)
 from pyro_dg.training.devices import choose_device, seeded
 from pyro_dg.training.frozen import extract_features
 from pyro_dg.training.predictor import Predictor
 from pyro_dg.training.problem import describe_problem
 from pyro_dg.training.requirements import check_selection, usable_examples
 from pyro_dg.training.settings import Settings
-from pyro_dg.zoo import find_method
+from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import Method, Phase
 from pyro_dg.zoo.presets import Inputs
 
@@ -36,7 +45,8 @@ PRETRAINED_IMAGE_SIZE = 224
 class Experiment:
     """A method with its data, split and set up, before any training."""
 
-    method_name: str
+    choices: Mapping[Role, Choice]
+    """The method, and the guide if it is not the method's own."""
     settings: Settings
     examples: Examples
     """All of the data, as it was read."""
@@ -45,6 +55,10 @@ class Experiment:
     phases: list[Phase]
     sampled_sites: frozenset[str] = frozenset()
     """Latents whose analytic KL would be wrong, and which so get a sampled one."""
+
+    @property
+    def method_name(self) -> str:
+        return self.choices["method"].name
 
     @property
     def model(self) -> Model:
@@ -71,10 +85,30 @@ class Experiment:
 
 
 def prepare(
-    method: str, data: Any = "digits", *, data_dir: str | Path | None = None, **settings: Any
+    method: MethodLike,
+    data: Any = "digits",
+    *,
+    guide: GuideLike | None = None,
+    data_dir: str | Path | None = None,
+    **settings: Any,
 ) -> Experiment:
-    """Read and split `data`, and build `method`'s networks. Keywords are settings."""
-    kind = find_method(method)
+    """Read and split `data`, then build and check the networks. Other keywords are settings.
+
+    `method` and `guide` are each a name, a class or "FILE.py:Class".
+    """
+    choices: dict[Role, Choice] = {"method": choose_method(method)}
+    if guide is not None:
+        choices["guide"] = choose_guide(guide, choices["method"].kind)
+    return prepare_chosen(choices, data, data_dir, settings)
+
+
+def prepare_chosen(
+    choices: Mapping[Role, Choice],
+    data: Any,
+    data_dir: str | Path | None,
+    settings: Mapping[str, Any],
+) -> Experiment:
+    kind, method = choices["method"].kind, choices["method"].name
     given = Settings.parse(kind, settings)
     seed, device = given.training.seed, choose_device(given.training.device)
     _check_backbone(given.method)
@@ -97,14 +131,15 @@ def prepare(
     resolved = _with_preset(given, dataset.settings.model_dump(), settings, splits.train)
     check_selection(method, resolved, splits.val)
     with seeded(device, seed):
-        model = kind.model(describe_problem(splits.train, domains, resolved), resolved.method)
-        guide = kind.guide(model)
-        phases = resolved.method.phases(model, guide)
+        problem = describe_problem(splits.train, domains, resolved)
+        model, guide = build_networks(resolved.method, choices.get("guide"), problem)
+        with blaming(f"{method} cannot use {type(guide).__name__}", kind, type(guide)):
+            phases = resolved.method.phases(model, guide)
     predictor = Predictor(model, guide, frozen_backbone)
     predictor.preprocessor.fit(splits.train)
     for network in (predictor, *(phase.model for phase in phases)):
         network.to(device)
-    return _checked(Experiment(method, resolved, dataset.examples, splits, predictor, phases))
+    return _checked(Experiment(choices, resolved, dataset.examples, splits, predictor, phases))
 
 
 def _checked(experiment: Experiment) -> Experiment:

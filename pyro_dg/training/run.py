@@ -15,6 +15,7 @@ from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import rebuild_backbone
+from pyro_dg.training.choices import GuideLike, MethodLike, build_networks
 from pyro_dg.training.config import RunConfig
 from pyro_dg.training.devices import choose_device, seeded
 from pyro_dg.training.evaluation import evaluate_saved, labelled_as
@@ -24,6 +25,7 @@ from pyro_dg.training.frozen import encode
 from pyro_dg.training.metrics import measure_in_depth
 from pyro_dg.training.predictions import Predictions, complete_prior
 from pyro_dg.training.predictor import BATCH_SIZE, Predictor
+from pyro_dg.training.trust import Consent, Trust
 
 _CHUNK = 256
 
@@ -140,31 +142,44 @@ class Run:
                 yield predictor.preprocessor(chunk[start : start + batch_size])
 
 
-def load(path: str | Path, *, device: str = "auto", trust_code: bool = False) -> Run:
+def load(
+    path: str | Path,
+    *,
+    device: str = "auto",
+    trust_code: Trust = False,
+    guide: GuideLike | None = None,
+    method: MethodLike | None = None,
+) -> Run:
     """Open a finished run. It needs neither its training data nor a network connection.
 
-    A run that was built from the user's own Python file opens only with `trust_code`.
+    If a user wrote its `guide` or `method`, give that again, or let `trust_code` execute the
+    files that the run has on record.
     """
     folder = RunFolder(path)
     config = RunConfig.read(folder)
     folder.require_finished()
-    predictor = rebuild_predictor(config, device, trust_code)
+    predictor = rebuild_predictor(config, device, Consent.of(trust_code, method, guide))
     try:
         predictor.load(folder.read_tensors(MODEL)[0])
     except (KeyError, RuntimeError) as error:
+        for role in config.changed_code:
+            raise InputError(
+                f"The run's weights do not fit the changed {role} {config.code[role].name}. "
+                "Give the code that it was trained with."
+            ) from error
         raise folder.damaged(MODEL, "its weights do not fit the run's networks") from error
     return Run(folder, config, predictor)
 
 
-def rebuild_predictor(config: RunConfig, device: str, trust_code: bool) -> Predictor:
+def rebuild_predictor(config: RunConfig, device: str, trust_code: Trust) -> Predictor:
     """A run's networks, still without its weights."""
-    config.require_trust(trust_code)
+    choices = config.require_trust(trust_code)
     method, recipe = config.parsed_settings().method, config.backbone_recipe
     chosen = choose_device(device)
     with seeded(chosen, 0):
         frozen = rebuild_backbone(recipe, config.data_shape) if recipe and method.freeze else None
-        model = method.model(replace(config.problem, backbone_recipe=recipe), method)
-        return Predictor(model, method.guide(model), frozen).to(chosen)
+        problem = replace(config.problem, backbone_recipe=recipe)
+        return Predictor(*build_networks(method, choices.get("guide"), problem), frozen).to(chosen)
 
 
 def _in_domains(examples: Examples, domains: list[str]) -> Examples:

@@ -1,0 +1,147 @@
+"""From a name, `FILE.py:Class` or a class to the method or guide, and where its code came from."""
+
+import hashlib
+import inspect
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from pyro_dg.errors import InputError, listed, unknown_name
+from pyro_dg.guides.base import Guide
+from pyro_dg.models.base import Model, Problem
+from pyro_dg.usercode import blaming, is_file_reference, object_in, split_reference
+from pyro_dg.zoo import BUILT_IN, GUIDES, METHODS, find_method, guides_for
+from pyro_dg.zoo.method import Method
+
+Role = Literal["method", "guide"]
+MethodLike = str | type[Method]
+GuideLike = str | type[Guide]
+
+
+class CodeRecord(BaseModel):
+    """A user's class, as `config.json` records it."""
+
+    name: str
+    file: str | None
+    """None for a class of a notebook, a script or a function: no file can be run to get it."""
+    sha256: str | None = Field(pattern="^[0-9a-f]{64}$")
+    """Of the file, or else of the source of the class's functions, if Python has kept that."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A method's or a guide's class. Only a user's own has a `record`."""
+
+    kind: Any
+    name: str
+    record: CodeRecord | None = None
+    source: bytes | None = None
+    """The content of the record's file."""
+
+
+def choose_method(method: MethodLike) -> Choice:
+    if isinstance(method, str) and not _is_a_file(method):
+        kind = find_method(method)
+        return Choice(kind, method) if method in BUILT_IN else _of_class(kind, method)
+    choice = _users("method", method)
+    for name, kind in METHODS.items():
+        if kind is choice.kind and name in BUILT_IN:
+            return Choice(kind, name)
+    return choice
+
+
+def choose_guide(guide: GuideLike, method: type[Method]) -> Choice:
+    if isinstance(guide, str) and not _is_a_file(guide):
+        if guide not in GUIDES:
+            raise unknown_name("guide", guide, [*GUIDES, "FILE.py:Class"])
+        if guide not in (fitting := guides_for(method.model)):
+            raise InputError(
+                f"The guide {guide!r} was not written for {method.model.__name__}. "
+                f"Choose from: {listed([*fitting, 'FILE.py:Class'])}."
+            )
+        return Choice(GUIDES[guide], guide)
+    choice = _users("guide", guide)
+    for name in guides_for(method.model):
+        if GUIDES[name] is choice.kind:
+            return Choice(choice.kind, name)
+    return choice
+
+
+def from_source(role: Role, path: Path, source: bytes, name: str) -> Choice:
+    """Execute `source`, which was read from `path`."""
+    kind = _checked(role, object_in(path, source, name))
+    record = CodeRecord(name=name, file=str(path.absolute()), sha256=digest(source))
+    return Choice(kind, name, record, source)
+
+
+def digest(source: bytes) -> str:
+    return hashlib.sha256(source).hexdigest()
+
+
+def build_networks(method: Method, chosen: Choice | None, problem: Problem) -> tuple[Model, Guide]:
+    """The method's model, and the `chosen` guide or else the method's own."""
+    guide = method.guide if chosen is None else chosen.kind
+    with blaming(f"{method.model.__name__} could not be built", method.model, type(method)):
+        model = method.model(problem, method)
+    with blaming(f"{guide.__name__} could not be built", guide, method.model):
+        return model, guide(model)
+
+
+def _is_a_file(text: str) -> bool:
+    if text.endswith(".py"):
+        raise InputError(f"Name the class in {text} too, as {text}:ClassName.")
+    return is_file_reference(text)
+
+
+def _users(role: Role, given: Any) -> Choice:
+    if isinstance(given, str):
+        path, name = split_reference(given)
+        return from_source(role, path, path.read_bytes(), name)
+    return _of_class(_checked(role, given), given.__name__)
+
+
+def _checked(role: Role, kind: Any) -> Any:
+    base = Method if role == "method" else Guide
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        found = getattr(kind, "__name__", f"an instance of {type(kind).__name__}")
+        raise InputError(
+            f"The {role} must be a subclass of pyro_dg.{base.__name__}, but got {found}. "
+            "Give such a class itself, or FILE.py:Class."
+        )
+    if issubclass(kind, Method):
+        model = getattr(kind, "model", None)
+        if not (isinstance(model, type) and issubclass(model, Model)):
+            raise InputError(
+                f"{kind.__name__} names no model. In its body, set `model` to a subclass of "
+                "pyro_dg.Model."
+            )
+        _checked("guide", kind.guide)
+    return kind
+
+
+def _of_class(kind: type, name: str) -> Choice:
+    module = sys.modules.get(kind.__module__)
+    file = Path(getattr(module, "__file__", None) or "")
+    # Running a script again to get its class would also run its training.
+    is_importable = kind.__module__ != "__main__" and getattr(module, kind.__name__, None) is kind
+    if is_importable and file.suffix == ".py" and file.is_file():
+        source = file.read_bytes()
+        record = CodeRecord(name=kind.__name__, file=str(file.absolute()), sha256=digest(source))
+        return Choice(kind, name, record, source)
+    return Choice(kind, name, CodeRecord(name=kind.__name__, file=None, sha256=_digest_of(kind)))
+
+
+def _digest_of(kind: type) -> str | None:
+    """Python finds the source of a notebook's functions, but not of its classes."""
+    functions = [
+        value
+        for value in vars(kind).values()
+        if inspect.isfunction(value) and value.__module__ == kind.__module__
+    ]
+    try:
+        return digest("".join(map(inspect.getsource, functions)).encode())
+    except OSError:
+        return None
