@@ -1,0 +1,126 @@
+"""`pyro-dg inspect`, `pyro-dg report` and `pyro-dg generate`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import pyro_dg
+from pyro_dg.cli import common
+
+if TYPE_CHECKING:
+    from pyro_dg.inspection.tables import Table
+
+_runs_argument = click.argument("runs", nargs=-1, required=True, type=common.PATH, metavar="RUN...")
+
+
+def _opening_options(command: Callable[..., None]) -> Callable[..., None]:
+    data_option = click.option(
+        "--data", metavar="PATH", help="Where the run's data lies now, if it has moved."
+    )
+    for option in (common.trust_option, common.device_option, common.data_dir_option, data_option):
+        command = option(command)
+    return command
+
+
+def _bound_options(command: Callable[..., None]) -> Callable[..., None]:
+    examples = click.option(
+        "--examples", type=click.IntRange(2), default=256, help="For the bounds.", show_default=True
+    )
+    samples = click.option(
+        "--samples",
+        type=click.IntRange(1),
+        default=16,
+        show_default=True,
+        help="Of the importance-weighted bound.",
+    )
+    return examples(samples(command))
+
+
+@click.command()
+@_runs_argument
+@_bound_options
+@_opening_options
+@common.json_option
+def inspect(
+    runs: tuple[Path, ...], examples: int, samples: int, as_json: bool, **options: Any
+) -> None:
+    """Show the terms of each RUN's loss, and diagnose its faults. It may still be training."""
+    from pyro_dg.cli.output import print_json, print_line
+    from pyro_dg.inspection.tables import details, run_names, side_by_side
+
+    inspectors = [pyro_dg.inspect(run, **options) for run in runs]
+    summaries = [each.summary(examples=examples, samples=samples) for each in inspectors]
+    if as_json:
+        print_json(summaries)
+        return
+    for table in side_by_side(summaries):
+        _print(table)
+    prefixes = [f"{name}: " if len(runs) > 1 else "" for name in run_names(summaries)]
+    for prefix, summary in zip(prefixes, summaries, strict=True):
+        for table in details(summary):
+            _print(table, prefix)
+    for prefix, summary in zip(prefixes, summaries, strict=True):
+        faults = [f"{fault['finding']} {fault['advice']}" for fault in summary["diagnoses"]]
+        for line in [*summary["notes"], *(faults or ["No fault was found."])]:
+            print_line(prefix + line)
+
+
+@click.command()
+@_runs_argument
+@click.option(
+    "--out", type=common.PATH, metavar="FILE.html", help="[default: report.html in the first RUN]"
+)
+@_bound_options
+@_opening_options
+def report(
+    runs: tuple[Path, ...], out: Path | None, examples: int, samples: int, **options: Any
+) -> None:
+    """Write one self-contained HTML page on one or more runs."""
+    from pyro_dg.cli.output import print_line
+
+    inspectors = [pyro_dg.inspect(run, **options) for run in runs]
+    print_line(str(pyro_dg.report(*inspectors, out=out, examples=examples, samples=samples)))
+
+
+@click.command()
+@common.run_argument
+@click.argument("images", nargs=-1, type=common.PATH, metavar="[SEED_IMAGE]...")
+@click.option("--out", type=common.PATH, metavar="FILE.png", help="[default: generated.png in RUN]")
+@click.option(
+    "--count",
+    type=click.IntRange(1),
+    default=6,
+    show_default=True,
+    help="Seed images to take from the run's data, if none is given.",
+)
+@click.option("--at-mean", is_flag=True, help="Take the mean of each class's prior, not a draw.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the draws.")
+@_opening_options
+def generate(
+    run: Path,
+    images: tuple[Path, ...],
+    out: Path | None,
+    count: int,
+    at_mean: bool,
+    seed: int,
+    **options: Any,
+) -> None:
+    """Draw every class in the style of each seed image."""
+    from pyro_dg.cli.output import print_line
+    from pyro_dg.inspection.opening import open_run
+    from pyro_dg.inspection.report import write_generated
+
+    inspector = open_run(run, with_data=not images, **options)
+    seeds = inspector.seeds(list(images) or None, count)
+    print_line(str(write_generated(inspector, seeds, out, at_mean=at_mean, seed=seed)))
+
+
+def _print(table: "Table", prefix: str = "") -> None:
+    from pyro_dg.cli.output import print_line, print_table
+
+    if table.title:
+        print_line(prefix + table.title)
+    print_table(table.header, table.rows)
+    print_line()

@@ -1,0 +1,45 @@
+"""`pyro-dg trace`."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyro_dg
+from pyro_dg.cli import common
+
+_HEADER = ("site", "model", "guide", "shape", "plates", "term", "part of", "weight", "value")
+
+
+@click.command()
+@common.experiment_options
+@common.json_option
+def trace(method: str, data: str, data_dir: Path | None, as_json: bool, **options: Any) -> None:
+    """Show the sites of one step of METHOD, before any training."""
+    from pyro_dg.cli.output import print_json, print_line, print_table
+    from pyro_dg.inspection.sites import describe_sites
+
+    settings = common.given_settings(**options)
+    sites = describe_sites(pyro_dg.prepare(method, data, data_dir=data_dir, **settings))
+    if as_json:
+        print_json(sites)
+        return
+    for phase, group in groupby(sites, key=lambda site: site["phase"]):
+        rows = list(group)
+        loss = sum(site["weight"] * site["value"] for site in rows)
+        print_line(f"Phase {phase}: a loss of {loss:,.3f} nats per example, at the final weights\n")
+        print_table(_HEADER, map(_row, rows))
+        print_line()
+
+
+def _row(site: dict[str, Any]) -> list[Any]:
+    return [
+        *(site[key] for key in ("site", "model", "guide")),
+        "x".join(map(str, site["shape"])) or None,
+        ",".join(site["plates"]) or None,
+        site["term"],
+        "bound" if site["in_bound"] else "auxiliary",
+        site["weight"],
+        site["value"],
+    ]

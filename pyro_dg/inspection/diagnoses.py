@@ -1,0 +1,209 @@
+"""Faults of a run, in words, each with the setting to try."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from pyro_dg.errors import listed
+from pyro_dg.inspection.probe import Probe
+from pyro_dg.inspection.records import LOSS, Records
+from pyro_dg.training.settings import Settings
+from pyro_dg.zoo.method import Method
+from pyro_dg.zoo.presets import Inputs
+
+COLLAPSED_NATS = 0.05
+SWAMPING_SHARE = 0.95
+RAISED_FACTOR = 10
+STARVED_SHARE = 0.01
+DIVERGED_FACTOR = 10
+CLASS_SITE = "y"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: str
+    site: str | None
+    finding: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a diagnosis may look at. The test domains are no part of it."""
+
+    probe: Probe
+    settings: Settings
+    records: Records
+    training_examples: int
+    terms: Mapping[str, Mapping[str, float]]
+    """Of the last phase; empty until it has begun."""
+    latents: Mapping[str, Mapping[str, Any]]
+    """Empty without the run's data."""
+    selected_epoch: int | None
+    """None while the run is unfinished."""
+
+
+def diagnose(evidence: Evidence) -> list[Diagnosis]:
+    checks = [_diverged, _selected_in_warm_up, _overweight]
+    # Before the warm-up is over, latents are idle and classes unlearnt in every run.
+    if evidence.selected_epoch is not None or evidence.records.warm_epoch is not None:
+        checks += [_starved_classes, _collapsed, _unused_topics]
+    return [diagnosis for check in checks for diagnosis in check(evidence)]
+
+
+def is_residual(probe: Probe, site: str) -> bool:
+    """Whether a latent only takes what class and style leave over. It may well stay empty."""
+    model = probe.model
+    in_use = (*model.classifies_from, model.style_site, model.topic_site)
+    return model.style_site is not None and site not in in_use
+
+
+def _collapsed(evidence: Evidence) -> Iterator[Diagnosis]:
+    for site in evidence.probe.roles.latents:
+        may_be_empty = is_residual(evidence.probe, site) and not _is_raised(evidence, site)
+        if may_be_empty or site == evidence.probe.model.topic_site or site not in evidence.terms:
+            continue
+        nats, use = evidence.terms[site]["raw"], evidence.latents.get(site)
+        if nats < COLLAPSED_NATS or (use and not use["active_units"]):
+            units = f", and {use['active_units']} of {use['units']} units are active" if use else ""
+            finding = (
+                f"The latent {site} has collapsed onto its prior, and adds next to nothing to it. "
+                f"Its KL is {nats:.3g} nats{units}."
+            )
+            yield Diagnosis("collapsed_latent", site, finding, _to_free(evidence, site))
+
+
+def _unused_topics(evidence: Evidence) -> Iterator[Diagnosis]:
+    site = evidence.probe.model.topic_site
+    if site is None or site not in evidence.terms:
+        return
+    if (use := evidence.latents.get(site)) is None:
+        if (nats := evidence.terms[site]["raw"]) < COLLAPSED_NATS / 10:
+            finding = f"The topics are unused: the KL of {site} is only {nats:.3g} nats."
+            yield Diagnosis("unused_topics", site, finding, _to_free(evidence, site))
+    elif use["active_units"] < 2:
+        finding = "The topics are unused: every input gets nearly the same mix of them."
+        yield Diagnosis("unused_topics", site, finding, _to_free(evidence, site))
+    elif use["inactive"]:
+        finding = (
+            f"Unused topics: {listed(map(str, use['inactive']))}. Only {use['active_units']} of "
+            f"the {use['units']} vary from one input to the next."
+        )
+        yield Diagnosis("unused_topics", site, finding, f"Try topics={use['active_units']}.")
+
+
+def _overweight(evidence: Evidence) -> Iterator[Diagnosis]:
+    if len(evidence.terms) < 2:
+        return
+    for site, term in evidence.terms.items():
+        if term["share"] > SWAMPING_SHARE and _is_raised(evidence, site):
+            weight = evidence.settings.method.weights().get(site, 1)
+            finding = (
+                f"The term {site} swamps the rest: at a weight of {weight:g}, it makes up "
+                f"{term['share']:.1%} of the loss."
+            )
+            yield Diagnosis("swamping_term", site, finding, _to_default(evidence, site, "lower"))
+
+
+def _starved_classes(evidence: Evidence) -> Iterator[Diagnosis]:
+    """A large reconstruction term is normal, unless the class term is too small to be learnt."""
+    term = evidence.terms.get(CLASS_SITE)
+    if term is None or term["share"] >= STARVED_SHARE or any(_overweight(evidence)):
+        return
+    counts = np.array(evidence.probe.model.problem.class_counts)
+    guessing = entr(counts / counts.sum()).sum()
+    if term["raw"] > guessing / 2:
+        largest = max(evidence.terms, key=lambda site: evidence.terms[site]["share"])
+        finding = (
+            f"The term {largest} swamps the class term {CLASS_SITE}, which makes up "
+            f"{term['share']:.2%} of the loss and is still at {term['raw']:.2f} nats. "
+            f"Guessing gives {guessing:.2f}."
+        )
+        advice = _to_default(evidence, CLASS_SITE, "higher")
+        yield Diagnosis("swamping_term", largest, finding, advice)
+
+
+def _selected_in_warm_up(evidence: Evidence) -> Iterator[Diagnosis]:
+    epochs, selected = evidence.records.epochs, evidence.selected_epoch
+    warmth = epochs["warmth"][epochs["epoch"] == selected]
+    if selected and evidence.probe.roles.latents and (warmth < 1).any():
+        finding = (
+            f"The selected epoch, {selected}, lies inside the warm-up: the KL terms had only "
+            f"{warmth[0]:.0%} of their weights, so the latents need not follow their priors."
+        )
+        has_ended = evidence.records.warm_epoch is not None
+        other = "selection=last" if has_ended else "more epochs"
+        advice = f"Try warmup_epochs={selected / 2:g}, or {other}."
+        yield Diagnosis("selected_in_warm_up", None, finding, advice)
+
+
+def _diverged(evidence: Evidence) -> Iterator[Diagnosis]:
+    """Compares steps at the same weights, since the warm-up alone raises the loss."""
+    if not evidence.records.phases:
+        return
+    trace = evidence.records.of_phase(evidence.records.phases[-1])
+    first, last = ((trace["step"] == trace["step"][i]) & (trace["site"] != LOSS) for i in (0, -1))
+    if first.sum() != last.sum():
+        return
+    before, after = (trace["value"][rows] * trace["weight"][last] for rows in (first, last))
+    if after.sum() > DIVERGED_FACTOR * np.abs(before).sum():
+        site = trace["site"][last][np.argmax(after - before)].item()
+        finding = (
+            f"Training diverged: the loss rose from {before.sum():.4g} in the first step to "
+            f"{after.sum():.4g} in the last, mostly at site {site}."
+        )
+        rate = evidence.settings.training.learning_rate
+        yield Diagnosis("diverged", site, finding, f"Try learning_rate={min(rate / 10, 1e-3):g}.")
+
+
+def _is_raised(evidence: Evidence, site: str) -> bool:
+    """The default preset lets some terms lead and squeezes others. This weight goes far beyond."""
+    own, usual = evidence.settings.method.weights(), _default_method(evidence).weights()
+    return own.get(site, 1) >= RAISED_FACTOR * usual.get(site, 1)
+
+
+def _to_free(evidence: Evidence, site: str) -> str:
+    """How to let a latent carry more."""
+    method, likelihood = evidence.settings.method, evidence.probe.roles.likelihood
+    more = "or more epochs with a longer warmup_epochs."
+    if name := _setting_of(method, site):
+        value = min(getattr(method, name) / 10, getattr(_default_method(evidence), name))
+        return f"Try {name}={value:g}, {more}" if value else f"Try {more.removeprefix('or ')}"
+    if likelihood and (name := _setting_of(method, likelihood)):
+        return f"Try {name}={10 * getattr(method, name) or 1:g}, {more}"
+    return f"Try a lower weight for site {site}, {more}"
+
+
+def _to_default(evidence: Evidence, site: str, direction: str) -> str:
+    method = evidence.settings.method
+    if (name := _setting_of(method, site)) is None:
+        return f"Try a {direction} weight for site {site}."
+    value, default = getattr(method, name), getattr(_default_method(evidence), name)
+    if direction == "higher" and default <= value:
+        return f"Try {name}={10 * value or 1:g}."
+    return f"Try {name}={default:g}, as in the default preset."
+
+
+def _setting_of(method: Method, site: str) -> str | None:
+    """The setting that a site's weight follows. Trying each also serves users' own methods."""
+    weight = method.weights().get(site)
+    for name, value in method:
+        if isinstance(value, float):
+            moved = method.model_copy(update={name: 2 * value + 1})
+            if moved.weights().get(site) != weight:
+                return name
+    return None
+
+
+def _default_method(evidence: Evidence) -> Method:
+    """The run's method, with the numbers that the default preset gives for its data."""
+    method = evidence.settings.method
+    kind, is_fine_tuned = type(method), method.is_pretrained and not method.freeze
+    shape = evidence.probe.model.problem.input_shape
+    preset = kind.default_preset(Inputs(shape, evidence.training_examples, is_fine_tuned))
+    defaults = {name: preset.get(name, field.default) for name, field in kind.model_fields.items()}
+    numbers = {name: value for name, value in defaults.items() if isinstance(value, float)}
+    return method.model_copy(update=numbers)

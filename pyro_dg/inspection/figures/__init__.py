@@ -1,0 +1,1 @@
+"""Matplotlib figures. Build them inside `style.drawing()`, which keeps users' names plain text."""

@@ -1,0 +1,137 @@
+"""A look inside a model and its guide, trained or not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pyro.poutine import Trace
+
+from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
+from pyro_dg.datasets.inputs import read_inputs
+from pyro_dg.errors import InputError, listed
+from pyro_dg.inspection import generation
+from pyro_dg.inspection.probe import Arrays, Probe
+from pyro_dg.training.frozen import encode
+from pyro_dg.training.settings import Settings
+
+SPLITS = ("train", "val", "test")
+SEEDS = 6
+_SEED_CANDIDATES = 256
+
+
+@dataclass(eq=False, repr=False)
+class Inspector:
+    """What `pyro_dg.inspect` returns. Nothing here changes the networks.
+
+    `data` is "train", "val" or "test"; a `Batch`; `from_arrays(...)`, whose labels and domains
+    are used; or anything that `Run.predict` takes. By default, it is the held-out source data.
+    Arrays have a row for each example; those of a `Batch` begin with [domain, batch].
+    """
+
+    probe: Probe
+    settings: Settings
+    data_shape: tuple[int, ...]
+    splits: Splits | None
+    why_no_data: str = ""
+    is_usable: bool = True
+    """False if the networks lack something that only the missing data could restore."""
+
+    def terms(self, data: Any = None) -> Arrays:
+        """Each site's unweighted term, in nats."""
+        return self.probe.terms(self._read(data))
+
+    def elbo(self, data: Any = None, *, samples: int = 1) -> np.ndarray:
+        """The ELBO in nats; with several `samples`, the importance-weighted bound."""
+        if samples != 1 or not self.probe.roles.bound:
+            return self.probe.tighter_bound(self._read(data), samples)
+        terms = self.terms(data)
+        return -np.sum([terms[site] for site in self.probe.roles.bound], axis=0)
+
+    def latents(self, data: Any = None) -> Arrays:
+        """The mean of each latent, inferred without labels."""
+        return self.probe.latents(self._read(data))
+
+    def reconstruct(self, data: Any = None) -> np.ndarray:
+        """Images in [0, 1], or standardized features, decoded from the latents' means."""
+        return self.probe.reconstructions(self._read(data))
+
+    def pyro_traces(self, data: Any = None) -> tuple[Trace, Trace]:
+        """(model trace, guide trace) of one unweighted pass over all of `data`."""
+        read = self._read(data)
+        return self.probe.traces(read if isinstance(read, Batch) else self.probe.batch(read))
+
+    def generate(self, seeds: Any = None, *, at_mean: bool = False, seed: int = 0) -> np.ndarray:
+        """Each seed image's style with every class, as [seed, class, C, H, W] in [0, 1].
+
+        The class code is drawn from its prior, or with `at_mean` set to that prior's mean.
+        Without `seeds`, a few source images of different styles are taken.
+        """
+        return generation.generate(self.probe, self.seeds(seeds), at_mean=at_mean, seed=seed)
+
+    def seeds(self, given: Any = None, count: int = SEEDS) -> Examples:
+        """The seed images that `generate` uses."""
+        generation.require_generative(self.probe)
+        if given is not None:
+            return self.examples(given)
+        candidates = sample(self.examples(), _SEED_CANDIDATES)
+        return generation.varied_seeds(self.probe, candidates, count)
+
+    def examples(self, data: Any = None) -> Examples:
+        """`data` as the networks take it, with classes and domains numbered as in training."""
+        data = self.source_split if data is None else data
+        is_split = isinstance(data, str) and data in SPLITS
+        if not self.is_usable or (is_split and self.splits is None):
+            raise InputError(self.why_no_data)
+        if not is_split:
+            return self._new_examples(data)
+        if not len(examples := getattr(self.splits, data)):
+            raise InputError(f"The {data} split is empty. Choose another, or give inputs.")
+        return examples
+
+    @property
+    def source_split(self) -> str:
+        """The validation data, or the training data if none was held out."""
+        return "train" if self.splits and not len(self.splits.val) else "val"
+
+    def _read(self, data: Any) -> Examples | Batch:
+        return data if isinstance(data, Batch) else self.examples(data)
+
+    def _new_examples(self, data: Any) -> Examples:
+        if isinstance(data, Batch):
+            raise InputError("A Batch cannot be used here. Give images, paths or a split's name.")
+        inputs = data.inputs() if isinstance(data, Examples) else data
+        chunks = list(read_inputs(inputs, self.settings.data, self.data_shape))
+        store = np.concatenate([chunk for _, chunk in chunks])
+        predictor, problem = self.probe.predictor, self.probe.model.problem
+        if predictor.frozen_backbone is not None:
+            store = encode(predictor.frozen_backbone, store, predictor.device)
+        if not isinstance(data, Examples):
+            return Examples.from_names(store, paths=[p for paths, _ in chunks for p in paths])
+        present = [data.classes[y] for y in np.unique(data.y) if y != UNKNOWN]
+        if strangers := [name for name in present if name not in problem.classes]:
+            raise InputError(
+                f"The model does not know these classes: {listed(strangers)}. It knows "
+                f"{listed(problem.classes)}. Rename them, or leave the labels out."
+            )
+        domains = tuple(dict.fromkeys(problem.domains + data.domains))
+        return replace(
+            data,
+            store=store,
+            rows=np.arange(len(store)),
+            y=_renumbered(data.y, data.classes, problem.classes),
+            d=_renumbered(data.d, data.domains, domains),
+            classes=problem.classes,
+            domains=domains,
+        )
+
+
+def sample(examples: Examples, count: int) -> Examples:
+    """At most `count` examples in a random order, and always the same."""
+    return examples.take(np.random.default_rng(0).permutation(len(examples))[:count])
+
+
+def _renumbered(codes: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    places = {name: place for place, name in enumerate(new)}
+    return np.array([*(places.get(name, UNKNOWN) for name in old), UNKNOWN])[codes]

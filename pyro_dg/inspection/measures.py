@@ -1,0 +1,85 @@
+"""What the networks make of held-out data: bounds, the use of latents, the worst examples."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.inspection.probe import Arrays, Probe
+from pyro_dg.training.finish import names_of
+
+ACTIVE_SHARE = 0.01
+"""A unit is active if the input decides more than this share of its variance."""
+LEAST_TOPIC_RANGE = 0.15
+"""A topic is used if its share varies among inputs by this much of an even share, 1 / K."""
+WORST_EXAMPLES = 8
+
+
+def bounds(probe: Probe, examples: Examples, terms: Arrays, samples: int) -> dict[str, Any]:
+    """The ELBO of `examples`, which have these `terms`, and what follows from it."""
+    elbo = -sum(terms[site].mean(dtype=float) for site in probe.roles.bound)
+    shape = probe.model.problem.x_shape
+    bits = -elbo / math.log(2) if probe.roles.is_discrete else None
+    return {
+        "n": len(examples),
+        "elbo": elbo,
+        "importance_weighted_bound": probe.tighter_bound(examples, samples).mean(dtype=float),
+        "samples": samples,
+        "bits_per_pixel": bits / math.prod(shape[1:]) if bits and len(shape) == 3 else None,
+        "bits_per_dimension": bits and bits / math.prod(shape),
+    }
+
+
+def by_domain(examples: Examples, terms: Arrays) -> list[dict[str, Any]]:
+    return [
+        {
+            "domain": names_of(d, examples.domains).item(),
+            "n": int((examples.d == d).sum()),
+            "terms": {site: t[examples.d == d].mean(dtype=float) for site, t in terms.items()},
+        }
+        for d in np.unique(examples.d)
+    ]
+
+
+def worst_rows(probe: Probe, terms: Arrays) -> np.ndarray:
+    """The examples with the lowest ELBO; for a baseline, with the highest loss."""
+    nats = np.sum([terms[site] for site in probe.roles.bound or terms], axis=0)
+    return np.argsort(nats)[::-1][:WORST_EXAMPLES]
+
+
+def describe_examples(examples: Examples, terms: Arrays, rows: np.ndarray) -> list[dict[str, Any]]:
+    return [
+        {
+            "path": examples.paths[row].item(),
+            "domain": names_of(examples.d[row], examples.domains).item(),
+            "label": names_of(examples.y[row], examples.classes).item(),
+            "terms": {site: nats[row].item() for site, nats in terms.items()},
+        }
+        for row in rows
+    ]
+
+
+def latent_use(probe: Probe, examples: Examples) -> dict[str, dict[str, Any]]:
+    """For each latent, its `units`, and which of them are `active`."""
+    means, draws = probe.latents(examples), probe.draws(examples)
+    use = {}
+    for site in probe.roles.latents:
+        mean, draw = (values[site].reshape(len(examples), -1) for values in (means, draws))
+        is_active = used_topics(mean) if site == probe.model.topic_site else active(mean, draw)
+        use[site] = {
+            "units": len(is_active),
+            "active_units": int(is_active.sum()),
+            "inactive": np.flatnonzero(~is_active).tolist(),
+        }
+    return use
+
+
+def active(means: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Burda et al.'s test, relative to the unit's spread: a learnt prior has no set scale."""
+    return means.var(0) > ACTIVE_SHARE * draws.var(0)
+
+
+def used_topics(shares: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(shares, [0.01, 0.99], axis=0)
+    return high - low > LEAST_TOPIC_RANGE / shares.shape[1]

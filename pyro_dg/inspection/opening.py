@@ -1,0 +1,130 @@
+"""Opening an experiment or a run for inspection. Nothing is written, and no lock is taken."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
+
+from torch import nn
+
+from pyro_dg.datasets.examples import Splits
+from pyro_dg.datasets.fingerprint import fingerprint
+from pyro_dg.datasets.sources import load_data
+from pyro_dg.datasets.splits import split
+from pyro_dg.errors import InputError
+from pyro_dg.inspection.inspector import Inspector
+from pyro_dg.inspection.probe import Probe
+from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.training.api import prepare_again
+from pyro_dg.training.checkpoint import Checkpoint
+from pyro_dg.training.choices import GuideLike, MethodLike
+from pyro_dg.training.config import RunConfig
+from pyro_dg.training.experiment import Experiment
+from pyro_dg.training.folder import CHECKPOINT, RunFolder
+from pyro_dg.training.frozen import extract_features
+from pyro_dg.training.predictor import Predictor
+from pyro_dg.training.run import Run, load, rebuild_predictor
+from pyro_dg.training.trust import Consent, Trust
+
+_FROM_PYTHON = (
+    "The run's data was passed from Python: give it again, as in pyro_dg.inspect(run, data)."
+)
+_HAS_MOVED = "If it has moved, point --data or --data-dir at it (in Python, data or data_dir)."
+
+
+@overload
+def inspect(subject: Experiment) -> Inspector: ...
+@overload
+def inspect(subject: Run | str | Path, data: Any = None, **options: Any) -> RunInspector: ...
+def inspect(subject: Any, data: Any = None, **options: Any) -> Inspector:
+    """Look inside an experiment, a run, or a run's folder, even while it trains.
+
+    `data` is the run's own data, needed only if it has moved or came from Python. The options
+    are `data_dir`, and those of `load`.
+    """
+    if not isinstance(subject, Experiment):
+        return open_run(subject, data, **options)
+    if data is not None or options:
+        raise InputError("An experiment has its data and device already. Give it alone.")
+    probe = Probe(subject.predictor, subject.sampled_sites)
+    return Inspector(probe, subject.settings, subject.examples.shape, subject.splits)
+
+
+def open_run(
+    run: Run | str | Path,
+    data: Any = None,
+    *,
+    data_dir: str | Path | None = None,
+    device: str | None = None,
+    trust_code: Trust = False,
+    guide: GuideLike | None = None,
+    method: MethodLike | None = None,
+    with_data: bool = True,
+) -> RunInspector:
+    """Data that was named and does not fit is an error; data that cannot be found is a note."""
+    device, consent = device or "auto", Consent.of(trust_code, method, guide)
+    if not isinstance(run, Run | str | Path):
+        raise InputError(f"Cannot inspect a {type(run).__name__}. Give a run or its folder.")
+    if not isinstance(run, Run) and RunFolder(run).is_finished:
+        run = load(run, device=device, trust_code=consent)
+    if isinstance(run, Run):
+        folder, config, predictor = run.folder, run.config, run.predictor
+    else:
+        folder = RunFolder(run)
+        config = RunConfig.read(folder)
+        predictor = rebuild_predictor(config, device, consent)
+
+    splits, why_no_data = None, _FROM_PYTHON
+    try:
+        if isinstance(run, Run) and with_data and (data is not None or config.data):
+            splits = _splits_of(run, data, data_dir)
+        elif not isinstance(run, Run) and (data is not None or config.data):
+            # A checkpoint has neither the features' scale nor a frozen backbone.
+            experiment = prepare_again(config, data, data_dir, device, consent)
+            predictor, splits = experiment.predictor, experiment.splits
+    except InputError as error:
+        if data is not None:
+            raise
+        why_no_data = f"The run's data is not at hand. {error} {_HAS_MOVED}"
+    if not isinstance(run, Run):
+        _load_checkpoint(predictor, folder)
+    return RunInspector(
+        Probe(predictor, config.sampled_sites),
+        config.parsed_settings(),
+        config.data_shape,
+        splits,
+        why_no_data,
+        is_usable=isinstance(run, Run) or splits is not None or predictor.preprocessor.is_image,
+        folder=folder,
+        config=config,
+        metrics=run.metrics if isinstance(run, Run) else None,
+    )
+
+
+def _splits_of(run: Run, data: Any, data_dir: str | Path | None) -> Splits:
+    config, seed = run.config, run.settings.training.seed
+    folder = data_dir or config.data_dir
+    source = config.data if data is None else data
+    dataset = load_data(
+        source, run.settings.data, data_dir=Path(folder) if folder else None, seed=seed
+    )
+    if fingerprint(dataset.examples) != config.fingerprint:
+        raise InputError(
+            "This is not the data that the run was trained on: its inputs, labels or domains "
+            "differ. Give the original."
+        )
+    splits = split(dataset.examples, dataset.settings, seed)
+    if (backbone := run.predictor.frozen_backbone) is None:
+        return splits
+    features = extract_features(dataset.examples, backbone, run.predictor.device).store
+    return Splits(*(replace(part, store=features) for part in vars(splits).values()))
+
+
+def _load_checkpoint(predictor: Predictor, folder: RunFolder) -> None:
+    latest = Checkpoint.read(folder).networks
+    if not latest:
+        return
+    networks = nn.ModuleDict({"model": predictor.model, "guide": predictor.guide})
+    try:
+        networks.load_state_dict({name: latest[name] for name in networks.state_dict()})
+    except (KeyError, RuntimeError) as error:
+        raise folder.damaged(CHECKPOINT, "its weights do not fit the run's networks") from error

@@ -1,0 +1,151 @@
+"""An inspector that also reads what a run has recorded, and sums it all up."""
+
+import math
+import shlex
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.errors import InputError
+from pyro_dg.inspection import measures
+from pyro_dg.inspection.diagnoses import Evidence, diagnose, is_residual
+from pyro_dg.inspection.inspector import Inspector, sample
+from pyro_dg.inspection.probe import Arrays
+from pyro_dg.inspection.records import LOSS, Records
+from pyro_dg.training.config import RunConfig
+from pyro_dg.training.folder import RunFolder
+
+EXAMPLES = 256
+SAMPLES = 16
+MOST_EXAMPLES_RANKED = 5000
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RunInspector(Inspector):
+    folder: RunFolder
+    config: RunConfig
+    metrics: dict[str, Any] | None
+    """None while the run is unfinished; its networks then have the checkpoint's weights."""
+
+    def __repr__(self) -> str:
+        return f"<Inspector of {self.config.method} in {self.folder.path}>"
+
+    @cached_property
+    def records(self) -> Records:
+        return Records.read(self.folder)
+
+    @property
+    def trace(self) -> Arrays:
+        """The columns of `trace.csv`: phase, epoch, step, site, value and weight."""
+        return self.records.trace
+
+    @cached_property
+    def worst_examples(self) -> Examples:
+        """The held-out source examples that are explained worst, the worst first."""
+        examples, terms = self._ranked
+        return examples.take(measures.worst_rows(self.probe, terms))
+
+    def summary(self, *, examples: int = EXAMPLES, samples: int = SAMPLES) -> dict[str, Any]:
+        """All that `pyro-dg inspect --json` says. The bounds use this many `examples`."""
+        if examples < 2 or samples < 1:
+            raise InputError("Give at least 2 examples and 1 sample.")
+        records, selected = self.records, self.metrics and self.metrics["selected_epoch"]
+        phase = records.phases[-1] if records.phases else ""
+        epoch = selected or int(records.trace["epoch"][-1:].sum())
+        terms = records.terms(phase, epoch)
+        measured = self._measure(examples, samples) if self.splits else {}
+        evidence = Evidence(
+            self.probe,
+            self.settings,
+            records,
+            training_examples=self.config.splits["train"].n,
+            terms=terms,
+            latents=measured.get("latents", {}),
+            selected_epoch=selected or None,
+        )
+        on_training_data = [{"split": "train"} | row for row in records.by_domain(epoch)]
+        summary = {
+            "run": str(self.folder.path),
+            "method": self.config.method,
+            "guide": type(self.probe.guide).__name__ if self.probe.roles.latents else None,
+            "data": self.config.data,
+            "finished": self.metrics is not None,
+            "phase": phase or None,
+            "epoch": epoch or None,
+            "accuracy": {
+                split: ((self.metrics or {}).get(split) or {}).get("accuracy")
+                for split in ("val", "test")
+            },
+            LOSS: sum(term["weighted"] for term in terms.values()) if terms else None,
+            "terms": terms,
+            "bound_sites": self.probe.roles.bound,
+            "by_epoch": {name: records.by_epoch(name) for name in records.phases},
+            "by_domain": on_training_data + measured.get("by_domain", []),
+            "held_out": measured.get("held_out"),
+            "latents": {
+                site: use | {"residual": is_residual(self.probe, site)}
+                for site, use in evidence.latents.items()
+            },
+            "worst_examples": measured.get("worst_examples", []),
+            "diagnoses": [asdict(diagnosis) for diagnosis in diagnose(evidence)],
+            "notes": self._notes(),
+        }
+        return _plain(summary)
+
+    @cached_property
+    def _ranked(self) -> tuple[Examples, Arrays]:
+        examples = sample(self.examples(), MOST_EXAMPLES_RANKED)
+        return examples, self.probe.terms(examples)
+
+    def _measure(self, count: int, samples: int) -> dict[str, Any]:
+        probe, (ranked, terms) = self.probe, self._ranked
+        worst = measures.worst_rows(probe, terms)
+        measured: dict[str, Any] = {
+            "worst_examples": measures.describe_examples(ranked, terms, worst),
+            "by_domain": [],
+        }
+        if self.source_split == "val":
+            rows = measures.by_domain(ranked, terms)
+            measured["by_domain"] += [{"split": "val"} | row for row in rows]
+        if self.splits and len(test := sample(self.splits.test, count)):
+            rows = measures.by_domain(test, probe.terms(test))
+            measured["by_domain"] += [{"split": "test"} | row for row in rows]
+        if probe.roles.bound:
+            some = sample(self.examples(), count)
+            bounds = measures.bounds(probe, some, probe.terms(some), samples)
+            measured["held_out"] = {"split": self.source_split} | bounds
+            # A few validation examples could not show which units vary.
+            varied = some if len(some) >= count else sample(self.examples("train"), count)
+            measured["latents"] = measures.latent_use(probe, varied)
+        return measured
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.metrics is None:
+            state = "its latest" if self.records.phases else "untrained"
+            notes.append(
+                "This run has not finished: it is still training, was stopped or has failed. "
+                f"The figures are those of {state} weights. If it was stopped, continue with: "
+                f"pyro-dg resume {shlex.quote(str(self.folder.path))}"
+            )
+            if self.probe.roles.latents and self.records.warm_epoch is None:
+                notes.append("Its latents are not judged until the warm-up is over.")
+        if self.splits is None:
+            notes.append(f"Only what the run has recorded is shown. {self.why_no_data}")
+        elif self.source_split == "train":
+            notes.append("This run has no validation data, so training data stands in for it.")
+        return notes
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: without arrays, and with None for what is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

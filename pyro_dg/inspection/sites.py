@@ -1,0 +1,81 @@
+"""The sites of one training step, before any training."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyro.distributions as dist
+from torch import nn
+from torch.distributions import Distribution, Independent
+
+from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.training.devices import seeded
+from pyro_dg.training.experiment import Experiment
+from pyro_dg.training.predictor import evaluating
+
+
+def describe_sites(experiment: Experiment) -> list[dict[str, Any]]:
+    """A row for each site of each phase. Weights are those after the warm-up."""
+    return [row for number in range(len(experiment.phases)) for row in _rows(experiment, number)]
+
+
+def innermost(distribution: Distribution) -> Distribution:
+    """The distribution without the wrappers that only reshape or mask it."""
+    while isinstance(distribution, Independent | dist.MaskedDistribution):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
+    phase, elbo = experiment.phases[number], SiteELBO(experiment.sampled_sites)
+    model, guide = phase.model, phase.guide
+    device, seed = experiment.predictor.device, experiment.settings.training.seed
+    with _rehearsing(nn.ModuleList([model, guide])), seeded(device, seed):
+        batch = next(experiment.batches(phase=number))
+        traces = elbo.traces(model, guide, batch)
+        terms = elbo.site_terms(*traces)
+    in_model, in_guide = map(sample_sites, traces)
+    has_bound = bool(getattr(model, "classifies_from", ()))
+    rows = []
+    for name, term in terms.items():
+        site = in_model.get(name) or in_guide[name]
+        is_kl = name in in_model and not site["is_observed"]
+        is_factor = isinstance(site["fn"], dist.Unit)
+        kl = "analytic KL" if term.is_analytic else "sampled KL"
+        plates = sorted(site["cond_indep_stack"], key=lambda plate: plate.dim or 0)
+        rows.append(
+            {
+                "phase": phase.name,
+                "site": name,
+                "model": _family(in_model.get(name)),
+                "guide": _family(in_guide.get(name)),
+                "shape": list(term.nats.shape if is_factor else site["value"].shape),
+                "plates": [plate.name for plate in plates],
+                "term": kl if is_kl else "factor" if is_factor else "-log p",
+                "in_bound": has_bound and name not in model.auxiliary,
+                "weight": float(phase.weights.get(name, 1.0)),
+                "value": term.value.item() / batch.size,
+            }
+        )
+    return rows
+
+
+@contextmanager
+def _rehearsing(networks: nn.Module) -> Iterator[None]:
+    """Training mode that leaves no mark, not even on the statistics of batch norms."""
+    buffers = [(buffer, buffer.clone()) for buffer in networks.buffers()]
+    with evaluating(networks):
+        networks.train()
+        try:
+            yield
+        finally:
+            for buffer, before in buffers:
+                buffer.copy_(before)
+
+
+def _family(site: Any) -> str | None:
+    if site is None:
+        return None
+    if isinstance(site["fn"], dist.Unit):
+        return "factor"
+    return type(innermost(site["fn"])).__name__

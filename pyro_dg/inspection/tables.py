@@ -1,0 +1,137 @@
+"""Summaries laid out as tables, for the terminal and the report alike."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Summary = dict[str, Any]
+
+MOST_EPOCHS = 10
+MOST_DOMAINS = 30
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(row[column], int | float) for row in self.rows)
+
+
+def run_names(summaries: Sequence[Summary]) -> list[str]:
+    """Each folder's name, or its path where names repeat."""
+    names = [Path(summary["run"]).absolute().name for summary in summaries]
+    counts = Counter(names)
+    return [n if counts[n] == 1 else s["run"] for n, s in zip(names, summaries, strict=True)]
+
+
+def side_by_side(summaries: Sequence[Summary]) -> Iterator[Table]:
+    names = run_names(summaries)
+    columns = [_overview(summary) for summary in summaries]
+    rows = [[label, *(column.get(label) for column in columns)] for label in _all_keys(columns)]
+    rows.sort(key=lambda row: row[0].startswith("active"))
+    yield Table("", ["", *names], [row for row in rows if any(v is not None for v in row[1:])])
+
+    title = "Terms of the loss in that epoch, in nats per example"
+    sites = _all_keys(summary["terms"] for summary in summaries)
+    labels = ["raw", "weight", "weighted", "% of loss"]
+    if len(summaries) == 1:
+        [only] = summaries
+        rows = [[site, *_term(only, site), _part(only, site)] for site in sites]
+        header = ["site", *labels, "part of"]
+    else:
+        rows = [
+            ["" if place else site, label, *(_term(summary, site)[place] for summary in summaries)]
+            for site in sites
+            for place, label in enumerate(labels)
+        ]
+        header = ["site", "", *names]
+    if rows:
+        yield Table(title, header, rows)
+
+
+def details(summary: Summary) -> Iterator[Table]:
+    for phase, curves in summary["by_epoch"].items():
+        yield _by_epoch(curves, f" in phase {phase}" if len(summary["by_epoch"]) > 1 else "")
+    if domains := summary["by_domain"]:
+        shown = _largest_of_each_split(domains)
+        cut = f" (the {len(shown)} largest of {len(domains)})" if len(shown) < len(domains) else ""
+        title = f"Raw terms by domain, on clean inputs{cut}"
+        yield _with_terms(title, ["split", "domain", "n"], shown, summary)
+    if worst := summary["worst_examples"]:
+        title = "Source examples that are explained worst"
+        yield _with_terms(title, ["path", "domain", "label"], worst, summary)
+
+
+def _overview(summary: Summary) -> dict[str, Any]:
+    held_out = summary["held_out"] or {}
+    epoch = f"{summary['epoch'] or 0} ({'selected' if summary['finished'] else 'unfinished'})"
+    overview = {
+        "method": summary["method"],
+        "guide": summary["guide"],
+        "data": Path(summary["data"]).name if summary["data"] else "(from Python)",
+        "epoch": epoch,
+        "validation accuracy": summary["accuracy"]["val"],
+        "test accuracy": summary["accuracy"]["test"],
+        "training loss": summary["loss"],
+        "bounds measured on": f"{held_out['n']:,} of {held_out['split']}" if held_out else None,
+        "ELBO": held_out.get("elbo"),
+        "importance-weighted bound": held_out.get("importance_weighted_bound"),
+        "importance samples": held_out.get("samples"),
+        "bits per pixel": held_out.get("bits_per_pixel"),
+        "bits per dimension": held_out.get("bits_per_dimension"),
+    }
+    for site, use in summary["latents"].items():
+        remark = " (residual)" if use["residual"] else ""
+        overview[f"active units of {site}"] = f"{use['active_units']} of {use['units']}{remark}"
+    return overview
+
+
+def _term(summary: Summary, site: str) -> list[float | None]:
+    if (term := summary["terms"].get(site)) is None:
+        return [None] * 4
+    return [term["raw"], term["weight"], term["weighted"], term["share"] and 100 * term["share"]]
+
+
+def _part(summary: Summary, site: str) -> str:
+    return "bound" if site in summary["bound_sites"] else "auxiliary"
+
+
+def _by_epoch(curves: dict[str, dict[str, list[Any]]], where: str) -> Table:
+    epochs = curves["loss"]["epoch"]
+    places = np.unique(np.linspace(0, len(epochs) - 1, MOST_EPOCHS).round().astype(int))
+    raw = [dict(zip(curve["epoch"], curve["raw"], strict=True)) for curve in curves.values()]
+    rows = [[epochs[place], *(site.get(epochs[place]) for site in raw)] for place in places]
+    return Table(f"Raw terms and the weighted loss by epoch{where}", ["epoch", *curves], rows)
+
+
+def _with_terms(title: str, keys: list[str], entries: list[Summary], summary: Summary) -> Table:
+    sites, bound = _all_keys(entry["terms"] for entry in entries), summary["bound_sites"]
+    rows = []
+    for entry in entries:
+        row = [entry[key] or None for key in keys] + [entry["terms"].get(site) for site in sites]
+        if bound:
+            parts = [entry["terms"].get(site) for site in bound]
+            row.append(None if None in parts else -sum(parts))
+        rows.append(row)
+    return Table(title, [*keys, *sites, *(["ELBO"] if bound else [])], rows)
+
+
+def _largest_of_each_split(domains: list[Summary]) -> list[Summary]:
+    if len(domains) <= MOST_DOMAINS:
+        return domains
+    shown = []
+    for split in (splits := dict.fromkeys(row["split"] for row in domains)):
+        rows = sorted((row for row in domains if row["split"] == split), key=lambda row: -row["n"])
+        shown += rows[: MOST_DOMAINS // len(splits)]
+    return shown
+
+
+def _all_keys(mappings: Iterable[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(key for mapping in mappings for key in mapping))
