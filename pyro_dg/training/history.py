@@ -6,6 +6,7 @@ from typing import Any
 
 from pyro_dg.sheets import write_rows
 from pyro_dg.training.folder import DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
+from pyro_dg.training.tensorboard import Board
 
 COLUMNS = {
     TRACE: ("phase", "epoch", "step", "site", "value", "weight"),
@@ -17,8 +18,9 @@ COLUMNS = {
 class History:
     """Opens the files at the `lengths` of a checkpoint: rows written since then are dropped."""
 
-    def __init__(self, folder: RunFolder, lengths: Mapping[str, int]):
+    def __init__(self, folder: RunFolder, lengths: Mapping[str, int], tensorboard: bool = False):
         self.folder = folder
+        self.board = Board(folder) if tensorboard else None
         self.lengths = {name: lengths.get(name, 0) for name in COLUMNS}
         self.pending: dict[str, list[tuple[Any, ...]]] = {name: [] for name in COLUMNS}
         for name, length in self.lengths.items():
@@ -48,3 +50,5 @@ class History:
                     raise
                 self.lengths[name] = path.stat().st_size
             rows.clear()
+        if self.board:
+            self.board.catch_up()

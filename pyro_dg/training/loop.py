@@ -52,7 +52,7 @@ class Trainer:
         checkpoint = Checkpoint.read(folder)
         self.position = checkpoint.position
         self.best = checkpoint.best
-        self.history = History(folder, checkpoint.history_lengths)
+        self.history = History(folder, checkpoint.history_lengths, self.settings.tensorboard)
         self._begin_phase()
         if checkpoint.networks:
             self.networks.load_state_dict(checkpoint.networks)

@@ -46,6 +46,8 @@ class TrainingSettings(SamplingSettings):
     """A finished run whose weights this one starts from."""
     checkpoint_seconds: float = Field(10.0, ge=0)
     """Time between checkpoints."""
+    tensorboard: bool = False
+    """Also log the terms for TensorBoard, in the run's folder."""
 
 
 @dataclass(frozen=True)
