@@ -39,7 +39,9 @@ class Dependencies(TorchFunctionMode):
         if names := self._names_in(_storages(_read_by(operation, inputs))):
             is_in_place = operation.endswith("_") and not operation.endswith("__")
             written = args[:1] if is_in_place or operation == "__setitem__" else [kwargs.get("out")]
-            fresh = set(_storages([result])) - set(_storages(inputs))
+            fresh = set(_storages([result]))
+            if operation != "__getitem__":  # there, even a view depends on the index
+                fresh -= set(_storages(inputs))
             self._add([*fresh, *_storages(written)], names)
         return result
 
@@ -63,7 +65,7 @@ def _storages(values: Iterable[Any]) -> Iterator[UntypedStorage]:
         if isinstance(value, list | tuple):
             yield from _storages(value)
         elif isinstance(value, Tensor):
-            with suppress(RuntimeError, ValueError):  # sparse and lazy tensors have none
+            with suppress(RuntimeError):  # sparse tensors have none
                 yield value.untyped_storage()
 
 

@@ -55,7 +55,7 @@ def run_trial(model: nn.Module, guide: nn.Module, batch: Batch) -> Trial:
     dependencies.name(batch.y, LABEL)
     dependencies.name(batch.d, DOMAIN)
     classes = type(model), type(guide)
-    auxiliary = getattr(model, "auxiliary", frozenset())
+    auxiliary: frozenset[str] = getattr(model, "auxiliary", frozenset())
     is_partly_known = not (batch.has_all_labels and batch.has_all_domains)
     hint = "Fix the code (an unknown label or domain is -1)" if is_partly_known else ""
 

@@ -116,7 +116,6 @@ def _a_few(batch: Batch, rows: int, columns: int) -> Batch:
 def _leaving_no_mark(networks: nn.Module, device: torch.device) -> Iterator[None]:
     modes = {module: module.training for module in networks.modules()}
     state = copy.deepcopy(networks.state_dict())
-    state = {name: value for name, value in state.items() if not nn.parameter.is_lazy(value)}
     try:
         with (
             seeded(device, 0),
@@ -126,6 +125,6 @@ def _leaving_no_mark(networks: nn.Module, device: torch.device) -> Iterator[None
         ):
             yield
     finally:
-        networks.load_state_dict(state, strict=False)
+        networks.load_state_dict(state)
         for module, mode in modes.items():
             module.training = mode

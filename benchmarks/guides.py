@@ -1,0 +1,67 @@
+"""Train HDUVA with each guide, and compare their bounds on held-out source data.
+
+python benchmarks/guides.py [--data digits] [--epochs N] [--seeds 1] [--samples 100]
+"""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+import click
+import torch
+
+import pyro_dg
+
+FOLDER = Path(__file__).parents[1] / "guides"
+GUIDES = {
+    "hierarchical (default)": "hierarchical",
+    "ladder": "ladder",
+    "flow for `z_d`": f"{FOLDER / 'flow.py'}:FlowGuide",
+    "logistic-normal `s`": f"{FOLDER / 'logistic_normal.py'}:LogisticNormalGuide",
+    "low-rank `z_y`": f"{FOLDER / 'low_rank.py'}:LowRankGuide",
+}
+ELBO_DRAWS = 10
+BATCH_SIZE = 256
+
+
+def measure(guide, data, samples, **settings):
+    """The ELBO and the importance-weighted bound in nats per example, accuracy and seconds."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = pyro_dg.train("hduva", data, guide=guide, out=folder, **settings)
+        metrics = run.metrics
+    experiment = pyro_dg.prepare("hduva", data, **settings)  # the same split
+    batches = list(experiment.feed(experiment.splits.val).in_order(BATCH_SIZE))
+    # In evaluation mode the ladder takes its first z_d at the mean, as it does at prediction.
+    model, trained = run.model.eval(), run.guide.eval()
+
+    def bound(samples):
+        nats = [pyro_dg.importance_weighted_bound(model, trained, b, samples) for b in batches]
+        return torch.cat(nats, dim=1).mean().item()
+
+    torch.manual_seed(0)
+    elbo = statistics.mean(bound(1) for _ in range(ELBO_DRAWS))
+    return elbo, bound(samples), 100 * metrics["val"]["accuracy"], metrics["train_seconds"]
+
+
+def summary(values):
+    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.1f}{spread}"
+
+
+@click.command()
+@click.option("--data", default="digits", show_default=True)
+@click.option("--epochs", type=int, help="[default: the preset's]")
+@click.option("--seeds", type=click.IntRange(1), default=1, show_default=True)
+@click.option("--samples", type=click.IntRange(1), default=100, show_default=True)
+def main(data, epochs, seeds, samples):
+    """Print a Markdown table. Bounds are on log p(x | y), in nats; higher is better."""
+    settings = {} if epochs is None else {"epochs": epochs}
+    click.echo(f"| Guide | ELBO | IW bound, {samples} samples | Accuracy, % | Training, s |")
+    click.echo("|---|--:|--:|--:|--:|")
+    for name, guide in GUIDES.items():
+        runs = [measure(guide, data, samples, seed=seed, **settings) for seed in range(seeds)]
+        click.echo(f"| {name} | {' | '.join(map(summary, zip(*runs, strict=True)))} |")
+
+
+if __name__ == "__main__":
+    main()
