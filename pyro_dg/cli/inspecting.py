@@ -48,7 +48,7 @@ def inspect(
 ) -> None:
     """Show the terms of each RUN's loss, and diagnose its faults. It may still be training."""
     from pyro_dg.cli.output import print_json, print_line
-    from pyro_dg.inspection.tables import details, run_names, side_by_side
+    from pyro_dg.inspection.tables import all_clear, details, run_names, side_by_side
 
     inspectors = [pyro_dg.inspect(run, **options) for run in runs]
     summaries = [each.summary(examples=examples, samples=samples) for each in inspectors]
@@ -63,7 +63,7 @@ def inspect(
             _print(table, prefix)
     for prefix, summary in zip(prefixes, summaries, strict=True):
         faults = [f"{fault['finding']} {fault['advice']}" for fault in summary["diagnoses"]]
-        for line in [*summary["notes"], *(faults or ["No fault was found."])]:
+        for line in [*summary["notes"], *(faults or [all_clear(summary)])]:
             print_line(prefix + line)
 
 
@@ -118,9 +118,9 @@ def generate(
 
 
 def _print(table: "Table", prefix: str = "") -> None:
-    from pyro_dg.cli.output import print_line, print_table
+    from pyro_dg.cli.output import print_line
+    from pyro_dg.cli.wide import print_in_parts
 
     if table.title:
         print_line(prefix + table.title)
-    print_table(table.header, table.rows)
-    print_line()
+    print_in_parts(table.header, table.rows, table.keys)

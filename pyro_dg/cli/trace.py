@@ -17,7 +17,8 @@ _HEADER = ("site", "model", "guide", "shape", "plates", "term", "part of", "weig
 @common.json_option
 def trace(method: str, data: str, data_dir: Path | None, as_json: bool, **options: Any) -> None:
     """Show the sites of one step of METHOD, before any training."""
-    from pyro_dg.cli.output import print_json, print_line, print_table
+    from pyro_dg.cli.output import print_json, print_line
+    from pyro_dg.cli.wide import print_in_parts
     from pyro_dg.inspection.sites import describe_sites
 
     settings = common.given_settings(**options)
@@ -29,8 +30,7 @@ def trace(method: str, data: str, data_dir: Path | None, as_json: bool, **option
         rows = list(group)
         loss = sum(site["weight"] * site["value"] for site in rows)
         print_line(f"Phase {phase}: a loss of {loss:,.3f} nats per example, at the final weights\n")
-        print_table(_HEADER, map(_row, rows))
-        print_line()
+        print_in_parts(_HEADER, [_row(site) for site in rows])
 
 
 def _row(site: dict[str, Any]) -> list[Any]:

@@ -47,7 +47,9 @@ class Evidence:
 
 
 def diagnose(evidence: Evidence) -> list[Diagnosis]:
-    checks = [_diverged, _selected_in_warm_up, _overweight]
+    if diverged := list(_diverged(evidence)):
+        return diverged  # all else follows from it
+    checks = [_selected_in_warm_up, _overweight]
     # Before the warm-up is over, latents are idle and classes unlearnt in every run.
     if evidence.selected_epoch is not None or evidence.records.warm_epoch is not None:
         checks += [_starved_classes, _collapsed, _unused_topics]

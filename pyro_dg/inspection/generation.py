@@ -13,8 +13,8 @@ from torch import Tensor
 from pyro_dg.datasets.batches import Batch, Feed
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
-from pyro_dg.inference.point import centre, point_estimates
-from pyro_dg.inspection.probe import Probe
+from pyro_dg.inference.point import point_estimates
+from pyro_dg.inspection.probe import Probe, centre_of
 from pyro_dg.training.predictor import BATCH_SIZE
 
 
@@ -74,7 +74,7 @@ def _every_class(probe: Probe, batch: Batch, at_mean: bool) -> Tensor:
     for with_class in labelled:
         with _Choose(kept, drawn=set() if at_mean else of_class):
             sites = probe.model_sites(with_class, {})
-        images.append(centre(sites[likelihood]["fn"]).reshape(batch.x.shape)[0])
+        images.append(centre_of(sites[likelihood]).reshape(batch.x.shape)[0])
     return torch.stack(images, dim=1)
 
 
@@ -94,4 +94,4 @@ class _Choose(Messenger):
     def _pyro_sample(self, msg: Any) -> None:
         name = msg["name"]
         if not (msg["is_observed"] or site_is_subsample(msg) or name in self.drawn):
-            msg["value"] = self.kept[name] if name in self.kept else centre(msg["fn"])
+            msg["value"] = self.kept[name] if name in self.kept else centre_of(msg)

@@ -101,6 +101,8 @@ class Inspector:
     def _new_examples(self, data: Any) -> Examples:
         if isinstance(data, Batch):
             raise InputError("A Batch cannot be used here. Give images, paths or a split's name.")
+        if isinstance(data, Examples) and self.splits and data.store is self.splits.train.store:
+            return data
         inputs = data.inputs() if isinstance(data, Examples) else data
         chunks = list(read_inputs(inputs, self.settings.data, self.data_shape))
         store = np.concatenate([chunk for _, chunk in chunks])

@@ -74,10 +74,11 @@ def open_run(
         predictor = rebuild_predictor(config, device, consent)
 
     splits, why_no_data = None, _FROM_PYTHON
+    is_named = data is not None or config.data is not None
     try:
-        if isinstance(run, Run) and with_data and (data is not None or config.data):
-            splits = _splits_of(run, data, data_dir)
-        elif not isinstance(run, Run) and (data is not None or config.data):
+        if isinstance(run, Run):
+            splits = _splits_of(run, data, data_dir) if is_named and with_data else None
+        elif is_named:
             # A checkpoint has neither the features' scale nor a frozen backbone.
             experiment = prepare_again(config, data, data_dir, device, consent)
             predictor, splits = experiment.predictor, experiment.splits
@@ -85,8 +86,8 @@ def open_run(
         if data is not None:
             raise
         why_no_data = f"The run's data is not at hand. {error} {_HAS_MOVED}"
-    if not isinstance(run, Run):
-        _load_checkpoint(predictor, folder)
+    metrics = run.metrics if isinstance(run, Run) else None
+    epoch = metrics["selected_epoch"] if metrics else _load_checkpoint(predictor, folder)
     return RunInspector(
         Probe(predictor, config.sampled_sites),
         config.parsed_settings(),
@@ -96,7 +97,8 @@ def open_run(
         is_usable=isinstance(run, Run) or splits is not None or predictor.preprocessor.is_image,
         folder=folder,
         config=config,
-        metrics=run.metrics if isinstance(run, Run) else None,
+        metrics=metrics,
+        weights_epoch=epoch,
     )
 
 
@@ -119,12 +121,14 @@ def _splits_of(run: Run, data: Any, data_dir: str | Path | None) -> Splits:
     return Splits(*(replace(part, store=features) for part in vars(splits).values()))
 
 
-def _load_checkpoint(predictor: Predictor, folder: RunFolder) -> None:
-    latest = Checkpoint.read(folder).networks
-    if not latest:
-        return
+def _load_checkpoint(predictor: Predictor, folder: RunFolder) -> int:
+    """Returns how many epochs of the last phase the weights have behind them."""
+    checkpoint = Checkpoint.read(folder)
+    if not (latest := checkpoint.networks):
+        return 0
     networks = nn.ModuleDict({"model": predictor.model, "guide": predictor.guide})
     try:
         networks.load_state_dict({name: latest[name] for name in networks.state_dict()})
     except (KeyError, RuntimeError) as error:
         raise folder.damaged(CHECKPOINT, "its weights do not fit the run's networks") from error
+    return checkpoint.position.epoch if checkpoint.best else 0

@@ -13,7 +13,7 @@ from pyro_dg.inspection.figures.curves import compared_curves
 from pyro_dg.inspection.figures.style import drawing, encoded
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.sections import Section, sections
-from pyro_dg.inspection.tables import Summary, details, run_names, side_by_side
+from pyro_dg.inspection.tables import Summary, all_clear, details, run_names, side_by_side
 
 
 def render(opened: list[RunInspector], summaries: list[Summary]) -> str:
@@ -28,6 +28,7 @@ def render(opened: list[RunInspector], summaries: list[Summary]) -> str:
                 {
                     "name": name,
                     "summary": summary,
+                    "all_clear": all_clear(summary),
                     "tables": list(details(summary)),
                     "sections": list(track(sections(run), f"Drawing {name}")),
                     "settings": run.config.settings,

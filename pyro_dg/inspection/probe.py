@@ -65,7 +65,7 @@ class Probe:
         latents = tuple(name for name in bound if not sites[name]["is_observed"])
         for name in bound:
             if sites[name]["is_observed"] and sites[name]["value"].numel() == batch.x.numel():
-                family = innermost(sites[name]["fn"])
+                family: Any = innermost(sites[name]["fn"])
                 is_discrete = isinstance(family, DiscretizedLogistic) or family.support.is_discrete
                 return Roles(bound, latents, name, is_discrete)
         return Roles(bound, latents)
@@ -89,8 +89,8 @@ class Probe:
         """One draw from each posterior."""
 
         def of(batch: Batch) -> dict[str, Tensor]:
-            trace = poutine.trace(self.guide).get_trace(batch.without_labels())
-            return {site: trace.nodes[site]["value"] for site in self.roles.latents}
+            sites = sample_sites(poutine.trace(self.guide).get_trace(batch.without_labels()))
+            return {site: sites[site]["value"] for site in self.roles.latents}
 
         return self._gather(of, data)
 
@@ -110,7 +110,7 @@ class Probe:
 
         def of(batch: Batch) -> dict[str, Tensor]:
             sites = self.model_sites(batch, point_estimates(self.guide, batch))
-            return {site: centre(sites[site]["fn"]).reshape(batch.x.shape)}
+            return {site: centre_of(sites[site]).reshape(batch.x.shape)}
 
         return self._gather(of, data)[site]
 
@@ -133,6 +133,16 @@ class Probe:
                 for batch in Feed(data, self.predictor.preprocessor).in_order(BATCH_SIZE)
             ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def centre_of(site: Any) -> Tensor:
+    try:
+        return centre(site["fn"])
+    except NotImplementedError:
+        raise InputError(
+            f"Decoding needs the mean of site {site['name']!r}, but the model's "
+            f"{type(innermost(site['fn'])).__name__} has none. Give it a `mean` property."
+        ) from None
 
 
 def _as_array(values: Tensor) -> np.ndarray:

@@ -28,7 +28,9 @@ class RunInspector(Inspector):
     folder: RunFolder
     config: RunConfig
     metrics: dict[str, Any] | None
-    """None while the run is unfinished; its networks then have the checkpoint's weights."""
+    """None while the run is unfinished."""
+    weights_epoch: int
+    """The selected epoch, or else the last one that the checkpoint has completed."""
 
     def __repr__(self) -> str:
         return f"<Inspector of {self.config.method} in {self.folder.path}>"
@@ -57,13 +59,16 @@ class RunInspector(Inspector):
         epoch = selected or int(records.trace["epoch"][-1:].sum())
         terms = records.terms(phase, epoch)
         measured = self._measure(examples, samples) if self.splits else {}
+        latents = measured.get("latents", {})
+        # A checkpoint lags behind the records, and may still date from the warm-up.
+        is_warm = self.weights_epoch >= (records.warm_epoch or math.inf)
         evidence = Evidence(
             self.probe,
             self.settings,
             records,
             training_examples=self.config.splits["train"].n,
             terms=terms,
-            latents=measured.get("latents", {}),
+            latents=latents if selected or is_warm else {},
             selected_epoch=selected or None,
         )
         on_training_data = [{"split": "train"} | row for row in records.by_domain(epoch)]
@@ -87,7 +92,7 @@ class RunInspector(Inspector):
             "held_out": measured.get("held_out"),
             "latents": {
                 site: use | {"residual": is_residual(self.probe, site)}
-                for site, use in evidence.latents.items()
+                for site, use in latents.items()
             },
             "worst_examples": measured.get("worst_examples", []),
             "diagnoses": [asdict(diagnosis) for diagnosis in diagnose(evidence)],
@@ -125,11 +130,10 @@ class RunInspector(Inspector):
     def _notes(self) -> list[str]:
         notes = []
         if self.metrics is None:
-            state = "its latest" if self.records.phases else "untrained"
             notes.append(
                 "This run has not finished: it is still training, was stopped or has failed. "
-                f"The figures are those of {state} weights. If it was stopped, continue with: "
-                f"pyro-dg resume {shlex.quote(str(self.folder.path))}"
+                f"Its weights come from the checkpoint, after {self.weights_epoch} whole epochs. "
+                f"To continue a stopped run: pyro-dg resume {shlex.quote(str(self.folder.path))}"
             )
             if self.probe.roles.latents and self.records.warm_epoch is None:
                 notes.append("Its latents are not judged until the warm-up is over.")

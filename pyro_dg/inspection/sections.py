@@ -18,6 +18,7 @@ from pyro_dg.training.finish import names_of
 from pyro_dg.training.folder import PREDICTIONS
 
 _POINTS = {"source": 600, "test": 300}
+_MARKS = "Dots are source examples, and crosses test examples."
 _RECONSTRUCTED = 12
 _MOST_CLASSES_GENERATED = 20
 
@@ -33,8 +34,13 @@ def sections(run: RunInspector) -> Iterator[Section]:
     yield from _curves(run)
     if run.splits and run.probe.roles.latents:
         yield from _latents(run)
+    elif run.metrics and run.probe.model.topic_site:
+        yield from _saved_topics(run)
     if run.splits and run.probe.roles.likelihood and run.splits.train.is_image:
-        yield from _images(run)
+        try:
+            yield from _images(run)
+        except InputError as refusal:
+            yield Section("Not every image can be drawn", str(refusal))
     if run.metrics is not None:
         yield from _classifier(run)
 
@@ -71,22 +77,37 @@ def _latents(run: RunInspector) -> Iterator[Section]:
     classes = np.concatenate([names_of(part.y, part.classes) for part in parts])
     domains = np.concatenate([names_of(part.d, part.domains) for part in parts])
     is_test = np.arange(len(classes)) >= len(source)
-    marks = "Dots are source examples" + (", and crosses test examples." if test else ".")
     if model.topic_site:
-        yield Section(
-            "Topics by domain",
-            "Each example's mix of topics, inferred from the input alone. Clusters within a "
-            f"domain are sub-domains that the labels do not name. {marks}",
-            latents.topic_simplex(means[model.topic_site], domains, is_test),
-        )
+        yield _topics(means[model.topic_site], domains, is_test)
     wanted = (*model.classifies_from, model.style_site)
     if shown := {site: means[site] for site in wanted if site in run.probe.roles.latents}:
         yield Section(
             "Latents by class and by domain",
             "The latent behind the prediction should part the classes and mix the domains, and a "
-            f"latent for style should do the opposite. {marks}",
+            f"latent for style should do the opposite. {_MARKS}",
             latents.latent_maps(shown, classes, domains, is_test),
         )
+
+
+def _saved_topics(run: RunInspector) -> Iterator[Section]:
+    columns = saved_predictions(run.folder)
+    if shares := [columns[name] for name in columns if name.startswith("topic_")]:
+        is_test = columns["split"] == "test"
+        order = np.random.default_rng(0).permutation(len(is_test))
+        source, test = order[~is_test[order]], order[is_test[order]]
+        rows = np.concatenate([source[: _POINTS["source"]], test[: _POINTS["test"]]])
+        with run.folder.reading(PREDICTIONS):
+            topics = np.stack(shares, axis=1)[rows].astype(float)
+        yield _topics(topics, columns["domain"][rows], is_test[rows])
+
+
+def _topics(topics: np.ndarray, domains: np.ndarray, is_test: np.ndarray) -> Section:
+    return Section(
+        "Topics by domain",
+        "Each example's mix of topics, inferred from the input alone. Clusters within a domain "
+        f"are sub-domains that the labels do not name. {_MARKS}",
+        latents.topic_simplex(topics, domains, is_test),
+    )
 
 
 def _images(run: RunInspector) -> Iterator[Section]:
@@ -95,20 +116,16 @@ def _images(run: RunInspector) -> Iterator[Section]:
     yield Section("Reconstructions", caption, _reconstructions(run, typical))
     caption = "The source images with the lowest ELBO, the worst first."
     yield Section("Explained worst", caption, _reconstructions(run, run.worst_examples))
-    title = "Conditional generation"
-    try:
-        seeds = run.seeds()
-        images = generate(run.probe, seeds, at_mean=False, seed=0)
-    except InputError as refusal:
-        yield Section(title, str(refusal))
-        return
+    seeds = run.seeds()
+    images = generate(run.probe, seeds, at_mean=False, seed=0)
     caption = (
         "Each row keeps the style of its seed image and asks for every class. If the latents are "
         "disentangled, a column shows one class and a row one style."
     )
     if images.shape[1] > _MOST_CLASSES_GENERATED:
         caption += f" These are the first {_MOST_CLASSES_GENERATED}; pyro-dg generate draws all."
-    yield Section(title, caption, generation_grid(run, seeds, images, _MOST_CLASSES_GENERATED))
+    grid = generation_grid(run, seeds, images, _MOST_CLASSES_GENERATED)
+    yield Section("Conditional generation", caption, grid)
 
 
 def _reconstructions(run: RunInspector, examples: Examples) -> Figure:

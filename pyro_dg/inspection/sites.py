@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import pyro.distributions as dist
+from pyro.distributions.torch_distribution import ExpandedDistribution
 from torch import nn
 from torch.distributions import Distribution, Independent
 
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.models.base import Model
 from pyro_dg.training.devices import seeded
 from pyro_dg.training.experiment import Experiment
 from pyro_dg.training.predictor import evaluating
@@ -21,7 +23,7 @@ def describe_sites(experiment: Experiment) -> list[dict[str, Any]]:
 
 def innermost(distribution: Distribution) -> Distribution:
     """The distribution without the wrappers that only reshape or mask it."""
-    while isinstance(distribution, Independent | dist.MaskedDistribution):
+    while isinstance(distribution, Independent | ExpandedDistribution | dist.MaskedDistribution):
         distribution = distribution.base_dist
     return distribution
 
@@ -35,7 +37,6 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
         traces = elbo.traces(model, guide, batch)
         terms = elbo.site_terms(*traces)
     in_model, in_guide = map(sample_sites, traces)
-    has_bound = bool(getattr(model, "classifies_from", ()))
     rows = []
     for name, term in terms.items():
         site = in_model.get(name) or in_guide[name]
@@ -52,7 +53,7 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
                 "shape": list(term.nats.shape if is_factor else site["value"].shape),
                 "plates": [plate.name for plate in plates],
                 "term": kl if is_kl else "factor" if is_factor else "-log p",
-                "in_bound": has_bound and name not in model.auxiliary,
+                "in_bound": _is_in_bound(model, name),
                 "weight": float(phase.weights.get(name, 1.0)),
                 "value": term.value.item() / batch.size,
             }
@@ -71,6 +72,11 @@ def _rehearsing(networks: nn.Module) -> Iterator[None]:
         finally:
             for buffer, before in buffers:
                 buffer.copy_(before)
+
+
+def _is_in_bound(model: nn.Module, site: str) -> bool:
+    """Baselines and contrastive phases have no bound."""
+    return isinstance(model, Model) and bool(model.classifies_from) and site not in model.auxiliary
 
 
 def _family(site: Any) -> str | None:

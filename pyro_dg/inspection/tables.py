@@ -19,6 +19,8 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    keys: int = 1
+    """How many leading columns name a row."""
 
     def is_numeric(self, column: int) -> bool:
         return any(isinstance(row[column], int | float) for row in self.rows)
@@ -31,29 +33,24 @@ def run_names(summaries: Sequence[Summary]) -> list[str]:
     return [n if counts[n] == 1 else s["run"] for n, s in zip(names, summaries, strict=True)]
 
 
+def all_clear(summary: Summary) -> str:
+    """What to say of a run without a diagnosis."""
+    if not summary["finished"]:
+        return "No fault shows in the steps that have been recorded."
+    return "No fault was found."
+
+
 def side_by_side(summaries: Sequence[Summary]) -> Iterator[Table]:
     names = run_names(summaries)
     columns = [_overview(summary) for summary in summaries]
-    rows = [[label, *(column.get(label) for column in columns)] for label in _all_keys(columns)]
+    rows: list[list[Any]] = [
+        [label, *(column.get(label) for column in columns)] for label in _all_keys(columns)
+    ]
     rows.sort(key=lambda row: row[0].startswith("active"))
     yield Table("", ["", *names], [row for row in rows if any(v is not None for v in row[1:])])
 
-    title = "Terms of the loss in that epoch, in nats per example"
-    sites = _all_keys(summary["terms"] for summary in summaries)
-    labels = ["raw", "weight", "weighted", "% of loss"]
-    if len(summaries) == 1:
-        [only] = summaries
-        rows = [[site, *_term(only, site), _part(only, site)] for site in sites]
-        header = ["site", *labels, "part of"]
-    else:
-        rows = [
-            ["" if place else site, label, *(_term(summary, site)[place] for summary in summaries)]
-            for site in sites
-            for place, label in enumerate(labels)
-        ]
-        header = ["site", "", *names]
-    if rows:
-        yield Table(title, header, rows)
+    if any(summary["terms"] for summary in summaries):
+        yield _terms(names, summaries)
 
 
 def details(summary: Summary) -> Iterator[Table]:
@@ -63,10 +60,12 @@ def details(summary: Summary) -> Iterator[Table]:
         shown = _largest_of_each_split(domains)
         cut = f" (the {len(shown)} largest of {len(domains)})" if len(shown) < len(domains) else ""
         title = f"Raw terms by domain, on clean inputs{cut}"
-        yield _with_terms(title, ["split", "domain", "n"], shown, summary)
+        yield _with_terms(title, ["split", "domain", "n"], shown, summary, named_by=2)
     if worst := summary["worst_examples"]:
-        title = "Source examples that are explained worst"
-        yield _with_terms(title, ["path", "domain", "label"], worst, summary)
+        folder = _shared_folder([example["path"] for example in worst])
+        short = [e | {"path": e["path"].removeprefix(f"{folder}/")} for e in worst]
+        title = "Source examples that are explained worst" + (f", in {folder}" if folder else "")
+        yield _with_terms(title, ["path", "domain", "label"], short, summary)
 
 
 def _overview(summary: Summary) -> dict[str, Any]:
@@ -93,14 +92,19 @@ def _overview(summary: Summary) -> dict[str, Any]:
     return overview
 
 
-def _term(summary: Summary, site: str) -> list[float | None]:
-    if (term := summary["terms"].get(site)) is None:
-        return [None] * 4
-    return [term["raw"], term["weight"], term["weighted"], term["share"] and 100 * term["share"]]
-
-
-def _part(summary: Summary, site: str) -> str:
-    return "bound" if site in summary["bound_sites"] else "auxiliary"
+def _terms(names: Sequence[str], summaries: Sequence[Summary]) -> Table:
+    """The runs' rows for one site stand together."""
+    several = len(summaries) > 1
+    rows = []
+    for site in _all_keys(summary["terms"] for summary in summaries):
+        for name, summary in zip(names, summaries, strict=True):
+            if term := summary["terms"].get(site):
+                percent = term["share"] and 100 * term["share"]
+                figures = [term["raw"], term["weight"], term["weighted"], percent]
+                part = "bound" if site in summary["bound_sites"] else "auxiliary"
+                rows.append([site, *[name] * several, *figures, part])
+    header = ["site", *["run"] * several, "raw", "weight", "weighted", "% of loss", "part of"]
+    return Table("Terms of the loss in that epoch, in nats per example", header, rows, 1 + several)
 
 
 def _by_epoch(curves: dict[str, dict[str, list[Any]]], where: str) -> Table:
@@ -111,7 +115,9 @@ def _by_epoch(curves: dict[str, dict[str, list[Any]]], where: str) -> Table:
     return Table(f"Raw terms and the weighted loss by epoch{where}", ["epoch", *curves], rows)
 
 
-def _with_terms(title: str, keys: list[str], entries: list[Summary], summary: Summary) -> Table:
+def _with_terms(
+    title: str, keys: list[str], entries: list[Summary], summary: Summary, named_by: int = 1
+) -> Table:
     sites, bound = _all_keys(entry["terms"] for entry in entries), summary["bound_sites"]
     rows = []
     for entry in entries:
@@ -120,7 +126,7 @@ def _with_terms(title: str, keys: list[str], entries: list[Summary], summary: Su
             parts = [entry["terms"].get(site) for site in bound]
             row.append(None if None in parts else -sum(parts))
         rows.append(row)
-    return Table(title, [*keys, *sites, *(["ELBO"] if bound else [])], rows)
+    return Table(title, [*keys, *sites, *(["ELBO"] if bound else [])], rows, named_by)
 
 
 def _largest_of_each_split(domains: list[Summary]) -> list[Summary]:
@@ -131,6 +137,13 @@ def _largest_of_each_split(domains: list[Summary]) -> list[Summary]:
         rows = sorted((row for row in domains if row["split"] == split), key=lambda row: -row["n"])
         shown += rows[: MOST_DOMAINS // len(splits)]
     return shown
+
+
+def _shared_folder(paths: list[str]) -> str:
+    folder = paths[0].rpartition("/")[0]
+    while folder and not all(path.startswith(f"{folder}/") for path in paths):
+        folder = folder.rpartition("/")[0]
+    return folder
 
 
 def _all_keys(mappings: Iterable[dict[str, Any]]) -> list[str]:

@@ -15,7 +15,7 @@ _MOST_CLASSES_COUNTED = 10
 _MOST_CLASSES_NAMED = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """The labelled examples of one panel."""
 
@@ -38,14 +38,19 @@ def parts_by_domain(columns: dict[str, np.ndarray], classes: Sequence[str]) -> l
     whole, parts = [], []
     for split in ("test", "val"):
         in_split = (columns["split"] == split) & (y >= 0)
-        if in_split.any():
-            whole.append(Part(f"{split}: all domains", y[in_split], p[in_split]))
-        for domain in sorted(set(columns["domain"][in_split].tolist()), key=natural_order):
+        domains = sorted(set(columns["domain"][in_split].tolist()), key=natural_order)
+        of_split = []
+        for domain in domains:
             rows = in_split & (columns["domain"] == domain)
-            parts.append(Part(f"{split}: {label(domain)}" if domain else split, y[rows], p[rows]))
+            title = f"{split}: {label(domain)}" if domain else split
+            of_split.append(Part(title, y[rows], p[rows]))
+        pooled = [Part(f"{split}: all domains", y[in_split], p[in_split])]
+        whole += pooled if len(of_split) > 1 else of_split
+        parts += of_split
     if len(parts) <= MOST_PARTS:
         return parts
-    return [*whole, *sorted(parts, key=lambda part: part.is_right.mean())][:MOST_PARTS]
+    least_accurate = sorted(parts, key=lambda part: part.is_right.mean())
+    return list(dict.fromkeys([*whole, *least_accurate]))[:MOST_PARTS]
 
 
 def confusion(parts: Sequence[Part], classes: Sequence[str]) -> Figure:

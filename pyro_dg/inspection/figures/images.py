@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from pyro_dg.inspection.figures.style import label
 
-_CELL_INCHES = 0.8
-_WIDEST_INCHES = 16
-_LETTERS_IN_A_CELL = 9
+_CELL_INCHES = (0.4, 0.8)
+_USUAL_WIDTH_INCHES = 10
+_LETTERS_AN_INCH = 14
 
 
 def image_grid(images: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> Figure:
@@ -20,15 +20,13 @@ def image_grid(images: np.ndarray, rows: Sequence[str], columns: Sequence[str]) 
     tiles = np.pad(tiles, ((0, 0),) * 3 + ((0, gap),) * 2, constant_values=1)
     sheet = tiles.transpose(0, 3, 1, 4, 2).reshape(len(rows) * (height + gap), -1, 3)
 
-    cell = min(_CELL_INCHES, _WIDEST_INCHES / len(columns))
-    rows, columns = [label(name) for name in rows], [label(name) for name in columns]
-    longest = max(map(len, columns))
-    is_turned = longest > _LETTERS_IN_A_CELL * cell / _CELL_INCHES
-    left = 0.3 + 0.075 * max(map(len, rows))
-    above = 0.3 + (0.075 * longest if is_turned else 0.1)
-    size = (left + cell * len(columns), above + cell * len(rows) * height / width)
+    cell = np.clip(_USUAL_WIDTH_INCHES / len(columns), *_CELL_INCHES)
+    size = (cell * len(columns), cell * len(columns) * sheet.shape[0] / sheet.shape[1])
     figure = Figure(figsize=size)
-    axes = figure.add_subplot()
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((0, 0, 1, 1))  # saving makes room for the labels
+    rows, columns = [label(name) for name in rows], [label(name) for name in columns]
+    is_turned = max(map(len, columns)) > _LETTERS_AN_INCH * cell
     axes.imshow(sheet[:-gap, :-gap], interpolation="nearest")
     axes.set_xticks(_middles(len(columns), width, gap), columns, rotation=90 * is_turned)
     axes.set_yticks(_middles(len(rows), height, gap), rows)

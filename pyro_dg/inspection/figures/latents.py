@@ -44,6 +44,7 @@ def latent_maps(
         for kind, names in colourings.items():
             axes = next(remaining)
             scatter(axes, points, kind, names, is_test)
+            axes.locator_params(nbins=4)
             axes.set_title(f"{label(site)} by {kind}")
             axes.set_xlabel(f"this plane holds {share:.0%} of the variance", color="dimgrey")
     return figure

@@ -36,6 +36,7 @@ _STYLE: dict[str, Any] = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
     "figure.constrained_layout.h_pad": 0.08,
+    "savefig.bbox": "tight",
     "savefig.dpi": 150,
 }
 
@@ -99,12 +100,11 @@ def scatter(
     # Mixed, so that no group hides another; the grey rest goes underneath.
     order = np.random.default_rng(0).permutation(len(points))
     order = order[np.argsort(~groups[-1].members[order], kind="stable")]
-    for rows, marker, width in (
-        (order[~is_test[order]], "o", 0),
-        (order[is_test[order]], "x", 0.8),
-    ):
-        look = {"s": 13, "marker": marker, "linewidths": width, "alpha": 0.75}
-        axes.scatter(*points[rows].T, c=colours[rows], rasterized=True, **look)
+    look: dict[str, Any] = {"s": 13, "alpha": 0.75, "rasterized": True}
+    for are_test, marker, width in ((False, "o", 0), (True, "x", 0.8)):
+        rows = order[is_test[order] == are_test]
+        x, y = points[rows].T
+        axes.scatter(x, y, c=colours[rows], marker=marker, linewidths=width, **look)
     handles = [
         axes.plot([], [], "x" if is_test[group.members].all() else "o", color=group.colour, ms=5)[0]
         for group in groups

@@ -1,0 +1,137 @@
+import base64
+import json
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import pyro_dg
+from pyro_dg.cli.wide import print_in_parts
+from pyro_dg.inspection.figures.classifier import MOST_PARTS, parts_by_domain
+from pyro_dg.inspection.figures.style import coloured_groups
+from tests import toys
+
+CLASSES = ["<script>x</script>", "$\\broken{$"]
+DOMAINS = ["_first", "=1+1 \x1b[31m", "[bold]医院"]
+
+
+class Page(HTMLParser):
+    """The tags and text of a report, and the texts in each of its figures."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.figures = set(), "", {}
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "img":
+            kind, content = dict(attributes)["src"].split(",")
+            assert kind == "data:image/svg+xml;base64"
+            drawing = ElementTree.fromstring(base64.b64decode(content))
+            texts = {text.text for text in drawing.iterfind(".//{*}text")}
+            self.figures[dict(attributes)["alt"]] = texts
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def oddly_named(tmp_path_factory):
+    x, y, domains = toys.toy_arrays()
+    y = np.array(CLASSES)[(y == "dog").astype(int)]
+    data = pyro_dg.from_arrays(x, y, np.array(DOMAINS)[np.searchsorted(["a", "b", "c"], domains)])
+    out = tmp_path_factory.mktemp("runs") / "<i>&run"
+    return pyro_dg.inspect(toys.train(out, data=data, test_domains=[DOMAINS[2]]), data)
+
+
+def test_a_report_has_every_figure_and_keeps_names_as_text(oddly_named):
+    page = Page(pyro_dg.report(oddly_named, samples=1))
+    assert list(page.figures) == [
+        "Terms of the loss",
+        "Topics by domain",
+        "Latents by class and by domain",
+        "Reconstructions",
+        "Explained worst",
+        "Conditional generation",
+        "Confusion by domain",
+        "Calibration by domain",
+    ]
+    assert not page.tags & {"script", "link", "i", "a"}
+    assert all(text in page.text for text in [*CLASSES, "<i>&run", "latent_dim = 4"])
+    assert {"_first", "=1+1 \\x1b[31m", "[bold]医院"} <= page.figures["Topics by domain"]
+    assert set(CLASSES) <= page.figures["Conditional generation"]
+
+
+def test_names_cannot_steer_the_terminal(oddly_named, cli):
+    printed = cli("inspect", oddly_named.folder.path).stdout
+    assert "=1+1 \\x1b[31m" in printed
+    assert "\x1b" not in printed
+
+
+def test_runs_without_images_latents_or_data_get_what_applies(baseline_run, healthy, tmp_path, cli):
+    out = tmp_path / "both.html"
+    assert cli("report", baseline_run.path, healthy.folder.path, "--out", out).exit_code == 0
+    page = Page(out)
+    assert {"baseline", "healthy"} <= page.figures["Terms compared"]
+    assert {"Terms of the loss, phase contrastive", "Topics by domain"} <= set(page.figures)
+    assert not {"Reconstructions", "Latents by class and by domain"} & set(page.figures)
+    assert "healthy: Only what the run has recorded is shown." in page.text
+
+
+def test_a_report_never_replaces_a_file_of_the_run(vector_run, cli):
+    result = cli("report", vector_run.path, "--out", vector_run.path / "metrics.json")
+    assert result.exit_code == 2
+    assert vector_run.metrics["epochs"] == 4
+
+
+def test_runs_are_shown_side_by_side(vector_run, baseline_run, cli):
+    printed = cli("inspect", vector_run.path, baseline_run.path).stdout
+    elbo = pyro_dg.inspect(vector_run).summary()["held_out"]["elbo"]
+    assert re.search(r"^method +hduva +matchdg$", printed, re.MULTILINE)
+    assert re.search(rf"^ELBO +{elbo:,.3f} +-$", printed, re.MULTILINE)
+
+
+def test_trace_command(table, cli):
+    words = ("trace", "hduva-ctr", "--data", table, "--set", "beta_s=7", "--set", "batch_size=20")
+    sites = {site["site"]: site for site in json.loads(cli(*words, "--json").stdout)}
+    assert sites["contrast"]["phase"] == "contrastive"
+    assert sites["s"]["plates"] == ["domains", "batch"]
+    row = r"^s +Dirichlet +Dirichlet +1x\d+x3 +domains,batch +analytic KL +bound +7.000 +"
+    assert re.search(row + f"{sites['s']['value']:.3f}$", cli(*words).stdout, re.MULTILINE)
+
+
+def test_a_narrow_terminal_gets_whole_numbers(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "26")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    print_in_parts(["site", "raw", "weight", "weighted"], [["x", 1234.5, 2.0, 2469.0]])
+    lines = re.sub(r"\x1b\[\d*m", "", capsys.readouterr().out).splitlines()
+    assert [line.split() for line in lines if line] == [
+        ["site", "raw", "weight"],
+        ["x", "1,234.500", "2.000"],
+        ["site", "weighted"],
+        ["x", "2,469.000"],
+    ]
+
+
+def test_many_groups_share_one_colour():
+    names = np.repeat([f"site {k}" for k in range(40)], np.arange(1, 41))
+    groups = coloured_groups(names)
+    assert [group.name for group in groups] == [f"site {k}" for k in range(33, 40)] + ["33 others"]
+    assert (sum(group.members for group in groups) == 1).all()
+
+
+def test_many_domains_show_the_least_accurate():
+    p_cat = np.where(np.arange(30) == 17, 0.1, 0.9)
+    columns = {
+        "split": np.full(30, "val"),
+        "domain": np.arange(30).astype(str),
+        "true_label": np.full(30, "cat"),
+        "p_cat": p_cat,
+        "p_dog": 1 - p_cat,
+    }
+    titles = [part.title for part in parts_by_domain(columns, ["cat", "dog"])]
+    assert titles[:2] == ["val: all domains", "val: 17"]
+    assert len(titles) == MOST_PARTS
