@@ -13,16 +13,15 @@ from pyro_dg.models.base import Model
 from pyro_dg.nets.decoders import Likelihood
 from pyro_dg.nets.encoders import StyleEncoder
 from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead
-from pyro_dg.nets.settings import AutoencoderSettings
 from pyro_dg.training.api import resume, train
 from pyro_dg.training.experiment import Experiment, prepare
 from pyro_dg.training.predictions import Predictions
 from pyro_dg.training.run import Run, load
 from pyro_dg.zoo import register
-from pyro_dg.zoo.method import Method
+from pyro_dg.zoo.method import AutoencoderMethod, Method
 
 __all__ = [
-    "AutoencoderSettings",
+    "AutoencoderMethod",
     "Batch",
     "Classifier",
     "DirichletHead",

@@ -24,7 +24,7 @@ def class_encoder(
     """The encoder that the backbone setting names. A saved run's `recipe` needs no download."""
     layers: list[nn.Module]
     if len(shape) == 1:
-        layers, width = [nn.Dropout(settings.dropout), *_dense(shape[0], settings)], None
+        layers, width = [nn.Dropout(settings.input_dropout), *_dense(shape[0], settings)], None
     elif settings.backbone == "paper":
         layers, width = _table_7(shape), None
     elif settings.backbone == "compact":

@@ -19,10 +19,12 @@ class EncoderSettings(Options):
     """Extract the pretrained backbone's features once, and train on those."""
     latent_dim: int = Field(32, ge=1)
     """Size of each latent code, and of a baseline's last hidden layer."""
-    hidden_dim: int = Field(256, ge=1)
+    hidden_dim: int = Field(512, ge=1)
     """Width of the hidden layers for feature vectors."""
     dropout: float = Field(0.0, ge=0, lt=1)
-    """Dropout on the class encoder's features, and on its input if that is a vector."""
+    """Dropout on the class encoder's features."""
+    input_dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout on the class encoder's input, if that is a vector."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     """Share of each label that the classifier's loss spreads over all classes."""
 

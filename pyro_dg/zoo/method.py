@@ -11,7 +11,7 @@ from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.sampling import Sampler, SamplingSettings
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.base import Model
-from pyro_dg.nets.settings import EncoderSettings
+from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 from pyro_dg.zoo.presets import Inputs, Preset, default_recipe, paper_recipe
 
 Weight = Annotated[float, Field(ge=0)]
@@ -67,3 +67,16 @@ class Method(EncoderSettings):
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
         return paper_recipe(inputs)
+
+
+class AutoencoderMethod(Method, AutoencoderSettings):
+    """A method whose model has a `Likelihood`."""
+
+    @classmethod
+    def default_preset(cls, inputs: Inputs) -> Preset:
+        return super().default_preset(inputs) | ({"log_scale": None} if inputs.is_vector else {})
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        decoder = {"networks": "paper", "decoder_size": 64, "log_scale": None}
+        return super().paper_preset(inputs) | decoder | {"warmup_epochs": 100}

@@ -33,22 +33,22 @@ class Inputs:
 
 def default_recipe(inputs: Inputs) -> Preset:
     if inputs.is_vector:
+        epochs, is_wide = inputs.epochs_to_see(40_000), inputs.shape[0] >= 100
         return {
-            "epochs": inputs.epochs_to_see(60_000),
+            "epochs": epochs,
             "batch_size": 128,
-            "learning_rate": 1e-3,
-            "weight_decay": 0.1,
-            "dropout": 0.3,
+            "learning_rate": 4e-3,
+            # Decay acts at every step, so a longer run gets less of it.
+            "weight_decay": round(min(1.0, 80_000 / (epochs * inputs.count)), 4),
+            "dropout": 0.7 if is_wide else 0.2,
+            "input_dropout": 0.2 if is_wide else 0.0,
+            "label_smoothing": 0.1,
         }
     if inputs.is_fine_tuned:
         return {"epochs": 10, "batch_size": 32, "learning_rate": 2e-3}
     if inputs.is_small_image:
         return {"epochs": inputs.epochs_to_see(48_000), "learning_rate": 4e-3}
     return {"epochs": inputs.epochs_to_see(26_000), "batch_size": 32, "learning_rate": 2e-3}
-
-
-def default_autoencoder(inputs: Inputs) -> Preset:
-    return {"log_scale": None} if inputs.is_vector else {}
 
 
 def paper_recipe(inputs: Inputs) -> Preset:
@@ -65,7 +65,3 @@ def paper_recipe(inputs: Inputs) -> Preset:
         "epochs": 1000 if is_malaria_sized else 500,
         "patience": 5 if inputs.is_fine_tuned else 100,
     }
-
-
-def paper_autoencoder() -> Preset:
-    return {"networks": "paper", "decoder_size": 64, "log_scale": None, "warmup_epochs": 100}

@@ -1,11 +1,10 @@
 """What HDUVA and DIVA share: codes z_y, z_d and z_x, each with a beta, and a class weight."""
 
-from pyro_dg.nets.settings import AutoencoderSettings
-from pyro_dg.zoo.method import Method, Weight
-from pyro_dg.zoo.presets import Inputs, Preset, default_autoencoder, paper_autoencoder
+from pyro_dg.zoo.method import AutoencoderMethod, Weight
+from pyro_dg.zoo.presets import Inputs, Preset
 
 
-class ThreeCodes(Method, AutoencoderSettings):
+class ThreeCodes(AutoencoderMethod):
     gamma_y: Weight = 1e4
     """Weight of the class term, site y."""
     beta_y: Weight = 40.0
@@ -20,7 +19,7 @@ class ThreeCodes(Method, AutoencoderSettings):
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
-        preset = super().default_preset(inputs) | default_autoencoder(inputs)
+        preset = super().default_preset(inputs)
         if inputs.is_vector:
             return preset | {"beta_y": 1.0, "beta_x": 1.0}
         if inputs.is_small_image:
@@ -30,4 +29,4 @@ class ThreeCodes(Method, AutoencoderSettings):
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
         betas = {"beta_y": 1.0, "beta_d": 1.0, "beta_x": 1.0}
-        return super().paper_preset(inputs) | paper_autoencoder() | betas
+        return super().paper_preset(inputs) | betas

@@ -4,11 +4,11 @@ import math
 
 from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.models.vbcls import VBCLSModel, VBCLSSettings
-from pyro_dg.zoo.method import Method, Needs, Weight
-from pyro_dg.zoo.presets import Inputs, Preset, default_autoencoder
+from pyro_dg.zoo.method import AutoencoderMethod, Needs, Weight
+from pyro_dg.zoo.presets import Inputs, Preset
 
 
-class VBCLS(Method, VBCLSSettings):
+class VBCLS(AutoencoderMethod, VBCLSSettings):
     """Conditional VAE that aligns classes across domains and corrects for label shift."""
 
     model = VBCLSModel
@@ -31,14 +31,12 @@ class VBCLS(Method, VBCLSSettings):
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
         weights = {"alpha": 0.01, "beta": 100.0}
-        return super().default_preset(inputs) | default_autoencoder(inputs) | weights
+        return super().default_preset(inputs) | weights
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
         """Section 4.1. Where the paper fine-tunes, its new layers learn ten times as fast."""
         return super().paper_preset(inputs) | {
-            "networks": "paper",
-            "decoder_size": 64,
             "pixel_likelihood": "normal",
             "log_scale": -math.log(2) / 2,  # makes -log p the squared error, up to a constant
             "label_smoothing": 0.1,

@@ -68,7 +68,7 @@ class OneCodeGuide(pyro_dg.Guide):
             pyro.sample("z", self.q_z(batch.x))
 
 
-class OneCode(pyro_dg.Method, pyro_dg.AutoencoderSettings):
+class OneCode(pyro_dg.AutoencoderMethod):
     model = OneCodeModel
     guide = OneCodeGuide
     gamma: float = 10.0

@@ -77,6 +77,6 @@ NAMED: dict[str, NamedSet] = {
     "office-caltech": NamedSet(
         "Ten kinds of object in four domains, as 800 SURF features; needs your own copy",
         office_caltech.read,
-        {"test_domains": ("caltech",)},
+        {"test_domains": ("caltech",), "val_fraction": 0.1},
     ),
 }

@@ -1,0 +1,165 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from click.testing import CliRunner
+from PIL import Image
+
+from pyro_dg.cli import main
+from tests import toys
+
+QUICK = ["--test-domain", "c", "--epochs", "6", "--set", "batch_size=16"]
+
+
+def pyro_dg(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments])
+
+
+def write_images(root, rename=str):
+    for number, (image, label, domain) in enumerate(zip(*toys.toy_arrays(), strict=True)):
+        folder = root / domain / rename(label)
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.transpose(1, 2, 0)).save(folder / f"{number}.png")
+    return root
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    root = tmp_path_factory.mktemp("cli")
+    data = write_images(root / "images")
+    result = pyro_dg("train", "hduva", "--data", data, *QUICK, "--out", root / "run")
+    assert result.exit_code == 0, result.output
+    return data, root / "run", result
+
+
+def test_training_ends_with_each_split_and_the_next_command(trained):
+    _, run, result = trained
+    lines = [line.split() for line in result.stdout.splitlines()]
+    assert ["train", "a,", "b", "38", "-", "-", "-"] in lines
+    assert ["test", "c", "24"] in [line[:3] for line in lines]
+    assert "images of 12x12, 3 channels" in result.stdout
+    assert f"pyro-dg evaluate {run}" in result.stdout
+    assert "epoch 1/6" in result.stderr
+
+
+@pytest.mark.parametrize("batch_size", ["1", "64"])
+def test_predict_in_a_new_process_reproduces_the_test_results(trained, batch_size):
+    data, run, _ = trained
+    launcher = Path(__file__).parents[2] / "cli.py"
+    command = [sys.executable, launcher, "predict", run, data / "c", "--batch-size", batch_size]
+    rows = list(csv.DictReader(io.StringIO(subprocess.check_output(command, text=True))))
+    topics = ["topic_0", "topic_1", "topic_2"]
+    assert list(rows[0]) == ["path", "label", "p_cat", "p_dog", *topics, "novelty"]
+    right = [row["label"] == Path(row["path"]).parent.name for row in rows]
+    assert sum(right) / 24 == json.loads((run / "metrics.json").read_text())["test"]["accuracy"]
+    with (run / "predictions.csv").open() as file:
+        saved = {Path(row["path"]).name: row for row in csv.DictReader(file)}
+    for row in rows:
+        for column in ("p_cat", "topic_0", "novelty"):
+            expected = float(saved[Path(row["path"]).name][column])
+            assert float(row[column]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_evaluate_prints_a_table_or_json(trained):
+    data, run, _ = trained
+    assert "sensitivity" in pyro_dg("evaluate", run).stdout
+    result = json.loads(pyro_dg("evaluate", run, "--data", data, "--json").stdout)
+    assert {name: part["n"] for name, part in result["test"]["by_domain"].items()} == dict.fromkeys(
+        "abc", 24
+    )
+
+
+def test_the_prior_is_estimated_only_on_request(trained, tmp_path):
+    data, run, _ = trained
+    assert "prior" not in pyro_dg("predict", run, data / "c" / "cat").stderr
+    adapted = pyro_dg(
+        "predict", run, data / "c" / "cat", "--adapt-prior", "--out", tmp_path / "p.csv"
+    )
+    assert float(adapted.stderr.split("cat=")[1].split(",")[0]) > 0.6
+    assert len((tmp_path / "p.csv").read_text().splitlines()) == 13
+    known = pyro_dg("predict", run, data / "c" / "cat", "--class-prior", "dog=1")
+    assert {row["label"] for row in csv.DictReader(io.StringIO(known.stdout))} == {"dog"}
+
+
+def test_flags_override_set_which_overrides_a_config_file_as_windows_saves_it(trained, tmp_path):
+    config = tmp_path / "settings.toml"
+    config.write_text("epochs = 9\r\ntopics = 5\r\nlatent_dim = 3\r\n", encoding="utf-8-sig")
+    changes = ["--set", "topics=4", "--set", "epochs=7", "--set", "log_scale=none", "--epochs", "1"]
+    pyro_dg("train", "hduva", "--data", trained[0], "--config", config, *changes, "--out", tmp_path)
+    settings = json.loads((tmp_path / "config.json").read_text())["settings"]
+    assert [settings[key] for key in ("epochs", "topics", "latent_dim", "log_scale")] == [
+        1,
+        4,
+        3,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["hduv"], "Did you mean 'hduva'"),
+        (["hduva", "--data", "malria"], "Did you mean 'malaria'"),
+        (["hduva", "--test-domain", "33"], "Did you mean '3'"),
+        (["hduva", "--set", "gama_y=1"], "Did you mean 'gamma_y'"),
+        (["erm", "--set", "topics=2"], "Unknown setting 'topics'"),
+        (["hduva", "--set", "gamma_y=-1"], "greater than or equal to 0"),
+        (["hduva", "--set", "learning_rate=nan"], "finite"),
+        (["hduva", "--set", "augment=flip"], "'flips'"),
+        (["hduva", "--set", "epochs"], "KEY=VALUE"),
+        (["hduva", "--set", "domain_alpha={1=[1,2]}"], "each of the 3 topics"),
+        (["hduva", "--set", "domain_alpha={9=[1,2,3]}"], "training domain"),
+        (["hduva", "--epochs", "0"], "greater than or equal to 1"),
+        (["hduva", "--preset", "papr"], "'paper'"),
+        (["hduva", "--config", "absent.toml"], "Cannot read absent.toml"),
+        (["hduva", "--freeze"], "no pretrained weights"),
+        (["hduva", "--device", "cuda"], "--device cpu"),
+    ],
+)
+def test_bad_input_exits_with_2_before_anything_is_written(
+    arguments, message, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    result = pyro_dg("train", *arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_no_command_overwrites_a_run(trained):
+    data, run, _ = trained
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    again = pyro_dg("train", "erm", "--out", run)
+    assert (again.exit_code, "already holds a run" in again.stderr) == (2, True)
+    assert pyro_dg("predict", run, data, "--out", run / "predictions.csv").exit_code == 2
+    assert "already finished" in pyro_dg("resume", run).stderr
+    assert {path: path.read_bytes() for path in run.iterdir()} == before
+
+
+def test_users_names_stay_text_in_terminals_and_spreadsheets(tmp_path):
+    names = {"cat": "=1+1", "dog": "[bold]\x1b[31m"}
+    data = write_images(tmp_path / "images", rename=names.get)
+    pyro_dg("train", "erm", "--data", data, *QUICK, "--out", tmp_path / "run")
+    shown = pyro_dg("evaluate", tmp_path / "run").stdout
+    assert "\n=1+1" in shown
+    assert r"[bold]\x1b[31m" in shown
+    assert ",'=1+1," in (tmp_path / "run" / "predictions.csv").read_text()
+
+
+def test_list_names_methods_data_and_a_methods_settings():
+    catalogue = json.loads(pyro_dg("list", "--json").stdout)
+    assert {"hduva", "erm"} <= set(catalogue["methods"])
+    assert {"digits", "malaria"} <= set(catalogue["data"])
+    assert "Reward the MMD" in pyro_dg("list", "whduva").stdout
+
+
+def test_help_does_not_import_torch():
+    script = "import sys, pyro_dg.cli; print(sorted({'torch', 'numpy'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

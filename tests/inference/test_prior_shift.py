@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from pyro_dg.errors import InputError
+from pyro_dg.inference.prior_shift import estimate_prior, fit_temperature, shift_prior
+from pyro_dg.training.predictions import complete_prior
+
+EVEN = np.array([0.5, 0.5])
+
+
+def two_normals(share_of_second, count=20_000):
+    """Labels, and the exact logits under an even prior."""
+    rng = np.random.default_rng(0)
+    y = (rng.random(count) < share_of_second).astype(int)
+    x = rng.normal(2 * y - 1.0)
+    return y, np.stack([-x, x], axis=1)
+
+
+def test_a_known_prior_follows_bayes_rule():
+    shifted = shift_prior(np.array([[0.8, 0.2]]), np.array([0.4, 0.6]), np.array([0.1, 0.9]))
+    assert shifted[0] == pytest.approx([0.4, 0.6])
+
+
+def test_the_prior_of_unlabelled_inputs_is_recovered():
+    _, logits = two_normals(0.05)
+    assert estimate_prior(softmax(logits, axis=1), EVEN)[1] == pytest.approx(0.05, abs=0.01)
+
+
+def test_a_single_input_moves_the_estimate_only_a_little():
+    assert estimate_prior(np.array([[1.0, 0.0]]), EVEN) == pytest.approx([0.6, 0.4])
+
+
+def test_the_temperature_undoes_overconfidence():
+    y, logits = two_normals(0.5)
+    assert fit_temperature(3 * logits, y) == pytest.approx(3, rel=0.05)
+
+
+def test_a_small_perfect_validation_set_does_not_give_certainty():
+    logits = np.tile([4.0, -4.0], (8, 1))
+    confidence = softmax(logits / fit_temperature(logits, np.zeros(8, int)), axis=1)[0, 0]
+    assert confidence == pytest.approx(0.95, abs=0.001)
+
+
+def test_classes_left_out_of_a_prior_share_the_rest():
+    assert complete_prior({1: 0.6}, {"1": 0.2, "2": 0.2, "3": 0.6}) == pytest.approx(
+        [0.6, 0.1, 0.3]
+    )
+
+
+@pytest.mark.parametrize(
+    ("prior", "message"),
+    [
+        ({"cta": 0.1}, "Did you mean 'cat'"),
+        ({"cat": 5}, "from 0 to 1"),
+        ({"cat": float("nan")}, "from 0 to 1"),
+        ({"cat": 0.2, "dog": 0.2}, "add up to 0.4"),
+    ],
+)
+def test_a_wrong_prior_is_refused(prior, message):
+    with pytest.raises(InputError, match=message):
+        complete_prior(prior, {"cat": 0.5, "dog": 0.5})

@@ -1,0 +1,143 @@
+"""What holds for every method in the registry."""
+
+import csv
+import json
+import shutil
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import pyro_dg
+from pyro_dg.training.loop import Trainer
+from pyro_dg.zoo import BUILT_IN, METHODS
+from tests import toys
+
+NAMES = sorted(BUILT_IN & set(METHODS))
+EVERY_KIND = [(name, kind) for name in NAMES for kind in ("images", "vectors")]
+EVERY_KIND.remove(("jigen", "vectors"))
+LEARNING = {"epochs": 6, "learning_rate": 0.02, "latent_dim": 8}
+
+
+@pytest.mark.parametrize(("method", "kind"), EVERY_KIND)
+def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch):
+    settings = LEARNING | {"checkpoint_seconds": 0, "augment": "stain" if kind == "images" else ()}
+    settings |= {"rematch_every": 1} if "rematch_every" in METHODS[method].model_fields else {}
+    save, saves = Trainer.save, []
+
+    def save_and_copy(trainer):
+        # What a crash would leave, in the middle of each phase's second epoch.
+        if (trainer.position.epoch, trainer.position.step) == (1, 1):
+            save(trainer)
+            saves.append(shutil.copytree(tmp_path / "whole", tmp_path / f"broken-{len(saves)}"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "save", save_and_copy)
+        whole = toys.train(tmp_path / "whole", method, kind, **settings)
+    assert whole.metrics["test"]["accuracy"] >= 0.8
+
+    assert len(saves) == (2 if method in ("matchdg", "hduva-ctr") else 1)
+    for broken in saves:
+        pyro_dg.resume(broken, toys.toy(kind))
+        for name in ("model.safetensors", "trace.csv", "predictions.csv"):
+            assert (broken / name).read_bytes() == (whole.path / name).read_bytes(), name
+
+    x, y, domains = toys.toy_arrays(kind)
+    moved = pyro_dg.load(shutil.move(whole.path, tmp_path / "moved"))
+    predictions = moved.predict(x[domains == "c"])
+    assert np.mean(predictions.labels == y[domains == "c"]) == moved.metrics["test"]["accuracy"]
+    assert np.array_equal(predictions.probabilities, whole.predict(x[domains == "c"]).probabilities)
+    assert (predictions.topics is not None) == ("hduva" in method)
+    assert (predictions.novelty is not None) == ("hduva" in method or method == "diva")
+    assert set(moved.predict(x, class_prior={"cat": 0}).labels) == {"dog"}
+    assert json.loads((moved.path / "config.json").read_text())["format"] == 1
+    assert_trace_adds_up(moved.path / "trace.csv")
+
+
+def assert_trace_adds_up(path):
+    steps = defaultdict(dict)
+    with path.open() as file:
+        rows = csv.DictReader(file)
+        assert rows.fieldnames == ["phase", "epoch", "step", "site", "value", "weight"]
+        for row in rows:
+            steps[row["phase"], row["step"]][row["site"]] = float(row["value"]) * float(
+                row["weight"]
+            )
+    assert len(steps) >= 18
+    for sites in steps.values():
+        assert sites.pop("loss") == pytest.approx(sum(sites.values()), rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", NAMES)
+def test_the_paper_preset_trains(method, tmp_path):
+    data = toys.toy(side=(16, 16), count=36)
+    run = toys.train(tmp_path, method, data=data, preset="paper", epochs=1)
+    assert run.settings.method.backbone == "paper"
+    assert run.metrics["test"]["n"] == 12
+
+
+@pytest.mark.parametrize("method", NAMES)
+def test_200_unequal_domains_with_missing_classes_train_in_steps_of_bounded_size(method, tmp_path):
+    x, y, _ = toys.toy_arrays("images" if method == "jigen" else "vectors", count=300)
+    domains = np.r_[np.zeros(101, int), np.arange(1, 200)]  # all but the first have one class
+    data = pyro_dg.from_arrays(x, y, domains)
+    settings = {"test_domains": (), "val_fraction": 0, "selection": "last", "batch_size": 64}
+    experiment = toys.prepare(method, data=data, **settings)
+    assert len(experiment.model.problem.domains) == 200
+    assert max(batch.size for batch in experiment.batches()) <= 64
+    run = toys.train(tmp_path, method, data=data, epochs=1, **settings)
+    assert run.metrics["test"] is None
+    assert np.isfinite(run.predict(x).probabilities).all()
+
+
+@pytest.mark.parametrize("method", NAMES)
+def test_one_source_domain_is_refused_by_the_methods_that_compare_domains(method):
+    if method in ("whduva", "hduva-ctr", "diva", "matchdg"):
+        with pytest.raises(pyro_dg.InputError, match=r"at least two training domains.*only a"):
+            toys.prepare(method, source_domains="a")
+    else:
+        assert toys.prepare(method, source_domains="a").model.problem.domains == ("a",)
+
+
+@pytest.mark.parametrize("method", ["erm", "deep-all", "matchdg", "jigen"])
+def test_a_baseline_refuses_selection_by_elbo(method):
+    with pytest.raises(pyro_dg.InputError, match="no ELBO"):
+        toys.prepare(method, selection="elbo")
+
+
+@pytest.mark.parametrize("method", NAMES)
+def test_unlabelled_examples_are_used_or_counted(method, caplog):
+    train = toys.prepare(method, labels_per_class=5).splits.train
+    uses_them = "hduva" in method or method == "diva"
+    assert (len(train), (train.y >= 0).sum()) == (38 if uses_them else 10, 10)
+    assert ("leaves out 28 of 38" in caplog.text) != uses_them
+
+
+@pytest.mark.parametrize("method", NAMES)
+def test_examples_of_unknown_domain_are_used_or_counted(method, caplog, tmp_path):
+    x, y, domains = toys.toy_arrays()
+    domains[:8] = ""
+    settings = {"val_fraction": 0, "selection": "last", "epochs": 1}
+    run = toys.train(tmp_path, method, data=pyro_dg.from_arrays(x, y, domains), **settings)
+    needs_domains = method in ("whduva", "vbcls", "matchdg")
+    assert run.config.splits["train"].n == (42 if needs_domains else 50)
+    assert ("unknown domain: it leaves out 8 of 50" in caplog.text) == needs_domains
+
+
+def test_jigen_refuses_vectors():
+    with pytest.raises(pyro_dg.InputError, match="jigen needs images"):
+        toys.prepare("jigen", "vectors")
+
+
+def test_jigen_without_shuffling_and_with_weight_zero_is_erm(tmp_path):
+    erm = toys.train(tmp_path / "erm", "erm", augment="flips")
+    jigen = toys.train(
+        tmp_path / "jigen", "jigen", augment="flips", shuffled_share=0, gamma_order=0
+    )
+    theirs = jigen.model.state_dict()
+    assert all(value.equal(theirs[name]) for name, value in erm.model.state_dict().items())
+
+
+def test_the_contrastive_phase_of_hduva_ctr_trains_the_class_encoder():
+    experiment = toys.prepare("hduva-ctr")
+    assert experiment.phases[0].model.encoder is experiment.guide.class_encoder
