@@ -17,6 +17,7 @@ from pyro_dg.training.folder import DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
 from pyro_dg.training.history import History
 from pyro_dg.training.predictor import evaluating
 from pyro_dg.training.selection import Judge
+from pyro_dg.training.self_training import with_guessed_labels
 from pyro_dg.training.step import NotFinite, Stepper
 
 _AUGMENTATION, _NOISE = range(2)
@@ -128,6 +129,9 @@ class Trainer:
         key = (self.settings.seed, at.phase, at.epoch, at.step)
         with seeded(self.experiment.predictor.device, *key, _AUGMENTATION):
             batch = self.feed.batch(index, augmentations, self.sampler.by_domain)
+        if self.settings.self_training and not batch.has_all_labels:
+            clean, predictor = self.feed.batch(index), self.experiment.predictor
+            batch = with_guessed_labels(batch, clean, predictor, self.settings.self_training)
         self.stepper.optimizer.set_progress(self._epochs_done() / self.epochs)
         self.stepper.weights.warmth = self._warmth()
         number = at.epoch * self.sampler.steps + at.step + 1

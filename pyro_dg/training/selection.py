@@ -37,8 +37,10 @@ class Judge:
         self.selection = experiment.settings.training.selection
         count = EXAMPLES_TO_SELECT_BY if self.selection == "elbo" else EXAMPLES_TO_WATCH
         self.sample = training_sample(experiment, count)
+        # Or a tiny training set would spend nearly all of its time on validation.
+        most = max(EXAMPLES_TO_SELECT_BY, 2 * len(experiment.splits.train))
         val = experiment.splits.val
-        self.val = val.take(val.y != UNKNOWN)
+        self.val = val.take(np.sort(np.random.default_rng(0).permutation(len(val))[:most]))
 
     def terms(self) -> dict[str, np.ndarray]:
         """Each site's term for each example of the sample, with the same noise every time."""

@@ -42,6 +42,8 @@ class TrainingSettings(SamplingSettings):
     """Which epoch is kept: by extended ELBO on training data, by validation, or the last."""
     patience: int | None = Field(None, ge=1)
     """Stop after this many epochs without a better one."""
+    self_training: float | None = Field(None, gt=0, le=1)
+    """Train an unlabelled example on its predicted class once that is at least this probable."""
     init_from: Path | None = None
     """A finished run whose weights this one starts from."""
     checkpoint_seconds: float = Field(10.0, ge=0)

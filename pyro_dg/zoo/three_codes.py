@@ -21,7 +21,8 @@ class ThreeCodes(AutoencoderMethod):
     def default_preset(cls, inputs: Inputs) -> Preset:
         preset = super().default_preset(inputs)
         if inputs.is_vector:
-            return preset | {"beta_y": 1.0, "beta_x": 1.0}
+            return preset | {"gamma_y": 1e5, "beta_y": 10.0, "beta_d": 1.0, "beta_x": 3.0}
+        preset["self_training"] = 0.95
         if inputs.is_small_image:
             return preset
         return preset | {"gamma_y": 1e5}
