@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -120,6 +121,8 @@ def with_error_handling(command: click.Command) -> click.Command:
             callback(**arguments)
         except Interrupted as stop:
             _exit(str(stop), 128 + stop.signal_number)
+        except KeyboardInterrupt:
+            _exit("Stopped.", 128 + signal.SIGINT)
         except (click.ClickException, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
@@ -135,6 +138,8 @@ def with_error_handling(command: click.Command) -> click.Command:
 def _message(error: Exception) -> str:
     if isinstance(error, InputError | RunError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return "There is too little memory. Use less data, or a lower batch_size or image_size."
     if isinstance(error, OSError) and error.strerror:
         place = f" ({error.filename})" if error.filename else ""
         return f"{error.strerror}{place}. Check the path, its permissions and the free space."

@@ -39,7 +39,10 @@ def resume(run: Path, data: str | None, **options: Any) -> None:
 
 def _print_summary(run: "Run") -> None:
     from pyro_dg.cli.output import print_line, print_table
+    from pyro_dg.training.team import process_rank
 
+    if process_rank() > 0:
+        return
     metrics, selection = run.metrics, run.settings.training.selection
     how = _SELECTED_BY.get(selection, f"by validation {selection.replace('_', ' ')}")
     guide = f" with guide {run.config.guide}" if run.config.guide else ""

@@ -1,5 +1,6 @@
 """`train` and `resume`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,17 @@ from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from pyro_dg.training.choices import GuideLike, MethodLike
 from pyro_dg.training.config import RunConfig
+from pyro_dg.training.distributed import dismiss, follow, require_agreement
 from pyro_dg.training.experiment import Experiment, prepare, prepare_chosen
 from pyro_dg.training.finish import finish
 from pyro_dg.training.folder import CHECKPOINT, RunFolder, fresh_folder
 from pyro_dg.training.loop import Trainer
+from pyro_dg.training.memory import TRAINING_CURE, explaining_memory
 from pyro_dg.training.run import Run, load
+from pyro_dg.training.signals import stopping_at_signals
 from pyro_dg.training.supervise import supervise
+from pyro_dg.training.team import Team, joined
+from pyro_dg.training.tensorboard import require_tensorboard
 from pyro_dg.training.trust import Consent, Trust
 from pyro_dg.training.warm_start import warm_start
 
@@ -32,17 +38,23 @@ def train(
     `method` and `guide` are each a name, a class or "FILE.py:Class". Other keywords are settings.
     The run is saved in `out`, by default a new folder in `runs/`.
     """
-    if out is not None:
-        RunFolder(out).require_free()
-    experiment = prepare(method, data, guide=guide, data_dir=data_dir, **settings)
-    warm_start(experiment)
-    config = RunConfig.of(experiment, data, data_dir)
-    data_name = Path(config.data or "arrays").stem
-    folder = fresh_folder(f"{config.method}-{data_name}") if out is None else RunFolder(out)
-    with folder.locked():
-        folder.require_free()  # another process may have been faster
-        config.write(folder)
-        return _train_to_the_end(experiment, folder, config)
+    with joined() as team, explaining_memory(TRAINING_CURE):
+        if out is not None:
+            RunFolder(out).require_free()
+        experiment = prepare(method, data, guide=guide, data_dir=data_dir, **settings)
+        if experiment.settings.training.tensorboard:
+            require_tensorboard()
+        warm_start(experiment)
+        config = RunConfig.of(experiment, data, data_dir)
+        require_agreement(team, experiment, config)
+        if not team.leads:
+            return _follow(team, experiment, config)
+        data_name = Path(config.data or "arrays").stem
+        folder = fresh_folder(f"{config.method}-{data_name}") if out is None else RunFolder(out)
+        with folder.locked():
+            folder.require_free()  # another process may have been faster
+            config.write(folder)
+            return _lead(team, experiment, config, folder)
 
 
 def resume(
@@ -60,21 +72,28 @@ def resume(
     `trust_code`, `guide` and `method` are as for `load`.
     """
     folder, consent = RunFolder(path), Consent.of(trust_code, method, guide)
-    config = RunConfig.read(folder)
-    if folder.is_finished:
-        log.info(f"The run in {folder.path} has already finished.")
-        return load(path, device=device or "auto", trust_code=consent)
-    config.require_trust(consent)
-    for role in config.changed_code:
-        raise InputError(
-            f"A run cannot go on with a changed {role}. Give {config.code[role].name} as it was "
-            "when the run began, or start a new run."
-        )
-    with folder.locked():
-        experiment = prepare_again(config, data, data_dir, device, consent)
-        if not folder.has(CHECKPOINT):
-            warm_start(experiment)
-        return _train_to_the_end(experiment, folder, config)
+    with joined() as team, explaining_memory(TRAINING_CURE):
+        config = RunConfig.read(folder)
+        if folder.is_finished:
+            log.info(f"The run in {folder.path} has already finished.")
+            return load(path, device=device or "auto", trust_code=consent)
+        config.require_trust(consent)
+        for role in config.changed_code:
+            raise InputError(
+                f"A run cannot go on with a changed {role}. Give {config.code[role].name} as it "
+                "was when the run began, or start a new run."
+            )
+        with folder.locked() if team.leads else nullcontext():
+            experiment = prepare_again(config, data, data_dir, device, consent)
+            require_agreement(team, experiment, config)
+            if not team.leads:
+                return _follow(team, experiment, config)
+            if folder.has(CHECKPOINT):
+                config.warn_of_other_arithmetic(experiment)
+            else:
+                log.info(f"The run has no {CHECKPOINT}, and so starts from the beginning.")
+                warm_start(experiment)
+            return _lead(team, experiment, config, folder)
 
 
 def prepare_again(
@@ -82,6 +101,7 @@ def prepare_again(
 ) -> Experiment:
     """The experiment that a run began with. Data that has changed since is refused."""
     choices = config.require_trust(trust_code)
+    config.parsed_settings()  # blames the file for a bad setting, and not the user
     data = config.data if data is None else data
     if data is None:
         raise InputError(
@@ -98,9 +118,18 @@ def prepare_again(
     return experiment
 
 
-def _train_to_the_end(experiment: Experiment, folder: RunFolder, config: RunConfig) -> Run:
-    log.info(f"Training {config.method} on {experiment.predictor.device} into {folder.path}")
-    trainer = Trainer(experiment, folder)
-    supervise(trainer)
-    finish(experiment, folder, trainer.position)
+def _lead(team: Team, experiment: Experiment, config: RunConfig, folder: RunFolder) -> Run:
+    with stopping_at_signals(f"Stopped. Continue with: {folder.resume_command}"):
+        trainer = Trainer(experiment, folder, team)
+        others = f" with {team.size} processes" if team.size > 1 else ""
+        device = experiment.predictor.device
+        log.info(f"Training {config.method} on {device}{others} into {folder.path}")
+        with folder.noting_failure(), explaining_memory(TRAINING_CURE):
+            supervise(trainer)
+            finish(experiment, folder, trainer.position)
+    dismiss(team, experiment, folder.path)
     return Run(folder, config, experiment.predictor)
+
+
+def _follow(team: Team, experiment: Experiment, config: RunConfig) -> Run:
+    return Run(RunFolder(follow(team, experiment)), config, experiment.predictor)

@@ -8,7 +8,7 @@ from torch import Tensor
 from pyro_dg.training.folder import CHECKPOINT, RunFolder
 
 Tensors = dict[str, Tensor]
-_PARTS = ("networks", "optimizer", "sampler", "best")
+_PARTS = ("networks", "optimizer", "sampler", "best", "scaling")
 
 
 @dataclass
@@ -29,11 +29,14 @@ class Position:
 class Checkpoint:
     position: Position = field(default_factory=Position)
     history_lengths: dict[str, int] = field(default_factory=dict)
+    history_sums: dict[str, int] = field(default_factory=dict)
     networks: Tensors = field(default_factory=dict)
     optimizer: Tensors = field(default_factory=dict)
     sampler: Tensors = field(default_factory=dict)
     best: Tensors = field(default_factory=dict)
     """The model and guide of the best epoch so far."""
+    scaling: Tensors = field(default_factory=dict)
+    """Of the inputs. It may stem from `init_from`, and so does not follow from the data."""
 
     def write(self, folder: RunFolder) -> None:
         tensors = {
@@ -41,8 +44,12 @@ class Checkpoint:
             for part in _PARTS
             for name, tensor in getattr(self, part).items()
         }
-        notes = {"position": asdict(self.position), "history_lengths": self.history_lengths}
-        folder.write_tensors(CHECKPOINT, tensors, notes)
+        notes = {
+            "position": asdict(self.position),
+            "history_lengths": self.history_lengths,
+            "history_sums": self.history_sums,
+        }
+        folder.write_tensors(CHECKPOINT, tensors, **notes)
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
@@ -51,7 +58,8 @@ class Checkpoint:
             return cls()
         tensors, notes = folder.read_tensors(CHECKPOINT)
         with folder.reading(CHECKPOINT):
-            checkpoint = cls(Position(**notes["position"]), notes["history_lengths"])
+            position = Position(**notes["position"])
+            checkpoint = cls(position, notes["history_lengths"], notes.get("history_sums", {}))
             for key, tensor in tensors.items():
                 part, _, name = key.partition("/")
                 vars(checkpoint)[part][name] = tensor

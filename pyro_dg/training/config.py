@@ -3,9 +3,10 @@
 import platform
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, PrivateAttr
+import torch
+from pydantic import BaseModel, Field, PositiveInt, PrivateAttr, model_validator
 
 import pyro_dg
 from pyro_dg.console import log
@@ -19,6 +20,7 @@ from pyro_dg.training.choices import Choice, CodeRecord, Role, choose_guide, cho
 from pyro_dg.training.experiment import Experiment
 from pyro_dg.training.folder import CONFIG, RunFolder
 from pyro_dg.training.settings import Settings
+from pyro_dg.training.team import process_count
 from pyro_dg.training.trust import Consent, Trust, copy_name, has_changed, reopen
 from pyro_dg.usercode import is_file_reference
 from pyro_dg.zoo import GUIDES, METHODS, find_method
@@ -37,7 +39,7 @@ class SplitSummary(BaseModel):
 
 
 class RunConfig(BaseModel):
-    format: int = FORMAT
+    format: PositiveInt = FORMAT
     method: str
     guide: str | None = None
     """None for the method's own."""
@@ -47,27 +49,38 @@ class RunConfig(BaseModel):
     """A data set's name or path; None for data that was passed from Python."""
     data_dir: str | None
     fingerprint: str
-    data_shape: tuple[int, ...]
+    data_shape: tuple[PositiveInt, ...] = Field(min_length=1)
     """Of one input as it is read, before any frozen backbone."""
     classes: tuple[str, ...]
     domains: tuple[str, ...]
-    splits: dict[str, SplitSummary]
+    splits: dict[Literal["train", "val", "test"], SplitSummary] = Field(min_length=3)
     settings: dict[str, Any]
     problem: Problem
     backbone_recipe: dict[str, Any] | None
     sampled_sites: tuple[str, ...]
     versions: dict[str, str]
+    hardware: dict[str, str | int] = {}
+    """What the run began on."""
 
     # Private attributes are never read from the file.
     _run: Path = PrivateAttr(Path())
     _choices: dict[Role, Choice] | None = PrivateAttr(None)
     _changed: list[Role] = PrivateAttr([])
 
+    @model_validator(mode="after")
+    def _describes_one_problem(self) -> Self:
+        problem = self.problem
+        if self.classes != problem.classes or len(self.classes) != len(problem.class_counts):
+            raise ValueError("its lists of classes disagree")
+        for shape in (self.data_shape, problem.input_shape, problem.x_shape):
+            if len(shape) not in (1, 3) or min(shape) < 1:
+                raise ValueError(f"{list(shape)} is not the shape of an image or a vector")
+        return self
+
     @classmethod
     def of(cls, experiment: Experiment, data: Any, data_dir: str | Path | None) -> Self:
         splits = experiment.splits
         backbones = [m for m in experiment.predictor.modules() if isinstance(m, Backbone)]
-        versions = {"python": platform.python_version(), "pyro-dg": pyro_dg.__version__}
         choices = dict(experiment.choices)
         config = cls(
             method=experiment.method_name,
@@ -84,7 +97,8 @@ class RunConfig(BaseModel):
             problem=experiment.model.problem,
             backbone_recipe=backbones[0].recipe if backbones else None,
             sampled_sites=tuple(sorted(experiment.sampled_sites)),
-            versions=versions | {name: version(name) for name in _LIBRARIES},
+            versions=_versions(),
+            hardware=_hardware(experiment),
         )
         config._choices = choices
         return config
@@ -111,7 +125,22 @@ class RunConfig(BaseModel):
     def parsed_settings(self) -> Settings:
         """For a user's own method, call `require_trust` first."""
         method = self._choices["method"] if self._choices else self._method(Consent())
-        return Settings.parse(method.kind, self.settings)
+        try:
+            return Settings.parse(method.kind, self.settings)
+        except InputError as error:
+            if "method" in self._changed:
+                raise
+            raise RunFolder(self._run).damaged(CONFIG, str(error).rstrip(".")) from error
+
+    def warn_of_other_arithmetic(self, experiment: Experiment) -> None:
+        """Sums are rounded differently on other threads, devices and libraries."""
+        then, now = self.hardware | self.versions, _hardware(experiment) | _versions()
+        changes = [f"{k} {then[k]} (now {now[k]})" for k in now if then.get(k, now[k]) != now[k]]
+        if changes:
+            log.warning(
+                f"This run began with {', '.join(changes)}. It goes on, but will not equal an "
+                "unbroken run bit for bit."
+            )
 
     @property
     def changed_code(self) -> list[Role]:
@@ -138,7 +167,11 @@ class RunConfig(BaseModel):
     def _method(self, consent: Consent) -> Choice:
         if (record := self.code.get("method")) is None:
             self._pass_over("method", consent.method, self.method)
-            return Choice(find_method(self.method), self.method)
+            try:
+                return Choice(find_method(self.method), self.method)
+            except InputError as error:
+                detail = f"no method is called {self.method!r}"
+                raise RunFolder(self._run).damaged(CONFIG, detail) from error
         if consent.method is not None:
             return self._named("method", choose_method(consent.method))
         is_registered = getattr(METHODS.get(self.method), "__name__", None) == record.name
@@ -168,6 +201,16 @@ class RunConfig(BaseModel):
         """Not an error, since one command may open several runs."""
         if named not in (None, own):
             log.warning(f"The run in {self._run} keeps its own {role}, and not the one you named.")
+
+
+def _versions() -> dict[str, str]:
+    own = {"python": platform.python_version(), "pyro-dg": pyro_dg.__version__}
+    return own | {name: version(name) for name in _LIBRARIES}
+
+
+def _hardware(experiment: Experiment) -> dict[str, str | int]:
+    device = experiment.predictor.device.type
+    return {"device": device, "threads": torch.get_num_threads(), "processes": process_count()}
 
 
 def _data_reference(data: Any) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.inference.prior_shift import fit_temperature
@@ -20,6 +21,21 @@ from pyro_dg.training.selection import training_sample
 STYLES_REMEMBERED = 1024
 EPOCHS_COUNTED = 5
 LEADING_COLUMNS = ("split", "domain", "group", "true_label")
+
+
+class _Figures(BaseModel, strict=True):
+    n: int
+    accuracy: float
+
+
+class _Metrics(BaseModel, strict=True):
+    """The part of `metrics.json` that commands rely on."""
+
+    selected_epoch: int
+    epochs: int
+    train_seconds: float
+    val: _Figures | None
+    test: _Figures | None
 
 
 def finish(experiment: Experiment, folder: RunFolder, position: Position) -> None:
@@ -55,6 +71,13 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
         "temperature": predictor.temperature.item(),
     }
     folder.write_json(METRICS, summary | metrics)
+
+
+def read_metrics(folder: RunFolder) -> dict[str, Any]:
+    metrics = folder.read_json(METRICS)
+    with folder.reading(METRICS):
+        _Metrics(**metrics)
+    return metrics
 
 
 def names_of(indices: np.ndarray, names: tuple[str, ...]) -> np.ndarray:

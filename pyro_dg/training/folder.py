@@ -1,17 +1,22 @@
 """The run folder: its files, its lock, and reading and writing them safely."""
 
+import csv
 import json
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
+from safetensors import SafetensorError
 from torch import Tensor
 
 from pyro_dg.errors import InputError, RunError
 from pyro_dg.files import PARTIAL_SUFFIX, replacing
+from pyro_dg.training import tensor_files
+from pyro_dg.training.team import process_count
 
 CONFIG = "config.json"
 METRICS = "metrics.json"
@@ -21,7 +26,9 @@ EPOCHS = "epochs.csv"
 PREDICTIONS = "predictions.csv"
 MODEL = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
-_FILES = (CONFIG, METRICS, TRACE, DOMAIN_TERMS, EPOCHS, PREDICTIONS, MODEL, CHECKPOINT)
+FAILURE = "failure.txt"
+_FILES = (CONFIG, METRICS, TRACE, DOMAIN_TERMS, EPOCHS, PREDICTIONS, MODEL, CHECKPOINT, FAILURE)
+_SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, csv.Error, SafetensorError)
 
 
 class RunFolder:
@@ -29,7 +36,26 @@ class RunFolder:
         self.path = Path(path).expanduser()
 
     def has(self, name: str) -> bool:
-        return (self.path / name).is_file()
+        try:
+            return (self.path / name).is_file()
+        except OSError as error:
+            raise InputError(
+                f"Cannot look into {self.path}: {error.strerror}. Check its name and permissions."
+            ) from error
+
+    @property
+    def resume_command(self) -> str:
+        count = process_count()
+        program = f"torchrun --nproc-per-node {count} -m pyro_dg" if count > 1 else "pyro-dg"
+        return f"{program} resume {shlex.quote(str(self.path))}"
+
+    @property
+    def failure(self) -> str | None:
+        """The error that ended the last attempt to train, if one did."""
+        if not self.has(FAILURE):
+            return None
+        with self.reading(FAILURE) as path:
+            return path.read_bytes().decode(errors="replace").strip()
 
     @property
     def is_finished(self) -> bool:
@@ -45,19 +71,21 @@ class RunFolder:
     def require_finished(self) -> None:
         self.require_run()
         if not self.is_finished:
+            if failure := self.failure:
+                raise InputError(f"The run in {self.path} has not finished. It failed: {failure}")
             raise InputError(
                 f"The run in {self.path} has not finished: it has no {METRICS}. "
-                f"Wait for it, or continue it with: pyro-dg resume {self.path}"
+                f"Wait for it, or continue it with: {self.resume_command}"
             )
 
     def require_free(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Give --out a folder.")
         if taken := [name for name in _FILES if self.has(name)]:
             raise InputError(
                 f"{self.path} already holds a run ({taken[0]}), which was left as it is. "
-                f"Choose another --out, or continue that run with: pyro-dg resume {self.path}"
+                f"Choose another --out, or continue that run with: {self.resume_command}"
             )
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give --out a folder.")
 
     def require_foreign(self, out: Path, inputs: Iterable[Path] = ()) -> None:
         """Refuse an output file that would replace a file of the run, or an input."""
@@ -84,19 +112,34 @@ class RunFolder:
             ) from error
         try:
             for left_by_a_crash in self.path.glob(f".*{PARTIAL_SUFFIX}"):
-                left_by_a_crash.unlink()
+                with suppress(OSError):
+                    left_by_a_crash.unlink()
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Keep an error in the folder, so that a failed run can be told from a stopped one."""
+        with self.writing(FAILURE) as path:
+            path.unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            text = str(error) if isinstance(error, InputError | RunError) else repr(error)
+            with suppress(RunError):  # the disk may be full
+                self.write_bytes(FAILURE, f"{text}\n".encode(errors="backslashreplace"))
+            raise
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
         try:
             yield self.path / name
         except OSError as error:
+            go_on = f"run: {self.resume_command}" if self.has(CONFIG) else "train again."
             raise RunError(
                 f"Cannot write {self.path / name}: {error.strerror}. The files saved so far are "
-                f"whole. Make room or fix the permissions, then run: pyro-dg resume {self.path}"
+                f"whole. Make room or fix the permissions, then {go_on}"
             ) from error
 
     @contextmanager
@@ -107,12 +150,17 @@ class RunFolder:
             yield self.path / name
         except InputError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-            raise self.damaged(name, str(error)) from error
+        except PermissionError as error:
+            raise InputError(f"Cannot read {self.path / name}. Check its permissions.") from error
+        except _SIGNS_OF_DAMAGE as error:
+            raise self.damaged(name, _describe(error)) from error
 
     def damaged(self, name: str, detail: str) -> InputError:
-        state = f"is damaged ({detail.splitlines()[0]})" if self.has(name) else "is missing"
+        state = f"is damaged ({detail})" if self.has(name) else "is missing"
         return InputError(f"{self.path / name} {state}. Restore it from a copy, or train again.")
+
+    def misfit(self, name: str) -> InputError:
+        return self.damaged(name, f"its weights do not fit the networks that {CONFIG} describes")
 
     def write_bytes(self, name: str, content: bytes) -> None:
         with self.writing(name) as path, replacing(path) as scratch:
@@ -125,17 +173,19 @@ class RunFolder:
         with self.reading(name) as path:
             return dict(json.loads(path.read_bytes()))
 
-    def write_tensors(self, name: str, tensors: Mapping[str, Tensor], notes: Any = None) -> None:
-        # Copies, since safetensors refuses the tensors that two phases share.
-        copies = {
-            key: tensor.detach().cpu().contiguous().clone() for key, tensor in tensors.items()
-        }
-        self.write_bytes(name, safetensors.torch.save(copies, {"notes": json.dumps(notes)}))
+    def write_tensors(self, name: str, tensors: Mapping[str, Tensor], **notes: Any) -> None:
+        self.write_bytes(name, tensor_files.encode(tensors, notes))
 
-    def read_tensors(self, name: str) -> tuple[dict[str, Tensor], Any]:
-        with self.reading(name) as path, safetensors.safe_open(path, "pt") as file:
-            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-            return tensors, json.loads((file.metadata() or {})["notes"])
+    def read_tensors(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        with self.reading(name) as path:
+            return tensor_files.read(path)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
 
 
 def fresh_folder(name: str) -> RunFolder:

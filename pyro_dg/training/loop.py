@@ -12,13 +12,15 @@ from torch import nn
 from pyro_dg.errors import RunError
 from pyro_dg.training.checkpoint import Checkpoint
 from pyro_dg.training.devices import seeded
+from pyro_dg.training.distributed import Order, share_out
 from pyro_dg.training.experiment import Experiment
-from pyro_dg.training.folder import DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
+from pyro_dg.training.folder import CHECKPOINT, DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
 from pyro_dg.training.history import History
 from pyro_dg.training.predictor import evaluating
 from pyro_dg.training.selection import Judge
 from pyro_dg.training.self_training import with_guessed_labels
 from pyro_dg.training.step import NotFinite, Stepper
+from pyro_dg.training.team import Team
 
 _AUGMENTATION, _NOISE = range(2)
 
@@ -36,9 +38,10 @@ class Status:
 class Trainer:
     """Trains an experiment in a run folder, from the folder's checkpoint if it has one."""
 
-    def __init__(self, experiment: Experiment, folder: RunFolder):
+    def __init__(self, experiment: Experiment, folder: RunFolder, team: Team | None = None):
         self.experiment = experiment
         self.folder = folder
+        self.team = team or Team()
         self.settings = experiment.settings.training
         self.feed = experiment.feed(experiment.splits.train)
         self.judge = Judge(experiment)
@@ -53,12 +56,13 @@ class Trainer:
         checkpoint = Checkpoint.read(folder)
         self.position = checkpoint.position
         self.best = checkpoint.best
-        self.history = History(folder, checkpoint.history_lengths, self.settings.tensorboard)
-        self._begin_phase()
         if checkpoint.networks:
-            self.networks.load_state_dict(checkpoint.networks)
-            self.stepper.optimizer.load_tensors(checkpoint.optimizer)
-            self.sampler.state = checkpoint.sampler
+            self._restore(checkpoint)
+        else:
+            self._begin_phase()
+        self.history = History(
+            folder, checkpoint.history_lengths, checkpoint.history_sums, self.settings.tensorboard
+        )
         self.saved_at = time.monotonic()
 
     def steps(self) -> Iterator[Status]:
@@ -85,17 +89,29 @@ class Trainer:
         Checkpoint(
             self.position,
             self.history.lengths,
+            self.history.sums,
             self.networks.state_dict(),
             self.stepper.optimizer.tensors(),
             self.sampler.state,
             self.best,
+            self.experiment.predictor.preprocessor.state_dict(),
         ).write(self.folder)
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        try:
+            self.networks.load_state_dict(checkpoint.networks)
+        except RuntimeError as error:
+            raise self.folder.misfit(CHECKPOINT) from error
+        self.experiment.predictor.preprocessor.load_state_dict(checkpoint.scaling, strict=False)
+        self._begin_phase()
+        self.stepper.optimizer.load_tensors(checkpoint.optimizer)
+        self.sampler.state = checkpoint.sampler
 
     def _begin_phase(self) -> None:
         self.phase = self.experiment.phases[self.position.phase]
         self.epochs = self.phase_epochs[self.position.phase]
         self.sampler = self.phase.sampler(self.feed.examples, self.settings)
-        self.stepper = Stepper(self.phase, self.settings, self.experiment.sampled_sites)
+        self.stepper = Stepper(self.phase, self.settings, self.experiment.sampled_sites, self.team)
 
     def _in_last_phase(self) -> bool:
         return self.position.phase == len(self.phase_epochs) - 1
@@ -127,13 +143,15 @@ class Trainer:
     def _step(self, index: np.ndarray) -> float:
         at, augmentations = self.position, self.experiment.settings.data.augment
         key = (self.settings.seed, at.phase, at.epoch, at.step)
+        order = Order(at.phase, index, self.sampler.by_domain, self._warmth(), key)
+        index = share_out(self.team, self.experiment, order)
         with seeded(self.experiment.predictor.device, *key, _AUGMENTATION):
             batch = self.feed.batch(index, augmentations, self.sampler.by_domain)
         if self.settings.self_training and not batch.has_all_labels:
             clean, predictor = self.feed.batch(index), self.experiment.predictor
             batch = with_guessed_labels(batch, clean, predictor, self.settings.self_training)
         self.stepper.optimizer.set_progress(self._epochs_done() / self.epochs)
-        self.stepper.weights.warmth = self._warmth()
+        self.stepper.weights.warmth = order.warmth
         number = at.epoch * self.sampler.steps + at.step + 1
         try:
             rows = self.stepper.step(batch, (*key, _NOISE))

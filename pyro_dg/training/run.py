@@ -19,9 +19,10 @@ from pyro_dg.training.choices import GuideLike, MethodLike, build_networks
 from pyro_dg.training.config import RunConfig
 from pyro_dg.training.devices import choose_device, seeded
 from pyro_dg.training.evaluation import evaluate_saved, labelled_as
-from pyro_dg.training.finish import names_of
-from pyro_dg.training.folder import METRICS, MODEL, RunFolder
+from pyro_dg.training.finish import names_of, read_metrics
+from pyro_dg.training.folder import METRICS, MODEL, PREDICTIONS, RunFolder
 from pyro_dg.training.frozen import encode
+from pyro_dg.training.memory import explaining_memory
 from pyro_dg.training.metrics import measure_in_depth
 from pyro_dg.training.predictions import Predictions, complete_prior
 from pyro_dg.training.predictor import BATCH_SIZE, Predictor
@@ -53,7 +54,7 @@ class Run:
     @property
     def metrics(self) -> dict[str, Any]:
         """The content of `metrics.json`."""
-        return self.folder.read_json(METRICS)
+        return read_metrics(self.folder)
 
     @property
     def model(self) -> Model:
@@ -94,7 +95,8 @@ class Run:
                 raise InputError("There is nothing to predict. Give at least one input.")
 
         batches = self.batches(stored_inputs(), batch_size)
-        outputs = self.predictor.outputs(batches, labels_only=labels_only)
+        with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
+            outputs = self.predictor.outputs(batches, labels_only=labels_only)
         predictions = Predictions.of(self.predictor, outputs, paths)
         if class_prior is not None:
             return predictions.with_prior(class_prior)
@@ -107,7 +109,7 @@ class Run:
         if data is None:
             if list(domains):
                 raise InputError("Domains can be chosen only from new data. Name it with --data.")
-            return evaluate_saved(self.folder, self.classes)
+            return self._evaluate_saved()
         folder = None if data_dir is None else Path(data_dir)
         seed = self.settings.training.seed
         examples = load_data(data, self.settings.data, data_dir=folder, seed=seed).examples
@@ -115,6 +117,13 @@ class Run:
         p = self.predict(examples, labels_only=True).probabilities
         names = names_of(examples.d, examples.domains)
         return {"val": None, "test": measure_in_depth(y, p, names, examples.groups, self.classes)}
+
+    def _evaluate_saved(self) -> dict[str, Any]:
+        results, metrics = evaluate_saved(self.folder, self.classes), self.metrics
+        for split, figures in results.items():
+            if (figures or {}).get("n") != (metrics[split] or {}).get("n"):
+                raise self.folder.damaged(PREDICTIONS, f"{METRICS} counts other {split} examples")
+        return results
 
     def read(
         self, inputs: Any, skip_unreadable: bool = False
@@ -158,16 +167,18 @@ def load(
     folder = RunFolder(path)
     config = RunConfig.read(folder)
     folder.require_finished()
+    read_metrics(folder)
     predictor = rebuild_predictor(config, device, Consent.of(trust_code, method, guide))
+    weights, _ = folder.read_tensors(MODEL)
     try:
-        predictor.load(folder.read_tensors(MODEL)[0])
+        predictor.load(weights)
     except (KeyError, RuntimeError) as error:
         for role in config.changed_code:
             raise InputError(
                 f"The run's weights do not fit the changed {role} {config.code[role].name}. "
                 "Give the code that it was trained with."
             ) from error
-        raise folder.damaged(MODEL, "its weights do not fit the run's networks") from error
+        raise folder.misfit(MODEL) from error
     return Run(folder, config, predictor)
 
 

@@ -17,6 +17,8 @@ from pyro_dg.inference.weights import SiteWeights
 from pyro_dg.training.devices import seeded
 from pyro_dg.training.optimizer import FusedOptimizer
 from pyro_dg.training.settings import TrainingSettings
+from pyro_dg.training.shared_elbo import SharedELBO
+from pyro_dg.training.team import Team
 from pyro_dg.zoo.method import Phase
 
 
@@ -33,10 +35,18 @@ class NotFinite(RunError):
 class Stepper:
     """SVI on one phase, with a parameter store of its own."""
 
-    def __init__(self, phase: Phase, settings: TrainingSettings, sampled_sites: Collection[str]):
+    def __init__(
+        self,
+        phase: Phase,
+        settings: TrainingSettings,
+        sampled_sites: Collection[str],
+        team: Team | None = None,
+    ):
         self.networks = nn.ModuleList([phase.model, phase.guide])
         self.weights = SiteWeights(phase.weights)
         self.elbo = SiteELBO(sampled_sites)
+        if team and team.size > 1:
+            self.elbo = SharedELBO(sampled_sites, self.networks, team)
         self.optimizer = FusedOptimizer(self.networks, settings)
         model, guide = self.weights.apply(phase.model), self.weights.apply(phase.guide)
         self.svi = SVI(model, guide, self.optimizer, self.elbo)
@@ -60,6 +70,11 @@ class Stepper:
         if skipped:
             raise NotFinite(f"The gradient{_at(self._bad_gradients(batch, key))} is not finite")
         return [*rows, TraceRow("loss", loss, 1.0)]
+
+    def contribute(self, batch: Batch, key: tuple[int, ...]) -> None:
+        """Add the gradient of `batch` to the step that the team's leader takes."""
+        with self._isolated(batch, key):
+            self.elbo.loss_and_grads(self.svi.model, self.svi.guide, batch)
 
     def _bad_gradients(self, batch: Batch, key: tuple[int, ...]) -> list[str]:
         """Repeat the step, and differentiate each site's term alone."""

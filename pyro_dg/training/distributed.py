@@ -1,0 +1,110 @@
+"""Training one model with several processes.
+
+The leader runs the ordinary loop. Before each step it sends its weights and an order, and the
+others answer with the gradient of their share. They keep no state and make no decision.
+"""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from torch import nn
+
+from pyro_dg.errors import InputError, listed
+from pyro_dg.training.config import RunConfig
+from pyro_dg.training.devices import seeded
+from pyro_dg.training.experiment import Experiment
+from pyro_dg.training.signals import collecting_signals
+from pyro_dg.training.step import Stepper
+from pyro_dg.training.team import Team
+
+_FEWEST_COLUMNS = 2  # BatchNorm cannot train on one example
+
+
+class Order(NamedTuple):
+    """One step."""
+
+    phase: int
+    index: np.ndarray
+    by_domain: bool
+    warmth: float
+    key: tuple[int, ...]
+
+
+class _Result(NamedTuple):
+    path: Path
+    styles_shape: tuple[int, ...]
+
+
+def require_agreement(team: Team, experiment: Experiment, config: RunConfig) -> None:
+    """Refuse, before anything is written, processes that cannot share this experiment."""
+    if team.size == 1:
+        return
+    device, settings = experiment.predictor.device, experiment.settings.training
+    if device.type == "cuda" and device.index != int(os.environ["LOCAL_RANK"]):
+        raise InputError(
+            "Each process needs a GPU of its own. Start no more processes than there are GPUs, "
+            "and give --device cuda without a number. Or use --device cpu."
+        )
+    for phase in experiment.phases:
+        steps = phase.sampler(experiment.splits.train, settings).epoch(np.random.default_rng(0))
+        if (columns := min(index.shape[1] for index in steps)) < _FEWEST_COLUMNS * team.size:
+            raise InputError(
+                f"A batch has rows of only {columns} examples, and each of the {team.size} "
+                f"processes needs {_FEWEST_COLUMNS}. Raise batch_size, or start fewer processes."
+            )
+    own = {"method": config.method, "guide": config.guide, "data": config.fingerprint}
+    own = config.settings | own | {"device": device.type}
+    leaders = team.exchange(own)[0]
+    if differing := [name for name in own if own[name] != leaders.get(name)]:
+        raise InputError(
+            f"The processes differ in: {listed(differing)}. "
+            "Give every machine the same command and the same data."
+        )
+    team.exchange()
+
+
+def share_out(team: Team, experiment: Experiment, order: Order) -> np.ndarray:
+    """Set the others to work on a step. Returns the leader's share of it."""
+    if team.size == 1:
+        return order.index
+    team.exchange(order)
+    return _take_share(team, experiment, order)
+
+
+def dismiss(team: Team, experiment: Experiment, path: Path) -> None:
+    """Leave the finished predictor with every process."""
+    if team.size > 1:
+        team.exchange(_Result(path, tuple(experiment.predictor.training_styles.shape)))
+        team.broadcast(experiment.predictor.state_dict().values())
+
+
+def follow(team: Team, experiment: Experiment) -> Path:
+    """Work for the leader until it has finished. Returns the run's folder."""
+    predictor, settings = experiment.predictor, experiment.settings
+    feed = experiment.feed(experiment.splits.train)
+    steppers = [
+        Stepper(phase, settings.training, experiment.sampled_sites, team)
+        for phase in experiment.phases
+    ]
+    for stepper in steppers:
+        stepper.networks.train()
+    with collecting_signals(team.signals):
+        while isinstance(order := team.exchange()[0], Order):
+            index, stepper = _take_share(team, experiment, order), steppers[order.phase]
+            with seeded(predictor.device, *order.key, team.rank, 0):
+                batch = feed.batch(index, settings.data.augment, order.by_domain)
+            stepper.weights.warmth = order.warmth
+            stepper.contribute(batch, (*order.key, team.rank, 1))
+    predictor.training_styles = predictor.training_styles.new_empty(order.styles_shape)
+    team.broadcast(predictor.state_dict().values())
+    return order.path
+
+
+def _take_share(team: Team, experiment: Experiment, order: Order) -> np.ndarray:
+    phase = experiment.phases[order.phase]
+    networks = nn.ModuleList([phase.model, phase.guide, experiment.predictor.preprocessor])
+    team.broadcast(networks.state_dict().values())
+    # Whole columns keep matches together. Taking turns spreads the labelled ones, which come first.
+    return order.index[:, team.rank :: team.size]
