@@ -10,7 +10,7 @@ import torch
 
 from pyro_dg.console import log
 from pyro_dg.datasets.batches import Batch, Feed
-from pyro_dg.datasets.examples import Examples, Splits
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.datasets.splits import split
 from pyro_dg.errors import InputError
@@ -155,7 +155,7 @@ def _with_preset(
 ) -> Settings:
     kind = type(given.method)
     is_fine_tuned = given.method.is_pretrained and not given.method.freeze
-    inputs = Inputs(train.shape, len(train), is_fine_tuned)
+    inputs = Inputs(train.shape, len(train), is_fine_tuned, bool((train.y == UNKNOWN).any()))
     is_paper = given.training.preset == "paper"
     preset = kind.paper_preset(inputs) if is_paper else kind.default_preset(inputs)
     values = {**as_read, **preset, **by_user}

@@ -16,6 +16,7 @@ class Inputs:
     shape: tuple[int, ...]
     count: int
     is_fine_tuned: bool = False
+    has_unlabelled: bool = False
 
     @property
     def is_vector(self) -> bool:
@@ -28,7 +29,8 @@ class Inputs:
     def epochs_to_see(self, examples: int) -> int:
         """From 10 to 30 epochs; more for data so small that 30 would be only a few steps."""
         most = min(max(30, 15_000 // self.count), 150)
-        return min(max(10, math.ceil(examples / self.count)), most)
+        epochs = min(max(10, math.ceil(examples / self.count)), most)
+        return 2 * epochs if self.has_unlabelled else epochs  # they fill only half of a batch
 
 
 def default_recipe(inputs: Inputs) -> Preset:
