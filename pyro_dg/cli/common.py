@@ -20,6 +20,13 @@ data_dir_option = click.option(
     "--data-dir", type=PATH, help="Where named data sets lie.  [default: $PYRO_DG_DATA]"
 )
 device_option = click.option("--device", metavar="auto|cpu|cuda", help="[default: auto]")
+reading_option = click.option(
+    "--set",
+    "reading",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A setting for reading the files, such as skip_unreadable=true. Repeatable.",
+)
 set_option = click.option(
     "--set",
     "assignments",

@@ -18,6 +18,7 @@ _TITLES = {"val": "Source validation", "test": "Test"}
 @common.run_argument
 @click.option("--data", metavar="NAME|PATH", help="Other labelled data.  [default: the run's own]")
 @click.option("--test-domain", "domains", multiple=True, help="Only this domain of --data.")
+@common.reading_option
 @common.data_dir_option
 @common.device_option
 @common.trust_option
@@ -27,7 +28,9 @@ def evaluate(
 ) -> None:
     """Show a run's metrics, with 95% intervals, by domain and by class."""
     from pyro_dg.cli.output import print_json, print_line
+    from pyro_dg.training.settings import read_assignments
 
+    data = read_assignments(data.pop("reading")) | data
     results = pyro_dg.load(run, device=device or "auto", trust_code=trust_code).evaluate(**data)
     if as_json:
         print_json(results)

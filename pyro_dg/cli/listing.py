@@ -11,7 +11,7 @@ from pyro_dg.cli import common
 @click.argument("method", required=False)
 @common.json_option
 def list_(method: str | None, as_json: bool) -> None:
-    """Show the methods and data sets, or the settings of METHOD."""
+    """Show the methods, guides and data sets, or the settings of METHOD."""
     from pyro_dg.cli.output import print_json, print_line, print_table
 
     sections = _catalogue() if method is None else _settings(method)
@@ -25,18 +25,24 @@ def list_(method: str | None, as_json: bool) -> None:
 
 def _catalogue() -> dict[str, dict[str, str]]:
     from pyro_dg.datasets.sources import NAMED
-    from pyro_dg.zoo import METHODS
+    from pyro_dg.zoo import GUIDES, METHODS
 
     return {
-        "methods": {name: inspect.getdoc(method) or "" for name, method in METHODS.items()},
+        "methods": {name: _first_line(method) for name, method in METHODS.items()},
+        "guides": {name: _first_line(guide) for name, guide in GUIDES.items()},
         "data": {name: dataset.summary for name, dataset in NAMED.items()},
     }
 
 
 def _settings(method: str) -> dict[str, dict[str, str]]:
     from pyro_dg.datasets.settings import DataSettings
+    from pyro_dg.training.choices import choose_method
     from pyro_dg.training.settings import TrainingSettings, describe
-    from pyro_dg.zoo import find_method
 
-    groups = {"method": find_method(method), "training": TrainingSettings, "data": DataSettings}
+    kind = choose_method(method).kind
+    groups = {"method": kind, "training": TrainingSettings, "data": DataSettings}
     return {f"{title} settings": describe(group) for title, group in groups.items()}
+
+
+def _first_line(kind: type) -> str:
+    return (inspect.getdoc(kind) or "").partition("\n")[0]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--class-prior", metavar="NAME=P,...", help="The known prevalence of classes.")
 @click.option("--adapt-prior", is_flag=True, help="Estimate the prevalence from the inputs.")
 @click.option("--labels-only", is_flag=True, help="Skip topics and novelty.")
-@click.option("--skip-unreadable", is_flag=True, help="Name unreadable images and go on.")
+@common.reading_option
 @click.option("--batch-size", type=int, default=64, show_default=True)
 @common.device_option
 @common.trust_option
@@ -30,6 +30,7 @@ def predict(
     inputs: tuple[Path, ...],
     out: Path | None,
     class_prior: str | None,
+    reading: tuple[str, ...],
     device: str | None,
     trust_code: "Trust",
     **options: Any,
@@ -37,11 +38,13 @@ def predict(
     """Classify image files, folders, zips or tables, and write CSV."""
     from pyro_dg.console import log, printable
     from pyro_dg.sheets import write_rows
+    from pyro_dg.training.settings import read_assignments
 
     prior = None if class_prior is None else _parse_prior(class_prior)
     opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
     if out is not None:
         opened.folder.require_foreign(out, inputs)
+    options = read_assignments(reading) | options
     predictions = opened.predict(list(inputs), class_prior=prior, **options)
     if options["adapt_prior"]:
         shares = ",".join(f"{name}={p:.4f}" for name, p in predictions.class_prior.items())

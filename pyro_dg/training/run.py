@@ -71,13 +71,14 @@ class Run:
         class_prior: Mapping[Any, float] | None = None,
         adapt_prior: bool = False,
         labels_only: bool = False,
-        skip_unreadable: bool = False,
         batch_size: int = BATCH_SIZE,
+        **reading: Any,
     ) -> Predictions:
         """Classify an array, PIL images, or files, folders, zips and tables.
 
         `class_prior` applies a known prevalence, and `adapt_prior` estimates it from the inputs.
-        `labels_only` skips topics and novelty, and the networks behind them.
+        `labels_only` skips topics and novelty, and the networks behind them. Other keywords are
+        settings for reading files, such as `skip_unreadable`.
         """
         if class_prior is not None:
             if adapt_prior:
@@ -88,7 +89,7 @@ class Run:
         paths: list[str] = []
 
         def stored_inputs() -> Iterator[np.ndarray]:
-            for names, chunk in self.read(inputs, skip_unreadable):
+            for names, chunk in self.read(inputs, **reading):
                 paths.extend(names)
                 yield chunk
             if not paths:
@@ -103,16 +104,21 @@ class Run:
         return predictions.with_estimated_prior() if adapt_prior else predictions
 
     def evaluate(
-        self, data: Any = None, *, domains: Iterable[str] = (), data_dir: str | Path | None = None
+        self,
+        data: Any = None,
+        *,
+        domains: Iterable[str] = (),
+        data_dir: str | Path | None = None,
+        **reading: Any,
     ) -> dict[str, Any]:
         """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`."""
         if data is None:
-            if list(domains):
-                raise InputError("Domains can be chosen only from new data. Name it with --data.")
+            if list(domains) or reading:
+                raise InputError("Domains and settings apply to new data. Name it with --data.")
             return self._evaluate_saved()
         folder = None if data_dir is None else Path(data_dir)
-        seed = self.settings.training.seed
-        examples = load_data(data, self.settings.data, data_dir=folder, seed=seed).examples
+        seed, settings = self.settings.training.seed, self.settings.for_new_data(reading)
+        examples = load_data(data, settings, data_dir=folder, seed=seed).examples
         examples, y = labelled_as(_in_domains(examples, list(domains)), self.classes)
         p = self.predict(examples, labels_only=True).probabilities
         names = names_of(examples.d, examples.domains)
@@ -125,12 +131,10 @@ class Run:
                 raise self.folder.damaged(PREDICTIONS, f"{METRICS} counts other {split} examples")
         return results
 
-    def read(
-        self, inputs: Any, skip_unreadable: bool = False
-    ) -> Iterator[tuple[list[str], np.ndarray]]:
+    def read(self, inputs: Any, **reading: Any) -> Iterator[tuple[list[str], np.ndarray]]:
         """Chunks of (paths, inputs), read as the training data was."""
         shape = self.config.data_shape
-        settings = self.settings.data.model_copy(update={"skip_unreadable": skip_unreadable})
+        settings = self.settings.for_new_data(reading)
         if not isinstance(inputs, Examples):
             yield from read_inputs(inputs, settings, shape)
             return

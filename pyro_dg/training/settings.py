@@ -10,11 +10,14 @@ from pydantic import Field, ValidationError
 
 from pyro_dg.datasets.sampling import SamplingSettings
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.tables import TableSettings
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.options import Options
 from pyro_dg.zoo.method import Method
 
 Group = TypeVar("Group", bound=Options)
+
+_READING = (*TableSettings.model_fields, "folders", "group_pattern", "skip_unreadable", "window")
 
 
 class TrainingSettings(SamplingSettings):
@@ -24,6 +27,10 @@ class TrainingSettings(SamplingSettings):
     """Fixes the split, the first weights and every draw."""
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """auto (CUDA when present), cpu, cuda or cuda:N."""
+    precision: Literal["float32", "bf16"] = "float32"
+    """Of the encoders and the decoder while they train. All else is always float32."""
+    compile: bool = False
+    """Train the encoders and the decoder through torch.compile."""
     epochs: int = Field(20, ge=1)
     """Passes over the training data, at most."""
     optimizer: Literal["adam", "sgd"] = "adam"
@@ -72,6 +79,14 @@ class Settings:
             _parse_group(DataSettings, values),
             _parse_group(TrainingSettings, values),
         )
+
+    def for_new_data(self, changes: Mapping[str, Any]) -> DataSettings:
+        """How to read other files for this run: as its own were, but for their layout."""
+        for name in changes:
+            if name not in _READING:
+                raise unknown_name("setting for reading files:", name, _READING)
+        afresh = {"folders": (), "skip_unreadable": False}
+        return _parse_group(DataSettings, {**self.data.model_dump(), **afresh, **changes})
 
     def flat(self) -> dict[str, Any]:
         """As JSON values, which `parse` reads back."""

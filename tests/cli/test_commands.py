@@ -163,3 +163,14 @@ def test_list_names_methods_data_and_a_methods_settings():
 def test_help_does_not_import_torch():
     script = "import sys, pyro_dg.cli; print(sorted({'torch', 'numpy'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_a_corrupt_input_is_named_and_skipped_only_on_request(trained, tmp_path):
+    data = write_images(tmp_path)
+    (data / "c" / "cat" / "torn.png").write_bytes((data / "a" / "cat" / "0.png").read_bytes()[:99])
+    for command in (["predict", trained[1], data], ["evaluate", trained[1], "--data", data]):
+        refused = pyro_dg(*command)
+        assert (refused.exit_code, "torn.png" in refused.stderr) == (2, True)
+        skipped = pyro_dg(*command, "--set", "skip_unreadable=true")
+        assert (skipped.exit_code, "torn.png" in skipped.stderr) == (0, True)
+        assert pyro_dg(*command, "--set", "image_size=20").exit_code == 2

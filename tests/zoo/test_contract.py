@@ -16,7 +16,7 @@ from tests import toys
 NAMES = sorted(BUILT_IN & set(METHODS))
 EVERY_KIND = [(name, kind) for name in NAMES for kind in ("images", "vectors")]
 EVERY_KIND.remove(("jigen", "vectors"))
-LEARNING = {"epochs": 6, "learning_rate": 0.02, "latent_dim": 8}
+LEARNING = {"epochs": 6, "learning_rate": 0.02, "latent_dim": 8, "dropout": 0.05, "hidden_dim": 64}
 
 
 @pytest.mark.parametrize(("method", "kind"), EVERY_KIND)
