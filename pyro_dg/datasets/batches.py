@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.augment import augment
 from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.transfer import Supply, upload
 
 _CHUNK = 4096
 
@@ -38,20 +40,24 @@ class Batch:
         return self.y.numel()
 
     def domain_plate(self) -> pyro.plate:
-        return self._plate("domains", dim=-2)
+        return self._plates[0]
 
     def example_plate(self) -> pyro.plate:
-        return self._plate("batch", dim=-1)
+        return self._plates[1]
 
     def without_labels(self) -> Self:
         """The batch as prediction sees it: no class and no domain is known."""
         unknown = torch.full_like(self.y, UNKNOWN)
         return replace(self, y=unknown, d=unknown, has_all_labels=False, has_all_domains=False)
 
-    def _plate(self, name: str, dim: int) -> pyro.plate:
-        # Nothing is subsampled. With its index site hidden, a plate can be asked for twice.
+    @cached_property
+    def _plates(self) -> tuple[pyro.plate, pyro.plate]:
+        # Nothing is subsampled, so the plates' index sites are hidden.
         with pyro.poutine.block():
-            return pyro.plate(name, self.y.shape[dim], dim=dim, device=str(self.y.device))
+            return self._plate("domains", dim=-2), self._plate("batch", dim=-1)
+
+    def _plate(self, name: str, dim: int) -> pyro.plate:
+        return pyro.plate(name, self.y.shape[dim], dim=dim, device=str(self.y.device))
 
 
 class Preprocessor(nn.Module):
@@ -82,7 +88,7 @@ class Preprocessor(nn.Module):
 
     def forward(
         self,
-        inputs: np.ndarray,
+        inputs: np.ndarray | Tensor,
         y: np.ndarray | None = None,
         d: np.ndarray | None = None,
         augmentations: Collection[str] = (),
@@ -93,16 +99,17 @@ class Preprocessor(nn.Module):
         y = unknown if y is None else y
         d = unknown if d is None else np.where(d < self.domains, d, UNKNOWN)
         device = self.shift.device
-        x = x_aug = (torch.tensor(inputs, device=device) - self.shift) / self.scale
+        stored = inputs if isinstance(inputs, Tensor) else upload(inputs, device)
+        x = x_aug = (stored - self.shift) / self.scale
         if self.is_image:
             x_aug = augment(x, augmentations)
             if x.shape[1:] != self.x_shape:
                 x = (F.adaptive_avg_pool2d(x, self.x_shape[-2:]) * 255).round() / 255
         return Batch(
-            x=x.unflatten(0, y.shape),
-            x_aug=x_aug.unflatten(0, y.shape),
-            y=torch.tensor(y, device=device),
-            d=torch.tensor(d, device=device),
+            x=torch.unflatten(x, 0, y.shape),
+            x_aug=torch.unflatten(x_aug, 0, y.shape),
+            y=upload(y, device),
+            d=upload(d, device),
             has_all_labels=bool((y != UNKNOWN).all()),
             has_all_domains=bool((d != UNKNOWN).all()),
             by_domain=by_domain,
@@ -116,12 +123,16 @@ class Feed:
     examples: Examples
     preprocessor: Preprocessor
 
+    @cached_property
+    def supply(self) -> Supply:
+        return Supply(self.examples, self.preprocessor.shift.device)
+
     def batch(
         self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = False
     ) -> Batch:
         """The examples at `index`, which has the shape [domain, batch]."""
         examples = self.examples
-        inputs = examples.inputs(index.ravel())
+        inputs = self.supply.take(index)
         return self.preprocessor(
             inputs, examples.y[index], examples.d[index], augmentations, by_domain
         )
@@ -129,5 +140,6 @@ class Feed:
     def in_order(self, batch_size: int) -> Iterator[Batch]:
         """Every example once: pooled and clean."""
         index = np.arange(len(self.examples))[None]
-        for start in range(0, len(self.examples), batch_size):
-            yield self.batch(index[:, start : start + batch_size])
+        starts = range(0, len(self.examples), batch_size)
+        for part in self.supply.ahead(index[:, start : start + batch_size] for start in starts):
+            yield self.batch(part)

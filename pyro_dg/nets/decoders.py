@@ -6,6 +6,7 @@ import pyro.distributions as dist
 from torch import Tensor, nn
 
 from pyro_dg.nets.distributions import DiscretizedLogistic
+from pyro_dg.nets.gated import GatedDecoder
 from pyro_dg.nets.heads import joined
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings
@@ -28,7 +29,7 @@ class Likelihood(nn.Module):
         if len(shape) == 1:
             layers = _dense(code_dim, settings.hidden_dim, outputs)
         elif settings.networks == "paper":
-            layers = _table_6(code_dim, outputs, *shape[1:])
+            layers = [GatedDecoder(code_dim, outputs, *shape[1:])]
         else:
             layers = [_Compact(code_dim, outputs, *shape[1:])]
         self.decoder = Network(*layers, input_dims=1, out_features=outputs)
@@ -50,18 +51,6 @@ class Likelihood(nn.Module):
         if self.event_dims == 3:
             return (LEAST_PIXEL_LOG_SCALE * raw_scale.sigmoid()).exp()
         return LEAST_FEATURE_SCALE + nn.functional.softplus(raw_scale)
-
-
-class _Gated(nn.Module):
-    """Two layers and not one split in half: `glu` is slow on channels-last tensors."""
-
-    def __init__(self, value: nn.Module, gate: nn.Module):
-        super().__init__()
-        self.value = value
-        self.gate = gate
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.value(inputs) * self.gate(inputs).sigmoid()
 
 
 class _AsImage(nn.Module):
@@ -106,13 +95,3 @@ class _Compact(nn.Module):
 
 def _dense(code_dim: int, hidden_dim: int, outputs: int) -> list[nn.Module]:
     return [nn.Linear(code_dim, hidden_dim), nn.ReLU(), nn.Linear(hidden_dim, outputs)]
-
-
-def _table_6(code_dim: int, outputs: int, height: int, width: int) -> list[nn.Module]:
-    return [
-        _Gated(*(nn.Linear(code_dim, 3 * height * width) for _ in range(2))),
-        _AsImage(3, height, width),
-        _Gated(*(nn.Conv2d(3, 64, 3, padding=1) for _ in range(2))),
-        _Gated(*(nn.Conv2d(64, 64, 3, padding=1) for _ in range(2))),
-        nn.Conv2d(64, outputs, 1),
-    ]

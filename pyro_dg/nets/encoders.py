@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import load_backbone, rebuild_backbone
 from pyro_dg.nets.network import Network
+from pyro_dg.nets.pooled_block import PooledBlock
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
 Shape = tuple[int, ...]
@@ -114,11 +115,7 @@ def _compact(shape: Shape) -> list[nn.Module]:
 
 def _table_7(shape: Shape) -> list[nn.Module]:
     _require_side(shape, 16, "paper")
-    return [
-        _block(shape[0], 32, kernel=5, padding=0, pool=True),
-        _block(32, 64, kernel=5, padding=0, pool=True),
-        _Flatten(),
-    ]
+    return [PooledBlock(shape[0], 32), PooledBlock(32, 64), _Flatten()]
 
 
 def _trunk(shape: Shape) -> list[nn.Module]:

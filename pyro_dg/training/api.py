@@ -7,6 +7,7 @@ from typing import Any
 from pyro_dg.console import log
 from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.errors import InputError
+from pyro_dg.training.allocator import keeping_freed_memory
 from pyro_dg.training.choices import GuideLike, MethodLike
 from pyro_dg.training.config import RunConfig
 from pyro_dg.training.distributed import dismiss, follow, require_agreement
@@ -125,7 +126,8 @@ def _lead(team: Team, experiment: Experiment, config: RunConfig, folder: RunFold
         device = experiment.predictor.device
         log.info(f"Training {config.method} on {device}{others} into {folder.path}")
         with folder.noting_failure(), explaining_memory(TRAINING_CURE):
-            supervise(trainer)
+            with keeping_freed_memory():
+                supervise(trainer)
             finish(experiment, folder, trainer.position)
     dismiss(team, experiment, folder.path)
     return Run(folder, config, experiment.predictor)

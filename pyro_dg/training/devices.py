@@ -1,12 +1,15 @@
-"""Choosing a device, and seeding its random numbers."""
+"""Choosing a device, how the networks run on it, and seeding its random numbers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+from torch import nn
 
 from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.nets.network import Network, require_compiler
+from pyro_dg.training.settings import TrainingSettings
 
 
 def choose_device(name: str) -> torch.device:
@@ -26,6 +29,21 @@ def choose_device(name: str) -> torch.device:
     if index >= count:
         raise unknown_name("device", name, [f"cuda:{i}" for i in range(count)])
     return torch.device("cuda", index)
+
+
+def accelerate(owner: nn.Module, settings: TrainingSettings, device: torch.device) -> None:
+    """Apply `precision` and `compile` to every encoder and decoder in `owner`."""
+    in_bf16 = settings.precision == "bf16"
+    if in_bf16 and device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8:
+        raise InputError(
+            f"The {torch.cuda.get_device_name(device)} has no bf16 arithmetic. "
+            "Train with --set precision=float32."
+        )
+    if settings.compile:
+        require_compiler(device)
+    for network in owner.modules():
+        if isinstance(network, Network):
+            network.in_bf16, network.is_compiled = in_bf16, settings.compile
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from pyro_dg.training.choices import (
     choose_guide,
     choose_method,
 )
-from pyro_dg.training.devices import choose_device, seeded
+from pyro_dg.training.devices import accelerate, choose_device, seeded
 from pyro_dg.training.frozen import extract_features
 from pyro_dg.training.predictor import Predictor
 from pyro_dg.training.problem import describe_problem
@@ -137,9 +137,10 @@ def prepare_chosen(
             phases = resolved.method.phases(model, guide)
     predictor = Predictor(model, guide, frozen_backbone)
     predictor.preprocessor.fit(splits.train)
-    for network in (predictor, *(phase.model for phase in phases)):
-        network.to(device)
-    return _checked(Experiment(choices, resolved, dataset.examples, splits, predictor, phases))
+    networks = torch.nn.ModuleList([predictor, *(phase.model for phase in phases)]).to(device)
+    checked = _checked(Experiment(choices, resolved, dataset.examples, splits, predictor, phases))
+    accelerate(networks, resolved.training, device)  # after the checks, which watch each operation
+    return checked
 
 
 def _checked(experiment: Experiment) -> Experiment:

@@ -1,0 +1,169 @@
+"""The HDUVA paper's decoder (Table 6), which is most of the `paper` preset's work."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from pyro_dg.nets import winograd
+from pyro_dg.nets.network import is_plain_cpu
+
+CHUNK_PIXELS = 4096
+"""So many pixels' activations stay in a processor's cache."""
+MOST_PIXELS_KEPT = 81_920
+"""At 1.7 kB a pixel. The backward pass computes the rest of a batch again."""
+
+
+class GatedDecoder(nn.Module):
+    """A gated dense layer, two gated convolutions, and a 1x1 head."""
+
+    def __init__(self, code_dim: int, outputs: int, height: int, width: int):
+        super().__init__()
+        self.shape = (height, width, 3)
+        self.dense = _Gated(*(nn.Linear(code_dim, 3 * height * width) for _ in range(2)))
+        self.first = _Gated(*(nn.Conv2d(3, 64, 3, padding=1) for _ in range(2)))
+        self.second = _Gated(*(nn.Conv2d(64, 64, 3, padding=1) for _ in range(2)))
+        self.head: Any = nn.Conv2d(64, outputs, 1)
+
+    def forward(self, code: Tensor) -> Tensor:
+        images = self.dense(code).unflatten(-1, self.shape).permute(0, 3, 1, 2)  # channels-last
+        if is_plain_cpu(code):
+            return self._in_chunks(images)
+        return self.head(self.second(self.first(images)))
+
+    def _in_chunks(self, images: Tensor) -> Tensor:
+        (first, first_bias), (second, second_bias) = self.first.as_one(), self.second.as_one()
+        weights = _Weights(
+            first.flatten(1).T.contiguous(),
+            first_bias,
+            winograd.from_kernels(second),
+            second_bias,
+            self.head.weight.flatten(1),
+        )
+        pixels = _InChunks.apply(images.contiguous(), *weights)
+        return winograd.untile(pixels, *self.shape[:2]) + self.head.bias.view(-1, 1, 1)
+
+
+class _Gated(nn.Module):
+    """Two layers and not one split in half: `glu` is slow on channels-last tensors."""
+
+    def __init__(self, value: nn.Module, gate: nn.Module):
+        super().__init__()
+        self.value: Any = value
+        self.gate: Any = gate
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.value(inputs) * self.gate(inputs).sigmoid()
+
+    def as_one(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias of a layer that gives the values, and then the gates."""
+        value, gate = self.value, self.gate
+        return torch.cat([value.weight, gate.weight]), torch.cat([value.bias, gate.bias])
+
+
+class _Weights(NamedTuple):
+    first: Tensor
+    first_bias: Tensor
+    second: Tensor
+    second_bias: Tensor
+    head: Tensor
+
+
+class _Activations(NamedTuple):
+    """`first` and `second` hold a layer's results in the first half of the channels, then gates."""
+
+    patches: Tensor
+    first: Tensor
+    tiles: Tensor
+    second: Tensor
+
+
+class _InChunks(torch.autograd.Function):
+    """The three convolutions as matrix products on a few images at a time, for a CPU.
+
+    Autograd would keep more, and the graph that it leaves between the chunks fragments the heap.
+    """
+
+    @staticmethod
+    def forward(context: Any, images: Tensor, *tensors: Tensor) -> Tensor:
+        weights, (count, _, height, width) = _Weights(*tensors), images.shape
+        tiles = math.prod(winograd.count_tiles(height, width))
+        pixels = images.new_empty(winograd.STRIDE**2, count, tiles, len(weights.head))
+        kept: list[Tensor] = []
+        for chunk in _chunks(images):
+            activations = _activate(images[chunk], weights)
+            outputs = weights.head @ _results(activations.second).flatten(0, 1).T
+            pixels[:, chunk] = outputs.T.view(pixels[:, chunk].shape)
+            if any(context.needs_input_grad) and chunk.stop * height * width <= MOST_PIXELS_KEPT:
+                kept += activations
+        context.save_for_backward(images, *weights, *kept)
+        return pixels
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, of_pixels: Tensor) -> tuple[Tensor, ...]:
+        images, *saved = context.saved_tensors
+        weights, kept = _Weights(*saved[:5]), saved[5:]
+        of_images, totals = torch.empty_like(images), _Weights(*map(torch.zeros_like, weights))
+        for chunk in _chunks(images):
+            activations = _Activations(*kept[:4]) if kept else _activate(images[chunk], weights)
+            del kept[:4]
+            of_outputs = of_pixels[:, chunk].flatten(0, 2)
+            of_images[chunk] = _differentiate(of_outputs, activations, weights, totals)
+        return of_images, *totals
+
+
+def _chunks(images: Tensor) -> list[slice]:
+    size = max(1, CHUNK_PIXELS // math.prod(images.shape[2:]))
+    return [slice(start, start + size) for start in range(0, len(images), size)]
+
+
+def _activate(images: Tensor, weights: _Weights) -> _Activations:
+    patches = F.unfold(images, 3, padding=1).transpose(0, 1).flatten(1)
+    first = _gate(torch.addmm(weights.first_bias, patches.T, weights.first))
+    first = first.view(len(images), *images.shape[2:], -1)
+    tiles = winograd.from_maps(_results(first))
+    products = tiles @ weights.second
+    products[winograd.EVERY_PIXEL] += weights.second_bias
+    return _Activations(patches, first, tiles, _gate(winograd.to_pixels(products)))
+
+
+def _differentiate(
+    of_outputs: Tensor, activations: _Activations, weights: _Weights, totals: _Weights
+) -> Tensor:
+    """Add one chunk's gradients to `totals`, and return that of its images."""
+    patches, first, tiles, second = activations
+    count, height, width, _ = first.shape
+    totals.head.addmm_(of_outputs.T, _results(second).flatten(0, 1))
+    of_second = _gate_backward((of_outputs @ weights.head).view_as(_results(second)), second)
+    of_products = winograd.to_pixels_backward(of_second)
+    totals.second_bias.add_(of_products[winograd.EVERY_PIXEL].sum(0))
+    totals.second.baddbmm_(tiles.mT, of_products)
+    of_maps = winograd.from_maps_backward(of_products @ weights.second.mT, height, width)
+    of_first = _gate_backward(of_maps, first).flatten(0, 2)
+    totals.first_bias.add_(of_first.sum(0))
+    totals.first.addmm_(patches, of_first)
+    of_patches = (weights.first @ of_first.T).unflatten(1, (count, -1)).transpose(0, 1)
+    return F.fold(of_patches, (height, width), 3, padding=1)
+
+
+def _gate(layer: Tensor) -> Tensor:
+    """In place. The results and the gates are all that the gradient needs."""
+    values, gates = layer.chunk(2, dim=-1)
+    values.mul_(gates.sigmoid_())
+    return layer
+
+
+def _gate_backward(of_results: Tensor, layer: Tensor) -> Tensor:
+    gradient = torch.empty_like(layer)
+    (results, gates), (of_values, of_gates) = layer.chunk(2, dim=-1), gradient.chunk(2, dim=-1)
+    torch.mul(of_results, gates, out=of_values)
+    torch.mul(of_results.sub_(of_values), results, out=of_gates)
+    return gradient
+
+
+def _results(layer: Tensor) -> Tensor:
+    return layer.chunk(2, dim=-1)[0]
