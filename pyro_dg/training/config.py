@@ -3,10 +3,10 @@
 import platform
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
-from pydantic import BaseModel, Field, PositiveInt, PrivateAttr, model_validator
+from pydantic import BaseModel, PositiveInt, PrivateAttr, model_validator
 
 import pyro_dg
 from pyro_dg.console import log
@@ -49,11 +49,11 @@ class RunConfig(BaseModel):
     """A data set's name or path; None for data that was passed from Python."""
     data_dir: str | None
     fingerprint: str
-    data_shape: tuple[PositiveInt, ...] = Field(min_length=1)
+    data_shape: tuple[int, ...]
     """Of one input as it is read, before any frozen backbone."""
     classes: tuple[str, ...]
     domains: tuple[str, ...]
-    splits: dict[Literal["train", "val", "test"], SplitSummary] = Field(min_length=3)
+    splits: dict[str, SplitSummary]
     settings: dict[str, Any]
     problem: Problem
     backbone_recipe: dict[str, Any] | None
@@ -72,6 +72,8 @@ class RunConfig(BaseModel):
         problem = self.problem
         if self.classes != problem.classes or len(self.classes) != len(problem.class_counts):
             raise ValueError("its lists of classes disagree")
+        if not {"train", "val", "test"} <= self.splits.keys():
+            raise ValueError("it lacks a split")
         for shape in (self.data_shape, problem.input_shape, problem.x_shape):
             if len(shape) not in (1, 3) or min(shape) < 1:
                 raise ValueError(f"{list(shape)} is not the shape of an image or a vector")

@@ -12,24 +12,15 @@ import numpy as np
 from torch import nn
 
 from pyro_dg.errors import InputError, listed
+from pyro_dg.training.allocator import keeping_freed_memory
 from pyro_dg.training.config import RunConfig
-from pyro_dg.training.devices import seeded
 from pyro_dg.training.experiment import Experiment
+from pyro_dg.training.order import Order
 from pyro_dg.training.signals import collecting_signals
 from pyro_dg.training.step import Stepper
 from pyro_dg.training.team import Team
 
 _FEWEST_COLUMNS = 2  # BatchNorm cannot train on one example
-
-
-class Order(NamedTuple):
-    """One step."""
-
-    phase: int
-    index: np.ndarray
-    by_domain: bool
-    warmth: float
-    key: tuple[int, ...]
 
 
 class _Result(NamedTuple):
@@ -65,12 +56,11 @@ def require_agreement(team: Team, experiment: Experiment, config: RunConfig) -> 
     team.exchange()
 
 
-def share_out(team: Team, experiment: Experiment, order: Order) -> np.ndarray:
-    """Set the others to work on a step. Returns the leader's share of it."""
-    if team.size == 1:
-        return order.index
-    team.exchange(order)
-    return _take_share(team, experiment, order)
+def share_out(team: Team, experiment: Experiment, order: Order) -> None:
+    """Set the others to work on a step."""
+    if team.size > 1:
+        team.exchange(order)
+        _level_weights(team, experiment, order.phase)
 
 
 def dismiss(team: Team, experiment: Experiment, path: Path) -> None:
@@ -84,27 +74,25 @@ def follow(team: Team, experiment: Experiment) -> Path:
     """Work for the leader until it has finished. Returns the run's folder."""
     predictor, settings = experiment.predictor, experiment.settings
     feed = experiment.feed(experiment.splits.train)
+    feed.supply.keep_on_device()
     steppers = [
         Stepper(phase, settings.training, experiment.sampled_sites, team)
         for phase in experiment.phases
     ]
     for stepper in steppers:
         stepper.networks.train()
-    with collecting_signals(team.signals):
+    with collecting_signals(team.signals), keeping_freed_memory():
         while isinstance(order := team.exchange()[0], Order):
-            index, stepper = _take_share(team, experiment, order), steppers[order.phase]
-            with seeded(predictor.device, *order.key, team.rank, 0):
-                batch = feed.batch(index, settings.data.augment, order.by_domain)
+            _level_weights(team, experiment, order.phase)
+            stepper = steppers[order.phase]
             stepper.weights.warmth = order.warmth
-            stepper.contribute(batch, (*order.key, team.rank, 1))
+            stepper.contribute(order.batch(experiment, feed, team), order.noise_key(team))
     predictor.training_styles = predictor.training_styles.new_empty(order.styles_shape)
     team.broadcast(predictor.state_dict().values())
     return order.path
 
 
-def _take_share(team: Team, experiment: Experiment, order: Order) -> np.ndarray:
-    phase = experiment.phases[order.phase]
+def _level_weights(team: Team, experiment: Experiment, number: int) -> None:
+    phase = experiment.phases[number]
     networks = nn.ModuleList([phase.model, phase.guide, experiment.predictor.preprocessor])
     team.broadcast(networks.state_dict().values())
-    # Whole columns keep matches together. Taking turns spreads the labelled ones, which come first.
-    return order.index[:, team.rank :: team.size]

@@ -11,18 +11,15 @@ from torch import nn
 
 from pyro_dg.errors import RunError
 from pyro_dg.training.checkpoint import Checkpoint
-from pyro_dg.training.devices import seeded
-from pyro_dg.training.distributed import Order, share_out
+from pyro_dg.training.distributed import share_out
 from pyro_dg.training.experiment import Experiment
 from pyro_dg.training.folder import CHECKPOINT, DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
 from pyro_dg.training.history import History
+from pyro_dg.training.order import Order
 from pyro_dg.training.predictor import evaluating
 from pyro_dg.training.selection import Judge
-from pyro_dg.training.self_training import with_guessed_labels
 from pyro_dg.training.step import NotFinite, Stepper
 from pyro_dg.training.team import Team
-
-_AUGMENTATION, _NOISE = range(2)
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,7 @@ class Trainer:
         self.team = team or Team()
         self.settings = experiment.settings.training
         self.feed = experiment.feed(experiment.splits.train)
+        self.feed.supply.keep_on_device()
         self.judge = Judge(experiment)
         self.result = nn.ModuleDict({"model": experiment.model, "guide": experiment.guide})
         earlier = {f"phase_{i}": phase.model for i, phase in enumerate(experiment.phases[:-1])}
@@ -127,7 +125,8 @@ class Trainer:
             with evaluating(self.networks):
                 self.sampler.begin_epoch(at.epoch, self.feed)
         rng = np.random.default_rng([self.settings.seed, at.phase, at.epoch])
-        for index in islice(self.sampler.epoch(rng), at.step, None):
+        steps = islice(self.sampler.epoch(rng), at.step, None)
+        for index in self.feed.supply.ahead(steps, share=slice(0, None, self.team.size)):
             loss = self._step(index)
             at.step += 1
             if time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
@@ -141,20 +140,16 @@ class Trainer:
         self.history.flush()
 
     def _step(self, index: np.ndarray) -> float:
-        at, augmentations = self.position, self.experiment.settings.data.augment
+        at = self.position
         key = (self.settings.seed, at.phase, at.epoch, at.step)
         order = Order(at.phase, index, self.sampler.by_domain, self._warmth(), key)
-        index = share_out(self.team, self.experiment, order)
-        with seeded(self.experiment.predictor.device, *key, _AUGMENTATION):
-            batch = self.feed.batch(index, augmentations, self.sampler.by_domain)
-        if self.settings.self_training and not batch.has_all_labels:
-            clean, predictor = self.feed.batch(index), self.experiment.predictor
-            batch = with_guessed_labels(batch, clean, predictor, self.settings.self_training)
+        share_out(self.team, self.experiment, order)
+        batch = order.batch(self.experiment, self.feed, self.team)
         self.stepper.optimizer.set_progress(self._epochs_done() / self.epochs)
         self.stepper.weights.warmth = order.warmth
         number = at.epoch * self.sampler.steps + at.step + 1
         try:
-            rows = self.stepper.step(batch, (*key, _NOISE))
+            rows = self.stepper.step(batch, order.noise_key(self.team))
         except NotFinite as error:
             self.history.flush()
             raise RunError(

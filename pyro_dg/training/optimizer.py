@@ -40,7 +40,7 @@ class FusedOptimizer(PyroOptim):
         gradients = [p.grad for p in self.parameters if p.grad is not None]
         self.skipped = (~nn.utils.get_total_norm(gradients, foreach=True).isfinite()).float()
         # Fused optimizers read this on the device, as they do for GradScaler.
-        self.optimizer.found_inf = self.skipped  # type: ignore[attr-defined]
+        self.optimizer.found_inf = self.skipped  # type: ignore[union-attr]
         self.optimizer.step()
         self.optimizer.zero_grad()
 

@@ -25,7 +25,7 @@ from pyro_dg.training.frozen import encode
 from pyro_dg.training.memory import explaining_memory
 from pyro_dg.training.metrics import measure_in_depth
 from pyro_dg.training.predictions import Predictions, complete_prior
-from pyro_dg.training.predictor import BATCH_SIZE, Predictor
+from pyro_dg.training.predictor import BATCH_SIZE, Outputs, Predictor
 from pyro_dg.training.trust import Consent, Trust
 
 _CHUNK = 256
@@ -87,18 +87,16 @@ class Run:
         if batch_size < 1:
             raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
         paths: list[str] = []
-
-        def stored_inputs() -> Iterator[np.ndarray]:
-            for names, chunk in self.read(inputs, **reading):
-                paths.extend(names)
-                yield chunk
-            if not paths:
-                raise InputError("There is nothing to predict. Give at least one input.")
-
-        batches = self.batches(stored_inputs(), batch_size)
+        parts: list[Outputs] = []
         with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
-            outputs = self.predictor.outputs(batches, labels_only=labels_only)
-        predictions = Predictions.of(self.predictor, outputs, paths)
+            # A chunk at a time: each batch's tensors, if all were kept, would fragment the heap.
+            for names, chunk in self.read(inputs, **reading):
+                paths += names
+                batches = self.batches([chunk], batch_size)
+                parts.append(self.predictor.outputs(batches, labels_only=labels_only))
+        if not paths:
+            raise InputError("There is nothing to predict. Give at least one input.")
+        predictions = Predictions.of(self.predictor, _joined(parts), paths)
         if class_prior is not None:
             return predictions.with_prior(class_prior)
         return predictions.with_estimated_prior() if adapt_prior else predictions
@@ -195,6 +193,12 @@ def rebuild_predictor(config: RunConfig, device: str, trust_code: Trust) -> Pred
         frozen = rebuild_backbone(recipe, config.data_shape) if recipe and method.freeze else None
         problem = replace(config.problem, backbone_recipe=recipe)
         return Predictor(*build_networks(method, choices.get("guide"), problem), frozen).to(chosen)
+
+
+def _joined(parts: list[Outputs]) -> Outputs:
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    joined: list[Any] = [None if rows[0] is None else np.concatenate(rows) for rows in columns]
+    return Outputs(*joined)
 
 
 def _in_domains(examples: Examples, domains: list[str]) -> Examples:

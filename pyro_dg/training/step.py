@@ -13,6 +13,7 @@ from torch import nn
 from pyro_dg.datasets.batches import Batch
 from pyro_dg.errors import RunError
 from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.inference.own_parameters import OwnParameters
 from pyro_dg.inference.weights import SiteWeights
 from pyro_dg.training.devices import seeded
 from pyro_dg.training.optimizer import FusedOptimizer
@@ -48,7 +49,7 @@ class Stepper:
         if team and team.size > 1:
             self.elbo = SharedELBO(sampled_sites, self.networks, team)
         self.optimizer = FusedOptimizer(self.networks, settings)
-        model, guide = self.weights.apply(phase.model), self.weights.apply(phase.guide)
+        model, guide = (self.weights.apply(OwnParameters()(part)) for part in self.networks)
         self.svi = SVI(model, guide, self.optimizer, self.elbo)
         self.store: Any = None
 
@@ -58,8 +59,8 @@ class Stepper:
             loss = self.svi.step(batch)
         terms = self.elbo.terms
         with torch.no_grad():
-            values = [term.value for term in terms.values()]
-            skipped, *values = torch.stack([self.optimizer.skipped, *values]).tolist()
+            on_device = [self.optimizer.skipped, *(term.value for term in terms.values())]
+            skipped, *values = torch.stack(on_device).tolist()
         rows = [
             TraceRow(site, value, term.weight)
             for (site, term), value in zip(terms.items(), values, strict=True)
