@@ -36,7 +36,8 @@ def measure(name, preset, side, allocator, threads, seconds):
         command = [sys.executable, *map(str, (script, name, preset, side, seconds, out))]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode:
-            raise click.ClickException(f"{name} failed:\n{done.stderr[-2000:]}")
+            click.echo(done.stderr, err=True)
+            raise click.ClickException(f"{name} failed on the {preset} preset at {side}x{side}.")
         return json.loads(out.read_text())
 
 
@@ -53,16 +54,8 @@ def compare(preset, side, allocator, names, **options):
         size, seconds = result["batch_size"], result["seconds"]
         ratios = (f"{result[key] / ours[key]:.2f}" for key in ("seconds", "megabytes"))
         speed = (result["steps"], f"{1000 * seconds:.1f}", f"{size / seconds:.1f}")
-        yield (
-            preset,
-            f"{side}x{side}",
-            size,
-            allocator,
-            name,
-            *speed,
-            round(result["megabytes"]),
-            *ratios,
-        )
+        case = (preset, f"{side}x{side}", size, allocator, name)
+        yield *case, *speed, round(result["megabytes"]), *ratios
 
 
 def seconds_to_help():

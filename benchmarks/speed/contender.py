@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 PAPER_BATCH_SIZE = 100
+LEARNING_RATE = 1e-9
+"""The same work at any rate. At a usual one, a repeated batch of noise can drive a loss to NaN."""
 HELD_OUT = 4
 FEWEST_STEPS = 3
 WARM_UP_SECONDS = 1
@@ -31,12 +33,13 @@ def build(name, preset, side):
     if name == "DomainLab":
         from peer import domainlab_step
 
-        return domainlab_step(*noise(side), PAPER_BATCH_SIZE), PAPER_BATCH_SIZE, nullcontext()
+        step = domainlab_step(*noise(side), PAPER_BATCH_SIZE, LEARNING_RATE)
+        return step, PAPER_BATCH_SIZE, nullcontext()
     import ours
 
     from pyro_dg.training.allocator import keeping_freed_memory
 
-    experiment, batch = ours.prepare(*noise(side), preset=preset)
+    experiment, batch = ours.prepare(*noise(side), preset=preset, learning_rate=LEARNING_RATE)
     make = ours.pyro_step if name == "pyro-dg" else ours.hand_written_step
     return make(experiment, batch), batch.size, keeping_freed_memory()
 

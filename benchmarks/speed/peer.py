@@ -9,13 +9,13 @@ from torch.nn.functional import one_hot
 from torch.utils.data import TensorDataset
 
 OPTIONS = """
-    --model hduva --nocu --loglevel ERROR --te_d 2 --gamma_y 1e5 --lr 1e-4
+    --model hduva --nocu --loglevel ERROR --te_d 2 --gamma_y 1e5
     --zy_dim 64 --zd_dim 64 --zx_dim 64 --topic_dim 3 --nname conv_bn_pool_2
     --nname_encoder_x2topic_h conv_bn_pool_2 --nname_encoder_sandwich_x2h4zd conv_bn_pool_2
 """
 
 
-def domainlab_step(images, labels, domains, batch_size):
+def domainlab_step(images, labels, domains, batch_size, learning_rate):
     """A function that trains on one batch."""
     x, y, d = torch.tensor(images) / 255, torch.tensor(labels), torch.tensor(domains)
     y = one_hot(y).float()
@@ -23,7 +23,10 @@ def domainlab_step(images, labels, domains, batch_size):
     for domain in d.unique().tolist():
         examples = TensorDataset(x[d == domain], y[d == domain])
         task.add_domain(name=str(domain), dset_tr=examples, dset_val=examples)
-    options = mk_parser_main().parse_args([*OPTIONS.split(), "--bs", str(batch_size)])
+    options = mk_parser_main().parse_args(
+        f"{OPTIONS} --bs {batch_size} --lr {learning_rate}".split()
+    )
+    torch.manual_seed(0)
     trainer = Exp(options, task).trainer
     trainer.before_tr()
     trainer.before_epoch()

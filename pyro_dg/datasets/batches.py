@@ -104,7 +104,8 @@ class Preprocessor(nn.Module):
         if self.is_image:
             x_aug = augment(x, augmentations)
             if x.shape[1:] != self.x_shape:
-                x = (F.adaptive_avg_pool2d(x, self.x_shape[-2:]) * 255).round() / 255
+                _, height, width = self.x_shape
+                x = (F.adaptive_avg_pool2d(x, (height, width)) * 255).round() / 255
         return Batch(
             x=torch.unflatten(x, 0, y.shape),
             x_aug=torch.unflatten(x_aug, 0, y.shape),

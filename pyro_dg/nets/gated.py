@@ -1,6 +1,7 @@
 """The HDUVA paper's decoder (Table 6), which is most of the `paper` preset's work."""
 
 import math
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +14,8 @@ from pyro_dg.nets.network import is_plain_cpu
 
 CHUNK_PIXELS = 4096
 """So many pixels' activations stay in a processor's cache."""
-MOST_PIXELS_KEPT = 81_920
-"""At 1.7 kB a pixel. The backward pass computes the rest of a batch again."""
+MOST_PIXELS_KEPT = 131_072
+"""The second layer is kept for so many, at 512 bytes each. Backward computes all else again."""
 
 
 class GatedDecoder(nn.Module):
@@ -72,15 +73,6 @@ class _Weights(NamedTuple):
     head: Tensor
 
 
-class _Activations(NamedTuple):
-    """`first` and `second` hold a layer's results in the first half of the channels, then gates."""
-
-    patches: Tensor
-    first: Tensor
-    tiles: Tensor
-    second: Tensor
-
-
 class _InChunks(torch.autograd.Function):
     """The three convolutions as matrix products on a few images at a time, for a CPU.
 
@@ -94,11 +86,11 @@ class _InChunks(torch.autograd.Function):
         pixels = images.new_empty(winograd.STRIDE**2, count, tiles, len(weights.head))
         kept: list[Tensor] = []
         for chunk in _chunks(images):
-            activations = _activate(images[chunk], weights)
-            outputs = weights.head @ _results(activations.second).flatten(0, 1).T
+            second = _second_layer(_first_layer(images[chunk], weights)[-1], weights)
+            outputs = weights.head @ _results(second).flatten(0, 1).T
             pixels[:, chunk] = outputs.T.view(pixels[:, chunk].shape)
             if any(context.needs_input_grad) and chunk.stop * height * width <= MOST_PIXELS_KEPT:
-                kept += activations
+                kept.append(second)
         context.save_for_backward(images, *weights, *kept)
         return pixels
 
@@ -108,11 +100,9 @@ class _InChunks(torch.autograd.Function):
         images, *saved = context.saved_tensors
         weights, kept = _Weights(*saved[:5]), saved[5:]
         of_images, totals = torch.empty_like(images), _Weights(*map(torch.zeros_like, weights))
-        for chunk in _chunks(images):
-            activations = _Activations(*kept[:4]) if kept else _activate(images[chunk], weights)
-            del kept[:4]
+        for chunk, second in zip_longest(_chunks(images), kept):
             of_outputs = of_pixels[:, chunk].flatten(0, 2)
-            of_images[chunk] = _differentiate(of_outputs, activations, weights, totals)
+            of_images[chunk] = _differentiate(of_outputs, images[chunk], second, weights, totals)
         return of_images, *totals
 
 
@@ -121,21 +111,26 @@ def _chunks(images: Tensor) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(images), size)]
 
 
-def _activate(images: Tensor, weights: _Weights) -> _Activations:
+def _first_layer(images: Tensor, weights: _Weights) -> tuple[Tensor, Tensor, Tensor]:
+    """The images' patches, the layer, and its results as tiles."""
     patches = F.unfold(images, 3, padding=1).transpose(0, 1).flatten(1)
     first = _gate(torch.addmm(weights.first_bias, patches.T, weights.first))
     first = first.view(len(images), *images.shape[2:], -1)
-    tiles = winograd.from_maps(_results(first))
+    return patches, first, winograd.from_maps(_results(first))
+
+
+def _second_layer(tiles: Tensor, weights: _Weights) -> Tensor:
     products = tiles @ weights.second
     products[winograd.EVERY_PIXEL] += weights.second_bias
-    return _Activations(patches, first, tiles, _gate(winograd.to_pixels(products)))
+    return _gate(winograd.to_pixels(products))
 
 
 def _differentiate(
-    of_outputs: Tensor, activations: _Activations, weights: _Weights, totals: _Weights
+    of_outputs: Tensor, images: Tensor, second: Tensor | None, weights: _Weights, totals: _Weights
 ) -> Tensor:
     """Add one chunk's gradients to `totals`, and return that of its images."""
-    patches, first, tiles, second = activations
+    patches, first, tiles = _first_layer(images, weights)
+    second = _second_layer(tiles, weights) if second is None else second
     count, height, width, _ = first.shape
     totals.head.addmm_(of_outputs.T, _results(second).flatten(0, 1))
     of_second = _gate_backward((of_outputs @ weights.head).view_as(_results(second)), second)
@@ -151,7 +146,7 @@ def _differentiate(
 
 
 def _gate(layer: Tensor) -> Tensor:
-    """In place. The results and the gates are all that the gradient needs."""
+    """In place: the first half of the channels become results, and the rest open gates."""
     values, gates = layer.chunk(2, dim=-1)
     values.mul_(gates.sigmoid_())
     return layer

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from pyro_dg.nets.network import is_plain_cpu
 
@@ -84,9 +85,9 @@ class _ConvolveAndPool(torch.autograd.Function):
             of_maps = torch.addcmul(offset, _by_pixel(maps), slope)
             of_maps.scatter_add_(1, _by_pixel(winners[chunk].long()), _by_pixel(of_pooled[chunk]))
             of_maps = of_maps.unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2)
-            of_kernel += nn.grad.conv2d_weight(inputs[chunk], kernel.shape, of_maps)
+            of_kernel += conv2d_weight(inputs[chunk], kernel.shape, of_maps)
             if of_inputs is not None:
-                of_inputs[chunk] = nn.grad.conv2d_input(inputs[chunk].shape, kernel, of_maps)
+                of_inputs[chunk] = conv2d_input(inputs[chunk].shape, kernel, of_maps)
         return of_inputs, of_kernel
 
 
