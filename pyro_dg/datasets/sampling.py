@@ -32,7 +32,8 @@ class Sampler:
     def __init__(self, examples: Examples, settings: SamplingSettings):
         self.examples = examples
         self.settings = settings
-        self.steps = math.ceil(len(examples) / settings.batch_size)
+        # No batch has a single example, on which BatchNorm would fail.
+        self.steps = min(math.ceil(len(examples) / settings.batch_size), len(examples) // 2)
         self.state: dict[str, Tensor] = {}
         """What a checkpoint keeps. All else follows from the epoch's random generator."""
 
@@ -68,9 +69,18 @@ class DomainSampler(Sampler):
 
     def epoch(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         streams = [self._stream(pool, rng) for pool in self.pools]
+        labelled = np.flatnonzero([stream.labelled_share for stream in streams])
         for _ in range(self.steps):
-            chosen = np.sort(rng.choice(len(streams), self.rows, replace=False))
-            yield np.stack([streams[domain].take(self.columns) for domain in chosen])
+            chosen = self._choose_domains(labelled, rng)
+            yield np.stack([streams[domain].take(self.columns) for domain in np.sort(chosen)])
+
+    def _choose_domains(self, labelled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """At least half of the rows come from `labelled` domains, if there are that many."""
+        if len(labelled) == len(self.pools):
+            return rng.choice(labelled, self.rows, replace=False)
+        first = rng.choice(labelled, min(len(labelled), math.ceil(self.rows / 2)), replace=False)
+        others = np.setdiff1d(np.arange(len(self.pools)), first)
+        return np.r_[first, rng.choice(others, self.rows - len(first), replace=False)]
 
 
 class MatchedSampler(DomainSampler):
@@ -132,11 +142,12 @@ class MatchedSampler(DomainSampler):
 
 
 class _Stream:
-    """Endless shuffled draws from a pool. At least half of each draw is labelled, if any is."""
+    """Endless shuffled draws from a pool. At least half are labelled, if any is."""
 
     def __init__(self, pool: np.ndarray, y: np.ndarray, balance: bool, rng: np.random.Generator):
         known = y != UNKNOWN
         self.labelled_share = max(known.mean(), 0.5) if known.any() else 0.0
+        self.drawn = 0
         self.unlabelled = _shuffled_for_ever(pool[~known], rng)
         self.labelled = _shuffled_for_ever(pool[known], rng)
         if balance:
@@ -145,9 +156,10 @@ class _Stream:
             self.labelled = (next(classes[turn]) for turn in turns)
 
     def take(self, count: int) -> np.ndarray:
-        labelled = math.ceil(count * self.labelled_share)
-        if 0 < self.labelled_share < 1 and count > 1:
-            labelled = min(labelled, count - 1)  # or a few unlabelled examples would never be drawn
+        # Rounded over all draws so far, so that small draws reach both kinds too.
+        before, self.drawn = self.drawn, self.drawn + count
+        share = self.labelled_share
+        labelled = math.ceil(self.drawn * share) - math.ceil(before * share)
         draws = [next(self.labelled if i < labelled else self.unlabelled) for i in range(count)]
         return np.array(draws)
 

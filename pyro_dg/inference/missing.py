@@ -14,7 +14,7 @@ from pyro_dg.datasets.examples import UNKNOWN
 
 def observe_known(name: str, distribution: dist.TorchDistribution, value: Tensor) -> None:
     """Observe a class or domain where it is known. The other examples add nothing."""
-    with pyro.poutine.mask(mask=value != UNKNOWN):  # type: ignore[arg-type]
+    with pyro.poutine.mask(mask=value != UNKNOWN):  # type: ignore[call-overload]
         pyro.sample(name, distribution, obs=value.clamp(min=0))
 
 

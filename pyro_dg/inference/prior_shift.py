@@ -9,16 +9,23 @@ SHRINKAGE = 2.0
 """Imagined examples per class that pull an estimated prior towards the training prior."""
 
 
-def fit_temperature(logits: np.ndarray, y: np.ndarray) -> float:
+def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> float:
     """The divisor of the logits under which the labels are most likely.
 
+    The logits assume the class `prior` of training; the fit allows for the labels' own shares.
     One imagined error is spread over all examples, as Platt did. Without it, a validation set
     that is classified perfectly would drive the temperature to 0.
     """
+    classes = np.flatnonzero(prior)
+    usable = np.isin(y, classes)
+    if not usable.any():
+        return 1.0
+    logits, y = logits[usable][:, classes].astype(np.float64), np.searchsorted(classes, y[usable])
+    offset = np.log((np.bincount(y, minlength=len(classes)) + 1) / prior[classes])
     doubt = 1 / (len(y) + 2)
 
     def cross_entropy(log_temperature: float) -> float:
-        log_p = log_softmax(logits.astype(np.float64) / np.exp(log_temperature), axis=1)
+        log_p = log_softmax(logits / np.exp(log_temperature) + offset, axis=1)
         return float(-(1 - doubt) * log_p[np.arange(len(y)), y].mean() - doubt * log_p.mean())
 
     best = minimize_scalar(cross_entropy, bounds=np.log(TEMPERATURE_RANGE), method="bounded")
@@ -27,7 +34,8 @@ def fit_temperature(logits: np.ndarray, y: np.ndarray) -> float:
 
 def shift_prior(probabilities: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Bayes' rule for a change of class prior: VBCLS's Eq. 8, normalized."""
-    shifted = np.maximum(probabilities, np.finfo(np.float32).tiny) * (new / old)
+    ratio = np.divide(new, old, out=np.zeros(len(old)), where=old > 0)
+    shifted = np.maximum(probabilities, np.finfo(np.float32).tiny) * ratio
     return shifted / shifted.sum(axis=1, keepdims=True)
 
 

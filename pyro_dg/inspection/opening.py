@@ -129,6 +129,7 @@ def _load_checkpoint(predictor: Predictor, folder: RunFolder) -> int:
     networks = nn.ModuleDict({"model": predictor.model, "guide": predictor.guide})
     try:
         networks.load_state_dict({name: latest[name] for name in networks.state_dict()})
+        predictor.preprocessor.load_state_dict(checkpoint.scaling, strict=False)
     except (KeyError, RuntimeError) as error:
         raise folder.damaged(CHECKPOINT, "its weights do not fit the run's networks") from error
     return checkpoint.position.epoch if checkpoint.best else 0

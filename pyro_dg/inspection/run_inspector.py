@@ -130,8 +130,10 @@ class RunInspector(Inspector):
     def _notes(self) -> list[str]:
         notes = []
         if self.metrics is None:
+            failure = self.folder.failure
+            state = f"it failed. {failure}" if failure else "it is still training, or was stopped."
             notes.append(
-                "This run has not finished: it is still training, was stopped or has failed. "
+                f"This run has not finished: {state} "
                 f"Its weights come from the checkpoint, after {self.weights_epoch} whole epochs. "
                 f"To continue a stopped run: pyro-dg resume {shlex.quote(str(self.folder.path))}"
             )

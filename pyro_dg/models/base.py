@@ -25,7 +25,7 @@ class Problem:
     class_counts: tuple[float, ...]
     domain_counts: tuple[float, ...]
     class_counts_by_domain: tuple[tuple[float, ...], ...]
-    """Class counts are as sampled: class-balanced sampling evens them out."""
+    """Class-balanced sampling evens the class counts out."""
     backbone_recipe: dict[str, Any] | None = None
     """How a saved run rebuilds its pretrained backbone."""
 

@@ -65,9 +65,8 @@ class VBCLSModel(Model):
             pyro.sample("x", self.likelihood(code), obs=batch.x)
             observe_known("y_prior", SmoothedCategorical(y_hat, smoothing), batch.y)
             logits = self.logits(batch, {"y_hat": y_hat, "z": z})
-            if self.settings.posterior_alignment:
-                logits = logits + self.prior_shift[batch.d]
-            observe_known("y", SmoothedCategorical(logits, smoothing), batch.y)
+            shift = self.prior_shift[batch.d] if self.settings.posterior_alignment else None
+            observe_known("y", SmoothedCategorical(logits, smoothing, shift), batch.y)
 
     def logits(self, batch: Batch, latents: Mapping[str, Tensor]) -> Tensor:
         return self.classifier(joined(latents["z"], pseudo_label(latents["y_hat"])))

@@ -52,17 +52,28 @@ class DiscretizedLogistic(dist.TorchDistribution):
 
 
 class SmoothedCategorical(dist.Categorical):
-    """A Categorical whose `log_prob` is minus the cross-entropy with a smoothed label."""
+    """A Categorical whose `log_prob` is minus the cross-entropy with a smoothed label.
 
-    def __init__(self, logits: Tensor, smoothing: float = 0.0):
-        super().__init__(logits=logits)
+    A `shift` moves the logits for the label's share of it alone. Smoothing the shifted logits would
+    drive up the plain logit of any class that the shift rules out.
+    """
+
+    def __init__(self, logits: Tensor, smoothing: float = 0.0, shift: Tensor | None = None):
+        super().__init__(logits=logits if shift is None else logits + shift)
+        self.plain_logits = logits
         self.smoothing = smoothing
+        self.shift = shift
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "SmoothedCategorical":
         if self.batch_shape == tuple(batch_shape):
             return self
-        return SmoothedCategorical(self.logits.expand(*batch_shape, -1), self.smoothing)
+        return SmoothedCategorical(
+            self.plain_logits.expand(*batch_shape, -1), self.smoothing, self.shift
+        )
 
     def log_prob(self, value: Tensor) -> Tensor:
         exact = super().log_prob(value)
-        return exact.lerp(self.logits.mean(-1), self.smoothing) if self.smoothing else exact
+        if not self.smoothing:
+            return exact
+        plain = self.logits if self.shift is None else self.plain_logits.log_softmax(-1)
+        return exact.lerp(plain.mean(-1), self.smoothing)

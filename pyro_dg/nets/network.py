@@ -32,7 +32,7 @@ class Network(nn.Module):
         flat = inputs.reshape(-1, *inputs.shape[-self.input_dims :])
         if flat.dim() == 4:
             # Only inputs: pyro.module would register a copy of a channels-last weight.
-            flat = flat.contiguous(memory_format=torch.channels_last)
+            flat = flat.to(memory_format=torch.channels_last)
         run = _run_compiled if self.training and self.is_compiled else _run
         outputs = run(self.layers, flat, self.training and self.in_bf16)
         return outputs.reshape(*plates, *outputs.shape[1:])

@@ -51,8 +51,9 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
             continue
         outputs = predictor.outputs(experiment.feed(examples).in_order(BATCH_SIZE))
         known = examples.y != UNKNOWN
-        if name == "val" and known.any():
-            predictor.temperature.fill_(fit_temperature(outputs.logits[known], examples.y[known]))
+        if name == "val":
+            prior = predictor.class_prior.cpu().numpy()
+            predictor.temperature.fill_(fit_temperature(outputs.logits, examples.y, prior))
         predictions = Predictions.of(predictor, outputs, examples.paths.tolist())
         if known.any():
             domains = names_of(examples.d, examples.domains)[known]
@@ -101,5 +102,7 @@ def _class_prior_as_sampled(experiment: Experiment) -> torch.Tensor:
     rng = np.random.default_rng(settings.seed)
     drawn = [train.y[index].ravel() for _ in range(EPOCHS_COUNTED) for index in sampler.epoch(rng)]
     y = np.concatenate(drawn)
-    counts = np.bincount(y[y != UNKNOWN], minlength=len(train.classes)).clip(min=1)
+    counts = np.bincount(y[y != UNKNOWN], minlength=len(train.classes))
+    is_trained = np.array(experiment.model.problem.class_counts) > 0
+    counts = np.maximum(counts, is_trained)  # these few epochs may have missed a rare class
     return torch.tensor(counts / counts.sum())

@@ -33,8 +33,10 @@ class Predictions:
     @classmethod
     def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
         classes = predictor.model.problem.classes
-        probabilities = softmax(outputs.logits / predictor.temperature.item(), axis=1)
         prior = dict(zip(classes, predictor.class_prior.tolist(), strict=True))
+        # A class without a training example is never predicted: its logit means nothing.
+        logits = np.where([share > 0 for share in prior.values()], outputs.logits, -np.inf)
+        probabilities = softmax(logits / predictor.temperature.item(), axis=1)
         return cls(paths, classes, probabilities, prior, outputs.topics, outputs.novelty)
 
     def __len__(self) -> int:
@@ -90,6 +92,8 @@ def complete_prior(given: Mapping[Any, float], old: Mapping[str, float]) -> np.n
     for name, share in named.items():
         if name not in old:
             raise unknown_name("class", name, old)
+        if share > 0 and old[name] == 0:
+            raise InputError(f"The run saw no {name!r} in training. Leave it out of the prior.")
         if not 0 <= share <= 1:
             raise InputError(f"The prior of {name!r} is {share}. Give a share from 0 to 1.")
     total = sum(named.values())

@@ -6,6 +6,8 @@ from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.models.base import Problem
 from pyro_dg.training.settings import Settings
 
+_LEAST_SIDE = 16  # what the encoders need of a long, thin image
+
 
 def describe_problem(train: Examples, domains: tuple[str, ...], settings: Settings) -> Problem:
     # The last row and column count the examples whose domain or class is unknown (-1).
@@ -30,4 +32,6 @@ def _explained_shape(shape: tuple[int, ...], longest_side: int | None) -> tuple[
     channels, *sides = shape
     if not sides or longest_side is None or max(sides) <= longest_side:
         return shape
-    return (channels, *(max(1, round(side * longest_side / max(sides))) for side in sides))
+    least = min(_LEAST_SIDE, longest_side)
+    shrunk = (round(side * longest_side / max(sides)) for side in sides)
+    return (channels, *(max(new, min(old, least)) for new, old in zip(shrunk, sides, strict=True)))

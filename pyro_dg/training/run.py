@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyro_dg.console import log
 from pyro_dg.datasets.batches import Batch
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.inputs import read_inputs
@@ -84,6 +85,11 @@ class Run:
             if adapt_prior:
                 raise InputError("Give a class prior or ask for an estimate of it, but not both.")
             complete_prior(class_prior, dict.fromkeys(self.classes, 1.0))  # fail before the work
+        if (adapt_prior or class_prior is not None) and self.metrics["val"] is None:
+            log.warning(
+                "This run had no validation data, so its probabilities are not calibrated, and "
+                "another class prior may mislead. Train with a val_fraction above 0."
+            )
         if batch_size < 1:
             raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
         paths: list[str] = []

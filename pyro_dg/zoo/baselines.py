@@ -44,7 +44,7 @@ class MatchDG(ContrastivePretraining):
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
         ours = {"optimizer": "sgd", "learning_rate": 1e-3, "weight_decay": 1e-3, "gamma_match": 0.1}
-        return super().paper_preset(inputs) | ours | {"contrastive_share": 0.1}
+        return super().paper_preset(inputs) | ours
 
 
 class JiGen(Method, JiGenSettings):

@@ -9,6 +9,7 @@ from pyro_dg.guides.base import Guide
 from pyro_dg.models.matchdg import ContrastiveModel
 from pyro_dg.nets.network import Network
 from pyro_dg.zoo.method import Method, Phase
+from pyro_dg.zoo.presets import Inputs, Preset
 
 
 class ContrastivePretraining(Method):
@@ -23,6 +24,16 @@ class ContrastivePretraining(Method):
         model = ContrastiveModel(encoder, self.latent_dim, self.contrastive_temperature)
         sampler = partial(MatchedSampler, embed=model.embed, rematches=self._rematches)
         return Phase("contrastive", model, Guide(model), {}, sampler, self.contrastive_share)
+
+    @classmethod
+    def default_preset(cls, inputs: Inputs) -> Preset:
+        preset = super().default_preset(inputs)
+        # Even a short first phase gets past its random matches.
+        return preset | {"rematch_every": min(5, preset["epochs"] // 4)}
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        return super().paper_preset(inputs) | {"contrastive_share": 0.1}
 
     def _rematches(self, epoch: int) -> bool:
         return epoch > 0 and epoch % self.rematch_every == 0

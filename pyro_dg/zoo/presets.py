@@ -45,6 +45,8 @@ def default_recipe(inputs: Inputs) -> Preset:
             "dropout": 0.7 if is_wide else 0.2,
             "input_dropout": 0.2 if is_wide else 0.0,
             "label_smoothing": 0.1,
+            # Validation accuracy is level long before the rate is down, and picks by chance.
+            "selection": "last",
         }
     if inputs.is_fine_tuned:
         return {"epochs": 10, "batch_size": 32, "learning_rate": 2e-3}

@@ -30,7 +30,7 @@ class VBCLS(AutoencoderMethod, VBCLSSettings):
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
-        weights = {"alpha": 0.01, "beta": 100.0}
+        weights = {"alpha": 0.01, "beta": 1e4 if inputs.is_vector else 100.0}
         return super().default_preset(inputs) | weights
 
     @classmethod

@@ -64,14 +64,14 @@ def test_matches_share_a_class_across_domains_though_one_domain_lacks_it(rematch
 
 
 def test_only_the_class_view_is_augmented_and_only_the_explained_view_is_shrunk():
-    experiment = toys.prepare(data=toys.toy(side=(16, 24)), decoder_size=12, augment="colour")
+    experiment = toys.prepare(data=toys.toy(side=(32, 48)), decoder_size=24, augment="colour")
     train = experiment.splits.train
     index = np.arange(6).reshape(2, 3)
     batch = experiment.feed(train).batch(index, ["colour"])
     pixels = torch.tensor(train.inputs(index.ravel())).float()
-    shrunk = torch.nn.functional.avg_pool2d(pixels, 2).view(2, 3, 3, 8, 12)
+    shrunk = torch.nn.functional.avg_pool2d(pixels, 2).view(2, 3, 3, 16, 24)
     assert (batch.x * 255 - shrunk).abs().max() <= 0.501
-    assert batch.x_aug.shape == (2, 3, 3, 16, 24)
+    assert batch.x_aug.shape == (2, 3, 3, 32, 48)
     assert not torch.allclose(batch.x_aug.flatten(0, 1), pixels / 255, atol=0.05)
 
 
@@ -82,3 +82,13 @@ def test_features_are_standardized_on_the_training_data_and_a_constant_one_stays
     [batch] = experiment.feed(experiment.splits.train).in_order(100)
     assert batch.x[0].mean(0).abs().max() < 1e-4
     assert batch.x[0].std(0, correction=0).tolist() == pytest.approx([1] * 5 + [0], abs=1e-4)
+
+
+def test_every_step_by_domain_has_labels_and_single_columns_reach_unlabelled_examples():
+    d = np.arange(300) % 30
+    data = examples(np.where(np.arange(300) % 150 < 2, d % 2, -1), d)
+    steps = one_epoch(DomainSampler(data, SamplingSettings(batch_size=16)))
+    assert all((data.y[step] >= 0).sum() >= 4 for step in steps)
+    data = examples([0, 1, -1, -1] * 10, [0] * 20 + [1] * 20)
+    steps = one_epoch(DomainSampler(data, SamplingSettings(batch_size=2)))
+    assert (data.y[np.stack(steps)] < 0).mean() == 0.5

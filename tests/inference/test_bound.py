@@ -33,12 +33,16 @@ def normal_sum(x, *parts):
     return dist.Normal(sum(part.mean.sum(-1) for part in parts), variance.sqrt()).log_prob(x)
 
 
-def hduva_evidence(model, batch):
+def hduva_given_topic(model, batch):
     # Two topics under a flat prior: s = (t, 1 - t) with t uniform, which a grid integrates.
     t = (torch.arange(500).view(-1, 1, 1, 1) + 0.5) / 500
     parts = [model.domain_prior(torch.cat([t, 1 - t], -1)), model.class_prior(batch.y, True)]
     parts += [model.residual_prior()] * model.settings.use_z_x
-    return normal_sum(batch.x[..., 0], *parts).logsumexp(0) - np.log(500)
+    return normal_sum(batch.x[..., 0], *parts)
+
+
+def hduva_evidence(model, batch):
+    return hduva_given_topic(model, batch).logsumexp(0) - np.log(500)
 
 
 def diva_evidence(model, batch):
@@ -50,7 +54,7 @@ def vbcls_evidence(model, batch):
     return normal_sum(batch.x[..., 0] - (batch.y == 0).float(), model.code_prior())
 
 
-def trained_on_the_bound(method, **settings):
+def trained_on_the_bound(method, by_domain=False, **settings):
     x, y, domains = toys.toy_arrays("vectors", count=60)
     data = pyro_dg.from_arrays(x[:, :1], y, domains)
     experiment = toys.prepare(
@@ -59,7 +63,8 @@ def trained_on_the_bound(method, **settings):
     model, guide = experiment.model, experiment.guide
     model.likelihood = SumLikelihood()
     model.branches = CodeAndLabel()
-    batch = experiment.feed(experiment.splits.train).batch(np.arange(32)[None])
+    feed, row = experiment.feed(experiment.splits.train), np.arange(32)[None]
+    batch = feed.batch(row, by_domain=by_domain)
     optimizer = torch.optim.Adam([*model.parameters(), *guide.parameters()], 0.03)
     torch.manual_seed(0)
     with pyro.get_param_store().scope(), pyro.validation_enabled(False):
@@ -67,14 +72,16 @@ def trained_on_the_bound(method, **settings):
             optimizer.zero_grad()
             (-bound(SiteELBO(), experiment, batch).mean()).backward()
             optimizer.step()
-    return experiment, experiment.feed(experiment.splits.train).batch(
-        np.arange(32)[None].repeat(400, 0)
-    )
+    return experiment, feed.batch(row.repeat(400, 0), by_domain=by_domain)
 
 
 def bound(elbo, experiment, batch):
     terms = elbo.evaluate(experiment.model, experiment.guide, batch)
-    return -sum(term.nats for site, term in terms.items() if site not in experiment.model.auxiliary)
+    return -sum(
+        term.per_example(batch)
+        for site, term in terms.items()
+        if site not in experiment.model.auxiliary
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,3 +119,12 @@ def test_the_ladders_analytic_and_sampled_elbos_agree_in_the_mean():
         standard_error = difference.std() / difference.numel() ** 0.5
         assert 0 < standard_error < analytic[site].value / batch.size / 10
         assert difference.mean().abs() < 4 * standard_error
+
+
+def test_no_trained_elbo_with_a_shared_topic_exceeds_the_evidence_of_a_row():
+    experiment, repeated = trained_on_the_bound("whduva", by_domain=True, topics=2)
+    with evaluating(experiment.predictor):
+        elbos = bound(SiteELBO(), experiment, repeated).mean(1)
+        by_topic = hduva_given_topic(experiment.model, repeated)[:, 0]
+        evidence = (by_topic.sum(-1).logsumexp(0) - np.log(500)) / by_topic.shape[-1]
+    assert -3 * elbos.std() / len(elbos) ** 0.5 < evidence - elbos.mean() < 0.6

@@ -31,14 +31,15 @@ def test_a_single_input_moves_the_estimate_only_a_little():
     assert estimate_prior(np.array([[1.0, 0.0]]), EVEN) == pytest.approx([0.6, 0.4])
 
 
-def test_the_temperature_undoes_overconfidence():
-    y, logits = two_normals(0.5)
-    assert fit_temperature(3 * logits, y) == pytest.approx(3, rel=0.05)
+@pytest.mark.parametrize("share_in_validation", [0.5, 0.05])
+def test_the_temperature_undoes_overconfidence(share_in_validation):
+    y, logits = two_normals(share_in_validation)
+    assert fit_temperature(3 * logits, y, EVEN) == pytest.approx(3, rel=0.05)
 
 
 def test_a_small_perfect_validation_set_does_not_give_certainty():
-    logits = np.tile([4.0, -4.0], (8, 1))
-    confidence = softmax(logits / fit_temperature(logits, np.zeros(8, int)), axis=1)[0, 0]
+    logits = np.tile([[4.0, -4.0], [-4.0, 4.0]], (4, 1))
+    confidence = softmax(logits / fit_temperature(logits, np.arange(8) % 2, EVEN), axis=1)[0, 0]
     assert confidence == pytest.approx(0.95, abs=0.001)
 
 

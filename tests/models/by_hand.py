@@ -153,7 +153,7 @@ def vbcls(model, guide, batch):
     else:
         l2 = reconstruction(likelihood, batch.x)
 
-    posterior = model.classifier(torch.cat([z, guess], -1)).softmax(-1)
+    pooled = posterior = model.classifier(torch.cat([z, guess], -1)).softmax(-1)
     if c.posterior_alignment:  # Eq. 8; cross_entropy normalizes it
         in_domain = torch.tensor(problem.class_counts_by_domain)[batch.d] + 1
         posterior = posterior * in_domain / (torch.tensor(problem.class_counts) + 1)
@@ -161,7 +161,8 @@ def vbcls(model, guide, batch):
         normal_kl(q)
         + c.alpha * l2
         + cross_entropy(guess_logits, batch.y, c.label_smoothing)
-        + c.beta * cross_entropy(posterior.log(), batch.y, c.label_smoothing)
+        + c.beta * (1 - c.label_smoothing) * cross_entropy(posterior.log(), batch.y)
+        - c.beta * c.label_smoothing * pooled.log().mean(-1)
     )
     if c.label_consistency:
         loss = loss + c.theta * normal_kl(moments(guide.q_z(features, label)), q)

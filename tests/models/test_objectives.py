@@ -32,8 +32,8 @@ CASES = {
     "hduva-ctr first phase": ("hduva-ctr", by_hand.contrastive, {}),
     "diva": ("diva", by_hand.diva, DIVA),
     "diva unlabelled": ("diva", by_hand.diva, DIVA | {"labels_per_class": 4}),
-    "vbcls": ("vbcls", by_hand.vbcls, {}),
-    "vbcls paper": ("vbcls", by_hand.vbcls, PAPER),
+    "vbcls": ("vbcls", by_hand.vbcls, {"beta": 3, "label_smoothing": 0.2}),
+    "vbcls paper": ("vbcls", by_hand.vbcls, PAPER | {"label_smoothing": 0.1}),
     "vbcls no alignment": ("vbcls", by_hand.vbcls, {"posterior_alignment": False}),
     "vbcls no consistency": ("vbcls", by_hand.vbcls, {"label_consistency": False}),
     "erm": ("erm", by_hand.erm, {}),
@@ -55,7 +55,7 @@ class Case:
         data = toys.toy(kind, side=(18, 18), count=96)
         data = data.take(np.flatnonzero((data.d != 0) | (data.y == 0) | (data.rows % 4 == 1)))
         settings = {"test_domains": (), "augment": "stain" if kind == "images" else (), **settings}
-        experiment = toys.prepare(method, data=data, label_smoothing=0, **settings | changes)
+        experiment = toys.prepare(method, data=data, **{"label_smoothing": 0} | settings | changes)
         number = 0 if "first phase" in name else -1
         self.phase = experiment.phases[number]
         torch.manual_seed(0)

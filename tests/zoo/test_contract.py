@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pyro_dg
+from pyro_dg.training.folder import RunFolder
 from pyro_dg.training.loop import Trainer
 from pyro_dg.zoo import BUILT_IN, METHODS
 from tests import toys
@@ -138,6 +139,31 @@ def test_jigen_without_shuffling_and_with_weight_zero_is_erm(tmp_path):
     assert all(value.equal(theirs[name]) for name, value in erm.model.state_dict().items())
 
 
-def test_the_contrastive_phase_of_hduva_ctr_trains_the_class_encoder():
+def test_the_contrastive_phase_of_hduva_ctr_trains_the_class_encoder_alone(tmp_path):
     experiment = toys.prepare("hduva-ctr")
-    assert experiment.phases[0].model.encoder is experiment.guide.class_encoder
+    before = {name: p.clone() for name, p in experiment.guide.named_parameters()}
+    assert next(Trainer(experiment, RunFolder(tmp_path)).steps()).phase == "contrastive"
+    for name, parameter in experiment.guide.named_parameters():
+        assert parameter.equal(before[name]) != name.startswith("class_encoder."), name
+
+
+@pytest.mark.parametrize(
+    ("side", "settings"),
+    [((8, 200), {}), ((24, 128), {"preset": "paper"}), ((8, 8), {"batch_size": 2})],
+)
+def test_thin_images_and_tiny_batches_train(side, settings, tmp_path):
+    data = toys.toy(side=side, count=13)
+    run = toys.train(tmp_path, data=data, epochs=1, val_fraction=0, **settings)
+    assert run.config.splits["train"].n == 9
+    assert np.isfinite(run.predict(data).probabilities).all()
+
+
+def test_a_class_that_training_never_saw_is_never_predicted(tmp_path):
+    x, y, domains = toys.toy_arrays("vectors")
+    y[np.flatnonzero(domains == "c")[0]] = "elk"
+    run = toys.train(tmp_path, "erm", data=pyro_dg.from_arrays(x, y, domains))
+    adapted = run.predict(x, adapt_prior=True)
+    assert adapted.class_prior["elk"] == adapted.probabilities[:, 2].max() == 0
+    assert run.evaluate()["test"]["by_class"]["elk"]["sensitivity"] == 0
+    with pytest.raises(pyro_dg.InputError, match="saw no 'elk'"):
+        run.predict(x, class_prior={"elk": 1})

@@ -1,0 +1,56 @@
+import re
+from pathlib import Path
+
+import pyro
+import pytest
+
+import pyro_dg
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.sources import NAMED
+from pyro_dg.training.settings import TrainingSettings
+from pyro_dg.zoo import BUILT_IN, METHODS
+
+ROOT = Path(__file__).parents[1]
+PATTERNS = ("README.md", "docs/*.md", "models/*.md", "guides/*.md", "datasets/*.md")
+PAGES = {
+    str(page.relative_to(ROOT)): page.read_text(encoding="utf-8")
+    for pattern in PATTERNS
+    for page in sorted(ROOT.glob(pattern))
+}
+BUILT_IN_METHODS = {name: method for name, method in METHODS.items() if name in BUILT_IN}
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if blocks(text, "python")])
+def test_python_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace, registered = {"__name__": "__main__"}, set(METHODS)
+    with pyro.get_param_store().scope():
+        for block in blocks(PAGES[page], "python"):
+            exec(compile(block, page, "exec"), namespace)
+    for name in set(METHODS) - registered:
+        del METHODS[name]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page])
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+
+
+def test_every_method_and_data_set_has_a_card():
+    assert [name for name in BUILT_IN_METHODS if f"models/{name}.md" not in PAGES] == []
+    assert [name for name in NAMED if f"datasets/{name}.md" not in PAGES] == []
+
+
+def test_every_setting_and_public_name_is_documented():
+    everything = "".join(PAGES.values())
+    groups = (TrainingSettings, DataSettings, *BUILT_IN_METHODS.values())
+    settings = {name for group in groups for name in group.model_fields}
+    assert [
+        name for name in sorted(settings) if not re.search(rf"[` ]{name}[`=]", everything)
+    ] == []
+    assert [name for name in pyro_dg.__all__ if f"`{name}" not in PAGES["docs/python.md"]] == []
