@@ -25,6 +25,7 @@ READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error)
 
 _MOST_BYTES_HASHED = 2**18
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__"}
+_SIGNS_OF_A_RUN = ("config.json", "trace.csv")
 _UTF8_FLAG = 0x800
 
 
@@ -103,6 +104,7 @@ def list_files(root: Path, skipped: list[Skipped]) -> list[File]:
         files = _list_zip(root, skipped)
     else:
         files = [File.at(root)]
+    files = _without_runs(files, skipped)
     return sorted(files, key=lambda file: [natural_order(part) for part in file.parts])
 
 
@@ -113,6 +115,19 @@ def composed(name: str) -> str:
 
 def _is_clutter(name: str) -> bool:
     return name.startswith(".") or name.casefold() in _CLUTTER
+
+
+def _without_runs(files: list[File], skipped: list[Skipped]) -> list[File]:
+    """A run may lie inside its own data, where its figures would pass for one more class."""
+    holders = ({file.folders for file in files if file.name == name} for name in _SIGNS_OF_A_RUN)
+    runs = set.intersection(*holders) - {()}
+    kept = []
+    for file in files:
+        if any(file.folders[: len(run)] == run for run in runs):
+            skipped.append(Skipped(file.path, "a file of a run"))
+        else:
+            kept.append(file)
+    return kept
 
 
 def _walk(

@@ -224,3 +224,14 @@ def test_unusable_paths_are_explained(tree, tmp_path):
     for source, message in messages.items():
         with pytest.raises(InputError, match=message):
             load(source)
+
+
+@pytest.mark.parametrize("as_zip", [False, True])
+def test_a_run_inside_the_data_is_no_class(tree, tmp_path, as_zip):
+    write(tree, ["runs/first/generated.png"])
+    for name in ("config.json", "trace.csv"):
+        (tree / "runs" / "first" / name).write_text("")
+    (tree / "A" / "config.json").write_text("{}")
+    dataset = load(zipped(tree, tmp_path / "tree.zip") if as_zip else tree)
+    assert (dataset.examples.classes, dataset.examples.domains) == (("cat", "dog"), ("A", "B"))
+    assert [reason for _, reason in dataset.skipped].count("a file of a run") == 3
