@@ -31,6 +31,7 @@ def data(
     from pyro_dg.console import log
     from pyro_dg.datasets.overview import overview, save_samples
     from pyro_dg.datasets.sources import load_data
+    from pyro_dg.datasets.splits import in_domains
     from pyro_dg.training.settings import Settings
     from pyro_dg.zoo import find_method
 
@@ -38,6 +39,9 @@ def data(
     settings = Settings.parse(find_method("erm"), common.given_settings(None, assignments, **flags))
     seed = settings.training.seed
     dataset = load_data(source, settings.data, data_dir=data_dir, seed=seed)
+    read = dataset.settings
+    # Refuses a misspelt domain, as training would.
+    in_domains(dataset.examples, read.test_domains + read.source_domains + read.val_domains)
     summary = overview(dataset)
     if as_json:
         print_json(summary)

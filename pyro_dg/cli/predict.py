@@ -1,6 +1,7 @@
 """`pyro-dg predict`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,8 @@ def predict(
     opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
     if out is not None:
         opened.folder.require_foreign(out, inputs)
+        if out.suffix.lower() not in ("", ".csv", ".txt"):
+            raise InputError(f"Predictions are written as CSV, not as {out}. End --out with .csv.")
     options = read_assignments(reading) | options
     predictions = opened.predict(list(inputs), class_prior=prior, **options)
     if options["adapt_prior"]:
@@ -60,9 +63,7 @@ def predict(
 
 def _parse_prior(text: str) -> dict[str, float]:
     pairs = [pair.rpartition("=") for pair in text.split(",")]
-    try:
-        return {name.strip(): float(share) for name, _, share in pairs}
-    except ValueError:
-        raise InputError(
-            f"--class-prior needs NAME=P pairs, such as infected=0.05, but got {text!r}."
-        ) from None
+    if all(name.strip() for name, _, _ in pairs):
+        with suppress(ValueError):
+            return {name.strip(): float(share) for name, _, share in pairs}
+    raise InputError(f"--class-prior needs NAME=P pairs, such as infected=0.05, but got {text!r}.")

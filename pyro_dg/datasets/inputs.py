@@ -82,9 +82,10 @@ def _from_tables(
     paths: list[Path], settings: DataSettings, shape: tuple[int, ...], chunk: int
 ) -> Chunks:
     for path in paths:
-        if not (path.is_dir() or is_table(path)):
+        if not any(map(is_table, path.iterdir() if path.is_dir() else [path])):
+            fault = "holds no table" if path.is_dir() else "is not a table"
             raise InputError(
-                f"This run reads feature vectors, but {path} is not a table. "
+                f"This run reads feature vectors, but {path} {fault}. "
                 "Give a .csv, .tsv, .npz or .mat file."
             )
         examples = tables.read_features(path, settings, labelled=False)

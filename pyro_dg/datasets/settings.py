@@ -83,6 +83,13 @@ class DataSettings(TableSettings):
             raise ValueError("choose 1 for grey or 3 for colour")
         return channels
 
+    @field_validator("window", mode="before")
+    @classmethod
+    def _check_window_text(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.count(",") != 1:
+            raise ValueError("write LOW,HIGH, such as 0,4095")
+        return value
+
     @field_validator("window")
     @classmethod
     def _check_window(cls, window: tuple[float, float] | None) -> tuple[float, float] | None:

@@ -20,9 +20,14 @@ def check_alone(site: Any, owner: str) -> None:
     """A site of the model or the guide, before it is drawn."""
     name, fn = site["name"], site["fn"]
     if not isinstance(fn, dist.torch_distribution.TorchDistributionMixin):
+        cure = (
+            "Take it from pyro.distributions, not torch.distributions."
+            if isinstance(fn, Distribution)
+            else "Return one from the site's head, such as dist.Normal(loc, scale).to_event(1)."
+        )
         raise InputError(
             f"At site {name!r} the {owner} gives a {type(fn).__name__}, which is not one of "
-            "Pyro's distributions. Take it from pyro.distributions, not torch.distributions."
+            f"Pyro's distributions. {cure}"
         )
     if is_deterministic(site):
         return

@@ -71,10 +71,12 @@ def _collapsed(evidence: Evidence) -> Iterator[Diagnosis]:
         nats, use = evidence.terms[site]["raw"], evidence.latents.get(site)
         if nats < COLLAPSED_NATS or (use and not use["active_units"]):
             units = f", and {use['active_units']} of {use['units']} units are active" if use else ""
-            finding = (
-                f"The latent {site} has collapsed onto its prior, and adds next to nothing to it. "
-                f"Its KL is {nats:.3g} nats{units}."
+            how = (
+                " onto its prior, and adds next to nothing to it"
+                if nats < COLLAPSED_NATS
+                else ": its posterior is nearly the same for every input"
             )
+            finding = f"The latent {site} has collapsed{how}. Its KL is {nats:.3g} nats{units}."
             yield Diagnosis("collapsed_latent", site, finding, _to_free(evidence, site))
 
 

@@ -35,7 +35,8 @@ def run_names(summaries: Sequence[Summary]) -> list[str]:
 
 def all_clear(summary: Summary) -> str:
     """What to say of a run without a diagnosis."""
-    if not summary["finished"]:
+    had_data = bool(summary["worst_examples"])
+    if not (summary["finished"] and had_data):
         return "No fault shows in the steps that have been recorded."
     return "No fault was found."
 

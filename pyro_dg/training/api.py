@@ -84,6 +84,12 @@ def resume(
                 f"A run cannot go on with a changed {role}. Give {config.code[role].name} as it "
                 "was when the run began, or start a new run."
             )
+        recorded = Path(config.data or "")
+        if data is None and recorded.is_absolute() and not recorded.exists():
+            raise InputError(
+                f"The run's data is no longer at {recorded}. "
+                "Give its new place with --data (in Python, data)."
+            )
         with folder.locked() if team.leads else nullcontext():
             experiment = prepare_again(config, data, data_dir, device, consent)
             require_agreement(team, experiment, config)

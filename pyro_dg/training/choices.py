@@ -86,8 +86,20 @@ def build_networks(method: Method, chosen: Choice | None, problem: Problem) -> t
     guide = method.guide if chosen is None else chosen.kind
     with blaming(f"{method.model.__name__} could not be built", method.model, type(method)):
         model = method.model(problem, method)
-    with blaming(f"{guide.__name__} could not be built", guide, method.model):
+    hint = _hint_at_another_model(guide, method.model)
+    with blaming(f"{guide.__name__} could not be built", guide, method.model, hint=hint):
         return model, guide(model)
+
+
+def _hint_at_another_model(guide: type[Guide], model: type[Model]) -> str:
+    """Empty unless `guide` extends a built-in one that belongs to other models."""
+    bases = [name for name, base in GUIDES.items() if issubclass(guide, base)]
+    if not bases or set(bases) & set(guides_for(model)):
+        return ""
+    return (
+        f"It extends {GUIDES[bases[0]].__name__}, which was not written for {model.__name__}. "
+        "Choose another method, or extend pyro_dg.Guide"
+    )
 
 
 def _is_a_file(text: str) -> bool:

@@ -73,7 +73,8 @@ class Settings:
         known = [*method.model_fields, *DataSettings.model_fields, *TrainingSettings.model_fields]
         for name in values:
             if name not in known:
-                raise unknown_name("setting", name, known)
+                cure = "`pyro-dg list METHOD` shows them all."
+                raise InputError(f"{unknown_name('setting', name, known)} {cure}")
         return cls(
             _parse_group(method, values),
             _parse_group(DataSettings, values),

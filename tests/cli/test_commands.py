@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -117,6 +118,10 @@ def test_flags_override_set_which_overrides_a_config_file_as_windows_saves_it(tr
         (["hduva", "--epochs", "0"], "greater than or equal to 1"),
         (["hduva", "--preset", "papr"], "'paper'"),
         (["hduva", "--config", "absent.toml"], "Cannot read absent.toml"),
+        (["hduva", "--set", "lr=1"], "`pyro-dg list METHOD` shows them all"),
+        (["hduva", "--set", "window=0-4095"], "such as 0,4095"),
+        (["hduva", "--backbone", "resnet50"], "write timm:resnet50"),
+        (["hduva", "--data", ".", "--out", "."], "holds the data"),
         (["hduva", "--freeze"], "no pretrained weights"),
         (["hduva", "--device", "cuda"], "--device cpu"),
     ],
@@ -174,3 +179,32 @@ def test_a_corrupt_input_is_named_and_skipped_only_on_request(trained, tmp_path)
         skipped = pyro_dg(*command, "--set", "skip_unreadable=true")
         assert (skipped.exit_code, "torn.png" in skipped.stderr) == (0, True)
         assert pyro_dg(*command, "--set", "image_size=20").exit_code == 2
+
+
+@pytest.mark.parametrize("setting", ["test_domains", "source_domains", "val_domains"])
+def test_data_refuses_a_misspelt_domain(trained, setting):
+    result = pyro_dg("data", trained[0], "--set", f"{setting}=C")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "Did you mean 'c'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--out=p.xlsx", "End --out with .csv"), ("--class-prior=0.05", "NAME=P pairs")],
+)
+def test_slips_in_predict(trained, option, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data, run, _ = trained
+    result = pyro_dg("predict", run, data, option)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_inspect_and_resume_without_the_data(trained, tmp_path):
+    run = shutil.copytree(trained[1], tmp_path / "run")
+    config = json.loads((run / "config.json").read_text())
+    (run / "config.json").write_text(json.dumps(config | {"data": str(tmp_path / "gone")}))
+    assert "No fault shows in the steps" in pyro_dg("inspect", run).stdout
+    (run / "metrics.json").unlink()
+    assert "Give its new place with --data" in pyro_dg("resume", run).stderr

@@ -66,3 +66,9 @@ def test_the_wrong_kind_of_input_is_explained(tmp_path):
     for inputs, shape, message in cases:
         with pytest.raises(InputError, match=message):
             read(inputs, DataSettings(), shape)
+
+
+def test_a_run_of_vectors_says_so_of_an_image_folder(tmp_path):
+    write(tmp_path, ["cat/1.png"])
+    with pytest.raises(InputError, match=r"reads feature vectors, but .* holds no table"):
+        list(read_inputs(tmp_path, DataSettings(), (5,)))

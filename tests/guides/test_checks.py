@@ -119,6 +119,7 @@ FAULTS = {
     "site 'z_x' .* not torch.distributions": changing(
         z_x=lambda q: torch.distributions.Independent(q.base_dist, 1)
     ),
+    "site 'z_x' .* Tensor.* Return one from the site's head": changing(z_x=lambda q: q.mean),
     "Delta at site 'z_x' has no density": changing(z_x=lambda q: dist.Delta(q.mean, event_dim=1)),
     "auxiliary site 'w' breaks the bound: its entropy": adding(
         lambda g, b: pyro.sample("w", NORMAL, infer={"is_auxiliary": True})
@@ -314,3 +315,8 @@ def test_a_built_in_guide_by_name_or_class():
     assert type(prepare("whduva", "vectors", guide="ladder").guide).__name__ == "LadderGuide"
     choice = prepare("lhduva", "vectors", guide=HierarchicalGuide).choices["guide"]
     assert (choice.name, choice.record) == ("hierarchical", None)
+
+
+def test_a_guide_for_another_model_is_called_that():
+    with pytest.raises(InputError, match="HierarchicalGuide, which was not written for DIVA"):
+        prepare("diva", guide=guide())

@@ -42,6 +42,12 @@ def test_a_collapse_shows_in_the_records_alone(squeezed):
     assert ("collapsed_latent", "z_d") in diagnoses(pyro_dg.inspect(squeezed.folder.path))
 
 
+def test_a_constant_posterior_is_not_said_to_be_the_prior(healthy, monkeypatch):
+    use = {"z_y": {"units": 4, "active_units": 0, "inactive": [0, 1, 2, 3]}}
+    monkeypatch.setattr("pyro_dg.inspection.measures.latent_use", lambda *_: use)
+    assert "the same for every input" in diagnoses(healthy)["collapsed_latent", "z_y"]["finding"]
+
+
 def test_no_topic_is_used(squeezed):
     assert diagnoses(squeezed)["unused_topics", "s"]["advice"].startswith("Try beta_s=")
 

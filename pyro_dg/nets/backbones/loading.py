@@ -47,7 +47,8 @@ def _source_of(name: str) -> ModuleType:
         return from_hf
     if is_file_reference(name):
         return from_file
-    raise unknown_name("backbone", name, _NAMES)
+    cure = f"For a model of timm's, write timm:{name}."
+    raise InputError(f"{unknown_name('backbone', name, _NAMES)} {cure}")
 
 
 def _check_shape(name: str, input_shape: Sequence[int]) -> None:
