@@ -63,7 +63,9 @@ def _print_summary(run: "Run") -> None:
     ]
     print_table(["split", "domains", "examples", "accuracy", "balanced", "AUROC"], rows)
     if metrics["test"] is None:
-        print_line("\nThere is no held-out figure. For one, name a domain with --test-domain.")
+        has_test = run.config.splits["test"].n > 0
+        cure = "label some test examples" if has_test else "name a domain with --test-domain"
+        print_line(f"\nThere is no held-out figure. For one, {cure}.")
     folder = shlex.quote(str(run.path))
     runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
     trust = " --trust-code" if runs_code else ""

@@ -70,7 +70,7 @@ def read_images(records: list[Record], settings: DataSettings, skipped: list[Ski
         [(files[row], stamps[row]) for row in sources if not headers[row]["grey"]]
     )
     window = settings.window or _window(headers[sources]) or _window(headers)
-    _warn_of_poor_window(files, headers, window)
+    warn_of_poor_window(files, np.where(headers["deep"], headers["high"], np.nan), window)
     shape = (channels, side, side)
 
     def fill(store: np.ndarray) -> None:
@@ -91,14 +91,21 @@ def read_images(records: list[Record], settings: DataSettings, skipped: list[Ski
 
 
 def decode_into(
-    store: np.ndarray, files: Sequence[File], window: pixels.Window | None, title: str = ""
+    store: np.ndarray,
+    files: Sequence[File],
+    window: pixels.Window | None,
+    title: str = "",
+    peaks: np.ndarray | None = None,
 ) -> dict[int, Skipped]:
-    """Write each file's pixels into its row. Returns the rows that could not be read."""
+    """Write each file's pixels, and a deep one's peak, into its row. Returns the unread rows."""
     broken = {}
 
     def write(row: int) -> None:
         try:
-            store[row] = pixels.to_pixels(decode(files[row]), store.shape[1:], window)
+            picture = decode(files[row])
+            store[row] = pixels.to_pixels(picture, store.shape[1:], window)
+            if peaks is not None and isinstance(picture, np.ndarray):
+                peaks[row] = pixels.value_range(picture)[1]
         except Unreadable as error:
             broken[row] = Skipped(files[row].path, str(error))
 
@@ -179,19 +186,18 @@ def _window(headers: np.ndarray) -> pixels.Window | None:
     return pixels.window_for(float(deep["low"].min()), float(deep["high"].max()))
 
 
-def _warn_of_poor_window(
-    files: list[File], headers: np.ndarray, window: pixels.Window | None
-) -> None:
+def warn_of_poor_window(files: list[File], peaks: np.ndarray, window: pixels.Window | None) -> None:
+    """`peaks` holds the top of each deep image's values, and NaN for the others."""
     if window is None:
         return
     low, high = window
     span = high - low
     faults = {
-        "nearly black": headers["high"] < low + span / 15,
-        "largely white": headers["high"] > high + 3 * span,
+        "nearly black": peaks < low + span / 15,
+        "largely white": peaks > high + 3 * span,
     }
     for fault, found in faults.items():
-        rows = np.flatnonzero(found & headers["deep"])
+        rows = np.flatnonzero(found)
         if len(rows):
             log.warning(
                 "In the window %g to %g, %d of %d images come out %s, such as %s. "

@@ -11,7 +11,12 @@ from PIL import Image
 from pyro_dg.datasets import pixels, tables
 from pyro_dg.datasets.arrays import as_numpy, as_store
 from pyro_dg.datasets.decoding import keep_images
-from pyro_dg.datasets.images import decode_into, unreadable_error, warn_of_skipped
+from pyro_dg.datasets.images import (
+    decode_into,
+    unreadable_error,
+    warn_of_poor_window,
+    warn_of_skipped,
+)
 from pyro_dg.datasets.layouts import without_second_copies
 from pyro_dg.datasets.listing import File, Skipped, list_files
 from pyro_dg.datasets.paths import existing, is_table
@@ -50,10 +55,11 @@ def _from_image_paths(
 ) -> Chunks:
     files = [file for path in paths for file in _image_files(path, settings)]
     broken: list[Skipped] = []
+    peaks = np.full(len(files), np.nan)
     for start in range(0, len(files), chunk):
         part = files[start : start + chunk]
         x = np.empty((len(part), *shape), np.uint8)
-        failed = decode_into(x, part, settings.window)
+        failed = decode_into(x, part, settings.window, peaks=peaks[start : start + chunk])
         broken += failed.values()
         if failed and (not settings.skip_unreadable or len(broken) == len(files)):
             raise unreadable_error(broken)
@@ -61,6 +67,7 @@ def _from_image_paths(
             yield [part[row].path for row in rows], x[rows]
     if broken:
         warn_of_skipped(broken)
+    warn_of_poor_window(files, peaks, settings.window)
 
 
 def _image_files(path: Path, settings: DataSettings) -> list[File]:

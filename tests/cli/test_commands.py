@@ -208,3 +208,13 @@ def test_inspect_and_resume_without_the_data(trained, tmp_path):
     assert "No fault shows in the steps" in pyro_dg("inspect", run).stdout
     (run / "metrics.json").unlink()
     assert "Give its new place with --data" in pyro_dg("resume", run).stderr
+
+
+def test_an_unlabelled_test_domain_needs_labels_for_a_figure(trained, tmp_path):
+    images = sorted(trained[0].glob("*/*/*.png"))
+    rows = [f"{p},{p.parent.name * (p.parts[-3] != 'c')},{p.parts[-3]}" for p in images]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,domain", *rows]))
+    result = pyro_dg(
+        "train", "erm", "--data", tmp_path / "list.csv", *QUICK, "--out", tmp_path / "r"
+    )
+    assert "For one, label some test examples." in result.stdout

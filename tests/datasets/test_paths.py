@@ -235,3 +235,14 @@ def test_a_run_inside_the_data_is_no_class(tree, tmp_path, as_zip):
     dataset = load(zipped(tree, tmp_path / "tree.zip") if as_zip else tree)
     assert (dataset.examples.classes, dataset.examples.domains) == (("cat", "dog"), ("A", "B"))
     assert [reason for _, reason in dataset.skipped].count("a file of a run") == 3
+
+
+def test_a_manifest_without_labels_or_with_repeats_gets_a_warning(tree, caplog):
+    (tree / "list.csv").write_text("\n".join(["path,finding", *(f"{name},x" for name in TREE)]))
+    load(tree / "list.csv", label_column="finding")
+    assert not caplog.text
+    with (tree / "list.csv").open("a") as file:
+        file.write("\nB/cat/Bcat0.png,y")
+    load(tree / "list.csv")
+    assert "has no label column" in caplog.text
+    assert "lists 1 of its images more than once" in caplog.text

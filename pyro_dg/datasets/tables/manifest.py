@@ -3,9 +3,11 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from pyro_dg.console import log
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.datasets.tables.names import one_spelling, split_name
 from pyro_dg.datasets.tables.settings import TableSettings
@@ -65,6 +67,13 @@ def read_manifest(
             f"None of the images in {path} exists; the first is {files[0]}. Write paths relative "
             "to the table's folder. If the table itself holds the features, use "
             f"--set ignore_columns={table.columns.names[roles['path']]}."
+        )
+    if labelled and "label" not in roles:
+        log.warning("%s has no label column. Choose one with --set label_column=NAME.", path)
+    if labelled and (repeated := [file for file, uses in Counter(files).items() if uses > 1]):
+        log.warning(
+            "%s lists %d of its images more than once, such as %s. Each row counts as an example.",
+            *(path, len(repeated), repeated[0]),
         )
     names = map(one_spelling, (labels, domains, groups), ("class", "domain", "group"))
     return [ManifestRow(*row) for row in zip(files, *names, splits, strict=True)]
