@@ -1,7 +1,6 @@
 """An inspector that also reads what a run has recorded, and sums it all up."""
 
 import math
-import shlex
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -130,13 +129,14 @@ class RunInspector(Inspector):
     def _notes(self) -> list[str]:
         notes = []
         if self.metrics is None:
-            failure = self.folder.failure
-            state = f"it failed. {failure}" if failure else "it is still training, or was stopped."
-            notes.append(
-                f"This run has not finished: {state} "
-                f"Its weights come from the checkpoint, after {self.weights_epoch} whole epochs. "
-                f"To continue a stopped run: pyro-dg resume {shlex.quote(str(self.folder.path))}"
-            )
+            weights = f"Its weights come from the checkpoint, after {self.weights_epoch} epochs."
+            if failure := self.folder.failure:
+                notes.append(f"This run has failed. {failure} {weights}")
+            else:
+                notes.append(
+                    f"This run has not finished: it is still training, or was stopped. {weights} "
+                    f"To continue a stopped run: {self.folder.resume_command}"
+                )
             if self.probe.roles.latents and self.records.warm_epoch is None:
                 notes.append("Its latents are not judged until the warm-up is over.")
         if self.splits is None:

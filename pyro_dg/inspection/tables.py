@@ -37,7 +37,7 @@ def all_clear(summary: Summary) -> str:
     """What to say of a run without a diagnosis."""
     had_data = bool(summary["worst_examples"])
     if not (summary["finished"] and had_data):
-        return "No fault shows in the steps that have been recorded."
+        return "No diagnosis applies to the steps that have been recorded."
     return "No fault was found."
 
 
