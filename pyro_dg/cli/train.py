@@ -8,7 +8,7 @@ import click
 
 import pyro_dg
 from pyro_dg.cli import common
-from pyro_dg.errors import InputError, listed
+from pyro_dg.errors import listed
 
 if TYPE_CHECKING:
     from pyro_dg.training.run import Run
@@ -23,10 +23,6 @@ _SELECTED_BY = {"elbo": "by extended ELBO on the training data", "last": "the la
 def train(method: str, data: str, data_dir: Path | None, out: Path | None, **options: Any) -> None:
     """Train METHOD, a name or FILE.py:Class, and test it on the held-out domain."""
     settings = common.given_settings(**options)
-    if out is not None and out.is_dir() and out.resolve() == Path(data).resolve():
-        raise InputError(
-            f"{out} holds the data, and a run's files would mix with it. Choose another --out."
-        )
     _print_summary(pyro_dg.train(method, data, out=out, data_dir=data_dir, **settings))
 
 

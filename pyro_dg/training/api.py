@@ -42,6 +42,7 @@ def train(
     with joined() as team, explaining_memory(TRAINING_CURE):
         if out is not None:
             RunFolder(out).require_free()
+            RunFolder(out).require_apart_from(data)
         experiment = prepare(method, data, guide=guide, data_dir=data_dir, **settings)
         if experiment.settings.training.tensorboard:
             require_tensorboard()

@@ -87,6 +87,14 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give --out a folder.")
 
+    def require_apart_from(self, data: Any) -> None:
+        with suppress(OSError):  # if either is missing, they are not the same
+            if isinstance(data, str | Path) and self.path.samefile(Path(data).expanduser()):
+                raise InputError(
+                    f"{self.path} holds the data, and a run's files would mix with it. "
+                    "Choose another --out."
+                )
+
     def require_foreign(self, out: Path, inputs: Iterable[Path] = ()) -> None:
         """Refuse an output file that would replace a file of the run, or an input."""
         if out.is_dir():

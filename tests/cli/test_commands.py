@@ -205,7 +205,7 @@ def test_inspect_and_resume_without_the_data(trained, tmp_path):
     run = shutil.copytree(trained[1], tmp_path / "run")
     config = json.loads((run / "config.json").read_text())
     (run / "config.json").write_text(json.dumps(config | {"data": str(tmp_path / "gone")}))
-    assert "No diagnosis applies in the steps" in pyro_dg("inspect", run).stdout
+    assert "No diagnosis applies to the steps" in pyro_dg("inspect", run).stdout
     (run / "metrics.json").unlink()
     assert "Give its new place with --data" in pyro_dg("resume", run).stderr
 

@@ -125,6 +125,7 @@ def test_no_trained_elbo_with_a_shared_topic_exceeds_the_evidence_of_a_row():
     experiment, repeated = trained_on_the_bound("whduva", by_domain=True, topics=2)
     with evaluating(experiment.predictor):
         elbos = bound(SiteELBO(), experiment, repeated).mean(1)
-        by_topic = hduva_given_topic(experiment.model, repeated)[:, 0]
+        first_row = experiment.feed(experiment.splits.train).batch(np.arange(32)[None])
+        by_topic = hduva_given_topic(experiment.model, first_row)[:, 0]
         evidence = (by_topic.sum(-1).logsumexp(0) - np.log(500)) / by_topic.shape[-1]
     assert -3 * elbos.std() / len(elbos) ** 0.5 < evidence - elbos.mean() < 0.6

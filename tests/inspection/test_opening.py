@@ -36,7 +36,7 @@ def test_a_run_that_is_training_is_read_from_its_checkpoint(training):
     np.testing.assert_array_equal(inspector.elbo(), live.elbo())
     summary = inspector.summary()
     assert (summary["finished"], summary["epoch"], summary["diagnoses"]) == (False, 3, [])
-    assert "after 2 whole epochs" in summary["notes"][0]
+    assert "after 2 epochs" in summary["notes"][0]
     assert contents(training.folder.path) == before
 
 
