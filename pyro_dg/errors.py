@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Bad input. The command line exits with 2."""
 
 
+class MissingData(InputError):
+    """A named data set that is not on this computer."""
+
+
 class RunError(RuntimeError):
     """A run that failed after it began. The command line exits with 1."""
 
@@ -22,6 +26,18 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int):
         super().__init__(message)
         self.signal_number = signal_number
+
+
+def explain(error: Exception) -> str:
+    """Any error in words for a user."""
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is too little memory. Use less data, or a lower batch_size or image_size."
+    if isinstance(error, OSError) and error.strerror:
+        place = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror}{place}. Check the path, its permissions and the free space."
+    return f"{type(error).__name__}: {error}\nRun again with --debug for the traceback."
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

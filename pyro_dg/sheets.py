@@ -21,7 +21,11 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
 
 def read_rows(file: Iterable[str]) -> Iterator[list[str]]:
     for row in csv.reader(file):
-        yield [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in row]
+        yield [as_given(cell) for cell in row]
+
+
+def as_given(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _as_text(cell: Any) -> Any:

@@ -3,6 +3,7 @@
 import click
 
 import pyro_dg
+from pyro_dg.cli.bench import bench
 from pyro_dg.cli.common import with_error_handling
 from pyro_dg.cli.data import data
 from pyro_dg.cli.evaluate import evaluate
@@ -23,5 +24,7 @@ def main(debug: bool) -> None:
     """
 
 
-for command in (train, resume, evaluate, predict, trace, inspect, report, generate, list_, data):
+for command in (
+    train, resume, evaluate, predict, trace, inspect, report, generate, bench, list_, data
+):  # fmt: skip
     main.add_command(with_error_handling(command))

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from pyro_dg.errors import InputError, Interrupted, RunError
+from pyro_dg.errors import InputError, Interrupted, explain
 
 PATH = click.Path(path_type=Path)
 
@@ -135,22 +135,11 @@ def with_error_handling(command: click.Command) -> click.Command:
         except Exception as error:
             if debug or click.get_current_context().find_root().params.get("debug"):
                 raise
-            _exit(f"Error: {_message(error)}", 2 if isinstance(error, InputError) else 1)
+            _exit(f"Error: {explain(error)}", 2 if isinstance(error, InputError) else 1)
 
     command.callback = guarded
     command.params.append(click.Option(["--debug"], is_flag=True, help="Show tracebacks."))
     return command
-
-
-def _message(error: Exception) -> str:
-    if isinstance(error, InputError | RunError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "There is too little memory. Use less data, or a lower batch_size or image_size."
-    if isinstance(error, OSError) and error.strerror:
-        place = f" ({error.filename})" if error.filename else ""
-        return f"{error.strerror}{place}. Check the path, its permissions and the free space."
-    return f"{type(error).__name__}: {error}\nRun again with --debug for the traceback."
 
 
 def _exit(message: str, code: int) -> NoReturn:

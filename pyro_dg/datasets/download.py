@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from rich.progress import Progress
 
 from pyro_dg.console import log, progress_bar
 from pyro_dg.datasets.cache import cache_dir
-from pyro_dg.errors import InputError
+from pyro_dg.errors import InputError, MissingData
 
 _TIMEOUT_SECONDS = 20
+_is_offline = ContextVar("is_offline", default=False)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def fetch(download: Download, root: Path, folder: str) -> Path:
 
     The file gets its name only once its checksum is right.
     """
+    if _is_offline.get():
+        raise MissingData(f"{download.name} is not in {root / folder}, and would be downloaded.")
     import pooch
 
     target = root / folder if _is_writable(root / folder) else _spare_folder() / folder
@@ -64,11 +68,20 @@ def fetch(download: Download, root: Path, folder: str) -> Path:
             problem = "what arrived has the wrong checksum"
         except OSError as error:
             problem = _describe(error)
-    raise InputError(
+    raise MissingData(
         f"{download.name} is not in {root / folder}, and downloading it failed: {problem}. "
         f"Get it from {download.urls[0]} and put it there, or point --data-dir or PYRO_DG_DATA "
         f"at a folder that holds {folder}/{download.name}."
     )
+
+
+@contextmanager
+def without_downloads(is_offline: bool) -> Iterator[None]:
+    token = _is_offline.set(is_offline)
+    try:
+        yield
+    finally:
+        _is_offline.reset(token)
 
 
 def _describe(error: OSError) -> str:

@@ -42,6 +42,13 @@ class Choice:
     """The content of the record's file."""
 
 
+def choose(method: MethodLike, guide: GuideLike | None) -> dict[Role, Choice]:
+    choices: dict[Role, Choice] = {"method": choose_method(method)}
+    if guide is not None:
+        choices["guide"] = choose_guide(guide, choices["method"].kind)
+    return choices
+
+
 def choose_method(method: MethodLike) -> Choice:
     if isinstance(method, str) and not _is_a_file(method):
         kind = find_method(method)

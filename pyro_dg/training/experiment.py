@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyro_dg.console import log
 from pyro_dg.datasets.batches import Batch, Feed
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
-from pyro_dg.datasets.sources import load_data
+from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.splits import split
-from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
 from pyro_dg.inference.weights import Program, SiteWeights
 from pyro_dg.models.base import Model
-from pyro_dg.nets.backbones import Backbone, load_backbone
+from pyro_dg.nets.backbones import Backbone
 from pyro_dg.training.checks import check_phase
 from pyro_dg.training.choices import (
     Choice,
@@ -25,20 +22,16 @@ from pyro_dg.training.choices import (
     MethodLike,
     Role,
     build_networks,
-    choose_guide,
-    choose_method,
+    choose,
 )
 from pyro_dg.training.devices import accelerate, choose_device, seeded
 from pyro_dg.training.frozen import extract_features
+from pyro_dg.training.plan import Plan, load_frozen, make_plan, read_data
 from pyro_dg.training.predictor import Predictor
 from pyro_dg.training.problem import describe_problem
-from pyro_dg.training.requirements import check_selection, usable_examples
 from pyro_dg.training.settings import Settings
 from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import Method, Phase
-from pyro_dg.zoo.presets import Inputs
-
-PRETRAINED_IMAGE_SIZE = 224
 
 
 @dataclass(frozen=True)
@@ -96,10 +89,7 @@ def prepare(
 
     `method` and `guide` are each a name, a class or "FILE.py:Class".
     """
-    choices: dict[Role, Choice] = {"method": choose_method(method)}
-    if guide is not None:
-        choices["guide"] = choose_guide(guide, choices["method"].kind)
-    return prepare_chosen(choices, data, data_dir, settings)
+    return prepare_chosen(choose(method, guide), data, data_dir, settings)
 
 
 def prepare_chosen(
@@ -108,39 +98,39 @@ def prepare_chosen(
     data_dir: str | Path | None,
     settings: Mapping[str, Any],
 ) -> Experiment:
-    kind, method = choices["method"].kind, choices["method"].name
-    given = Settings.parse(kind, settings)
-    seed, device = given.training.seed, choose_device(given.training.device)
-    _check_backbone(given.method)
+    given = Settings.parse(choices["method"].kind, settings)
+    device = choose_device(given.training.device)
 
-    data_settings = given.data
-    if given.method.is_pretrained and data_settings.image_size is None:
-        data_settings = data_settings.model_copy(update={"image_size": PRETRAINED_IMAGE_SIZE})
-    folder = None if data_dir is None else Path(data_dir)
-    dataset = load_data(data, data_settings, data_dir=folder, seed=seed)
-    splits = split(dataset.examples, dataset.settings, seed)
-    domains = splits.train.present_domains
-    splits = replace(splits, train=usable_examples(method, given.method, splits.train))
+    def freeze(method: Method, images: Examples) -> tuple[Backbone, np.ndarray]:
+        backbone = load_frozen(method, images, device)
+        return backbone, extract_features(images, backbone, device).store
 
-    frozen_backbone = None
-    if given.method.freeze:
-        frozen_backbone, splits = _freeze(given.method, dataset.examples, splits, device)
-    elif given.method.is_pretrained and not splits.train.is_image:
-        raise _backbone_on_vectors(given.method)
+    dataset = read_data(data, given, data_dir)
+    splits = split(dataset.examples, dataset.settings, given.training.seed)
+    experiment = build(make_plan(choices, settings, dataset, splits, freeze), device)
+    # After the checks, which watch each operation.
+    accelerate(_networks(experiment), experiment.settings.training, device)
+    return experiment
 
-    resolved = _with_preset(given, dataset.settings.model_dump(), settings, splits.train)
-    check_selection(method, resolved, splits.val)
-    with seeded(device, seed):
-        problem = describe_problem(splits.train, domains, resolved)
-        model, guide = build_networks(resolved.method, choices.get("guide"), problem)
-        with blaming(f"{method} cannot use {type(guide).__name__}", kind, type(guide)):
-            phases = resolved.method.phases(model, guide)
-    predictor = Predictor(model, guide, frozen_backbone)
-    predictor.preprocessor.fit(splits.train)
-    networks = torch.nn.ModuleList([predictor, *(phase.model for phase in phases)]).to(device)
-    checked = _checked(Experiment(choices, resolved, dataset.examples, splits, predictor, phases))
-    accelerate(networks, resolved.training, device)  # after the checks, which watch each operation
-    return checked
+
+def build(plan: Plan, device: torch.device) -> Experiment:
+    """The plan's networks, checked on one batch of each phase."""
+    choices, settings, train = plan.choices, plan.settings, plan.splits.train
+    with seeded(device, settings.training.seed):
+        problem = describe_problem(train, plan.domains, settings)
+        model, guide = build_networks(settings.method, choices.get("guide"), problem)
+        fault = f"{choices['method'].name} cannot use {type(guide).__name__}"
+        with blaming(fault, type(settings.method), type(guide)):
+            phases = settings.method.phases(model, guide)
+    predictor = Predictor(model, guide, plan.frozen_backbone)
+    predictor.preprocessor.fit(train)
+    experiment = Experiment(choices, settings, plan.examples, plan.splits, predictor, phases)
+    _networks(experiment).to(device)
+    return _checked(experiment)
+
+
+def _networks(experiment: Experiment) -> torch.nn.Module:
+    return torch.nn.ModuleList([experiment.predictor, *(p.model for p in experiment.phases)])
 
 
 def _checked(experiment: Experiment) -> Experiment:
@@ -149,48 +139,3 @@ def _checked(experiment: Experiment) -> Experiment:
         for number, phase in enumerate(experiment.phases):
             sampled |= check_phase(phase, next(experiment.batches(phase=number)))
     return replace(experiment, sampled_sites=frozenset(sampled))
-
-
-def _with_preset(
-    given: Settings, as_read: Mapping[str, Any], by_user: Mapping[str, Any], train: Examples
-) -> Settings:
-    kind = type(given.method)
-    is_fine_tuned = given.method.is_pretrained and not given.method.freeze
-    inputs = Inputs(train.shape, len(train), is_fine_tuned, bool((train.y == UNKNOWN).any()))
-    is_paper = given.training.preset == "paper"
-    preset = kind.paper_preset(inputs) if is_paper else kind.default_preset(inputs)
-    values = {**as_read, **preset, **by_user}
-    # What the reader resolved, such as a window, must read new files the same way.
-    values |= {name: value for name, value in as_read.items() if name not in preset}
-    if not train.is_image and values["augment"]:
-        if set(given.data.augment) - {"none"}:
-            log.warning("Feature vectors, frozen ones too, cannot be augmented: augment is off.")
-        values["augment"] = ()
-    return Settings.parse(kind, values)
-
-
-def _check_backbone(method: Method) -> None:
-    if not method.is_pretrained and (method.freeze or method.backbone_weights):
-        raise InputError(
-            f"The {method.backbone} encoder has no pretrained weights to freeze or load. "
-            "Choose a backbone that has, such as --backbone timm:resnet18.a1_in1k."
-        )
-
-
-def _freeze(
-    method: Method, examples: Examples, splits: Splits, device: torch.device
-) -> tuple[Backbone, Splits]:
-    if not examples.is_image:
-        raise _backbone_on_vectors(method)
-    with seeded(device, 0):
-        backbone = load_backbone(method.backbone, examples.shape, weights=method.backbone_weights)
-    features = extract_features(examples, backbone, device).store
-    parts = (splits.train, splits.val, splits.test)
-    return backbone, Splits(*(replace(part, store=features) for part in parts))
-
-
-def _backbone_on_vectors(method: Method) -> InputError:
-    return InputError(
-        f"Backbone {method.backbone} reads images, but this data is feature vectors. "
-        "Leave out --backbone and --freeze."
-    )

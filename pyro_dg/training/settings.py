@@ -70,11 +70,7 @@ class Settings:
     @classmethod
     def parse(cls, method: type[Method], values: Mapping[str, Any]) -> Self:
         """Check flat values. Text is converted to each setting's type."""
-        known = [*method.model_fields, *DataSettings.model_fields, *TrainingSettings.model_fields]
-        for name in values:
-            if name not in known:
-                cure = "`pyro-dg list METHOD` shows them all."
-                raise InputError(f"{unknown_name('setting', name, known)} {cure}")
+        require_known(values, [method])
         return cls(
             _parse_group(method, values),
             _parse_group(DataSettings, values),
@@ -95,6 +91,24 @@ class Settings:
         return {k: v for group in groups for k, v in group.model_dump(mode="json").items()}
 
 
+def setting_names(method: type[Method]) -> list[str]:
+    return [*method.model_fields, *DataSettings.model_fields, *TrainingSettings.model_fields]
+
+
+def default_settings(method: type[Method]) -> dict[str, Any]:
+    """Before any preset, as JSON values."""
+    return Settings.parse(method, {}).flat()
+
+
+def require_known(names: Iterable[str], methods: Iterable[type[Method]]) -> None:
+    """Each name must be a setting of one of the methods."""
+    known = dict.fromkeys(name for method in methods for name in setting_names(method))
+    for name in names:
+        if name not in known:
+            cure = "`pyro-dg list METHOD` shows them all."
+            raise InputError(f"{unknown_name('setting', name, known)} {cure}")
+
+
 def describe(group: type[Options]) -> dict[str, str]:
     """Each setting's help text. A subclass that only changes a default inherits the text."""
     return {
@@ -107,6 +121,10 @@ def describe(group: type[Options]) -> dict[str, str]:
 
 def read_config(path: Path) -> dict[str, Any]:
     """The flat settings in a TOML file."""
+    return read_toml(path, 'epochs = 20 or selection = "last"')
+
+
+def read_toml(path: Path, example: str) -> dict[str, Any]:
     try:
         raw = path.read_bytes()
         is_utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
@@ -116,7 +134,7 @@ def read_config(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Save it as UTF-8, with one setting a line, "
-            'such as epochs = 20 or selection = "last".'
+            f"such as {example}."
         ) from error
 
 

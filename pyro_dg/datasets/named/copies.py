@@ -13,7 +13,7 @@ from pyro_dg.datasets.download import find
 from pyro_dg.datasets.examples import Examples, encode
 from pyro_dg.datasets.paths import read_vectors
 from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.errors import InputError
+from pyro_dg.errors import MissingData
 
 
 def note_counts(title: str, found: Mapping[str, int], full: Mapping[str, int]) -> None:
@@ -55,8 +55,8 @@ def read_feature_files(
     return replace(dataset, examples=replace(examples, d=d, domains=domains))
 
 
-def missing(folder: Path, need: str) -> InputError:
-    return InputError(
+def missing(folder: Path, need: str) -> MissingData:
+    return MissingData(
         f"The data is not in {folder}, and it has no download that can be checked. Put there "
         f"{need}. Or point --data-dir or PYRO_DG_DATA at a folder that holds {folder.name}/."
     )

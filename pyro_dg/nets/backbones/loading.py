@@ -37,6 +37,10 @@ def rebuild_backbone(recipe: Recipe, input_shape: Sequence[int]) -> Backbone:
         return Backbone(source.build(recipe, input_shape), recipe, input_shape)
 
 
+def check_backbone_name(name: str) -> None:
+    _source_of(name)
+
+
 def _source_of(name: str) -> ModuleType:
     """The module with this kind of backbone's `load` and `build`."""
     if name in from_torchvision.NAMES:

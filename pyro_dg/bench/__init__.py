@@ -1,0 +1,1 @@
+"""Grids of runs: specs, executors, results and tables."""

@@ -1,0 +1,111 @@
+"""A bench: a checked spec and its folder."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pyro_dg.bench import formats, slurm
+from pyro_dg.bench.check import check_spec
+from pyro_dg.bench.job import Job
+from pyro_dg.bench.local import run_locally
+from pyro_dg.bench.plot import plot
+from pyro_dg.bench.results import Results
+from pyro_dg.bench.spec import read_spec
+from pyro_dg.bench.summary import summarize
+from pyro_dg.bench.wording import Sheet, sheets
+from pyro_dg.bench.worker import Task
+from pyro_dg.console import log, progress_bar
+from pyro_dg.errors import InputError
+from pyro_dg.files import replacing
+from pyro_dg.training.folder import CONFIG, RunFolder
+from pyro_dg.training.signals import stopping_at_signals
+
+Executor = Literal["local", "slurm"]
+
+RESULTS = "results.csv"
+_STOPPED = {
+    "local": "Stopped and saved. The same command goes on from here.",
+    "slurm": "Stopped watching. The jobs go on, and the same command collects them.",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    job: Job
+    error: str
+    log: Path
+
+
+class Bench:
+    def __init__(self, spec: Path, out: Path, data_dir: Path | None, *, is_dry: bool = False):
+        self.spec, self.out = read_spec(spec), out.expanduser()
+        slurm.check_options(self.spec.slurm)
+        if self.out.is_file() or RunFolder(self.out).has(CONFIG):
+            raise InputError(f"{self.out} is a file or a single run. Give --out another folder.")
+        self.results = Results(self.out / RESULTS)
+        checked = check_spec(self.spec, spec.parent, data_dir, is_dry=is_dry)
+        self.jobs, self.unchecked = checked.jobs, checked.unchecked
+
+    @property
+    def runs(self) -> list[Job]:
+        """A run may count in several places, as when a method lacks a condition's setting."""
+        return list({job.name: job for job in self.jobs}.values())
+
+    @property
+    def pending(self) -> list[Job]:
+        return [job for job in self.runs if self.results.of(job) is None]
+
+    def train(self, executor: Executor, parallel: int | None) -> list[Failure]:
+        """Each run's row is saved as soon as it has finished."""
+        with self._locked(), stopping_at_signals(_STOPPED[executor]):
+            self.results = Results(self.out / RESULTS)  # another bench may have added rows
+            pending = {job.name: job for job in self.pending}
+            total = len(self.runs)
+            log.info(f"{total - len(pending):,} of {total:,} runs are in {self.results.path}.")
+            tasks = [
+                Task(name, job.arguments, self.out.absolute()) for name, job in pending.items()
+            ]
+            if not tasks:
+                return []
+            ended: Any = (
+                slurm.run_on_slurm(tasks, parallel, self.spec.slurm)
+                if executor == "slurm"
+                else run_locally(tasks, parallel)
+            )
+            failures = []
+            with closing(ended), progress_bar() as bar:
+                progress = bar.add_task("Runs", total=len(tasks))
+                for number, (task, outcome) in enumerate(ended, 1):
+                    job = pending[task.name]
+                    if outcome.row:
+                        self.results.add(job, outcome.row)
+                        news = f"trained in {float(outcome.row['train_seconds']):.0f} s"
+                    else:
+                        failures.append(Failure(job, outcome.error, task.file("log")))
+                        news = "failed"
+                    log.info(f"[{number}/{len(tasks)}] {job.place}: {news}")
+                    bar.advance(progress)
+            return failures
+
+    def write_tables(self) -> list[Sheet]:
+        tables = summarize(self.spec, self.jobs, self.results)
+        parts = [sheet for table in tables for sheet in sheets(table, self.spec)]
+        texts = {
+            "tables.md": formats.markdown(parts),
+            "tables.tex": formats.latex(parts),
+            "tables.csv": formats.csv(tables, self.spec),
+        }
+        files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+        self.out.mkdir(parents=True, exist_ok=True)
+        for name, content in (files | {"plot.png": plot(tables, self.spec)}).items():
+            with replacing(self.out / name) as scratch:
+                scratch.write_bytes(content)
+        return parts
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with RunFolder(self.out).locked():
+            (self.out / "logs").mkdir(exist_ok=True)
+            yield
