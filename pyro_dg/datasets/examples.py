@@ -24,6 +24,17 @@ def encode(values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     return np.array([codes[value] for value in values.tolist()], dtype=np.int64), names
 
 
+def names_of(indices: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    """The name of each class or domain index, and "" for an unknown one."""
+    return np.array([*names, ""])[indices]
+
+
+def renumbered(indices: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    """Indices into `old` as indices into `new`, with UNKNOWN for a name that `new` lacks."""
+    places = {name: place for place, name in enumerate(new)}
+    return np.array([*(places.get(name, UNKNOWN) for name in old), UNKNOWN])[indices]
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
     """Inputs with their labels and domains. Subsets share one store, which may lie on disk."""
@@ -114,3 +125,7 @@ class Splits:
     train: Examples
     val: Examples
     test: Examples
+
+    def with_store(self, store: np.ndarray) -> "Splits":
+        """The same examples, with the inputs that `store` has in their rows."""
+        return Splits(*(replace(part, store=store) for part in (self.train, self.val, self.test)))

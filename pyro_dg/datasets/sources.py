@@ -17,18 +17,16 @@ from pyro_dg.datasets.paths import existing, read_path
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError, unknown_name
 
-__all__ = ["NAMED", "Dataset", "load_data"]
-
 
 def load_data(
-    source: Any, settings: DataSettings, *, data_dir: Path | None = None, seed: int = 0
+    source: Any, settings: DataSettings, *, data_dir: str | Path | None = None, seed: int = 0
 ) -> Dataset:
     """Read all of `source`. The same source, resolved settings and seed give the same examples.
 
     A named set's protocol fills in the settings that were not given. A name wins over a folder of
     that name, which can be given as `./name`.
     """
-    dataset = _read(source, settings, data_dir, seed)
+    dataset = _read(source, settings, None if data_dir is None else Path(data_dir), seed)
     return _with_patients_as_domains(dataset) if settings.domain_by == "patient" else dataset
 
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
 from pyro_dg.datasets.fingerprint import input_digests
 from pyro_dg.datasets.holdout import hold_out, ranks_in_class, stratified
 from pyro_dg.datasets.settings import DataSettings
@@ -171,6 +171,7 @@ def _warn_of_leaks(seen: dict[bytes, str], train: Examples, test: Examples) -> N
 def _training_domains_first(train: Examples, val: Examples, test: Examples) -> Splits:
     first = train.present_domains
     domains = first + tuple(name for name in train.domains if name not in first)
-    places = {name: place for place, name in enumerate(domains)}
-    recode = np.array([*(places[name] for name in train.domains), UNKNOWN])  # recode[-1] is -1.
-    return Splits(*(replace(s, d=recode[s.d], domains=domains) for s in (train, val, test)))
+    parts = (train, val, test)
+    return Splits(
+        *(replace(s, d=renumbered(s.d, s.domains, domains), domains=domains) for s in parts)
+    )

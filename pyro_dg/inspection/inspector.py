@@ -1,6 +1,5 @@
 """A look inside a model and its guide, trained or not."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from pyro.poutine import Trace
 
 from pyro_dg.datasets.batches import Batch
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
 from pyro_dg.datasets.inputs import read_inputs
 from pyro_dg.errors import InputError, listed
 from pyro_dg.inspection import generation
@@ -122,8 +121,8 @@ class Inspector:
             data,
             store=store,
             rows=np.arange(len(store)),
-            y=_renumbered(data.y, data.classes, problem.classes),
-            d=_renumbered(data.d, data.domains, domains),
+            y=renumbered(data.y, data.classes, problem.classes),
+            d=renumbered(data.d, data.domains, domains),
             classes=problem.classes,
             domains=domains,
         )
@@ -132,8 +131,3 @@ class Inspector:
 def sample(examples: Examples, count: int) -> Examples:
     """At most `count` examples in a random order, and always the same."""
     return examples.take(np.random.default_rng(0).permutation(len(examples))[:count])
-
-
-def _renumbered(codes: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
-    places = {name: place for place, name in enumerate(new)}
-    return np.array([*(places.get(name, UNKNOWN) for name in old), UNKNOWN])[codes]

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.inspection.probe import Arrays, Probe
-from pyro_dg.training.finish import names_of
 
 ACTIVE_SHARE = 0.01
 """A unit is active if the input decides more than this share of its variance."""

@@ -1,6 +1,5 @@
 """Opening an experiment or a run for inspection. Nothing is written, and no lock is taken."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
@@ -104,11 +103,8 @@ def open_run(
 
 def _splits_of(run: Run, data: Any, data_dir: str | Path | None) -> Splits:
     config, seed = run.config, run.settings.training.seed
-    folder = data_dir or config.data_dir
     source = config.data if data is None else data
-    dataset = load_data(
-        source, run.settings.data, data_dir=Path(folder) if folder else None, seed=seed
-    )
+    dataset = load_data(source, run.settings.data, data_dir=data_dir or config.data_dir, seed=seed)
     if fingerprint(dataset.examples) != config.fingerprint:
         raise InputError(
             "This is not the data that the run was trained on: its inputs, labels or domains "
@@ -118,7 +114,7 @@ def _splits_of(run: Run, data: Any, data_dir: str | Path | None) -> Splits:
     if (backbone := run.predictor.frozen_backbone) is None:
         return splits
     features = extract_features(dataset.examples, backbone, run.predictor.device).store
-    return Splits(*(replace(part, store=features) for part in vars(splits).values()))
+    return splits.with_store(features)
 
 
 def _load_checkpoint(predictor: Predictor, folder: RunFolder) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.errors import InputError
 from pyro_dg.inspection.figures import classifier, curves, latents
 from pyro_dg.inspection.figures.images import image_grid
@@ -14,7 +14,6 @@ from pyro_dg.inspection.generation import generate
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.training.evaluation import saved_predictions
-from pyro_dg.training.finish import names_of
 from pyro_dg.training.folder import PREDICTIONS
 
 _POINTS = {"source": 600, "test": 300}

@@ -85,7 +85,7 @@ class RunConfig(BaseModel):
         backbones = [m for m in experiment.predictor.modules() if isinstance(m, Backbone)]
         choices = dict(experiment.choices)
         config = cls(
-            method=experiment.method_name,
+            method=choices["method"].name,
             guide=choices["guide"].name if "guide" in choices else None,
             code={role: choice.record for role, choice in choices.items() if choice.record},
             data=_data_reference(data),

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import InputError, listed
 from pyro_dg.sheets import read_rows
-from pyro_dg.training.finish import names_of
 from pyro_dg.training.folder import PREDICTIONS, RunFolder
 from pyro_dg.training.metrics import measure_in_depth
 

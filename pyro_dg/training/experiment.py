@@ -50,10 +50,6 @@ class Experiment:
     """Latents whose analytic KL would be wrong, and which so get a sampled one."""
 
     @property
-    def method_name(self) -> str:
-        return self.choices["method"].name
-
-    @property
     def model(self) -> Model:
         return self.predictor.model
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.inference.prior_shift import fit_temperature
 from pyro_dg.sheets import write_rows
 from pyro_dg.training.checkpoint import Position
@@ -79,11 +79,6 @@ def read_metrics(folder: RunFolder) -> dict[str, Any]:
     with folder.reading(METRICS):
         _Metrics(**metrics)
     return metrics
-
-
-def names_of(indices: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    """The name of each class or domain index, and "" for an unknown one."""
-    return np.array([*names, ""])[indices]
 
 
 def _table(split: str, examples: Examples, predictions: Predictions) -> list[list[Any]]:

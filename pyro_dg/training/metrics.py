@@ -21,7 +21,7 @@ class Scorer:
         self.is_predicted = p.argmax(1) == np.arange(p.shape[1])[:, None]
         self.is_right = p.argmax(1) == y
         self.confidence = p.max(1)
-        self.bins = np.minimum(self.confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        self.bins = calibration_bins(self.confidence)
         self.ranks = [np.unique(-column, return_inverse=True)[1] for column in p.T]
 
     def __call__(self, weights: np.ndarray) -> tuple[dict[str, float], dict[str, np.ndarray]]:
@@ -54,6 +54,10 @@ class Scorer:
         auroc = false_alarms @ (hits.cumsum() - hits / 2) / (hits.sum() * false_alarms.sum())
         precision = hits.cumsum() / np.maximum((hits + false_alarms).cumsum(), 1e-12)
         return auroc, hits @ precision / hits.sum()
+
+
+def calibration_bins(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
 
 
 def overall_metrics(y: np.ndarray, p: np.ndarray) -> dict[str, Any]:

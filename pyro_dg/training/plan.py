@@ -48,8 +48,7 @@ def data_settings_of(given: Settings) -> DataSettings:
 
 
 def read_data(data: Any, given: Settings, data_dir: str | Path | None) -> Dataset:
-    folder = None if data_dir is None else Path(data_dir)
-    return load_data(data, data_settings_of(given), data_dir=folder, seed=given.training.seed)
+    return load_data(data, data_settings_of(given), data_dir=data_dir, seed=given.training.seed)
 
 
 def make_plan(
@@ -70,8 +69,7 @@ def make_plan(
     backbone = None
     if given.method.freeze:
         backbone, features = freeze(given.method, dataset.examples)
-        parts = (splits.train, splits.val, splits.test)
-        splits = Splits(*(replace(part, store=features) for part in parts))
+        splits = splits.with_store(features)
 
     resolved = _with_preset(given, dataset.settings.model_dump(), settings, splits.train)
     check_selection(name, resolved, splits.val)

@@ -9,8 +9,8 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.batches import Batch
-from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.inputs import read_inputs
+from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.datasets.inputs import Chunks, read_inputs
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.guides.base import Guide
@@ -20,7 +20,7 @@ from pyro_dg.training.choices import GuideLike, MethodLike, build_networks
 from pyro_dg.training.config import RunConfig
 from pyro_dg.training.devices import choose_device, seeded
 from pyro_dg.training.evaluation import evaluate_saved, labelled_as
-from pyro_dg.training.finish import names_of, read_metrics
+from pyro_dg.training.finish import read_metrics
 from pyro_dg.training.folder import METRICS, MODEL, PREDICTIONS, RunFolder
 from pyro_dg.training.frozen import encode
 from pyro_dg.training.memory import explaining_memory
@@ -96,9 +96,9 @@ class Run:
         parts: list[Outputs] = []
         with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
             # A chunk at a time: each batch's tensors, if all were kept, would fragment the heap.
-            for names, chunk in self.read(inputs, **reading):
+            for names, chunk in self._read(inputs, reading):
                 paths += names
-                batches = self.batches([chunk], batch_size)
+                batches = self._batches(chunk, batch_size)
                 parts.append(self.predictor.outputs(batches, labels_only=labels_only))
         if not paths:
             raise InputError("There is nothing to predict. Give at least one input.")
@@ -120,9 +120,8 @@ class Run:
             if list(domains) or reading:
                 raise InputError("Domains and settings apply to new data. Name it with --data.")
             return self._evaluate_saved()
-        folder = None if data_dir is None else Path(data_dir)
         seed, settings = self.settings.training.seed, self.settings.for_new_data(reading)
-        examples = load_data(data, settings, data_dir=folder, seed=seed).examples
+        examples = load_data(data, settings, data_dir=data_dir, seed=seed).examples
         examples, y = labelled_as(_in_domains(examples, list(domains)), self.classes)
         p = self.predict(examples, labels_only=True).probabilities
         names = names_of(examples.d, examples.domains)
@@ -135,7 +134,7 @@ class Run:
                 raise self.folder.damaged(PREDICTIONS, f"{METRICS} counts other {split} examples")
         return results
 
-    def read(self, inputs: Any, **reading: Any) -> Iterator[tuple[list[str], np.ndarray]]:
+    def _read(self, inputs: Any, reading: Mapping[str, Any]) -> Chunks:
         """Chunks of (paths, inputs), read as the training data was."""
         shape = self.config.data_shape
         settings = self.settings.for_new_data(reading)
@@ -149,14 +148,12 @@ class Run:
                 [(_, chunk)] = read_inputs(chunk, settings, shape, chunk=_CHUNK)
             yield part.paths.tolist(), chunk
 
-    def batches(self, chunks: Iterable[np.ndarray], batch_size: int) -> Iterator[Batch]:
-        """Unlabelled batches of the chunks that `read` gives."""
+    def _batches(self, chunk: np.ndarray, batch_size: int) -> Iterator[Batch]:
         predictor = self.predictor
-        for chunk in chunks:
-            if predictor.frozen_backbone is not None:
-                chunk = encode(predictor.frozen_backbone, chunk, predictor.device)
-            for start in range(0, len(chunk), batch_size):
-                yield predictor.preprocessor(chunk[start : start + batch_size])
+        if predictor.frozen_backbone is not None:
+            chunk = encode(predictor.frozen_backbone, chunk, predictor.device)
+        for start in range(0, len(chunk), batch_size):
+            yield predictor.preprocessor(chunk[start : start + batch_size])
 
 
 def load(

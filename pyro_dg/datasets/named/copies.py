@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.download import find
-from pyro_dg.datasets.examples import Examples, encode
+from pyro_dg.datasets.examples import Examples, encode, names_of
 from pyro_dg.datasets.paths import read_vectors
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import MissingData
@@ -50,8 +48,8 @@ def read_feature_files(
         raise missing(root / places[0], need)
     dataset = read_vectors(folders[0], settings)
     examples = dataset.examples
-    names = np.array([*(usual_name(domain, by_start) for domain in examples.domains), ""])
-    d, domains = encode(names[examples.d])
+    names = tuple(usual_name(domain, by_start) for domain in examples.domains)
+    d, domains = encode(names_of(examples.d, names))
     return replace(dataset, examples=replace(examples, d=d, domains=domains))
 
 

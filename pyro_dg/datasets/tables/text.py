@@ -137,9 +137,8 @@ def _filled_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
         try:
             for cells in reader:
                 line = reader.line_num
-                if any(map(clean, cells)) and not cells[0].startswith(
-                    "```"
-                ):  # pasted from Markdown
+                # A table that was pasted from Markdown keeps its fences.
+                if any(map(clean, cells)) and not cells[0].startswith("```"):
                     yield line, cells
         except csv.Error as error:
             raise InputError(

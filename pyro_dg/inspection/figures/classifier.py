@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from pyro_dg.datasets.examples import natural_order
 from pyro_dg.inspection.figures.style import COLOURS, GREY, label, panels
-from pyro_dg.training.metrics import CALIBRATION_BINS, overall_metrics
+from pyro_dg.training.metrics import calibration_bins, overall_metrics
 
 MOST_PARTS = 8
 _MOST_CLASSES_COUNTED = 10
@@ -83,7 +83,7 @@ def calibration(parts: Sequence[Part]) -> Figure:
     figure, all_axes = panels(len(parts), 4, (2.7, 3))
     for axes, part in zip(all_axes, parts, strict=True):
         confidence = part.p.max(1)
-        bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        bins = calibration_bins(confidence)
         _, place, counts = np.unique(bins, return_inverse=True, return_counts=True)
         stated, right = (np.bincount(place, part) / counts for part in (confidence, part.is_right))
         axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
