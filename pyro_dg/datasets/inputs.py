@@ -1,6 +1,7 @@
 """Reading new inputs for prediction, just as the training data was read."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from PIL import Image
 from pyro_dg.datasets import pixels, tables
 from pyro_dg.datasets.arrays import as_numpy, as_store
 from pyro_dg.datasets.decoding import keep_images
+from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.images import (
     decode_into,
     unreadable_error,
@@ -48,6 +50,16 @@ def read_inputs(
     if items and len(shape) == 3 and all(isinstance(item, Image.Image) for item in items):
         return _from_pil(items, settings, shape, chunk)
     return _from_array(inputs, settings, shape, chunk)
+
+
+def in_training_order(examples: Examples, settings: DataSettings) -> Examples:
+    """Match the columns by name, if the examples name all those that were trained on."""
+    names, wanted = examples.features, settings.feature_columns
+    if not wanted or names == wanted or not set(wanted) <= set(names):
+        return examples
+    places = {name: place for place, name in enumerate(names)}
+    store = examples.store[:, [places[name] for name in wanted]]
+    return replace(examples, store=store, features=wanted)
 
 
 def _from_image_paths(

@@ -8,7 +8,7 @@ from pyro.poutine import Trace
 
 from pyro_dg.datasets.batches import Batch
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
-from pyro_dg.datasets.inputs import read_inputs
+from pyro_dg.datasets.inputs import in_training_order, read_inputs
 from pyro_dg.errors import InputError, listed
 from pyro_dg.inspection import generation
 from pyro_dg.inspection.probe import Arrays, Probe
@@ -102,6 +102,8 @@ class Inspector:
             raise InputError("A Batch cannot be used here. Give images, paths or a split's name.")
         if isinstance(data, Examples) and self.splits and data.store is self.splits.train.store:
             return data
+        if isinstance(data, Examples):
+            data = in_training_order(data, self.settings.data)
         inputs = data.inputs() if isinstance(data, Examples) else data
         chunks = list(read_inputs(inputs, self.settings.data, self.data_shape))
         store = np.concatenate([chunk for _, chunk in chunks])

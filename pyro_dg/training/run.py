@@ -10,9 +10,10 @@ import numpy as np
 from pyro_dg.console import log
 from pyro_dg.datasets.batches import Batch
 from pyro_dg.datasets.examples import Examples, names_of
-from pyro_dg.datasets.inputs import Chunks, read_inputs
+from pyro_dg.datasets.inputs import Chunks, in_training_order, read_inputs
 from pyro_dg.datasets.sources import load_data
-from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.datasets.splits import in_domains
+from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import rebuild_backbone
@@ -111,18 +112,21 @@ class Run:
         self,
         data: Any = None,
         *,
-        domains: Iterable[str] = (),
+        domains: str | int | Iterable[str | int] = (),
         data_dir: str | Path | None = None,
         **reading: Any,
     ) -> dict[str, Any]:
         """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`."""
+        chosen = tuple(map(str, [domains] if isinstance(domains, str | int) else domains))
         if data is None:
-            if list(domains) or reading:
+            if chosen or reading:
                 raise InputError("Domains and settings apply to new data. Name it with --data.")
             return self._evaluate_saved()
         seed, settings = self.settings.training.seed, self.settings.for_new_data(reading)
         examples = load_data(data, settings, data_dir=data_dir, seed=seed).examples
-        examples, y = labelled_as(_in_domains(examples, list(domains)), self.classes)
+        if chosen:
+            examples = examples.take(in_domains(examples, chosen))
+        examples, y = labelled_as(examples, self.classes)
         p = self.predict(examples, labels_only=True).probabilities
         names = names_of(examples.d, examples.domains)
         return {"val": None, "test": measure_in_depth(y, p, names, examples.groups, self.classes)}
@@ -141,6 +145,7 @@ class Run:
         if not isinstance(inputs, Examples):
             yield from read_inputs(inputs, settings, shape)
             return
+        inputs = in_training_order(inputs, settings)
         for start in range(0, len(inputs), _CHUNK):
             part = inputs.take(slice(start, start + _CHUNK))
             chunk = part.inputs()
@@ -202,12 +207,3 @@ def _joined(parts: list[Outputs]) -> Outputs:
     columns = zip(*(vars(part).values() for part in parts), strict=True)
     joined: list[Any] = [None if rows[0] is None else np.concatenate(rows) for rows in columns]
     return Outputs(*joined)
-
-
-def _in_domains(examples: Examples, domains: list[str]) -> Examples:
-    for name in domains:
-        if name not in examples.domains:
-            raise unknown_name("domain", name, examples.domains)
-    if not domains:
-        return examples
-    return examples.take(np.isin(names_of(examples.d, examples.domains), domains))

@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,25 @@ def test_evaluation_agrees_with_the_metrics_and_matches_classes_by_name(run):
     assert only_dogs["accuracy"] == saved["by_class"]["dog"]["sensitivity"]
     with pytest.raises(pyro_dg.InputError, match="does not know these classes: cow"):
         opened.evaluate(pyro_dg.from_arrays(x[:2], ["cow", "cat"]))
+
+
+def test_evaluation_takes_one_domain_without_a_list(run):
+    opened, (x, y, _) = pyro_dg.load(run), toys.toy_arrays("vectors", count=6)
+    data = pyro_dg.from_arrays(x, y, [1, 1, 2, 2, 12, 12])
+    for domains in ("12", 12, [12]):
+        assert list(opened.evaluate(data, domains=domains)["test"]["by_domain"]) == ["12"]
+    with pytest.raises(pyro_dg.InputError, match="the data has no domains"):
+        opened.evaluate(pyro_dg.from_arrays(x, y), domains="12")
+
+
+def test_named_columns_of_new_examples_are_matched_by_name(tmp_path):
+    x, y, domains = toys.toy_arrays("vectors")
+    data = replace(pyro_dg.from_arrays(x, y, domains), features=tuple("abcdef"))
+    turned = replace(pyro_dg.from_arrays(x[:, ::-1], y, domains), features=tuple("fedcba"))
+    run = toys.train(tmp_path, "erm", data=data)
+    assert run.evaluate(turned) == run.evaluate(data)
+    look = pyro_dg.inspect(run)
+    assert (look.terms(turned)["y"] == look.terms(data)["y"]).all()
 
 
 def test_predicting_labels_runs_only_the_class_encoder(run):
