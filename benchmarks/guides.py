@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 import click
-import torch
 
 import pyro_dg
 
@@ -20,27 +19,15 @@ GUIDES = {
     "logistic-normal `s`": f"{FOLDER / 'logistic_normal.py'}:LogisticNormalGuide",
     "low-rank `z_y`": f"{FOLDER / 'low_rank.py'}:LowRankGuide",
 }
-ELBO_DRAWS = 10
-BATCH_SIZE = 256
 
 
 def measure(guide, data, samples, **settings):
     """The ELBO and the importance-weighted bound in nats per example, accuracy and seconds."""
     with tempfile.TemporaryDirectory() as folder:
         run = pyro_dg.train("hduva", data, guide=guide, out=folder, **settings)
-        metrics = run.metrics
-    experiment = pyro_dg.prepare("hduva", data, **settings)  # the same split
-    batches = list(experiment.feed(experiment.splits.val).in_order(BATCH_SIZE))
-    # In evaluation mode the ladder takes its first z_d at the mean, as it does at prediction.
-    model, trained = run.model.eval(), run.guide.eval()
-
-    def bound(samples):
-        nats = [pyro_dg.importance_weighted_bound(model, trained, b, samples) for b in batches]
-        return torch.cat(nats, dim=1).mean().item()
-
-    torch.manual_seed(0)
-    elbo = statistics.mean(bound(1) for _ in range(ELBO_DRAWS))
-    return elbo, bound(samples), 100 * metrics["val"]["accuracy"], metrics["train_seconds"]
+        look, metrics = pyro_dg.inspect(run), run.metrics
+        elbo, bound = (float(look.elbo("val", samples=count).mean()) for count in (1, samples))
+    return elbo, bound, 100 * metrics["val"]["accuracy"], metrics["train_seconds"]
 
 
 def summary(values):

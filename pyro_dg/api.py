@@ -5,7 +5,6 @@ from pyro_dg.datasets.batches import Batch
 from pyro_dg.errors import InputError, RunError
 from pyro_dg.guides.base import Guide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
-from pyro_dg.inference.importance import importance_weighted_bound
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.inspection.opening import inspect
 from pyro_dg.inspection.report import report
@@ -38,7 +37,6 @@ __all__ = [
     "RunError",
     "StyleEncoder",
     "from_arrays",
-    "importance_weighted_bound",
     "inspect",
     "load",
     "observe_known",

@@ -28,7 +28,7 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, if_unexpected: str) -> str:
     """Any error in words for a user."""
     if isinstance(error, InputError | RunError):
         return str(error)
@@ -37,7 +37,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         place = f" ({error.filename})" if error.filename else ""
         return f"{error.strerror}{place}. Check the path, its permissions and the free space."
-    return f"{type(error).__name__}: {error}\nRun again with --debug for the traceback."
+    return f"{type(error).__name__}: {error}{if_unexpected}"
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

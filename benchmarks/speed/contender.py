@@ -61,7 +61,6 @@ def main(name, preset, side, seconds, out):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     result = {
         "batch_size": batch_size,
-        "steps": len(taken),
         "seconds": statistics.median(taken),
         "megabytes": peak * (1 if sys.platform == "darwin" else 1024) / 1e6,
     }

@@ -158,15 +158,21 @@ class _Checker:
         return self._backbones[key], np.random.default_rng(0).random(shape, np.float32)
 
     def _require_scores(self, plan: Plan, variant: Variant) -> None:
-        if not (plan.splits.test.y != UNKNOWN).any():
+        if not _count_of_classes(plan.splits.test):
             raise InputError(
                 "There are no labelled test examples, and so no figure for a table. Name labelled "
                 "domains in test_domains, or mark rows as test in a split column."
             )
-        has_elbo = self.spec.select_by == "elbo" and plan.settings.method.model.classifies_from
-        if variant.point and not has_elbo and not len(plan.splits.val):
+        metric, classes = self.spec.metric, 2 if self.spec.metric in ("auroc", "auprc") else 1
+        if _count_of_classes(plan.splits.test) < classes:
             raise InputError(
-                "There is no validation set to choose among the grid's values. Raise val_fraction."
+                f"The test examples are all of one class, and so have no {metric}. "
+                "Choose another metric, or other test_domains."
+            )
+        has_elbo = self.spec.select_by == "elbo" and plan.settings.method.model.classifies_from
+        if variant.point and not has_elbo and _count_of_classes(plan.splits.val) < classes:
+            raise InputError(
+                f"There is no validation {metric} to choose within the grid. Raise val_fraction."
             )
 
     def _try_networks(self, plan: Plan) -> None:
@@ -179,6 +185,10 @@ class _Checker:
     def _skip(self, what: str) -> None:
         if what not in self.result.unchecked:
             self.result.unchecked.append(what)
+
+
+def _count_of_classes(examples: Examples) -> int:
+    return len(np.unique(examples.y[examples.y != UNKNOWN]))
 
 
 def _check_paper(data: DataEntry, held_out: list[tuple[str, ...]]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -109,4 +110,15 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX_SIGNS.get(sign, sign) for sign in _one_line(text))
+    return "".join(_LATEX_SIGNS.get(sign) or _greek(sign) for sign in _one_line(text))
+
+
+def _greek(sign: str) -> str:
+    """pdfLaTeX knows these letters only as mathematics, and omicron not at all."""
+    if (
+        "\N{GREEK SMALL LETTER ALPHA}" <= sign <= "\N{GREEK SMALL LETTER OMEGA}"
+        or sign in "ΓΔΘΛΞΠΣΦΨΩ"
+    ):
+        name = unicodedata.name(sign).split()[-1].lower().replace("lamda", "lambda")
+        return "o" if name == "omicron" else f"$\\{name if sign.islower() else name.title()}$"
+    return sign

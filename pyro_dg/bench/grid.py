@@ -11,6 +11,7 @@ from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError
 from pyro_dg.training.settings import require_known, setting_names
 from pyro_dg.usercode import is_file_reference
+from pyro_dg.zoo import METHODS
 from pyro_dg.zoo.method import Method
 
 Point = tuple[tuple[str, str], ...]
@@ -46,7 +47,9 @@ def check_names(spec: Spec, kinds: Mapping[str, type[Method]]) -> None:
     for table, owners in tables:
         for name in table.keys() & _SET_ELSEWHERE.keys():
             raise InputError(f"{name!r} is no setting of a spec. {_SET_ELSEWHERE[name]}.")
-        require_known(table, owners)
+        require_known(table, [*owners, *METHODS.values()])
+        for name in table.keys() - {name for owner in owners for name in setting_names(owner)}:
+            raise InputError(f"{name} is given to methods of which none has it. Take it out.")
 
     grids = [spec.grid, *(entry.grid for entry in spec.methods)]
     for name in (name for grid in grids for name in grid):

@@ -49,6 +49,14 @@ class Job:
     defaults: Row
     """Stand in for the cells of settings that are newer than a row."""
 
+    @property
+    def fixed_settings(self) -> Row:
+        """Those that the spec gives, but for the ones that vary within a table."""
+        varied = dict(self.place.condition + self.place.point)
+        others = {"method", "guide", "data", "seed", "test_domains", *varied}
+        given = self.arguments.keys() - others
+        return {name: cell for name, cell in self.identity.items() if name in given}
+
     @cached_property
     def name(self) -> str:
         """Of its folder and its log."""

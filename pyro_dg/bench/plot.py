@@ -1,6 +1,7 @@
 """One picture of all tables: a panel for each data set, and one more for its grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _UPRIGHT_LETTERS = 70
 def plot(tables: Sequence[Table], spec: Spec) -> bytes:
     """As a PNG. Bars are one SD over seeds."""
     drawers = [(_conditions if spec.conditions else _domains, table) for table in tables]
-    drawers += [(_grid, table) for table in tables if table.has_grid]
+    drawers += [(_grid, part) for table in tables for part in _by_condition(table) if part.has_grid]
     with drawing():
         figure, all_axes = panels(len(drawers), 1, (8, 3))
         for axes, (draw, table) in zip(all_axes, drawers, strict=True):
@@ -32,12 +33,19 @@ def plot(tables: Sequence[Table], spec: Spec) -> bytes:
         return encoded(figure, "png")
 
 
+def _by_condition(table: Table) -> Iterator[Table]:
+    for condition in dict.fromkeys(line.condition for line in table.lines):
+        title = ", ".join(filter(None, [f"{table.data}: the grid", describe(condition)]))
+        lines = [line for line in table.lines if line.condition == condition]
+        yield replace(table, data=title, lines=lines)
+
+
 def _domains(axes: Axes, table: Table, methods: list[str]) -> list[str]:
     titles = [*map(domain_title, table.domains), *["mean"] * (len(table.domains) > 1)]
     for line in table.lines:
         spreads = [*line.by_domain.values(), line.overall][: len(titles)]
         _series(axes, spreads, line.method, methods, width=0.7, linestyle="")
-    _ticks(axes, titles, "test domain")
+    _ticks(axes, titles, "test domain" if any(table.domains) else "")
     return [label(line.method, 36) for line in table.lines]
 
 
@@ -55,7 +63,7 @@ def _grid(axes: Axes, table: Table, methods: list[str]) -> list[str]:
     names = []
     for line in lines:
         candidates = {each.point: each for each in line.candidates}
-        name = label(" ".join([line.method, describe(line.condition)]).strip(), 36)
+        name = label(line.method, 36)
         for split, title, style in (
             ("val", "source validation", "-"),
             ("test", "test (oracle)", ":"),

@@ -81,7 +81,7 @@ class Bench:
                     job = pending[task.name]
                     if outcome.row:
                         self.results.add(job, outcome.row)
-                        news = f"trained in {float(outcome.row['train_seconds']):.0f} s"
+                        news = f"done, with {float(outcome.row['train_seconds']):.0f} s of training"
                     else:
                         failures.append(Failure(job, outcome.error, task.file("log")))
                         news = "failed"

@@ -1,6 +1,7 @@
 """Running tasks as Slurm job arrays, through submitit."""
 
 import getpass
+import os
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -82,8 +83,11 @@ def _submit(tasks: Sequence[Task], options: Mapping[str, Any]) -> None:
     executor = submitit.SlurmExecutor(_slurm_folder(tasks[0]), max_num_timeout=_MOST_TIME_OUTS)
     more = {"requeue": True, **options.get("additional_parameters", {})}
     executor.update_parameters(**{**_DEFAULTS, **options, "additional_parameters": more})
+    # An allocation that this runs in must not pass its limits on, but the site's settings stay.
+    kept = {k: v for k, v in os.environ.items() if k.startswith(("SLURM_CONF", "SBATCH_"))}
     try:
         with submitit.helpers.clean_env():
+            os.environ.update(kept)
             submitted = executor.map_array(Requeued(), tasks)
     except submitit.core.utils.FailedJobError as error:
         raise InputError(

@@ -18,6 +18,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 CONFIDENCE = 0.95
+_ROUNDING = 2e-5  # of two figures in the results file
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Finished:
     row: Row
     test: float
     val: float | None
+    elbo: float | None
     merit: float
     """What settings are chosen by. The test domain plays no part in it."""
 
@@ -56,8 +58,8 @@ class Spread:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Student's, for the mean."""
-        if self.mean is None or self.sd is None:
+        """Student's, for the mean. Seeds that agree by chance say nothing of its width."""
+        if self.mean is None or self.sd is None or self.sd < _ROUNDING:
             return None
         half = student.ppf((1 + CONFIDENCE) / 2, self.n - 1) * self.sd / math.sqrt(self.n)
         return self.mean - half, self.mean + half
@@ -72,6 +74,7 @@ class Spread:
 class Candidate:
     point: Point
     val: Spread
+    elbo: Spread
     test: Spread
     times_chosen: int
 
@@ -87,6 +90,8 @@ class Line:
     """With the settings that are best on the test domain itself."""
     candidates: list[Candidate]
     rows: list[Row]
+    given: Row
+    """The settings that the spec fixes."""
 
     @property
     def overall(self) -> Spread:
@@ -144,7 +149,9 @@ def summarize(spec: Spec, jobs: Sequence[Job], results: Results) -> list[Table]:
 def _line(jobs: list[Job], domains: list[str], spec: Spec, results: Results) -> Line:
     runs = [run for job in jobs if (run := _finished(job, spec, results))]
     # Each test domain and each seed chooses for itself, or it would learn from another's sources.
-    trials = _grouped(runs, lambda run: (run.place.test_domain, run.place.seed)).values()
+    begun = _grouped(runs, lambda run: (run.place.test_domain, run.place.seed)).values()
+    points = list(_grouped(jobs, lambda job: job.place.point))
+    trials = [trial for trial in begun if len(trial) == len(points)]  # or it is tuned less
     chosen = [max(trial, key=lambda run: run.merit) for trial in trials]
     best = [max(trial, key=lambda run: run.test) for trial in trials]
     times_chosen = Counter(run.place.point for run in chosen)
@@ -158,27 +165,32 @@ def _line(jobs: list[Job], domains: list[str], spec: Spec, results: Results) -> 
 
     def candidate(point: Point) -> Candidate:
         own = [run for run in runs if run.place.point == point]
-        val, test = (Spread.across([*by_domain(own, name).values()]) for name in ("val", "test"))
-        return Candidate(point, val, test, times_chosen[point])
+        val, elbo, test = (
+            Spread.across([*by_domain(own, name).values()]) for name in ("val", "elbo", "test")
+        )
+        return Candidate(point, val, elbo, test, times_chosen[point])
 
     return Line(
         jobs[0].place.condition,
         jobs[0].place.method,
         by_domain(chosen, "test"),
         by_domain(best, "test"),
-        [candidate(point) for point in _grouped(jobs, lambda job: job.place.point)],
+        [candidate(point) for point in points],
         [run.row for run in runs],
+        jobs[0].fixed_settings,
     )
 
 
 def _finished(job: Job, spec: Spec, results: Results) -> Finished | None:
     row = results.of(job)
-    if row is None or not row[f"test_{spec.metric}"]:  # a test set of one class has no AUROC
+    if row is None:
         return None
-    val = row[f"val_{spec.metric}"]
-    merit = (spec.select_by == "elbo" and row["train_elbo"]) or val or "-inf"
-    test = float(row[f"test_{spec.metric}"])
-    return Finished(job.place, row, test, float(val) if val else None, float(merit))
+    cells = (row[f"test_{spec.metric}"], row[f"val_{spec.metric}"], row["train_elbo"])
+    test, val, elbo = (float(cell) if cell else None for cell in cells)
+    merit = elbo if spec.select_by == "elbo" and elbo is not None else val
+    if test is None:
+        return None
+    return Finished(job.place, row, test, val, elbo, -math.inf if merit is None else merit)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

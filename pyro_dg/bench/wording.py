@@ -18,6 +18,7 @@ METRIC_NAMES = {
 }
 ORACLE = "Oracle: chosen on the test domain"
 _NOTHING = "-"
+_SAID_APART = ("preset", "backbone", "freeze", "augment", "source_domains", "val_domains")
 
 
 @dataclass(frozen=True)
@@ -35,22 +36,18 @@ def sheets(table: Table, spec: Spec) -> list[Sheet]:
 
 
 def domain_title(domain: str) -> str:
-    return domain or "test"
+    return domain or "test split"
 
 
 def protocol(lines: Iterable[Line], spec: Spec) -> dict[str, str]:
     """Read from the rows, so that it tells what has run."""
     lines = [line for line in lines if line.rows]
-    rows = [row for line in lines for row in line.rows]
-    if not rows:
+    if not lines:
         return {}
-    sizes = "{} training, {} validation and {} test examples".format(
-        *(_range(rows, f"n_{split}") for split in ("train", "val", "test"))
-    )
     said = {
-        "Split": f"{sizes}; {_by_method(lines, _validation)}",
+        "Split": f"{_by_line(lines, _sizes)}; {_by_method(lines, _sources)}",
         "Epoch kept": _by_method(lines, _epoch_rule),
-        "Settings": _by_method(lines, lambda row: f"the {row.get('preset')} preset"),
+        "Settings": _by_line(lines, _settings),
         "Backbone": _by_method(lines, _backbone),
         "Augmentation": _by_method(lines, lambda row: _names(row, "augment") or "none"),
     }
@@ -91,18 +88,21 @@ def _results(table: Table, spec: Spec) -> Sheet:
     header += [f"Paper: {domain}" for domain in published]
     notes = [f"Test {METRIC_NAMES[spec.metric]} in percent: mean ± SD over n seeds."]
     if table.unfinished:
-        notes.append(f"Incomplete: {table.unfinished:,} of its runs have not finished.")
+        waiting = " A seed counts once its whole grid has." if table.has_grid else ""
+        notes.append(f"Incomplete: {table.unfinished:,} of its runs have not finished.{waiting}")
     notes += _verdicts(table)
     notes += [f"{topic}: {text}." for topic, text in protocol(table.lines, spec).items()]
     return Sheet(table.data, header, rows, len(conditions) + 1, notes)
 
 
 def _grid(table: Table, spec: Spec) -> Sheet:
+    elbo_titles = ["ELBO, nats"] if spec.select_by == "elbo" else []
     rows = [
         [
             line.method,
             describe(line.condition + candidate.point),
             _spread(candidate.val, candidate.test.n),
+            *(_nats(candidate.elbo) for _ in elbo_titles),
             str(candidate.times_chosen),
             _spread(candidate.test, candidate.test.n),
             str(candidate.test.n),
@@ -111,7 +111,8 @@ def _grid(table: Table, spec: Spec) -> Sheet:
         if len(line.candidates) > 1
         for candidate in line.candidates
     ]
-    header = ["Method", "Settings", "Source validation", "Times chosen", "Test (oracle)", "n"]
+    header = ["Method", "Settings", "Source validation", *elbo_titles]
+    header += ["Times chosen", "Test (oracle)", "n"]
     note = (
         f"Mean {METRIC_NAMES[spec.metric]} over the test domains. Whoever picks settings by the "
         "test column has no held-out figure left."
@@ -126,7 +127,7 @@ def _verdicts(table: Table) -> list[str]:
         if not difference.n:
             continue
         if (interval := difference.interval) is None:
-            verdict = "One seed is too few to compare with {}"
+            verdict = "Too few seeds, or too alike, to compare with {}"
         elif interval[0] > 0:
             verdict = "Better than {}"
         else:
@@ -143,6 +144,10 @@ def _spread(spread: Spread, usual_n: int) -> str:
     return f"{100 * spread.mean:.1f}{sd}" + (f" (n={spread.n})" if spread.n != usual_n else "")
 
 
+def _nats(spread: Spread) -> str:
+    return _NOTHING if spread.mean is None else f"{spread.mean:.1f}"
+
+
 def _difference(spread: Spread) -> str:
     if spread.mean is None:
         return _NOTHING
@@ -152,14 +157,35 @@ def _difference(spread: Spread) -> str:
 
 
 def _by_method(lines: list[Line], say: Callable[[Row], str]) -> str:
+    return _phrases((say(row), line.method) for line in lines for row in line.rows)
+
+
+def _by_line(lines: list[Line], say: Callable[[list[Line]], str]) -> str:
+    """`say` is given one method's lines under all conditions."""
+    names = dict.fromkeys(line.method for line in lines)
+    return _phrases((say([line for line in lines if line.method == name]), name) for name in names)
+
+
+def _phrases(said: Iterable[tuple[str, str]]) -> str:
     """One phrase if all methods agree, or else each phrase with its methods."""
     methods: dict[str, dict[str, None]] = defaultdict(dict)
-    for line in lines:
-        for row in line.rows:
-            methods[say(row)][line.method] = None
+    for phrase, method in said:
+        methods[phrase][method] = None
     if len(methods) == 1:
         return next(iter(methods))
     return "; ".join(f"{phrase} ({', '.join(names)})" for phrase, names in methods.items())
+
+
+def _sizes(lines: list[Line]) -> str:
+    rows = [row for line in lines for row in line.rows]
+    train, val, test = (_range(rows, f"n_{split}") for split in ("train", "val", "test"))
+    return f"{train} training, {val} validation and {test} test examples"
+
+
+def _settings(lines: list[Line]) -> str:
+    presets = dict.fromkeys(row.get("preset", "") for line in lines for row in line.rows)
+    changes = [f"{name}={cell}" for name, cell in lines[0].given.items() if name not in _SAID_APART]
+    return f"the {' or '.join(presets)} preset" + (f" with {', '.join(changes)}" if changes else "")
 
 
 def _range(rows: list[Row], name: str) -> str:
@@ -167,7 +193,9 @@ def _range(rows: list[Row], name: str) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
-def _validation(row: Row) -> str:
+def _sources(row: Row) -> str:
+    if not _names(row, "test_domains"):
+        return "the data's own test split, with no domain held out"
     sources, held_out = _names(row, "source_domains"), _names(row, "val_domains")
     origin = f"sources: {sources or 'all other domains'}"
     return f"{origin}, with {held_out} held out for validation" if held_out else origin

@@ -54,7 +54,7 @@ class Task:
             outcome = Outcome(row=_row(self._finished_run(device)))
         except Exception as error:
             log.error(traceback.format_exc())
-            outcome = Outcome(error=explain(error))
+            outcome = Outcome(error=explain(error, ""))
         finally:
             log.removeHandler(handler)
             handler.close()

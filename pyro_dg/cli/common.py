@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -12,7 +13,14 @@ import click
 
 from pyro_dg.errors import InputError, Interrupted, explain
 
-PATH = click.Path(path_type=Path)
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        # A shell leaves the tilde of --out=~/file alone. Path's own expanduser raises on ~1.png.
+        return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111
+
+
+PATH = _Path(path_type=Path)
 
 run_argument = click.argument("run", type=PATH)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -135,7 +143,8 @@ def with_error_handling(command: click.Command) -> click.Command:
         except Exception as error:
             if debug or click.get_current_context().find_root().params.get("debug"):
                 raise
-            _exit(f"Error: {explain(error)}", 2 if isinstance(error, InputError) else 1)
+            message = explain(error, "\nRun again with --debug for the traceback.")
+            _exit(f"Error: {message}", 2 if isinstance(error, InputError) else 1)
 
     command.callback = guarded
     command.params.append(click.Option(["--debug"], is_flag=True, help="Show tracebacks."))

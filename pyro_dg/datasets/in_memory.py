@@ -14,16 +14,30 @@ from pyro_dg.datasets.arrays import as_numpy, as_store, from_arrays
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.settings import LARGEST_SIDE, SMALLEST_SIDE, DataSettings
-from pyro_dg.errors import InputError
+from pyro_dg.errors import InputError, unknown_name
 
 
 def read_examples(examples: Examples, settings: DataSettings) -> Dataset:
     """Images keep their shape, square or not, unless the settings give another."""
     if not examples.is_image:
+        examples = _with_chosen_columns(examples, settings)
         return Dataset(examples, settings.model_copy(update={"feature_columns": examples.features}))
     shape = _wanted_shape(examples.shape, settings)
     store = pixels.reshaped(examples.store, shape, settings.window)
     return _dataset(replace(examples, store=store), settings)
+
+
+def _with_chosen_columns(examples: Examples, settings: DataSettings) -> Examples:
+    """Columns without names can only be taken as they come."""
+    names = examples.features
+    wanted = settings.feature_columns or tuple(n for n in names if n not in settings.ignore_columns)
+    if not names or wanted == names:
+        return examples
+    places = {name: place for place, name in enumerate(names)}
+    for name in wanted:
+        if name not in places:
+            raise unknown_name("feature column", name, names)
+    return replace(examples, store=examples.store[:, [places[n] for n in wanted]], features=wanted)
 
 
 def read_torch_dataset(source: Any, settings: DataSettings) -> Dataset:

@@ -1,7 +1,6 @@
 """Calibrating class probabilities, and moving them to another class prior."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 TEMPERATURE_RANGE = (0.1, 10.0)
@@ -16,6 +15,8 @@ def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> flo
     One imagined error is spread over all examples, as Platt did. Without it, a validation set
     that is classified perfectly would drive the temperature to 0.
     """
+    from scipy.optimize import minimize_scalar  # large, and not needed until training has ended
+
     classes = np.flatnonzero(prior)
     usable = np.isin(y, classes)
     if not usable.any():

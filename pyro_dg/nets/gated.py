@@ -14,7 +14,7 @@ from pyro_dg.nets.network import is_plain_cpu
 
 CHUNK_PIXELS = 4096
 """So many pixels' activations stay in a processor's cache."""
-MOST_PIXELS_KEPT = 131_072
+MOST_PIXELS_KEPT = 81_920
 """The second layer is kept for so many, at 512 bytes each. Backward computes all else again."""
 
 

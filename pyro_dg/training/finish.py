@@ -8,6 +8,7 @@ import torch
 from pydantic import BaseModel
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
+from pyro_dg.errors import RunError
 from pyro_dg.inference.prior_shift import fit_temperature
 from pyro_dg.sheets import write_rows
 from pyro_dg.training.checkpoint import Position
@@ -50,6 +51,11 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
         if not len(examples):
             continue
         outputs = predictor.outputs(experiment.feed(examples).in_order(BATCH_SIZE))
+        if not np.isfinite(outputs.logits).all():  # as after a last step that diverged
+            raise RunError(
+                f"The predictions on the {name} split are not finite. The trace and the last "
+                f"checkpoint are in {folder.path}. Train again with a lower learning_rate."
+            )
         known = examples.y != UNKNOWN
         if name == "val":
             prior = predictor.class_prior.cpu().numpy()

@@ -69,7 +69,7 @@ class Predictions:
             yield [path, str(label), *values]
 
     def to_csv(self, path: str | Path) -> None:
-        path = Path(path)
+        path = Path(path).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
         with (
             replacing(path) as scratch,

@@ -58,6 +58,13 @@ def test_runs_go_as_one_array_and_a_lost_job_is_listed(cluster, tmp_path):
     assert [row["method"] for row in rows(tmp_path / "out/results.csv")] == ["erm"]
 
 
+def test_sbatch_sees_the_sites_settings_but_not_the_callers_job(cluster, tmp_path, monkeypatch):
+    for name in ("SLURM_CONF", "SBATCH_ACCOUNT", "SLURM_NTASKS"):
+        monkeypatch.setenv(name, "set")
+    cluster.program("sbatch", 'echo "[$SLURM_CONF,$SBATCH_ACCOUNT,$SLURM_NTASKS]" >&2; exit 1')
+    assert "[set,set,]" in bench(write_spec(tmp_path), "--executor", "slurm").output
+
+
 def test_a_second_bench_collects_the_jobs_of_the_first(cluster, tmp_path):
     def log_out():
         raise KeyboardInterrupt

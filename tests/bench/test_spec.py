@@ -75,8 +75,9 @@ data = [{ data = "toy.csv", settings = { epochs = 4, dropout = 0.5 } }]"""
         (ERM, "[grid]\nlearning_rate = []", "grid.learning_rate cannot be"),
         (ERM, "[grid]\nepochs = [1, 2]", "contradict"),
         (ERM, "[grid]\nval_fraction = [0.1, 0.2]", r"to \[conditions\]"),
-        (ERM, "val_fraction = 0\n[grid]\ndropout = [0.1, 0.2]", "no validation set"),
+        (ERM, "val_fraction = 0\n[grid]\ndropout = [0.1, 0.2]", "no validation accuracy"),
         (ERM + 'select_by = "elbo"', "[grid]\nimage_size = [16, 32]", "ELBOs cannot choose"),
+        (ERM, "[grid]\ngamma_y = [1, 2]", "gamma_y is given to methods of which none has it"),
         (ERM, "[slurm]\npartiton = 'gpu'", "Did you mean 'partition'"),
         (ERM, "[slurm]\ntime = '2:00:00'", "Give minutes"),
     ],
@@ -88,6 +89,12 @@ def test_a_fault_anywhere_stops_the_bench_before_anything_is_written(
     assert result.exit_code == 2, result.output
     assert re.search(message, result.output), result.output
     assert not (tmp_path / "out").exists()
+
+
+def test_a_test_domain_of_one_class_has_no_auroc(tmp_path):
+    spec, table = write_spec(tmp_path, ERM + 'metric = "auroc"'), tmp_path / "toy.csv"
+    table.write_text(table.read_text().replace("dog,c", "cat,c"))
+    assert "all of one class" in bench(spec).output
 
 
 def test_a_dry_run_lists_the_runs_and_downloads_and_writes_nothing(tmp_path, monkeypatch):

@@ -39,7 +39,11 @@ def test_means_and_paired_differences(tmp_path):
 
 @pytest.mark.parametrize(
     ("gains", "verdict"),
-    [([0.1, -0.1, 0.2], "Not shown to beat"), ([-0.1, -0.11, -0.12], "Worse than")],
+    [
+        ([0.1, -0.1, 0.2], "Not shown to beat"),
+        ([-0.1, -0.11, -0.12], "Worse than"),
+        ([0.01, 0.01, 0.01001], "Too few seeds, or too alike, to compare with"),
+    ],
 )
 def test_a_method_that_does_not_beat_erm_is_said_not_to(tmp_path, gains, verdict):
     def figures(place):
@@ -75,7 +79,31 @@ def test_the_test_domain_chooses_nothing_but_the_oracle(tmp_path, rule, chosen):
         "n": "1",
         "Oracle: chosen on the test domain": "95.0",
     }
-    assert grid.rows[2] == ["hduva", "gamma_y=3", "70.0", "0", "95.0", "1"]
+    elbo = ["-5.0"] if rule == "elbo" else []
+    assert grid.rows[2] == ["hduva", "gamma_y=3", "70.0", *elbo, "0", "95.0", "1"]
+
+
+def test_a_seed_counts_once_its_whole_grid_has_finished(tmp_path):
+    def figures(place):
+        is_late = (place.seed, place.point) == (1, (("dropout", "0.2"),))
+        return None if is_late else {"val_accuracy": 1, "test_accuracy": 0.5 + place.seed / 10}
+
+    keys = 'methods = "erm"\nseeds = 2'
+    [sheet, _], _ = tables(tmp_path, keys, figures, "[grid]\ndropout = [0.1, 0.2]")
+    assert sheet.rows == [["erm", "50.0", "1", "50.0"]]
+
+
+def test_the_protocol_says_where_methods_differ(tmp_path):
+    def figures(place):
+        return {"test_accuracy": 0.5, "n_train": 5 if place.method == "half" else 10}
+
+    keys = (
+        'methods = ["erm", { method = "erm", name = "half", settings = { train_fraction = 0.5 } }]'
+    )
+    [sheet], table = tables(tmp_path, keys, figures)
+    assert "5 training, 10 validation and 10 test examples (half)" in " ".join(sheet.notes)
+    changes = "latent_dim=4, hidden_dim=8, train_fraction=0.5, batch_size=16, epochs=2"
+    assert table["half", "c"]["settings"] == f"the default preset with {changes}"
 
 
 def test_each_test_domain_chooses_for_itself(tmp_path):
@@ -107,10 +135,13 @@ def test_conditions_are_compared_with_the_baseline_under_the_same_condition(tmp_
 def test_names_stay_text(tmp_path):
     name = r"=a|<b>_$\x&"
     keys = f"methods = [{{ method = 'erm', name = '{name}' }}]\n"
-    keys += f"data = [{{ data = 'toy.csv', paper = {{ '{name}' = {{ c = '5 ± 1' }} }} }}]"
+    keys += (
+        f"data = [{{ data = 'toy.csv', paper = {{ '{name}' = {{ c = '5 ± 1' }} }}, name = 'βλΔ' }}]"
+    )
     _, table = tables(tmp_path, keys, lambda place: {"test_accuracy": 0.5})
     assert table[f"'{name}", "c"]["paper"] == "5 ± 1"
     markdown, latex = ((tmp_path / f"out/tables.{x}").read_text("utf-8") for x in ("md", "tex"))
     assert r"| =a\|\<b\>\_\$\\x\& | 50.0 | 1 | 5 ± 1 |" in markdown
     assert r"=a\textbar{}\textless{}b\textgreater{}\_\$\textbackslash{}x\& & 50.0" in latex
+    assert r"\caption{$\beta$$\lambda$$\Delta$." in latex
     assert r"5 $\pm$ 1 \\" in latex

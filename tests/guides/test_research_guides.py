@@ -74,11 +74,5 @@ def test_density_belongs_to_the_draws(name):
 @pytest.mark.parametrize("guide", GUIDES)
 def test_more_samples_tighten_the_bound(guide):
     experiment = prepare("hduva", "vectors", guide=str(FOLDER / guide))
-    experiment.predictor.eval()
-    [batch] = experiment.feed(experiment.splits.train).in_order(100)
-    torch.manual_seed(0)
-    elbo, bound = (
-        pyro_dg.importance_weighted_bound(experiment.model, experiment.guide, batch, samples).mean()
-        for samples in (1, 10)
-    )
+    elbo, bound = (pyro_dg.inspect(experiment).elbo("train", samples=n).mean() for n in (1, 10))
     assert -100 < elbo < bound - 1

@@ -5,7 +5,8 @@ import pyro.distributions as dist
 import pytest
 import torch
 
-from pyro_dg import Batch, InputError, importance_weighted_bound
+from pyro_dg import Batch, InputError
+from pyro_dg.inference.importance import importance_weighted_bound
 
 X = torch.tensor([[-1.0, 0.5, 2.0], [0.0, 1.0, 3.0]])
 BATCH = Batch(X, X, torch.zeros(2, 3).long(), torch.zeros(2, 3).long(), True, True)

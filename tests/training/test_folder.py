@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import pyro_dg
+from pyro_dg.cli.common import PATH
 from pyro_dg.training.folder import RunFolder
 from tests import toys
 
@@ -84,6 +85,24 @@ def test_evaluation_takes_one_domain_without_a_list(run):
         assert list(opened.evaluate(data, domains=domains)["test"]["by_domain"]) == ["12"]
     with pytest.raises(pyro_dg.InputError, match="the data has no domains"):
         opened.evaluate(pyro_dg.from_arrays(x, y), domains="12")
+
+
+def test_named_columns_of_arrays_can_be_chosen(tmp_path):
+    data = replace(toys.toy("vectors"), features=tuple("abcdef"))
+    ignoring = toys.prepare("erm", data=data, ignore_columns="a,b")
+    assert (ignoring.examples.store == data.store[:, 2:]).all()
+    run = toys.train(tmp_path, "erm", data=data, feature_columns="c,a")
+    assert run.evaluate(data, domains="c")["test"]["auroc"] == run.metrics["test"]["auroc"]
+    assert run.model.problem.input_shape == (2,)
+    with pytest.raises(pyro_dg.InputError, match="Unknown feature column 'c'"):
+        run.evaluate(replace(data, features=tuple("uvwxyz")))
+
+
+def test_a_path_may_begin_with_a_tilde(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pyro_dg.load(run).predict(toys.toy_arrays("vectors")[0]).to_csv("~/p.csv")
+    assert (tmp_path / "p.csv").exists()
+    assert PATH.convert("~/p.csv", None, None) == tmp_path / "p.csv"
 
 
 def test_named_columns_of_new_examples_are_matched_by_name(tmp_path):

@@ -198,3 +198,9 @@ def test_a_run_trained_on_a_gpu_predicts_the_same_on_a_cpu(method, tmp_path):
     x = toys.toy_arrays()[0]
     on_cpu = pyro_dg.load(tmp_path, device="cpu").predict(x)
     assert on_cpu.probabilities == pytest.approx(run.predict(x).probabilities, abs=1e-2)
+
+
+def test_a_last_step_that_diverges_leaves_no_result(tmp_path):
+    with pytest.raises(pyro_dg.RunError, match="predictions on the val split are not finite"):
+        toys.train(tmp_path, "erm", "vectors", epochs=1, batch_size=64, learning_rate=1e30)
+    assert not (tmp_path / "model.safetensors").exists()
