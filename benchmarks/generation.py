@@ -67,10 +67,10 @@ def main():
     reader = trained("generation_reader", "erm", **settings)
     print(f"reader on real digits: {reader.metrics['val']['accuracy']:.3f}")
     for method in ("hduva", "diva"):
-        run = trained(f"colour_{method}_mnist-vlag_1_0", method)
+        run = trained(f"generation_{method}", method)
         legible, same_colours = judge_generation(run, reader)
         print(f"{method}: class as asked {legible:.3f}, colours of the seed {same_colours:.3f}")
-    plain = trained("colour-plain_hduva_mnist-vlag_1_0", "hduva", augment="crops")
+    plain = trained("generation_plain", "hduva", augment="crops")
     print(
         "hduva without colour augmentation: NMI {:.3f}, AUROC {:.3f}".format(*judge_domains(plain))
     )
