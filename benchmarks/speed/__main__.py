@@ -36,7 +36,7 @@ def measure(name, preset, side, allocator, threads, seconds):
         command = [sys.executable, *map(str, (script, name, preset, side, seconds, out))]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode:
-            click.echo(done.stderr, err=True)
+            click.echo(done.stderr[-3000:], err=True)
             raise click.ClickException(f"{name} failed on the {preset} preset at {side}x{side}.")
         return json.loads(out.read_text())
 

@@ -32,4 +32,9 @@ def domainlab_step(images, labels, domains, batch_size, learning_rate):
     trainer.before_epoch()
     batch = next(iter(trainer.loader_tr))[:3]
     assert len(batch[0]) == batch_size
-    return lambda: trainer.tr_batch(*batch, None, 0, 1)
+
+    def step():
+        torch.manual_seed(0)  # now and then, other noise gives it a gradient of NaN
+        trainer.tr_batch(*batch, None, 0, 1)
+
+    return step
