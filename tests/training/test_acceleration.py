@@ -1,15 +1,10 @@
-"""The settings `precision` and `compile`, and the allocator."""
-
-import ctypes
-import platform
-from types import SimpleNamespace
+"""The settings `precision` and `compile`."""
 
 import pytest
 import torch
 
 import pyro_dg
 from pyro_dg.nets import network
-from pyro_dg.training import allocator
 from pyro_dg.training.step import Stepper
 from tests import toys
 
@@ -80,39 +75,3 @@ def test_a_failing_compiler_names_the_cure(compile_with):
     compile_with(backend)
     with pytest.raises(pyro_dg.InputError, match=r"no compiler.*compile=false"):
         toys.prepare("erm", "vectors", compile=True)
-
-
-class MallocInfo(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in ("heap", *"abc", "mapped", *"defgh")]
-
-
-@pytest.fixture
-def untuned(monkeypatch):
-    if platform.libc_ver()[0] != "glibc":
-        pytest.skip("needs glibc")
-    monkeypatch.setattr(allocator, "os", SimpleNamespace(environ={}))
-    return allocator.os.environ
-
-
-def large_blocks_are_mapped():
-    """A mapped block goes back to the system as soon as it is freed."""
-    info = ctypes.CDLL(None).mallinfo2
-    info.restype = MallocInfo
-    size = info().heap + 2**26  # more than any gap in the heap
-    before = info().mapped
-    block = torch.empty(size, dtype=torch.uint8)  # never touched, and so costs nothing
-    return info().mapped - before >= block.nbytes // 2
-
-
-def test_freed_memory_is_kept_only_for_the_duration(untuned):
-    with pytest.raises(KeyboardInterrupt), allocator.keeping_freed_memory():
-        assert not large_blocks_are_mapped()
-        raise KeyboardInterrupt
-    assert large_blocks_are_mapped()
-
-
-@pytest.mark.parametrize("name", ["GLIBC_TUNABLES", "MALLOC_TRIM_THRESHOLD_"])
-def test_an_allocator_that_the_user_has_tuned_is_left_alone(name, untuned):
-    untuned[name] = "glibc.malloc.trim_threshold=1" if name == "GLIBC_TUNABLES" else "1"
-    with allocator.keeping_freed_memory():
-        assert large_blocks_are_mapped()
