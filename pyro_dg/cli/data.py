@@ -31,7 +31,7 @@ def data(
     from pyro_dg.console import log
     from pyro_dg.datasets.overview import overview, save_samples
     from pyro_dg.datasets.sources import load_data
-    from pyro_dg.datasets.splits import in_domains
+    from pyro_dg.datasets.splits import in_domains, warn_of_leaks
     from pyro_dg.training.settings import Settings
     from pyro_dg.zoo import find_method
 
@@ -42,6 +42,7 @@ def data(
     read = dataset.settings
     # Refuses a misspelt domain, as training would.
     in_domains(dataset.examples, read.test_domains + read.source_domains + read.val_domains)
+    warn_of_leaks(dataset.examples, read)
     summary = overview(dataset)
     if as_json:
         print_json(summary)

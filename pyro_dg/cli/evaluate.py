@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pyro_dg.training.trust import Trust
 
 _TITLES = {"val": "Source validation", "test": "Test"}
+_FEW_GROUPS = 20
 
 
 @click.command()
@@ -46,7 +47,10 @@ def _print_split(title: str, result: dict[str, Any]) -> None:
     from pyro_dg.cli.output import print_line, print_table
 
     units = f"{result['groups']:,} groups" if result["groups"] < result["n"] else "them"
-    print_line(f"{title}: {result['n']:,} examples; 95% intervals from resampling {units}\n")
+    print_line(f"{title}: {result['n']:,} examples; 95% intervals from resampling {units}")
+    if result["groups"] < _FEW_GROUPS:
+        print_line("With so few to resample, the intervals come out too narrow.")
+    print_line()
     for kind, parts in (
         ("domain", {"(all)": result} | result["by_domain"]),
         ("class", result["by_class"]),

@@ -51,6 +51,8 @@ def read_images(records: list[Record], settings: DataSettings, skipped: list[Ski
     files = [record.file for record in records]
     stamps = [file.stamp() for file in track(files, "Checking for changes")]
     headers = _survey(files, stamps, thorough=settings.skip_unreadable)
+    if not (settings.skip_unreadable or headers["readable"].all()):
+        headers = _survey(files, stamps, thorough=True)  # so that one error names them all
     readable = np.flatnonzero(headers["readable"])
     if len(readable) < len(files):
         broken = _diagnose([files[row] for row in np.flatnonzero(~headers["readable"])])
@@ -69,7 +71,7 @@ def read_images(records: list[Record], settings: DataSettings, skipped: list[Ski
     channels = settings.channels or _channels(
         [(files[row], stamps[row]) for row in sources if not headers[row]["grey"]]
     )
-    window = settings.window or _window(headers[sources]) or _window(headers)
+    window = settings.window or _window(headers[sources])
     warn_of_poor_window(files, np.where(headers["deep"], headers["high"], np.nan), window)
     shape = (channels, side, side)
 
@@ -189,6 +191,12 @@ def _window(headers: np.ndarray) -> pixels.Window | None:
 def warn_of_poor_window(files: list[File], peaks: np.ndarray, window: pixels.Window | None) -> None:
     """`peaks` holds the top of each deep image's values, and NaN for the others."""
     if window is None:
+        if len(rows := np.flatnonzero(~np.isnan(peaks))):
+            log.warning(
+                "No training image has over 8 bits, but %d others do, such as %s. Each is scaled "
+                "by the bits that it uses; give them one scale with --set window=LOW,HIGH.",
+                *(len(rows), files[rows[0]].path),
+            )
         return
     low, high = window
     span = high - low

@@ -38,9 +38,13 @@ def split(examples: Examples, settings: DataSettings, seed: int) -> Splits:
         train = replace(train, y=np.where(is_shown, train.y, UNKNOWN))
     for name, held_out in (("validation", val), ("test", test)):
         _warn_of_unseen_classes(train, held_out, name)
-    seen = dict(zip(input_digests(train), train.paths, strict=True))
-    _warn_of_leaks(seen, train, test)
-    return _training_domains_first(train, _without_twins(seen, val), test)
+    _warn_of_leaks(sources, test)
+    return _training_domains_first(train, _without_twins(train, val), test)
+
+
+def warn_of_leaks(examples: Examples, settings: DataSettings) -> None:
+    """What `split` would say of groups and inputs that both the sources and the test data have."""
+    _warn_of_leaks(*_sources_and_test(examples, settings))
 
 
 def in_domains(examples: Examples, names: tuple[str, ...]) -> np.ndarray:
@@ -131,14 +135,15 @@ def _warn_of_unseen_classes(train: Examples, others: Examples, name: str) -> Non
         log.warning("These %s classes have no training example: %s.", name, listed(unseen))
 
 
-def _twins(seen: dict[bytes, str], others: Examples) -> dict[int, str]:
-    """For each of `others` whose input is in training too, the path that it has there."""
+def _twins(known: Examples, others: Examples) -> dict[int, str]:
+    """For each of `others` whose input is among the `known` too, the path that it has there."""
+    seen = dict(zip(input_digests(known), known.paths, strict=True)) if len(others) else {}
     return {row: seen[digest] for row, digest in enumerate(input_digests(others)) if digest in seen}
 
 
-def _without_twins(seen: dict[bytes, str], val: Examples) -> Examples:
+def _without_twins(train: Examples, val: Examples) -> Examples:
     """Equal images are copies. Equal vectors may be chance, and dropping them would be a bias."""
-    twins = _twins(seen, val) if val.is_image else {}
+    twins = _twins(train, val) if val.is_image else {}
     if not twins:
         return val
     row, path = next(iter(twins.items()))
@@ -154,16 +159,17 @@ def _without_twins(seen: dict[bytes, str], val: Examples) -> Examples:
     return val.take(np.setdiff1d(np.arange(len(val)), list(twins)))
 
 
-def _warn_of_leaks(seen: dict[bytes, str], train: Examples, test: Examples) -> None:
-    if (is_shared := _in_groups_of(train, test)).any():
+def _warn_of_leaks(sources: Examples, test: Examples) -> None:
+    """Validation data counts too, since it chooses the epoch and the temperature."""
+    if (is_shared := _in_groups_of(sources, test)).any():
         log.warning(
-            "The same groups are in training and test data, which flatters the test result: %s.",
+            "The same groups are in source and test data, which flatters the test result: %s.",
             listed(np.unique(test.groups[is_shared])),
         )
-    if twins := _twins(seen, test):
+    if twins := _twins(sources, test):
         row, path = next(iter(twins.items()))
         log.warning(
-            "The same %s is in training and test data, for %d of %d test examples: %s equals %s.",
+            "The same %s is in source and test data, for %d of %d test examples: %s equals %s.",
             *("image" if test.is_image else "vector", len(twins), len(test), test.paths[row], path),
         )
 

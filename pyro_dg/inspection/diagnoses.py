@@ -18,6 +18,7 @@ COLLAPSED_NATS = 0.05
 SWAMPING_SHARE = 0.95
 RAISED_FACTOR = 10
 STARVED_SHARE = 0.01
+UNLEARNT_SHARE = 0.9
 DIVERGED_FACTOR = 10
 CLASS_SITE = "y"
 
@@ -52,7 +53,7 @@ def diagnose(evidence: Evidence) -> list[Diagnosis]:
     checks = [_selected_in_warm_up, _overweight]
     # Before the warm-up is over, latents are idle and classes unlearnt in every run.
     if evidence.selected_epoch is not None or evidence.records.warm_epoch is not None:
-        checks += [_starved_classes, _collapsed, _unused_topics]
+        checks += [_unlearnt_classes, _collapsed, _unused_topics]
     return [diagnosis for check in checks for diagnosis in check(evidence)]
 
 
@@ -93,8 +94,8 @@ def _unused_topics(evidence: Evidence) -> Iterator[Diagnosis]:
         yield Diagnosis("unused_topics", site, finding, _to_free(evidence, site))
     elif use["inactive"]:
         finding = (
-            f"Unused topics: {listed(map(str, use['inactive']))}. Only {use['active_units']} of "
-            f"the {use['units']} vary from one input to the next."
+            f"Unused: {listed(f'topic {number}' for number in use['inactive'])}. Only "
+            f"{use['active_units']} of the {use['units']} topics vary from one input to the next."
         )
         yield Diagnosis("unused_topics", site, finding, f"Try topics={use['active_units']}.")
 
@@ -112,14 +113,14 @@ def _overweight(evidence: Evidence) -> Iterator[Diagnosis]:
             yield Diagnosis("swamping_term", site, finding, _to_default(evidence, site, "lower"))
 
 
-def _starved_classes(evidence: Evidence) -> Iterator[Diagnosis]:
+def _unlearnt_classes(evidence: Evidence) -> Iterator[Diagnosis]:
     """A large reconstruction term is normal, unless the class term is too small to be learnt."""
     term = evidence.terms.get(CLASS_SITE)
-    if term is None or term["share"] >= STARVED_SHARE or any(_overweight(evidence)):
+    if term is None or any(_overweight(evidence)):
         return
     counts = np.array(evidence.probe.model.problem.class_counts)
     guessing = entr(counts / counts.sum()).sum()
-    if term["raw"] > guessing / 2:
+    if term["share"] < STARVED_SHARE and term["raw"] > guessing / 2:
         largest = max(evidence.terms, key=lambda site: evidence.terms[site]["share"])
         finding = (
             f"The term {largest} swamps the class term {CLASS_SITE}, which makes up "
@@ -128,6 +129,13 @@ def _starved_classes(evidence: Evidence) -> Iterator[Diagnosis]:
         )
         advice = _to_default(evidence, CLASS_SITE, "higher")
         yield Diagnosis("swamping_term", largest, finding, advice)
+    elif term["raw"] > UNLEARNT_SHARE * guessing:
+        finding = (
+            f"The classes are hardly learnt: the term {CLASS_SITE} is at {term['raw']:.2f} nats, "
+            f"and guessing gives {guessing:.2f}."
+        )
+        advice = "Try more epochs. If it stays there, check the labels with pyro-dg data."
+        yield Diagnosis("unlearnt_classes", CLASS_SITE, finding, advice)
 
 
 def _selected_in_warm_up(evidence: Evidence) -> Iterator[Diagnosis]:

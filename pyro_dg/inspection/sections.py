@@ -62,7 +62,7 @@ def _curves(run: RunInspector) -> Iterator[Section]:
         yield Section(
             "Terms of the loss" + (f", phase {phase}" if len(phases) > 1 else ""),
             "Each site's raw term in every step (light) and epoch (dark), and the weighted loss. "
-            "Shading marks a warm-up, and a dotted line the selected epoch.",
+            "Shading marks a warm-up, and a dotted line the end of the selected epoch.",
             curves.term_curves(run.records, phase, selected),
         )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 CALIBRATION_BINS = 10
 BOOTSTRAP_DRAWS = 1000
+FEWEST_DRAWS = 100
 
 
 class Scorer:
@@ -23,6 +24,7 @@ class Scorer:
         self.confidence = p.max(1)
         self.bins = calibration_bins(self.confidence)
         self.ranks = [np.unique(-column, return_inverse=True)[1] for column in p.T]
+        self.occurs = self.is_class.any(1)
 
     def __call__(self, weights: np.ndarray) -> tuple[dict[str, float], dict[str, np.ndarray]]:
         """The overall metrics, and those of each class against the rest. NaN if undefined."""
@@ -36,11 +38,13 @@ class Scorer:
                 "auprc": areas[:, 1],
             }
         gaps = np.bincount(self.bins, weights * (self.confidence - self.is_right))
+        # Undefined if the weights leave a class out: a mean over the rest is another metric.
+        means = {name: float(values[self.occurs].mean()) for name, values in by_class.items()}
         overall = {
             "accuracy": self.is_right @ weights / weights.sum(),
-            "balanced_accuracy": _mean_of_defined(by_class["sensitivity"]),
-            "auroc": _mean_of_defined(by_class["auroc"]),
-            "auprc": _mean_of_defined(by_class["auprc"]),
+            "balanced_accuracy": means["sensitivity"],
+            "auroc": means["auroc"],
+            "auprc": means["auprc"],
             "calibration_error": np.abs(gaps).sum() / weights.sum(),
         }
         return overall, by_class
@@ -112,11 +116,7 @@ def _resampling_units(groups: np.ndarray) -> np.ndarray:
 
 def _interval(draws: list[float]) -> list[float] | None:
     defined = [draw for draw in draws if not np.isnan(draw)]
-    return np.quantile(defined, [0.025, 0.975]).tolist() if defined else None
-
-
-def _mean_of_defined(values: np.ndarray) -> float:
-    return np.nan if np.isnan(values).all() else float(np.nanmean(values))
+    return np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) >= FEWEST_DRAWS else None
 
 
 def _as_json(value: float) -> float | None:

@@ -50,4 +50,4 @@ class _ProgressLines:
 
 def _describe(status: Status) -> str:
     phase = "" if status.phase == "main" else f"{status.phase} "
-    return f"{phase}epoch {status.epoch}/{status.epochs}, loss {status.loss:.4g}"
+    return f"{phase}epoch {status.epoch}/{status.epochs}, step loss {status.loss:.4g}"

@@ -181,6 +181,13 @@ def test_a_corrupt_input_is_named_and_skipped_only_on_request(trained, tmp_path)
         assert pyro_dg(*command, "--set", "image_size=20").exit_code == 2
 
 
+def test_data_warns_of_a_leak(tmp_path):
+    image = next(write_images(tmp_path).glob("a/*/*.png"))
+    assert "same image" not in pyro_dg("data", tmp_path, "--test-domain", "c").stderr
+    shutil.copy(image, tmp_path / "c" / image.parent.name / "copy.png")
+    assert "same image" in pyro_dg("data", tmp_path, "--test-domain", "c").stderr
+
+
 @pytest.mark.parametrize("setting", ["test_domains", "source_domains", "val_domains"])
 def test_data_refuses_a_misspelt_domain(trained, setting):
     result = pyro_dg("data", trained[0], "--set", f"{setting}=C")

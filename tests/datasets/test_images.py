@@ -129,6 +129,25 @@ def test_the_test_domain_has_no_say_in_the_window_and_a_misfit_is_named(tmp_path
     assert "1 of 2 images come out nearly black" in caplog.text
 
 
+def test_deep_images_of_the_test_domain_alone_set_no_window(tmp_path, caplog):
+    for domain, value in (("A", np.uint8(200)), ("B", np.float32(0.6))):
+        (tmp_path / domain / "cat").mkdir(parents=True)
+        Image.fromarray(np.full((8, 8), value)).save(tmp_path / domain / "cat" / "a.tif")
+    dataset = load(tmp_path, test_domains="B")
+    assert dataset.settings.window is None
+    assert dataset.examples.inputs()[:, 0, 0, 0].tolist() == [200, 153]
+    assert "scaled by the bits that it uses" in caplog.text
+    assert load(tmp_path).settings.window == (0, 1)
+
+
+def test_one_error_names_files_with_bad_headers_and_with_bad_pixels(folder):
+    (folder / "empty.png").touch()
+    Image.fromarray(COLOUR).save(folder / "cut.png")
+    (folder / "cut.png").write_bytes((folder / "cut.png").read_bytes()[:200])
+    with pytest.raises(InputError, match="Cannot read 2 images"):
+        load(folder.parent)
+
+
 @pytest.mark.parametrize(
     ("sizes", "side"),
     [([(20, 20)], 20), ([(20, 20), (30, 30)], 64), ([(20, 30)], 64), ([(99, 99)], 64)],

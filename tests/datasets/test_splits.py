@@ -121,6 +121,15 @@ def test_leaks_are_named(caplog):
     assert splits.val.paths.tolist() == ["3"]
 
 
+def test_a_leak_between_validation_and_test_is_named(caplog):
+    x = noise("x", (6, 8, 8))
+    x[5] = x[2]
+    examples = from_arrays(x, [0, 1] * 3, list("aabbcc"), list("pqrsst"))
+    divide(examples, test_domains="c", val_domains="b")
+    assert "flatters the test result: s." in caplog.text
+    assert "5 equals 2" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

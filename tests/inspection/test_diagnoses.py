@@ -56,7 +56,7 @@ def test_some_topics_are_unused(healthy, monkeypatch):
     use = {"s": {"units": 5, "active_units": 3, "inactive": [1, 4]}}
     monkeypatch.setattr("pyro_dg.inspection.measures.latent_use", lambda *_: use)
     diagnosis = diagnoses(healthy)["unused_topics", "s"]
-    assert diagnosis["finding"].startswith("Unused topics: 1, 4.")
+    assert diagnosis["finding"].startswith("Unused: topic 1, topic 4.")
     assert diagnosis["advice"] == "Try topics=3."
 
 
@@ -77,6 +77,12 @@ def test_the_reconstruction_swamps_a_starved_class_term(tmp_path):
     assert found["swamping_term", "x"]["advice"].startswith("Try gamma_y=")
 
 
+@pytest.mark.parametrize("method", ["hduva", "erm"])
+def test_classes_that_are_hardly_learnt(tmp_path, method):
+    found = diagnoses(trained(tmp_path, method, learning_rate=1e-6, epochs=2))
+    assert "more epochs" in found["unlearnt_classes", "y"]["advice"]
+
+
 def test_selection_inside_the_warm_up(tmp_path):
     diagnosis = diagnoses(trained(tmp_path, epochs=2, warmup_epochs=8))["selected_in_warm_up", None]
     assert "only 25% of their weights" in diagnosis["finding"]
@@ -84,7 +90,8 @@ def test_selection_inside_the_warm_up(tmp_path):
 
 
 def test_a_baseline_has_no_warm_up_to_select_in(tmp_path):
-    assert not diagnoses(trained(tmp_path, "erm", epochs=2, warmup_epochs=8))
+    found = diagnoses(trained(tmp_path, "erm", epochs=2, warmup_epochs=8))
+    assert ("selected_in_warm_up", None) not in found
 
 
 def test_a_failed_run_is_explained(tmp_path):

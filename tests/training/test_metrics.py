@@ -44,6 +44,13 @@ def test_calibration_error_by_hand_and_undefined_metrics_are_none():
     assert result["by_domain"]["a"]["auroc"] is None
 
 
+def test_draws_that_lack_a_class_do_not_count_for_a_mean_over_classes():
+    y, groups = np.repeat([0, 0, 1, 1], 4), np.repeat(list("pqrs"), 4)
+    always_b = np.tile([0.2, 0.8], (16, 1))
+    intervals = measure_in_depth(y, always_b, np.full(16, ""), groups, "ab")["intervals"]
+    assert (intervals["accuracy"], intervals["balanced_accuracy"]) == ([0, 1], [0.5, 0.5])
+
+
 def test_intervals_resample_whole_groups():
     y, p = np.zeros(400, int), np.repeat([[0.9, 0.1], [0.1, 0.9]], 200, axis=0)
     nothing = np.full(400, "")

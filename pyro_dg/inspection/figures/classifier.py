@@ -58,7 +58,8 @@ def confusion(parts: Sequence[Part], classes: Sequence[str]) -> Figure:
     longest = max(map(len, names))
     is_large = count > _MOST_CLASSES_COUNTED
     side = (4.4 if is_large else 2.9 if count > 4 else 2.0) + 0.07 * longest
-    figure, all_axes = panels(len(parts), 2 if is_large else 3, (side + 0.2, side + 0.5))
+    columns = 2 if is_large or len(parts) == 4 else 3
+    figure, all_axes = panels(len(parts), columns, (side + 0.2, side + 0.5))
     for axes, part in zip(all_axes, parts, strict=True):
         counts = np.zeros((count, count), dtype=int)
         np.add.at(counts, (part.y, part.p.argmax(1)), 1)

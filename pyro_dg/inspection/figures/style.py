@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import matplotlib.colors
@@ -23,6 +24,9 @@ GREY = "#b0b0b0"
 _TAB20 = [colormaps["tab20"](k) for k in range(20)]
 COLOURS = [*_TAB20[0::2], *_TAB20[1:9:2]]
 """Strong ones first. Light grey is kept for the rest."""
+
+_LAYERS = 8
+"""Dots and crosses are drawn in turns, so that neither covers the other."""
 
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,
@@ -101,8 +105,9 @@ def scatter(
     order = np.random.default_rng(0).permutation(len(points))
     order = order[np.argsort(~groups[-1].members[order], kind="stable")]
     look: dict[str, Any] = {"s": 13, "alpha": 0.75, "rasterized": True}
-    for are_test, marker, width in ((False, "o", 0), (True, "x", 0.8)):
-        rows = order[is_test[order] == are_test]
+    marks = ((True, "x", 0.8), (False, "o", 0))
+    for layer, (are_test, marker, width) in product(np.array_split(order, _LAYERS), marks):
+        rows = layer[is_test[layer] == are_test]
         x, y = points[rows].T
         axes.scatter(x, y, c=colours[rows], marker=marker, linewidths=width, **look)
     handles = [
