@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import math
+import mmap
 import os
 import shutil
 from collections.abc import Callable
@@ -41,7 +42,7 @@ def cached_array(key: str, shape: tuple[int, ...], dtype: DTypeLike, fill: Fill)
     """
     shape, dtype = tuple(int(side) for side in shape), np.dtype(dtype)
     digest = hashlib.sha256(repr((key, shape, dtype.str)).encode()).hexdigest()
-    path = cache_dir() / "arrays" / f"{digest[:40]}.npy"
+    path = _arrays_dir() / f"{digest[:40]}.npy"
     with suppress(OSError, ValueError, EOFError):
         return _open(path, shape, dtype)
     size = math.prod(shape) * dtype.itemsize
@@ -58,6 +59,20 @@ def cached_array(key: str, shape: tuple[int, ...], dtype: DTypeLike, fill: Fill)
     array = np.zeros(shape, dtype)
     fill(array)
     return array
+
+
+def cache_stamp(array: np.ndarray) -> str | None:
+    """A key for what is derived from a cached array. None for a part of one, or any other array."""
+    if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.filename:
+        path = Path(array.filename)
+        with suppress(OSError):
+            if path.parent.samefile(_arrays_dir()):
+                return f"{path.name} of {path.stat().st_mtime_ns}"
+    return None
+
+
+def _arrays_dir() -> Path:
+    return cache_dir() / "arrays"
 
 
 def _open(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -1,14 +1,13 @@
 """Digests that tell whether two sets of examples, or two inputs, are the same."""
 
 import hashlib
-import math
-from collections.abc import Iterator
 
 import numpy as np
 
+from pyro_dg.datasets.cache import cache_stamp, cached_array
 from pyro_dg.datasets.examples import Examples
 
-_CHUNK_VALUES = 2**22
+_DIGEST = np.dtype((np.void, hashlib.sha256().digest_size))
 
 
 def fingerprint(examples: Examples) -> str:
@@ -17,17 +16,33 @@ def fingerprint(examples: Examples) -> str:
     for codes in (examples.y, examples.d):
         digest.update(codes.astype("<i8").tobytes())
     digest.update(ascii((examples.groups.tolist(), examples.splits.tolist())).encode())
-    for chunk in _chunks(examples):
-        digest.update(chunk.data)
+    digest.update(_digests(examples.store, examples.rows).tobytes())
     return digest.hexdigest()[:32]
+
+
+def store_digest(store: np.ndarray) -> str:
+    """A digest of all of a store's rows, in order."""
+    rows = _digests(store, np.arange(len(store)))
+    return hashlib.sha256(repr(store.shape).encode() + rows.tobytes()).hexdigest()
 
 
 def input_digests(examples: Examples) -> list[bytes]:
     """One digest per example, equal where the inputs are."""
-    return [hashlib.sha256(row.data).digest() for chunk in _chunks(examples) for row in chunk]
+    return _digests(examples.store, examples.rows).tolist()
 
 
-def _chunks(examples: Examples) -> Iterator[np.ndarray]:
-    step = max(1, _CHUNK_VALUES // math.prod(examples.shape))
-    for start in range(0, len(examples), step):
-        yield examples.inputs(slice(start, start + step))
+def _digests(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Those of cached images are cached too: reading gigabytes can outlast a run on features."""
+    stamp = cache_stamp(store)
+    if stamp is None:
+        return _hash_rows(store, rows)
+
+    def fill(digests: np.ndarray) -> None:
+        digests[:] = _hash_rows(store, np.arange(len(store)))
+
+    return cached_array(f"digests of {stamp}", (len(store),), _DIGEST, fill)[rows]
+
+
+def _hash_rows(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    digests = (hashlib.sha256(store[row].tobytes()).digest() for row in rows)
+    return np.fromiter(digests, _DIGEST, len(rows))

@@ -11,13 +11,13 @@ import torch
 from pyro_dg.console import track
 from pyro_dg.datasets.cache import cached_array
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.fingerprint import store_digest
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import Backbone
 
 _CPU_BATCH_PIXELS = 4 * 224 * 224  # larger batches fall out of the processor's cache
 _GPU_BATCH_PIXELS = 64 * 224 * 224
 _MOST_IMAGES_IN_A_BATCH = 256
-_IMAGES_HASHED_AT_ONCE = 64
 
 
 def extract_features(
@@ -29,7 +29,7 @@ def extract_features(
     """
     images = examples.store
     store = cached_array(
-        f"features of {_digest_of_images(images)} by {_digest_of_backbone(backbone)}",
+        f"features of {store_digest(images)} by {_digest_of_backbone(backbone)}",
         (len(images), backbone.out_features),
         np.float32,
         lambda features: _encode_into(features, backbone, images, torch.device(device)),
@@ -66,13 +66,6 @@ def _encode_into(
             features[start : start + size] = encoded.float().cpu().numpy()
     finally:
         backbone.train(was_training)
-
-
-def _digest_of_images(images: np.ndarray) -> str:
-    digest = hashlib.sha256(repr(images.shape).encode())
-    for start in range(0, len(images), _IMAGES_HASHED_AT_ONCE):
-        digest.update(np.ascontiguousarray(images[start : start + _IMAGES_HASHED_AT_ONCE]).data)
-    return digest.hexdigest()
 
 
 def _digest_of_backbone(backbone: Backbone) -> str:
