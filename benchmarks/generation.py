@@ -1,8 +1,10 @@
-"""Does the generative half work? Default preset on mnist-vlag, with test domain 1 held out.
+"""Does the generative half work? Judges it on mnist-vlag.
 
-python benchmarks/generation.py
+python benchmarks/generation.py           train the default preset, with domain 1 held out
+python benchmarks/generation.py RUN...    judge saved runs of hduva
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -61,11 +63,23 @@ def judge_domains(run):
     )
 
 
-def main():
+def trained_reader():
     # Another seed draws other digits. It sees all three domains, and real images only.
     settings = {"seed": 100, "test_domains": (), "augment": "crops", "val_fraction": 0.1}
     reader = trained("generation_reader", "erm", **settings)
     print(f"reader on real digits: {reader.metrics['val']['accuracy']:.3f}")
+    return reader
+
+
+def judge_saved_runs(folders, reader):
+    for folder in folders:
+        run = pyro_dg.load(folder)
+        legible, same_colours = judge_generation(run, reader)
+        print(f"{folder}: class as asked {legible:.3f}, colours of the seed {same_colours:.3f}")
+        print("NMI {:.3f}, AUROC {:.3f}".format(*judge_domains(run)))
+
+
+def judge_default_preset(reader):
     for method in ("hduva", "diva"):
         run = trained(f"generation_{method}", method)
         legible, same_colours = judge_generation(run, reader)
@@ -77,4 +91,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:
+        judge_saved_runs(sys.argv[1:], trained_reader())
+    else:
+        judge_default_preset(trained_reader())
