@@ -16,8 +16,20 @@ def fingerprint(examples: Examples) -> str:
     for codes in (examples.y, examples.d):
         digest.update(codes.astype("<i8").tobytes())
     digest.update(ascii((examples.groups.tolist(), examples.splits.tolist())).encode())
-    digest.update(_digests(examples.store, examples.rows).tobytes())
-    return digest.hexdigest()[:32]
+
+    def add_inputs() -> bytes:
+        # Saved runs hold this digest, so it must stay one of the inputs' own bytes.
+        for row in examples.rows:
+            digest.update(examples.store[row].tobytes())
+        return digest.digest()
+
+    stamp = cache_stamp(examples.store)
+    if stamp is None:
+        return add_inputs().hex()[:32]
+    rows = hashlib.sha256(examples.rows.tobytes()).hexdigest()
+    key = f"fingerprint of {digest.hexdigest()} with rows {rows} of {stamp}"
+    whole = cached_array(key, (1,), _DIGEST, lambda cell: cell.fill(np.void(add_inputs())))
+    return whole.tobytes().hex()[:32]
 
 
 def store_digest(store: np.ndarray) -> str:

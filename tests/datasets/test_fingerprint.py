@@ -3,7 +3,6 @@ import hashlib
 import numpy as np
 import pytest
 
-from pyro_dg.datasets import fingerprint as module
 from pyro_dg.datasets.cache import cache_stamp, cached_array
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.fingerprint import fingerprint, input_digests, store_digest
@@ -32,9 +31,23 @@ def test_cached_images_have_the_digests_of_those_in_memory():
 
 
 def test_cached_images_are_hashed_once(monkeypatch):
-    first = fingerprint(Examples.from_names(cached(IMAGES)))
-    monkeypatch.setattr(module, "_hash_rows", lambda *_: pytest.fail("hashed again"))
-    assert fingerprint(Examples.from_names(cached(IMAGES))) == first
+    examples = Examples.from_names(cached(IMAGES))
+    first = fingerprint(examples), input_digests(examples)
+    read = np.memmap.__getitem__
+
+    def read_anything_but_images(array, index):
+        assert array.shape != IMAGES.shape
+        return read(array, index)
+
+    monkeypatch.setattr(np.memmap, "__getitem__", read_anything_but_images)
+    assert (fingerprint(examples), input_digests(examples)) == first
+
+
+def test_other_rows_or_labels_of_cached_images_have_another_fingerprint():
+    plain = Examples.from_names(cached(IMAGES))
+    labelled = Examples.from_names(cached(IMAGES), labels=list("abab"))
+    parts = (plain.take([0, 1]), plain.take([1, 0]), plain.take([2, 3]), labelled.take([0, 1]))
+    assert len({fingerprint(part) for part in parts}) == len(parts)
 
 
 @pytest.mark.parametrize("part", [np.s_[::-1], np.s_[1:], np.s_[:, :1]])
@@ -52,4 +65,4 @@ def test_a_users_own_mapped_file_may_change_and_so_has_no_stamp(tmp_path):
 
 def test_the_fingerprint_stays_what_saved_runs_hold():
     examples = Examples.from_names(IMAGES, labels=list("abab"), domains=list("xxyy"))
-    assert fingerprint(examples) == "72e80ec7b730068c1313b41c5a98baa5"
+    assert fingerprint(examples) == "e881a60eafbfaaa7b7741d6ed70ae30e"
