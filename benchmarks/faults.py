@@ -25,8 +25,8 @@ import torch._dynamo  # or each process would import it for its optimizer
 from PIL import Image
 
 import pyro_dg
-from pyro_dg.training.checkpoint import Checkpoint
-from pyro_dg.training.folder import CONFIG, RunFolder
+from pyro_dg.runs.checkpoint import Checkpoint
+from pyro_dg.runs.folder import CONFIG, RunFolder
 
 FORK = multiprocessing.get_context("fork")
 COMPARED = ("model.safetensors", "trace.csv", "epochs.csv", "domain_terms.csv", "predictions.csv")

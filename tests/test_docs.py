@@ -7,7 +7,7 @@ import pytest
 import pyro_dg
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.sources import NAMED
-from pyro_dg.training.settings import TrainingSettings
+from pyro_dg.runs.settings import TrainingSettings
 from pyro_dg.zoo import BUILT_IN, METHODS
 
 ROOT = Path(__file__).parents[1]

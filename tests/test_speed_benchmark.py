@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pyro_dg.training.devices import seeded
+from pyro_dg.devices import seeded
 from tests import toys
 
 OURS = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "speed" / "ours.py"))

@@ -37,7 +37,7 @@ def build(name, preset, side):
         return step, PAPER_BATCH_SIZE, nullcontext()
     import ours
 
-    from pyro_dg.training.allocator import keeping_freed_memory
+    from pyro_dg.training.fit.allocator import keeping_freed_memory
 
     experiment, batch = ours.prepare(*noise(side), preset=preset, learning_rate=LEARNING_RATE)
     make = ours.pyro_step if name == "pyro-dg" else ours.hand_written_step

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import pyro_dg
-from pyro_dg.training.step import Stepper
+from pyro_dg.training.fit.step import Stepper
 
 
 def prepare(images, labels, domains, **settings):

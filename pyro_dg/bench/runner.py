@@ -6,21 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pyro_dg.bench import formats, slurm
-from pyro_dg.bench.check import check_spec
-from pyro_dg.bench.job import Job
-from pyro_dg.bench.local import run_locally
-from pyro_dg.bench.plot import plot
-from pyro_dg.bench.results import Results
-from pyro_dg.bench.spec import read_spec
-from pyro_dg.bench.summary import summarize
-from pyro_dg.bench.wording import Sheet, sheets
-from pyro_dg.bench.worker import Task
+from pyro_dg.bench.executors import slurm
+from pyro_dg.bench.executors.local import run_locally
+from pyro_dg.bench.executors.worker import Task
+from pyro_dg.bench.planning.check import check_spec
+from pyro_dg.bench.planning.job import Job
+from pyro_dg.bench.planning.spec import read_spec
+from pyro_dg.bench.tables import formats
+from pyro_dg.bench.tables.plot import plot
+from pyro_dg.bench.tables.results import Results
+from pyro_dg.bench.tables.summary import summarize
+from pyro_dg.bench.tables.wording import WordedTable, worded_tables
 from pyro_dg.console import log, progress_bar
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
-from pyro_dg.training.folder import CONFIG, RunFolder
-from pyro_dg.training.signals import stopping_at_signals
+from pyro_dg.runs.folder import CONFIG, RunFolder
+from pyro_dg.training.fit.interrupts import stopping_at_signals
 
 Executor = Literal["local", "slurm"]
 
@@ -89,9 +90,9 @@ class Bench:
                     bar.advance(progress)
             return failures
 
-    def write_tables(self) -> list[Sheet]:
+    def write_tables(self) -> list[WordedTable]:
         tables = summarize(self.spec, self.jobs, self.results)
-        parts = [sheet for table in tables for sheet in sheets(table, self.spec)]
+        parts = [worded for table in tables for worded in worded_tables(table, self.spec)]
         texts = {
             "tables.md": formats.markdown(parts),
             "tables.tex": formats.latex(parts),

@@ -69,8 +69,8 @@ def _print_tables(bench: "Bench") -> None:
     from pyro_dg.cli.output import print_line
     from pyro_dg.cli.wide import print_in_parts
 
-    for sheet in bench.write_tables():
-        print_line(f"{sheet.title}\n")
-        print_in_parts(sheet.header, sheet.rows, sheet.text_columns)
-        print_line("\n".join(sheet.notes) + "\n")
+    for table in bench.write_tables():
+        print_line(f"{table.title}\n")
+        print_in_parts(table.header, table.rows, table.text_columns)
+        print_line("\n".join(table.notes) + "\n")
     print_line(f"Saved in {bench.out}: tables.md, tables.csv, tables.tex and plot.png.")

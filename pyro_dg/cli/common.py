@@ -93,7 +93,7 @@ def trust_option(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def consenting(trust_code: bool, guide: str | None, method: str | None, **rest: Any) -> None:
-        from pyro_dg.training.trust import Consent
+        from pyro_dg.runs.trust import Consent
 
         ask = functools.cache(_confirm) if _has_a_terminal() else None
         command(trust_code=Consent(trust_code, method, guide, ask), **rest)
@@ -116,7 +116,7 @@ def given_settings(
     config: Path | None, assignments: tuple[str, ...], **flags: Any
 ) -> dict[str, Any]:
     """Flags override `--set`, which overrides `--config`."""
-    from pyro_dg.training.settings import read_assignments, read_config
+    from pyro_dg.runs.settings import read_assignments, read_config
 
     settings = (read_config(config) if config else {}) | read_assignments(assignments)
     for name in ("method", "data", "data_dir", "out"):

@@ -31,8 +31,8 @@ def data(
     from pyro_dg.console import log
     from pyro_dg.datasets.overview import overview, save_samples
     from pyro_dg.datasets.sources import load_data
-    from pyro_dg.datasets.splits import in_domains, warn_of_leaks
-    from pyro_dg.training.settings import Settings
+    from pyro_dg.datasets.splitting.splits import in_domains, warn_of_leaks
+    from pyro_dg.runs.settings import Settings
     from pyro_dg.zoo import find_method
 
     # Data settings are the same for every method.

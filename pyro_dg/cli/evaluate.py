@@ -9,7 +9,7 @@ import pyro_dg
 from pyro_dg.cli import common
 
 if TYPE_CHECKING:
-    from pyro_dg.training.trust import Trust
+    from pyro_dg.runs.trust import Trust
 
 _TITLES = {"val": "Source validation", "test": "Test"}
 _FEW_GROUPS = 20
@@ -29,7 +29,7 @@ def evaluate(
 ) -> None:
     """Show a run's metrics, with 95% intervals, by domain and by class."""
     from pyro_dg.cli.output import print_json, print_line
-    from pyro_dg.training.settings import read_assignments
+    from pyro_dg.runs.settings import read_assignments
 
     data = read_assignments(data.pop("reading")) | data
     results = pyro_dg.load(run, device=device or "auto", trust_code=trust_code).evaluate(**data)

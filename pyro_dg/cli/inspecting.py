@@ -10,7 +10,7 @@ import pyro_dg
 from pyro_dg.cli import common
 
 if TYPE_CHECKING:
-    from pyro_dg.inspection.tables import Table
+    from pyro_dg.inspection.tables import SummaryTable
 
 _runs_argument = click.argument("runs", nargs=-1, required=True, type=common.PATH, metavar="RUN...")
 
@@ -110,14 +110,14 @@ def generate(
     """Draw every class in the style of each seed image."""
     from pyro_dg.cli.output import print_line
     from pyro_dg.inspection.opening import open_run
-    from pyro_dg.inspection.report import write_generated
+    from pyro_dg.inspection.reporting.report import write_generated
 
     inspector = open_run(run, with_data=not images, **options)
     seeds = inspector.seeds(list(images) or None, count)
     print_line(str(write_generated(inspector, seeds, out, at_mean=at_mean, seed=seed)))
 
 
-def _print(table: "Table", prefix: str = "") -> None:
+def _print(table: "SummaryTable", prefix: str = "") -> None:
     from pyro_dg.cli.output import print_line
     from pyro_dg.cli.wide import print_in_parts
 

@@ -36,8 +36,8 @@ def _catalogue() -> dict[str, dict[str, str]]:
 
 def _settings(method: str) -> dict[str, dict[str, str]]:
     from pyro_dg.datasets.settings import DataSettings
-    from pyro_dg.training.choices import choose_method
-    from pyro_dg.training.settings import TrainingSettings, describe
+    from pyro_dg.runs.choices import choose_method
+    from pyro_dg.runs.settings import TrainingSettings, describe
 
     kind = choose_method(method).kind
     groups = {"method": kind, "training": TrainingSettings, "data": DataSettings}

@@ -12,7 +12,7 @@ from pyro_dg.cli import common
 from pyro_dg.errors import InputError
 
 if TYPE_CHECKING:
-    from pyro_dg.training.trust import Trust
+    from pyro_dg.runs.trust import Trust
 
 
 @click.command()
@@ -38,8 +38,8 @@ def predict(
 ) -> None:
     """Classify image files, folders, zips or tables, and write CSV."""
     from pyro_dg.console import log, printable
-    from pyro_dg.sheets import write_rows
-    from pyro_dg.training.settings import read_assignments
+    from pyro_dg.runs.settings import read_assignments
+    from pyro_dg.safe_csv import write_rows
 
     prior = None if class_prior is None else _parse_prior(class_prior)
     opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)

@@ -11,7 +11,7 @@ from pyro_dg.cli import common
 from pyro_dg.errors import listed
 
 if TYPE_CHECKING:
-    from pyro_dg.training.run import Run
+    from pyro_dg.prediction.run import Run
 
 _SELECTED_BY = {"elbo": "by extended ELBO on the training data", "last": "the last"}
 
@@ -39,7 +39,7 @@ def resume(run: Path, data: str | None, **options: Any) -> None:
 
 def _print_summary(run: "Run") -> None:
     from pyro_dg.cli.output import print_line, print_table
-    from pyro_dg.training.team import process_rank
+    from pyro_dg.training.parallel.process_group import process_rank
 
     if process_rank() > 0:
         return

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.listing import Skipped
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.storage.listing import Skipped
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def encode(values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+def number_names(values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     """Number the names in natural order, with UNKNOWN for ""."""
     names = tuple(sorted(set(values.tolist()) - {""}, key=natural_order))
     codes = {"": UNKNOWN} | {name: code for code, name in enumerate(names)}
@@ -77,8 +77,8 @@ class Examples:
         def column(values: Sequence[str] | None) -> np.ndarray:
             return np.array([""] * count if values is None else values, dtype=str)
 
-        y, class_names = encode(column(labels))
-        d, domain_names = encode(column(domains))
+        y, class_names = number_names(column(labels))
+        d, domain_names = number_names(column(domains))
         return cls(
             store=store,
             rows=np.arange(count),

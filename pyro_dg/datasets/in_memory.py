@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from pyro_dg.console import track
-from pyro_dg.datasets import pixels
 from pyro_dg.datasets.arrays import as_numpy, as_store, from_arrays
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.settings import LARGEST_SIDE, SMALLEST_SIDE, DataSettings
 from pyro_dg.errors import InputError, unknown_name
 

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pyro_dg.datasets import pixels, tables
+from pyro_dg.datasets import tables
 from pyro_dg.datasets.arrays import as_numpy, as_store
-from pyro_dg.datasets.decoding import keep_images
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.images import (
+from pyro_dg.datasets.images import pixels
+from pyro_dg.datasets.images.decoding import keep_images
+from pyro_dg.datasets.images.layouts import without_second_copies
+from pyro_dg.datasets.images.reading import (
     decode_into,
     unreadable_error,
     warn_of_poor_window,
     warn_of_skipped,
 )
-from pyro_dg.datasets.layouts import without_second_copies
-from pyro_dg.datasets.listing import File, Skipped, list_files
 from pyro_dg.datasets.paths import existing, is_table
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.storage.listing import File, Skipped, list_files
 from pyro_dg.errors import InputError, listed
 
 Chunks = Iterator[tuple[list[str], np.ndarray]]

@@ -8,12 +8,12 @@ from pathlib import Path
 from pyro_dg.console import log
 from pyro_dg.datasets import tables
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.decoding import keep_images, refusal
-from pyro_dg.datasets.images import Record, read_images
-from pyro_dg.datasets.layouts import read_layout
-from pyro_dg.datasets.listing import File, Skipped, list_files
+from pyro_dg.datasets.images.decoding import keep_images, refusal
+from pyro_dg.datasets.images.layouts import read_layout
+from pyro_dg.datasets.images.reading import Record, read_images
+from pyro_dg.datasets.images.split_lists import is_split_list, read_split_lists
 from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.split_lists import is_split_list, read_split_lists
+from pyro_dg.datasets.storage.listing import File, Skipped, list_files
 from pyro_dg.errors import InputError
 
 _FORMS = (

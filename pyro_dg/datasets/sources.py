@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.download import data_folder
-from pyro_dg.datasets.examples import UNKNOWN, Examples, encode
+from pyro_dg.datasets.examples import UNKNOWN, Examples, number_names
 from pyro_dg.datasets.in_memory import read_examples, read_torch_dataset
 from pyro_dg.datasets.named import NAMED
 from pyro_dg.datasets.paths import existing, read_path
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.errors import InputError, unknown_name
 
 
@@ -56,7 +56,7 @@ def _read(source: Any, settings: DataSettings, data_dir: Path | None, seed: int)
 def _with_patients_as_domains(dataset: Dataset) -> Dataset:
     """Make each group a domain, and spell out the hospitals in the settings as their patients."""
     examples, settings = dataset.examples, dataset.settings
-    d, patients = encode(examples.groups)
+    d, patients = number_names(examples.groups)
     if not patients:
         return dataset
 

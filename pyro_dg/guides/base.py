@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 
 
 class Guide(nn.Module):

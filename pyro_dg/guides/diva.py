@@ -3,7 +3,7 @@
 import pyro
 from torch import nn
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.diva import DIVAModel
 from pyro_dg.nets.encoders import StyleEncoder

@@ -4,7 +4,7 @@ import pyro
 import pyro.distributions as dist
 from torch import Tensor, nn
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.hduva import HDUVAModel

@@ -4,7 +4,7 @@ import pyro
 import pyro.distributions as dist
 from torch import Tensor
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.guides.hierarchical import HierarchicalGuide
 from pyro_dg.models.hduva import HDUVAModel
 from pyro_dg.nets.heads import DirichletHead, NormalHead

@@ -5,7 +5,7 @@ import pyro.distributions as dist
 from torch import nn
 from torch.distributions import kl_divergence
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.vbcls import VBCLSModel, label_vector, pseudo_label
 from pyro_dg.nets.heads import NormalHead

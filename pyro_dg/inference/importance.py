@@ -7,7 +7,7 @@ import pyro
 import torch
 from torch import Tensor
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.site_checks import is_deterministic

@@ -12,7 +12,7 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites, site_is_subsample
 from torch import nn
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.inference import site_checks
 from pyro_dg.inference.dependencies import Dependencies

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyro.poutine.messenger import Messenger
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 
 Program = Callable[[Batch], Any]
 """A Pyro model or guide."""

@@ -10,7 +10,7 @@ from scipy.special import entr
 from pyro_dg.errors import listed
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.records import LOSS, Records
-from pyro_dg.training.settings import Settings
+from pyro_dg.runs.settings import Settings
 from pyro_dg.zoo.method import Method
 from pyro_dg.zoo.presets import Inputs
 

@@ -10,12 +10,12 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
-from pyro_dg.datasets.batches import Batch, Feed
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.errors import InputError
 from pyro_dg.inference.point import point_estimates
 from pyro_dg.inspection.probe import Probe, centre_of
-from pyro_dg.training.predictor import BATCH_SIZE
+from pyro_dg.prediction.predictor import BATCH_SIZE
 
 
 def require_generative(probe: Probe) -> None:

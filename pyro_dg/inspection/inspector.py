@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from pyro.poutine import Trace
 
-from pyro_dg.datasets.batches import Batch
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.inputs import in_training_order, read_inputs
 from pyro_dg.errors import InputError, listed
 from pyro_dg.inspection import generation
 from pyro_dg.inspection.probe import Arrays, Probe
-from pyro_dg.training.frozen import encode
-from pyro_dg.training.settings import Settings
+from pyro_dg.prediction.frozen import backbone_features
+from pyro_dg.runs.settings import Settings
 
 SPLITS = ("train", "val", "test")
 SEEDS = 6
@@ -109,7 +109,7 @@ class Inspector:
         store = np.concatenate([chunk for _, chunk in chunks])
         predictor, problem = self.probe.predictor, self.probe.model.problem
         if predictor.frozen_backbone is not None:
-            store = encode(predictor.frozen_backbone, store, predictor.device)
+            store = backbone_features(predictor.frozen_backbone, store, predictor.device)
         if not isinstance(data, Examples):
             return Examples.from_names(store, paths=[p for paths, _ in chunks for p in paths])
         present = [data.classes[y] for y in np.unique(data.y) if y != UNKNOWN]

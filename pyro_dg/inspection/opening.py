@@ -6,23 +6,23 @@ from typing import Any, overload
 from torch import nn
 
 from pyro_dg.datasets.examples import Splits
-from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.datasets.sources import load_data
-from pyro_dg.datasets.splits import split
+from pyro_dg.datasets.splitting.splits import split
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from pyro_dg.inspection.inspector import Inspector
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.prediction.frozen import extract_features
+from pyro_dg.prediction.predictor import Predictor
+from pyro_dg.prediction.run import Run, load, rebuild_predictor
+from pyro_dg.runs.checkpoint import Checkpoint
+from pyro_dg.runs.choices import GuideLike, MethodLike
+from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import CHECKPOINT, RunFolder
+from pyro_dg.runs.trust import Consent, Trust
 from pyro_dg.training.api import prepare_again
-from pyro_dg.training.checkpoint import Checkpoint
-from pyro_dg.training.choices import GuideLike, MethodLike
-from pyro_dg.training.config import RunConfig
-from pyro_dg.training.experiment import Experiment
-from pyro_dg.training.folder import CHECKPOINT, RunFolder
-from pyro_dg.training.frozen import extract_features
-from pyro_dg.training.predictor import Predictor
-from pyro_dg.training.run import Run, load, rebuild_predictor
-from pyro_dg.training.trust import Consent, Trust
+from pyro_dg.training.setup.experiment import Experiment
 
 _FROM_PYTHON = (
     "The run's data was passed from Python: give it again, as in pyro_dg.inspect(run, data)."

@@ -12,16 +12,16 @@ from pyro import poutine
 from pyro.poutine import Trace
 from torch import Tensor
 
-from pyro_dg.datasets.batches import Batch, Feed
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.feeding.batches import Batch, Feed
+from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.importance import importance_weighted_bound
 from pyro_dg.inference.point import centre, point_estimates
 from pyro_dg.inspection.sites import innermost
 from pyro_dg.nets.distributions import DiscretizedLogistic
-from pyro_dg.training.devices import seeded
-from pyro_dg.training.predictor import BATCH_SIZE, Predictor, evaluating
+from pyro_dg.prediction.predictor import BATCH_SIZE, Predictor, evaluating
 
 Arrays = dict[str, np.ndarray]
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from pyro_dg.sheets import read_rows
-from pyro_dg.training.folder import DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
-from pyro_dg.training.history import COLUMNS
+from pyro_dg.runs.folder import DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
+from pyro_dg.runs.history import COLUMNS
+from pyro_dg.safe_csv import read_rows
 
 Columns = dict[str, np.ndarray]
 

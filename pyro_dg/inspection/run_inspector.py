@@ -14,8 +14,8 @@ from pyro_dg.inspection.diagnoses import Evidence, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.probe import Arrays
 from pyro_dg.inspection.records import LOSS, Records
-from pyro_dg.training.config import RunConfig
-from pyro_dg.training.folder import RunFolder
+from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import RunFolder
 
 EXAMPLES = 256
 SAMPLES = 16

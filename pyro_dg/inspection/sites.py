@@ -9,11 +9,11 @@ from pyro.distributions.torch_distribution import ExpandedDistribution
 from torch import nn
 from torch.distributions import Distribution, Independent
 
+from pyro_dg.devices import seeded
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.models.base import Model
-from pyro_dg.training.devices import seeded
-from pyro_dg.training.experiment import Experiment
-from pyro_dg.training.predictor import evaluating
+from pyro_dg.prediction.predictor import evaluating
+from pyro_dg.training.setup.experiment import Experiment
 
 
 def describe_sites(experiment: Experiment) -> list[dict[str, Any]]:

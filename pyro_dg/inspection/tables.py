@@ -15,7 +15,7 @@ MOST_DOMAINS = 30
 
 
 @dataclass(frozen=True)
-class Table:
+class SummaryTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -41,20 +41,22 @@ def all_clear(summary: Summary) -> str:
     return "No fault was found."
 
 
-def side_by_side(summaries: Sequence[Summary]) -> Iterator[Table]:
+def side_by_side(summaries: Sequence[Summary]) -> Iterator[SummaryTable]:
     names = run_names(summaries)
     columns = [_overview(summary) for summary in summaries]
     rows: list[list[Any]] = [
         [label, *(column.get(label) for column in columns)] for label in _all_keys(columns)
     ]
     rows.sort(key=lambda row: row[0].startswith("active"))
-    yield Table("", ["", *names], [row for row in rows if any(v is not None for v in row[1:])])
+    yield SummaryTable(
+        "", ["", *names], [row for row in rows if any(v is not None for v in row[1:])]
+    )
 
     if any(summary["terms"] for summary in summaries):
         yield _terms(names, summaries)
 
 
-def details(summary: Summary) -> Iterator[Table]:
+def details(summary: Summary) -> Iterator[SummaryTable]:
     for phase, curves in summary["by_epoch"].items():
         yield _by_epoch(curves, f" in phase {phase}" if len(summary["by_epoch"]) > 1 else "")
     if domains := summary["by_domain"]:
@@ -93,7 +95,7 @@ def _overview(summary: Summary) -> dict[str, Any]:
     return overview
 
 
-def _terms(names: Sequence[str], summaries: Sequence[Summary]) -> Table:
+def _terms(names: Sequence[str], summaries: Sequence[Summary]) -> SummaryTable:
     """The runs' rows for one site stand together."""
     several = len(summaries) > 1
     rows = []
@@ -105,20 +107,24 @@ def _terms(names: Sequence[str], summaries: Sequence[Summary]) -> Table:
                 part = "bound" if site in summary["bound_sites"] else "auxiliary"
                 rows.append([site, *[name] * several, *figures, part])
     header = ["site", *["run"] * several, "raw", "weight", "weighted", "% of loss", "part of"]
-    return Table("Terms of the loss in that epoch, in nats per example", header, rows, 1 + several)
+    return SummaryTable(
+        "Terms of the loss in that epoch, in nats per example", header, rows, 1 + several
+    )
 
 
-def _by_epoch(curves: dict[str, dict[str, list[Any]]], where: str) -> Table:
+def _by_epoch(curves: dict[str, dict[str, list[Any]]], where: str) -> SummaryTable:
     epochs = curves["loss"]["epoch"]
     places = np.unique(np.linspace(0, len(epochs) - 1, MOST_EPOCHS).round().astype(int))
     raw = [dict(zip(curve["epoch"], curve["raw"], strict=True)) for curve in curves.values()]
     rows = [[epochs[place], *(site.get(epochs[place]) for site in raw)] for place in places]
-    return Table(f"Raw terms and the weighted loss by epoch{where}", ["epoch", *curves], rows)
+    return SummaryTable(
+        f"Raw terms and the weighted loss by epoch{where}", ["epoch", *curves], rows
+    )
 
 
 def _with_terms(
     title: str, keys: list[str], entries: list[Summary], summary: Summary, named_by: int = 1
-) -> Table:
+) -> SummaryTable:
     sites, bound = _all_keys(entry["terms"] for entry in entries), summary["bound_sites"]
     rows = []
     for entry in entries:
@@ -127,7 +133,7 @@ def _with_terms(
             parts = [entry["terms"].get(site) for site in bound]
             row.append(None if None in parts else -sum(parts))
         rows.append(row)
-    return Table(title, [*keys, *sites, *(["ELBO"] if bound else [])], rows, named_by)
+    return SummaryTable(title, [*keys, *sites, *(["ELBO"] if bound else [])], rows, named_by)
 
 
 def _largest_of_each_split(domains: list[Summary]) -> list[Summary]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pyro
 from torch import Tensor
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.base import Model, Problem
 from pyro_dg.models.priors import ConditionalPrior, StandardNormal

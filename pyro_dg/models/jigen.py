@@ -9,8 +9,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pyro_dg.datasets.batches import Batch
 from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.base import Problem
 from pyro_dg.models.erm import ERMModel

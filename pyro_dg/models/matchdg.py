@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pyro_dg.datasets.batches import Batch
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.nets.network import Network

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pyro_dg.datasets.batches import Batch
 from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.base import Model, Problem
 from pyro_dg.models.priors import StandardNormal, log_frequencies

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from pyro_dg.nets import winograd
+from pyro_dg.nets.cpu_kernels import winograd
 from pyro_dg.nets.network import is_plain_cpu
 
 CHUNK_PIXELS = 4096

@@ -1,1 +1,1 @@
-"""Settings, the training loop, selection, the run folder and prediction."""
+"""Setting a method up, and training it."""

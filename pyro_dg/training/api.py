@@ -5,24 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import log
-from pyro_dg.datasets.fingerprint import fingerprint
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
-from pyro_dg.training.allocator import keeping_freed_memory
-from pyro_dg.training.choices import GuideLike, MethodLike
-from pyro_dg.training.config import RunConfig
-from pyro_dg.training.distributed import dismiss, follow, require_agreement
-from pyro_dg.training.experiment import Experiment, prepare, prepare_chosen
-from pyro_dg.training.finish import finish
-from pyro_dg.training.folder import CHECKPOINT, RunFolder, fresh_folder
-from pyro_dg.training.loop import Trainer
-from pyro_dg.training.memory import TRAINING_CURE, explaining_memory
-from pyro_dg.training.run import Run, load
-from pyro_dg.training.signals import stopping_at_signals
-from pyro_dg.training.supervise import supervise
-from pyro_dg.training.team import Team, joined
-from pyro_dg.training.tensorboard import require_tensorboard
-from pyro_dg.training.trust import Consent, Trust
-from pyro_dg.training.warm_start import warm_start
+from pyro_dg.memory import TRAINING_CURE, explaining_memory
+from pyro_dg.prediction.run import Run, load
+from pyro_dg.runs.choices import GuideLike, MethodLike
+from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import CHECKPOINT, RunFolder, fresh_folder
+from pyro_dg.runs.tensorboard import require_tensorboard
+from pyro_dg.runs.trust import Consent, Trust
+from pyro_dg.training.fit.allocator import keeping_freed_memory
+from pyro_dg.training.fit.finish import finish
+from pyro_dg.training.fit.interrupts import stopping_at_signals
+from pyro_dg.training.fit.loop import Trainer
+from pyro_dg.training.fit.supervise import supervise
+from pyro_dg.training.parallel.distributed import dismiss, follow, require_agreement
+from pyro_dg.training.parallel.process_group import ProcessGroup, joined
+from pyro_dg.training.setup.experiment import Experiment, prepare, prepare_chosen
+from pyro_dg.training.setup.warm_start import warm_start
 
 
 def train(
@@ -126,7 +126,7 @@ def prepare_again(
     return experiment
 
 
-def _lead(team: Team, experiment: Experiment, config: RunConfig, folder: RunFolder) -> Run:
+def _lead(team: ProcessGroup, experiment: Experiment, config: RunConfig, folder: RunFolder) -> Run:
     with stopping_at_signals(f"Stopped. Continue with: {folder.resume_command}"):
         trainer = Trainer(experiment, folder, team)
         others = f" with {team.size} processes" if team.size > 1 else ""
@@ -140,5 +140,5 @@ def _lead(team: Team, experiment: Experiment, config: RunConfig, folder: RunFold
     return Run(folder, config, experiment.predictor)
 
 
-def _follow(team: Team, experiment: Experiment, config: RunConfig) -> Run:
+def _follow(team: ProcessGroup, experiment: Experiment, config: RunConfig) -> Run:
     return Run(RunFolder(follow(team, experiment)), config, experiment.predictor)

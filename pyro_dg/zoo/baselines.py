@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from pyro_dg.datasets.sampling import MatchedSampler
+from pyro_dg.datasets.feeding.sampling import MatchedSampler
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.jigen import JiGenModel, JiGenSettings
 from pyro_dg.models.matchdg import MatchDGModel

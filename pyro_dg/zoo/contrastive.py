@@ -4,7 +4,7 @@ from functools import partial
 
 from pydantic import Field
 
-from pyro_dg.datasets.sampling import MatchedSampler
+from pyro_dg.datasets.feeding.sampling import MatchedSampler
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.matchdg import ContrastiveModel
 from pyro_dg.nets.network import Network

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from pyro_dg.datasets.sampling import DomainSampler, Sampler
+from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.guides.base import Guide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
 from pyro_dg.guides.ladder import LadderGuide

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import nn
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.sampling import Sampler, SamplingSettings
+from pyro_dg.datasets.feeding.sampling import Sampler, SamplingSettings
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.base import Model
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings

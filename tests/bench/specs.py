@@ -4,10 +4,10 @@ import csv
 
 from click.testing import CliRunner
 
-from pyro_dg.bench.results import COUNTS, FIGURES
 from pyro_dg.bench.runner import Bench
+from pyro_dg.bench.tables.results import COUNTS, FIGURES
 from pyro_dg.cli import main
-from tests.training.processes import write_table
+from tests.processes import write_table
 
 QUICK = "[settings]\nepochs = 2\nbatch_size = 16\nhidden_dim = 8\nlatent_dim = 4\n"
 

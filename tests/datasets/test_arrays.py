@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from pyro_dg.datasets.arrays import from_arrays
-from pyro_dg.datasets.fingerprint import fingerprint
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import TREE, load, names, noise, write
 

@@ -5,8 +5,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from pyro_dg.datasets import listing
-from pyro_dg.datasets.fingerprint import fingerprint
+from pyro_dg.datasets.storage import listing
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import TREE, load, names, noise, write, zipped
 

@@ -11,7 +11,7 @@ from torch import nn
 import pyro_dg
 from pyro_dg import HierarchicalGuide, InputError, NormalHead
 from pyro_dg.inference.elbo import SiteELBO
-from pyro_dg.training.checks import check_phase
+from pyro_dg.training.setup.checks import check_phase
 from pyro_dg.zoo import BUILT_IN
 from tests.toys import prepare, toy, train
 

@@ -4,7 +4,7 @@ from scipy.special import softmax
 
 from pyro_dg.errors import InputError
 from pyro_dg.inference.prior_shift import estimate_prior, fit_temperature, shift_prior
-from pyro_dg.training.predictions import complete_prior
+from pyro_dg.prediction.predictions import complete_prior
 
 EVEN = np.array([0.5, 0.5])
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import pyro_dg
-from pyro_dg.training.config import RunConfig
-from pyro_dg.training.folder import RunFolder
-from pyro_dg.training.loop import Trainer
+from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import RunFolder
+from pyro_dg.training.fit.loop import Trainer
 from tests import toys
 
 

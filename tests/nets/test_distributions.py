@@ -9,7 +9,7 @@ from torch.distributions import kl_divergence
 from pyro_dg.nets.decoders import Likelihood
 from pyro_dg.nets.distributions import DiscretizedLogistic
 from pyro_dg.nets.heads import DirichletHead, NormalHead
-from pyro_dg.nets.kernels import mean_pairwise_mmd
+from pyro_dg.nets.mmd import mean_pairwise_mmd
 from pyro_dg.nets.settings import AutoencoderSettings
 
 LEVELS = torch.arange(256) / 255

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import pyro_dg
-from pyro_dg.training.folder import RunFolder
-from pyro_dg.training.loop import Trainer
+from pyro_dg.runs.folder import RunFolder
+from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.zoo import BUILT_IN, METHODS
 from tests import toys
 

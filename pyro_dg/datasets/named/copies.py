@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.download import find
-from pyro_dg.datasets.examples import Examples, encode, names_of
+from pyro_dg.datasets.examples import Examples, names_of, number_names
 from pyro_dg.datasets.paths import read_vectors
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.storage.download import find
 from pyro_dg.errors import MissingData
 
 
@@ -49,7 +49,7 @@ def read_feature_files(
     dataset = read_vectors(folders[0], settings)
     examples = dataset.examples
     names = tuple(usual_name(domain, by_start) for domain in examples.domains)
-    d, domains = encode(names_of(examples.d, names))
+    d, domains = number_names(names_of(examples.d, names))
     return replace(dataset, examples=replace(examples, d=d, domains=domains))
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pyro_dg.datasets import pixels
 from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.in_memory import read_examples
 from pyro_dg.datasets.named.colours import NESTED
 from pyro_dg.datasets.settings import DataSettings

@@ -9,14 +9,14 @@ import numpy as np
 from PIL import Image
 
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.download import Download, fetch, find
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.holdout import ranks_in_class
 from pyro_dg.datasets.in_memory import read_examples
-from pyro_dg.datasets.listing import READ_ERRORS
 from pyro_dg.datasets.named.colours import Palette
 from pyro_dg.datasets.named.copies import note_counts
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.splitting.holdout import ranks_in_class
+from pyro_dg.datasets.storage.download import Download, fetch, find
+from pyro_dg.datasets.storage.listing import READ_ERRORS
 from pyro_dg.errors import InputError
 
 ANGLES = (0, 15, 30, 45, 60, 75)

@@ -3,13 +3,13 @@
 from pathlib import Path, PurePosixPath
 
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.decoding import keep_images
-from pyro_dg.datasets.download import Download, fetch, find
-from pyro_dg.datasets.images import Record, read_images
-from pyro_dg.datasets.layouts import in_order
-from pyro_dg.datasets.listing import File, Skipped, list_files
+from pyro_dg.datasets.images.decoding import keep_images
+from pyro_dg.datasets.images.layouts import in_order
+from pyro_dg.datasets.images.reading import Record, read_images
 from pyro_dg.datasets.named.copies import domain_counts, note_counts
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.storage.download import Download, fetch, find
+from pyro_dg.datasets.storage.listing import File, Skipped, list_files
 from pyro_dg.errors import InputError, import_extra
 
 DOWNLOAD = Download(

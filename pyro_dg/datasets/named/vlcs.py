@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.decoding import keep_images
-from pyro_dg.datasets.download import find
-from pyro_dg.datasets.images import read_images
-from pyro_dg.datasets.layouts import read_layout
-from pyro_dg.datasets.listing import Skipped, list_files
+from pyro_dg.datasets.images.decoding import keep_images
+from pyro_dg.datasets.images.layouts import read_layout
+from pyro_dg.datasets.images.reading import read_images
 from pyro_dg.datasets.named import copies
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.storage.download import find
+from pyro_dg.datasets.storage.listing import Skipped, list_files
 
 _DOMAINS = {
     "caltech": "Caltech101",

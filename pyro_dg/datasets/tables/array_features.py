@@ -7,9 +7,9 @@ import numpy as np
 from pyro_dg.console import log
 from pyro_dg.datasets.tables.array_files import load_variables
 from pyro_dg.datasets.tables.columns import Columns, loose
+from pyro_dg.datasets.tables.feature_file import FeatureFile
 from pyro_dg.datasets.tables.names import split_name
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.datasets.tables.sheet import Sheet
 from pyro_dg.datasets.tables.text import clean
 from pyro_dg.errors import InputError, listed
 
@@ -17,7 +17,7 @@ _MATRIX_NAMES = ("x", "features", "fts", "feas", "fea", "embeddings", "data")
 _NUMBER_KINDS = "biuf"
 
 
-def read_array_features(path: Path, settings: TableSettings, *, labelled: bool) -> Sheet:
+def read_array_features(path: Path, settings: TableSettings, *, labelled: bool) -> FeatureFile:
     variables = load_variables(path)
     arrays = list(variables.values())
     columns = Columns(path, list(variables), settings)
@@ -41,7 +41,7 @@ def read_array_features(path: Path, settings: TableSettings, *, labelled: bool) 
         cells["split"] = [split_name(cell, str(path)) for cell in cells["split"]]
     named = [_as_text(path, "feature_names", arrays[i]) for i in columns.matches("feature_names")]
     values, features = _chosen(path, values, tuple(named[0]) if named else (), settings)
-    return Sheet(path, _finite_floats(path, values, features), features, cells)
+    return FeatureFile(path, _finite_floats(path, values, features), features, cells)
 
 
 def _matrix_index(columns: Columns, arrays: list[np.ndarray], taken: set[int]) -> int:

@@ -9,10 +9,10 @@ import numpy as np
 from pyro_dg.datasets.examples import Examples, natural_order
 from pyro_dg.datasets.tables.array_features import read_array_features
 from pyro_dg.datasets.tables.columns import Columns
+from pyro_dg.datasets.tables.feature_file import FeatureFile
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES, SPREADSHEET_SUFFIXES, TABLE_SUFFIXES
 from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.datasets.tables.sheet import Sheet
 from pyro_dg.datasets.tables.text_features import read_text_features
 from pyro_dg.errors import InputError
 
@@ -43,7 +43,7 @@ def read_features(path: Path, settings: TableSettings, *, labelled: bool = True)
     return replace(examples, features=sheets[0].features)
 
 
-def _read_sheet(path: Path, settings: TableSettings, labelled: bool) -> Sheet:
+def _read_sheet(path: Path, settings: TableSettings, labelled: bool) -> FeatureFile:
     read = read_array_features if path.suffix.lower() in ARRAY_SUFFIXES else read_text_features
     return read(path, settings, labelled=labelled)
 
@@ -77,7 +77,7 @@ def _distinct_parts(files: Sequence[Path]) -> list[str]:
     return ["_".join(parts) for parts in words]
 
 
-def _aligned(sheet: Sheet, first: Sheet, settings: TableSettings) -> np.ndarray:
+def _aligned(sheet: FeatureFile, first: FeatureFile, settings: TableSettings) -> np.ndarray:
     """A file's values, with the columns in the order of the first file's."""
     if sheet.values.shape[1] != first.values.shape[1]:
         raise InputError(

@@ -7,10 +7,10 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.tables.columns import is_bookkeeping, loose
+from pyro_dg.datasets.tables.feature_file import FeatureFile
 from pyro_dg.datasets.tables.names import split_name
 from pyro_dg.datasets.tables.numbers import are_numbers, decimal_mark, parse_row
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.datasets.tables.sheet import Sheet
 from pyro_dg.datasets.tables.text import TextTable, clean, open_table
 from pyro_dg.errors import InputError, listed
 
@@ -20,7 +20,7 @@ _SHORTEST_COUNTER = 8
 _ROW_NAMES = ("id", "sampleid", "sample", "name")
 
 
-def read_text_features(path: Path, settings: TableSettings, *, labelled: bool) -> Sheet:
+def read_text_features(path: Path, settings: TableSettings, *, labelled: bool) -> FeatureFile:
     table = open_table(path, settings)
     table.note_encoding()
     names = table.columns.names
@@ -43,7 +43,7 @@ def read_text_features(path: Path, settings: TableSettings, *, labelled: bool) -
         keep = ~_counters(values)
         values, columns = values[:, keep], [i for i, ok in zip(columns, keep, strict=True) if ok]
         _report_unused(table, {*columns, *roles.values()})
-    return Sheet(path, values, tuple(names[column] for column in columns), cells)
+    return FeatureFile(path, values, tuple(names[column] for column in columns), cells)
 
 
 def numeric_columns(table: TextTable, roles: dict[str, int]) -> list[int]:

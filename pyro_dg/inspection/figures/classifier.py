@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from pyro_dg.datasets.examples import natural_order
 from pyro_dg.inspection.figures.style import COLOURS, GREY, label, panels
-from pyro_dg.training.metrics import calibration_bins, overall_metrics
+from pyro_dg.prediction.metrics import calibration_bins, overall_metrics
 
 MOST_PARTS = 8
 _MOST_CLASSES_COUNTED = 10

@@ -4,9 +4,9 @@ import struct
 import numpy as np
 import pytest
 
-from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.datasets.named import mnist
-from pyro_dg.datasets.splits import split
+from pyro_dg.datasets.splitting.splits import split
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import load, names, noise
 

@@ -3,11 +3,11 @@ import shutil
 import numpy as np
 import pytest
 
-from pyro_dg.datasets import download
-from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.datasets.named import malaria
 from pyro_dg.datasets.sources import load_data
-from pyro_dg.datasets.splits import split
+from pyro_dg.datasets.splitting.splits import split
+from pyro_dg.datasets.storage import download
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import load, write, zipped
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from pyro_dg.datasets.fingerprint import fingerprint
 from pyro_dg.datasets.named import pacs
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import load, names, write, zipped
 

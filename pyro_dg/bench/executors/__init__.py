@@ -1,0 +1,1 @@
+"""Training those runs, on this computer or on Slurm."""

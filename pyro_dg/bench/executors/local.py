@@ -1,0 +1,92 @@
+"""Running tasks on this computer, which they share out by cores or by GPUs."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import torch
+
+from pyro_dg.bench.executors.worker import Outcome, Task
+from pyro_dg.devices import choose_device
+
+# Imported once, by the server that forks the workers. Missing ones are passed over.
+_PRELOADED = ["pyro_dg.bench.executors.local", "torch._dynamo"]
+
+
+def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
+    """Yield each task as it ends. A process that dies takes only its own run with it."""
+    for device in {task.device for task in tasks}:
+        choose_device(device)
+    gpus = torch.cuda.device_count()
+    slots = jobs or max(1, gpus)
+    threads = max(1, torch.get_num_threads() // slots)
+    context, waiting = _context(), list(reversed(tasks))
+    running: dict[int, tuple[Task, BaseProcess]] = {}
+    try:
+        while waiting or running:
+            for slot in range(slots):
+                if waiting and slot not in running:
+                    task = waiting.pop()
+                    task.take_outcome()  # an earlier bench's
+                    arguments = (task, share(task.device, slot, gpus), threads, dict(os.environ))
+                    process = context.Process(target=_work, args=arguments)
+                    process.start()
+                    running[slot] = task, process
+            wait([process.sentinel for _, process in running.values()])
+            for slot, (task, process) in list(running.items()):
+                if not process.is_alive():
+                    del running[slot]
+                    yield task, task.take_outcome() or Outcome(error=_death(process.exitcode))
+    finally:
+        for _, process in running.values():
+            process.terminate()  # upon which a run saves itself
+        for _, process in running.values():
+            process.join()
+
+
+def share(device: str, slot: int, gpus: int) -> str:
+    """The slots take the GPUs in turn."""
+    return f"cuda:{slot % gpus}" if gpus and device in ("auto", "cuda") else device
+
+
+def _context() -> Any:
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    return context
+
+
+def _work(task: Task, device: str, threads: int, environment: dict[str, str]) -> None:
+    if sys.platform != "win32":
+        os.setpgrp()  # or Ctrl-C would arrive twice, and the second would not wait for the save
+    os.environ.update(environment)
+    with task.file("log").open("ab") as log_file:
+        for stream in (1, 2):
+            os.dup2(log_file.fileno(), stream)
+    torch.set_num_threads(threads)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        task.work(device)
+
+
+def _stop_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _death(code: int | None) -> str:
+    if code is not None and code < 0:
+        return (
+            f"Its process was ended by {signal.Signals(-code).name}. If memory ran out, use fewer "
+            "--jobs or a lower batch_size."
+        )
+    return "Its process stopped before the run had finished."

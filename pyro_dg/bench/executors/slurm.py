@@ -1,0 +1,136 @@
+"""Running tasks as Slurm job arrays, through submitit."""
+
+import getpass
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from time import sleep
+from typing import Any
+
+from pyro_dg.bench.executors.worker import Outcome, Task
+from pyro_dg.console import log
+from pyro_dg.errors import InputError, Interrupted, import_extra, unknown_name
+
+OPTIONS = (
+    "account", "additional_parameters", "comment", "constraint", "cpus_per_task", "exclude",
+    "gpus_per_node", "gres", "job_name", "mail_type", "mail_user", "mem", "nodelist", "partition",
+    "qos", "setup", "signal_delay_s", "time",
+)  # fmt: skip
+_SECONDS_BETWEEN_POLLS = 5.0
+
+_DEFAULTS = {"job_name": "pyro-dg", "time": 60, "cpus_per_task": 2}
+_MOST_TIME_OUTS = 200
+_LONGEST_ARRAY = 1000  # under Slurm's default MaxArraySize
+_POLLS_FOR_A_SLOW_DISK = 3
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if name not in OPTIONS:
+            cure = "Any other option of sbatch goes in additional_parameters."
+            raise InputError(f"{unknown_name('key in [slurm]:', name, OPTIONS)} {cure}")
+        if name == "time" and not (type(value) is int and value > 0):
+            raise InputError(f"time in [slurm] cannot be {value!r}. Give minutes, such as 120.")
+        if name == "setup" and not isinstance(value, list):
+            raise InputError('setup in [slurm] is a list of commands, such as ["module load x"].')
+
+
+def run_on_slurm(
+    tasks: Sequence[Task], jobs: int | None, options: Mapping[str, Any]
+) -> Iterator[tuple[Task, Outcome]]:
+    """Yield each task as it ends. One that an earlier bench has queued is not submitted again."""
+    if not shutil.which("sbatch"):
+        raise InputError(
+            "There is no sbatch here. Run this on a login node of the cluster, "
+            "or use --executor local."
+        )
+    if (queue := _queue()) is None:
+        raise InputError("Slurm does not answer. See whether `squeue` works, and try again.")
+    if jobs:
+        options = {**options, "array_parallelism": jobs}
+    new = [task for task in tasks if _job_id(task) not in queue]
+    for task in list(new):
+        if (outcome := task.take_outcome()) and outcome.row:
+            new.remove(task)
+            tasks = [other for other in tasks if other is not task]
+            yield task, outcome
+    for start in range(0, len(new), _LONGEST_ARRAY):
+        _submit(new[start : start + _LONGEST_ARRAY], options)
+    yield from _watch(tasks)
+
+
+class Requeued:
+    """Slurm may stop a job at any time. Its next start resumes from the run's checkpoint."""
+
+    def __call__(self, task: Task) -> None:
+        while True:
+            # SIGTERM only announces the end: the run saves, and goes on until it is killed.
+            with suppress(Interrupted):
+                return task.work(task.device)
+
+    def checkpoint(self, task: Task) -> Any:
+        """Called by submitit before a time limit or a pre-emption."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, task)
+
+
+def _submit(tasks: Sequence[Task], options: Mapping[str, Any]) -> None:
+    submitit = import_extra("submitit", "--executor slurm")
+    executor = submitit.SlurmExecutor(_slurm_folder(tasks[0]), max_num_timeout=_MOST_TIME_OUTS)
+    more = {"requeue": True, **options.get("additional_parameters", {})}
+    executor.update_parameters(**{**_DEFAULTS, **options, "additional_parameters": more})
+    # An allocation that this runs in must not pass its limits on, but the site's settings stay.
+    kept = {k: v for k, v in os.environ.items() if k.startswith(("SLURM_CONF", "SBATCH_"))}
+    try:
+        with submitit.helpers.clean_env():
+            os.environ.update(kept)
+            submitted = executor.map_array(Requeued(), tasks)
+    except submitit.core.utils.FailedJobError as error:
+        raise InputError(
+            f"Slurm refused the jobs: {str(error).strip()}\nCorrect the spec's [slurm] table."
+        ) from error
+    for task, job in zip(tasks, submitted, strict=True):
+        task.file("slurm").write_text(job.job_id)
+    array = submitted[0].job_id.partition("_")[0]
+    log.info(f"Submitted {len(tasks):,} runs as Slurm job {array}. To end them: scancel {array}")
+
+
+def _watch(tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+    """By `squeue`, since submitit's own watcher needs a cluster with accounting."""
+    left, polls_absent = list(tasks), dict.fromkeys((task.name for task in tasks), 0)
+    while left:
+        sleep(_SECONDS_BETWEEN_POLLS)
+        queue = _queue()
+        for task in list(left):
+            job = _job_id(task)
+            if queue is not None:
+                polls_absent[task.name] = 0 if job in queue else polls_absent[task.name] + 1
+            outcome = task.take_outcome()
+            if outcome is None and polls_absent[task.name] > _POLLS_FOR_A_SLOW_DISK:
+                outcome = Outcome(
+                    error=f"Slurm job {job} left the queue unfinished: it was cancelled or killed. "
+                    f"Its output is in {_slurm_folder(task)}."
+                )
+            if outcome:
+                left.remove(task)
+                task.file("slurm").unlink(missing_ok=True)
+                yield task, outcome
+
+
+def _queue() -> set[str] | None:
+    """The user's waiting and running jobs, or None if Slurm does not answer."""
+    command = ["squeue", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"]
+    answer = subprocess.run(command, capture_output=True, text=True)
+    return None if answer.returncode else set(answer.stdout.split())
+
+
+def _job_id(task: Task) -> str | None:
+    return task.file("slurm").read_text() if task.file("slurm").exists() else None
+
+
+def _slurm_folder(task: Task) -> Path:
+    return task.out / "logs" / "slurm"

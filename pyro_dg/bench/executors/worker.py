@@ -1,0 +1,110 @@
+"""Training one job, in a process of its own. It answers through a file."""
+
+import json
+import logging
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.bench.planning.job import Row
+from pyro_dg.bench.tables.results import METRICS
+from pyro_dg.console import log
+from pyro_dg.errors import explain
+from pyro_dg.files import replacing
+from pyro_dg.inspection.records import Records
+from pyro_dg.prediction.run import Run
+from pyro_dg.runs.folder import CONFIG, RunFolder
+from pyro_dg.training.api import resume, train
+
+
+@dataclass(frozen=True)
+class Outcome:
+    row: Row | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a worker is given."""
+
+    name: str
+    arguments: dict[str, Any]
+    out: Path
+
+    @property
+    def run(self) -> Path:
+        return self.out / "runs" / self.name
+
+    def file(self, suffix: str) -> Path:
+        return self.out / "logs" / f"{self.name}.{suffix}"
+
+    @property
+    def device(self) -> str:
+        return self.arguments.get("device", "auto")
+
+    def work(self, device: str) -> None:
+        """A run that has begun is resumed. A signal ends this without an outcome."""
+        handler = logging.FileHandler(self.file("log"), encoding="utf-8", errors="backslashreplace")
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            outcome = Outcome(row=_row(self._finished_run(device)))
+        except Exception as error:
+            log.error(traceback.format_exc())
+            outcome = Outcome(error=explain(error, ""))
+        finally:
+            log.removeHandler(handler)
+            handler.close()
+        with replacing(self.file("json")) as scratch:
+            scratch.write_text(json.dumps(vars(outcome)))
+
+    def take_outcome(self) -> Outcome | None:
+        if not self.file("json").exists():
+            return None
+        outcome = Outcome(**json.loads(self.file("json").read_text()))
+        self.file("json").unlink()
+        return outcome
+
+    def _finished_run(self, device: str) -> Run:
+        if not RunFolder(self.run).has(CONFIG):
+            return train(out=self.run, **self.arguments | {"device": device})
+        named = {name: self.arguments[name] for name in ("data", "data_dir", "guide", "method")}
+        # The folder's name holds the digest of the files that the user has named in the spec.
+        backbone = self.arguments.get("backbone", "")
+        return resume(self.run, device=device, trust_code=".py:" in backbone, **named)
+
+
+def _row(run: Run) -> Row:
+    metrics, config = run.metrics, run.config
+    figures = {
+        f"{split}_{name}": (metrics[split] or {}).get(name)
+        for split in ("test", "val")
+        for name in METRICS
+    } | {"train_elbo": _elbo(run)}
+    context = {f"n_{name}": split.n for name, split in config.splits.items()} | {
+        "selected_epoch": metrics["selected_epoch"],
+        "last_epoch": metrics["epochs"],
+        "train_seconds": metrics["train_seconds"],
+        "trained_on": config.hardware["device"],
+        "threads": config.hardware["threads"],
+        "pyro_dg": config.versions["pyro-dg"],
+        "torch": config.versions["torch"],
+        "run": f"runs/{run.path.name}",
+    }
+    rounded = {name: "" if x is None else str(round(x, 5)) for name, x in figures.items()}
+    return rounded | {name: str(value) for name, value in context.items()}
+
+
+def _elbo(run: Run) -> float | None:
+    """Of the selected epoch on training data, at weight 1, so that any weights can be compared."""
+    if not run.model.classifies_from:
+        return None
+    domains = Records.read(run.folder).by_domain(run.metrics["selected_epoch"])
+    nats = [
+        sum(term for site, term in domain["terms"].items() if site not in run.model.auxiliary)
+        for domain in domains
+    ]
+    return -float(np.average(nats, weights=[domain["n"] for domain in domains]))

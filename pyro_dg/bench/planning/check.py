@@ -1,0 +1,224 @@
+"""From a spec to its jobs. Whatever would stop a run before its first step is found here."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pyro_dg.bench.planning.grid import Variant, anchored, check_names, variants
+from pyro_dg.bench.planning.job import Job, Place, as_cells, identify
+from pyro_dg.bench.planning.spec import DataEntry, MethodEntry, Spec
+from pyro_dg.console import log, track
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
+from pyro_dg.datasets.sources import NAMED
+from pyro_dg.datasets.splitting.splits import split
+from pyro_dg.datasets.storage.download import without_downloads
+from pyro_dg.datasets.storage.fingerprint import fingerprint
+from pyro_dg.errors import InputError, MissingData, unknown_name
+from pyro_dg.nets.backbones import Backbone, check_backbone_name
+from pyro_dg.runs.choices import Choice, Role, choose
+from pyro_dg.runs.settings import Settings, default_settings
+from pyro_dg.runs.tensorboard import require_tensorboard
+from pyro_dg.training.setup.experiment import build
+from pyro_dg.training.setup.plan import Plan, data_settings_of, load_frozen, make_plan, read_data
+from pyro_dg.training.setup.warm_start import warm_start
+from pyro_dg.zoo.method import Method
+
+Choices = Mapping[Role, Choice]
+
+
+@dataclass
+class Checked:
+    jobs: list[Job] = field(default_factory=list)
+    """Seed by seed, so that a stopped bench leaves whole tables of fewer seeds."""
+    unchecked: list[str] = field(default_factory=list)
+    """What a dry run could not check without a download."""
+
+
+def check_spec(spec: Spec, home: Path, data_dir: Path | None, *, is_dry: bool) -> Checked:
+    """`home` is the folder that the spec's paths start from."""
+    checker = _Checker(spec, home.absolute(), data_dir and data_dir.absolute(), is_dry)
+    with _each_note_once(), without_downloads(is_dry):
+        for entry in spec.data:
+            checker.add(entry)
+    checker.result.jobs.sort(key=lambda job: spec.seeds.index(job.place.seed))
+    return checker.result
+
+
+class _Checker:
+    def __init__(self, spec: Spec, home: Path, data_dir: Path | None, is_dry: bool):
+        self.spec, self.home, self.data_dir, self.is_dry = spec, home, data_dir, is_dry
+        self.result = Checked()
+        self.choices = {entry.label: choose(*self._code(entry)) for entry in spec.methods}
+        self.kinds = {label: chosen["method"].kind for label, chosen in self.choices.items()}
+        check_names(spec, self.kinds)
+        self.variants = {entry.label: list(self._variants(entry)) for entry in spec.data}
+        self._backbones: dict[Any, Backbone] = {}
+        self._read_for_this_split: dict[str, tuple[Dataset, Splits, str | None]] = {}
+
+    def add(self, data: DataEntry) -> None:
+        try:
+            held_out = self.spec.held_out(data) or self._each_domain(data)
+            _check_paper(data, held_out)
+            rounds = list(product(self.spec.seeds, held_out))
+            for seed, domains in track(rounds, f"Checking {data.label}"):
+                self._read_for_this_split.clear()
+                for method, variant in self.variants[data.label]:
+                    job = self._job(data, method, variant, domains, seed, rounds[0])
+                    self.result.jobs.append(job)
+        except MissingData as error:
+            if not self.is_dry:
+                raise
+            self._skip(f"the domains and examples of {data.label}. {error}")
+
+    def _code(self, method: MethodEntry) -> tuple[str, str | None]:
+        guide = method.guide and anchored(method.guide, self.home)
+        return anchored(method.method, self.home), guide
+
+    def _source(self, data: DataEntry) -> str:
+        if data.data in NAMED:
+            return data.data
+        path = self.home / Path(data.data).expanduser()
+        if not path.exists():
+            cure = f"Or give an existing path: there is no {path}."
+            raise InputError(f"{unknown_name('data set', data.data, NAMED)} {cure}")
+        return str(path.resolve())
+
+    def _variants(self, data: DataEntry) -> Iterator[tuple[MethodEntry, Variant]]:
+        """With all the checks that need no data, so that those answer at once."""
+        self._source(data)
+        for method in self.spec.methods:
+            kind = self.kinds[method.label]
+            for variant in variants(self.spec, data, method, kind, self.home):
+                with _blaming(f"{method.label} on {data.label}"):
+                    for seed in self.spec.seeds:
+                        given = Settings.parse(kind, variant.settings | {"seed": seed})
+                    if given.method.is_pretrained:
+                        check_backbone_name(given.method.backbone)
+                    if given.training.tensorboard:
+                        require_tensorboard()
+                yield method, variant
+
+    def _each_domain(self, data: DataEntry) -> list[tuple[str, ...]]:
+        """But for those that the settings name as sources. Without any, the data's own test set."""
+        method, variant = self.variants[data.label][0]
+        given = Settings.parse(self.kinds[method.label], variant.settings)
+        examples = read_data(self._source(data), given, self.data_dir).examples
+        taken = given.data.source_domains + given.data.val_domains
+        return [(name,) for name in examples.present_domains if name not in taken] or [()]
+
+    def _job(
+        self,
+        data: DataEntry,
+        method: MethodEntry,
+        variant: Variant,
+        domains: tuple[str, ...],
+        seed: int,
+        first_round: tuple[int, tuple[str, ...]],
+    ) -> Job:
+        place = Place(
+            data.label, variant.condition, method.label, variant.point, ",".join(domains), seed
+        )
+        source, choices = self._source(data), self.choices[method.label]
+        settings = variant.settings | {"seed": seed, "test_domains": domains}
+        kind = choices["method"].kind
+        with _blaming(str(place)):
+            dataset, splits, digest = self._read(source, Settings.parse(kind, settings))
+            plan = make_plan(choices, settings, dataset, splits, self._stand_in_features)
+            self._require_scores(plan, variant)
+            if (seed, domains) == first_round:
+                self._try_networks(plan)
+            identity = identify(choices, source, digest, plan.settings)
+        name, guide = self._code(method)
+        arguments = {"method": name, "data": source, "guide": guide, "data_dir": self.data_dir}
+        return Job(place, arguments | settings, identity, as_cells(default_settings(kind)))
+
+    def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
+        key = data_settings_of(given).model_dump_json(exclude_unset=True)
+        if key not in self._read_for_this_split:
+            dataset = read_data(source, given, self.data_dir)
+            splits = split(dataset.examples, dataset.settings, given.training.seed)
+            digest = None if source in NAMED else fingerprint(dataset.examples)
+            self._read_for_this_split[key] = dataset, splits, digest
+        return self._read_for_this_split[key]
+
+    def _stand_in_features(self, method: Method, images: Examples) -> tuple[Backbone, np.ndarray]:
+        """Extracting the real ones is work for the runs, which may have a GPU."""
+        key = (method.backbone, method.backbone_weights, images.shape)
+        if key not in self._backbones:
+            self._backbones[key] = load_frozen(method, images, torch.device("cpu"))
+        shape = (len(images.store), self._backbones[key].out_features)
+        return self._backbones[key], np.random.default_rng(0).random(shape, np.float32)
+
+    def _require_scores(self, plan: Plan, variant: Variant) -> None:
+        if not _count_of_classes(plan.splits.test):
+            raise InputError(
+                "There are no labelled test examples, and so no figure for a table. Name labelled "
+                "domains in test_domains, or mark rows as test in a split column."
+            )
+        metric, classes = self.spec.metric, 2 if self.spec.metric in ("auroc", "auprc") else 1
+        if _count_of_classes(plan.splits.test) < classes:
+            raise InputError(
+                f"The test examples are all of one class, and so have no {metric}. "
+                "Choose another metric, or other test_domains."
+            )
+        has_elbo = self.spec.select_by == "elbo" and plan.settings.method.model.classifies_from
+        if variant.point and not has_elbo and _count_of_classes(plan.splits.val) < classes:
+            raise InputError(
+                f"There is no validation {metric} to choose within the grid. Raise val_fraction."
+            )
+
+    def _try_networks(self, plan: Plan) -> None:
+        method = plan.settings.method
+        if self.is_dry and method.is_pretrained and not method.freeze:
+            self._skip(f"the networks on {method.backbone}, whose weights may need a download.")
+        else:
+            warm_start(build(plan, torch.device("cpu")))
+
+    def _skip(self, what: str) -> None:
+        if what not in self.result.unchecked:
+            self.result.unchecked.append(what)
+
+
+def _count_of_classes(examples: Examples) -> int:
+    return len(np.unique(examples.y[examples.y != UNKNOWN]))
+
+
+def _check_paper(data: DataEntry, held_out: list[tuple[str, ...]]) -> None:
+    columns = [",".join(domains) for domains in held_out]
+    for name in (name for figures in data.paper.values() for name in figures):
+        if name not in columns:
+            raise unknown_name(f"test domain in `paper` of {data.label}:", name, columns)
+
+
+@contextmanager
+def _blaming(what: str) -> Iterator[None]:
+    try:
+        yield
+    except MissingData:
+        raise
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from error
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

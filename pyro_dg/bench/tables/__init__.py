@@ -1,0 +1,1 @@
+"""From the finished runs' rows to tables and a plot."""

@@ -1,0 +1,200 @@
+"""From rows to figures: the choice within a grid, means over seeds, and paired differences."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from scipy.stats import t as student
+
+from pyro_dg.bench.planning.grid import Point
+from pyro_dg.bench.planning.job import Job, Place, Row
+from pyro_dg.bench.planning.spec import Spec
+from pyro_dg.bench.tables.results import Results
+
+T = TypeVar("T")
+K = TypeVar("K")
+
+CONFIDENCE = 0.95
+_ROUNDING = 2e-5  # of two figures in the results file
+
+
+@dataclass(frozen=True)
+class Finished:
+    place: Place
+    row: Row
+    test: float
+    val: float | None
+    elbo: float | None
+    merit: float
+    """What settings are chosen by. The test domain plays no part in it."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A figure for each seed."""
+
+    by_seed: Mapping[int, float]
+
+    @classmethod
+    def across(cls, domains: Sequence[Self]) -> Self:
+        """The mean over domains, for the seeds that all of them have."""
+        seeds = [seed for seed in domains[0].by_seed if all(seed in d.by_seed for d in domains)]
+        return cls({seed: statistics.fmean(d.by_seed[seed] for d in domains) for seed in seeds})
+
+    @property
+    def n(self) -> int:
+        return len(self.by_seed)
+
+    @property
+    def mean(self) -> float | None:
+        return statistics.fmean(self.by_seed.values()) if self.n else None
+
+    @property
+    def sd(self) -> float | None:
+        return statistics.stdev(self.by_seed.values()) if self.n > 1 else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Student's, for the mean. Seeds that agree by chance say nothing of its width."""
+        if self.mean is None or self.sd is None or self.sd < _ROUNDING:
+            return None
+        half = student.ppf((1 + CONFIDENCE) / 2, self.n - 1) * self.sd / math.sqrt(self.n)
+        return self.mean - half, self.mean + half
+
+    def minus(self, other: Self) -> Self:
+        """Seed by seed: two methods with one seed have the same split."""
+        ours, theirs = self.by_seed, other.by_seed
+        return type(self)({seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs})
+
+
+@dataclass(frozen=True)
+class Candidate:
+    point: Point
+    val: Spread
+    elbo: Spread
+    test: Spread
+    times_chosen: int
+
+
+@dataclass(frozen=True)
+class Line:
+    """One method under one condition."""
+
+    condition: Point
+    method: str
+    by_domain: dict[str, Spread]
+    oracle_by_domain: dict[str, Spread]
+    """With the settings that are best on the test domain itself."""
+    candidates: list[Candidate]
+    rows: list[Row]
+    given: Row
+    """The settings that the spec fixes."""
+
+    @property
+    def overall(self) -> Spread:
+        return Spread.across(list(self.by_domain.values()))
+
+    @property
+    def oracle(self) -> Spread:
+        return Spread.across(list(self.oracle_by_domain.values()))
+
+
+@dataclass(frozen=True)
+class ResultTable:
+    """All that was measured on one data set."""
+
+    data: str
+    domains: list[str]
+    lines: list[Line]
+    paper: Mapping[str, Mapping[str, str]]
+    baseline: str | None
+    unfinished: int
+
+    @property
+    def has_grid(self) -> bool:
+        return any(len(line.candidates) > 1 for line in self.lines)
+
+    def baseline_of(self, line: Line) -> Line | None:
+        others = (other for other in self.lines if other is not line)
+        wanted = (line.condition, self.baseline)
+        return next((o for o in others if (o.condition, o.method) == wanted), None)
+
+    def difference(self, line: Line) -> Spread:
+        baseline = self.baseline_of(line)
+        return line.overall.minus(baseline.overall) if baseline else Spread({})
+
+
+def summarize(spec: Spec, jobs: Sequence[Job], results: Results) -> list[ResultTable]:
+    tables = []
+    for entry in spec.data:
+        own = [job for job in jobs if job.place.data == entry.label]
+        domains = list(_grouped(own, lambda job: job.place.test_domain))
+        groups = _grouped(own, lambda job: (job.place.condition, job.place.method))
+        conditions = list(dict.fromkeys(condition for condition, _ in groups))
+        lines = [
+            _line(groups[condition, method.label], domains, spec, results)
+            for condition in conditions
+            for method in spec.methods
+        ]
+        unfinished = len({job.name for job in own if results.of(job) is None})
+        tables.append(
+            ResultTable(entry.label, domains, lines, entry.paper, spec.baseline_label, unfinished)
+        )
+    return tables
+
+
+def _line(jobs: list[Job], domains: list[str], spec: Spec, results: Results) -> Line:
+    runs = [run for job in jobs if (run := _finished(job, spec, results))]
+    # Each test domain and each seed chooses for itself, or it would learn from another's sources.
+    begun = _grouped(runs, lambda run: (run.place.test_domain, run.place.seed)).values()
+    points = list(_grouped(jobs, lambda job: job.place.point))
+    trials = [trial for trial in begun if len(trial) == len(points)]  # or it is tuned less
+    chosen = [max(trial, key=lambda run: run.merit) for trial in trials]
+    best = [max(trial, key=lambda run: run.test) for trial in trials]
+    times_chosen = Counter(run.place.point for run in chosen)
+
+    def by_domain(runs: Iterable[Finished], split: str) -> dict[str, Spread]:
+        figures: dict[str, dict[int, float]] = {domain: {} for domain in domains}
+        for run in runs:
+            if (figure := getattr(run, split)) is not None:
+                figures[run.place.test_domain][run.place.seed] = figure
+        return {domain: Spread(by_seed) for domain, by_seed in figures.items()}
+
+    def candidate(point: Point) -> Candidate:
+        own = [run for run in runs if run.place.point == point]
+        val, elbo, test = (
+            Spread.across([*by_domain(own, name).values()]) for name in ("val", "elbo", "test")
+        )
+        return Candidate(point, val, elbo, test, times_chosen[point])
+
+    return Line(
+        jobs[0].place.condition,
+        jobs[0].place.method,
+        by_domain(chosen, "test"),
+        by_domain(best, "test"),
+        [candidate(point) for point in points],
+        [run.row for run in runs],
+        jobs[0].fixed_settings,
+    )
+
+
+def _finished(job: Job, spec: Spec, results: Results) -> Finished | None:
+    row = results.of(job)
+    if row is None:
+        return None
+    cells = (row[f"test_{spec.metric}"], row[f"val_{spec.metric}"], row["train_elbo"])
+    test, val, elbo = (float(cell) if cell else None for cell in cells)
+    merit = elbo if spec.select_by == "elbo" and elbo is not None else val
+    if test is None:
+        return None
+    return Finished(job.place, row, test, val, elbo, -math.inf if merit is None else merit)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

@@ -1,0 +1,174 @@
+"""Which examples make up each step of an epoch."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.feeding.batches import Batch, Feed
+from pyro_dg.errors import InputError
+from pyro_dg.options import Options
+
+
+class SamplingSettings(Options):
+    batch_size: int = Field(64, ge=2)
+    """Examples a step, over all domains."""
+    domains_per_step: int = Field(4, ge=2)
+    """For methods that compare domains: at most this many are drawn for a step."""
+    balance_classes: bool = False
+    """Draw every class equally often."""
+
+
+class Sampler:
+    """Pools the domains into one row. An epoch is as many examples as there are."""
+
+    by_domain = False
+
+    def __init__(self, examples: Examples, settings: SamplingSettings):
+        self.examples = examples
+        self.settings = settings
+        # No batch has a single example, on which BatchNorm would fail.
+        self.steps = min(math.ceil(len(examples) / settings.batch_size), len(examples) // 2)
+        self.state: dict[str, Tensor] = {}
+        """What a checkpoint keeps. All else follows from the epoch's random generator."""
+
+    def begin_epoch(self, epoch: int, feed: Feed) -> None:
+        """Update the state. The networks are in evaluation mode."""
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """The indices of each step, in the shape [domain, batch]."""
+        stream = self._stream(np.arange(len(self.examples)), rng)
+        size, larger_steps = divmod(len(self.examples), self.steps)
+        for step in range(self.steps):
+            yield stream.take(size + (step < larger_steps))[None]
+
+    def _stream(self, pool: np.ndarray, rng: np.random.Generator) -> "_Stream":
+        return _Stream(pool, self.examples.y[pool], self.settings.balance_classes, rng)
+
+
+class DomainSampler(Sampler):
+    """One row for each of a few domains, all equally long."""
+
+    by_domain = True
+
+    def __init__(self, examples: Examples, settings: SamplingSettings):
+        super().__init__(examples, settings)
+        self.usable = np.flatnonzero(self._can_use(examples))
+        self.pools = [self.usable[pool] for pool in _indices_by(examples.d[self.usable])]
+        self.rows = min(len(self.pools), settings.domains_per_step, settings.batch_size)
+        self.columns = min(settings.batch_size, len(self.usable)) // self.rows
+        self.steps = math.ceil(len(self.usable) / (self.rows * self.columns))
+
+    def _can_use(self, examples: Examples) -> np.ndarray:
+        return examples.d != UNKNOWN
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        streams = [self._stream(pool, rng) for pool in self.pools]
+        labelled = np.flatnonzero([stream.labelled_share for stream in streams])
+        for _ in range(self.steps):
+            chosen = self._choose_domains(labelled, rng)
+            yield np.stack([streams[domain].take(self.columns) for domain in np.sort(chosen)])
+
+    def _choose_domains(self, labelled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """At least half of the rows come from `labelled` domains, if there are that many."""
+        if len(labelled) == len(self.pools):
+            return rng.choice(labelled, self.rows, replace=False)
+        first = rng.choice(labelled, min(len(labelled), math.ceil(self.rows / 2)), replace=False)
+        others = np.setdiff1d(np.arange(len(self.pools)), first)
+        return np.r_[first, rng.choice(others, self.rows - len(first), replace=False)]
+
+
+class MatchedSampler(DomainSampler):
+    """Each column is an anchor and its matches: examples of its class from other domains.
+
+    Matches are random until the first epoch that `rematches`, and from then on the nearest
+    neighbours by the cosine of `embed`.
+    """
+
+    by_domain = False  # a row mixes domains, since not every domain has every class
+
+    def __init__(
+        self,
+        examples: Examples,
+        settings: SamplingSettings,
+        embed: Callable[[Batch], Tensor],
+        rematches: Callable[[int], bool],
+    ):
+        super().__init__(examples, settings)
+        self.embed = embed
+        self.rematches = rematches
+        classes = [self.usable[members] for members in _indices_by(examples.y[self.usable])]
+        self.candidates = {
+            examples.y[members[0]]: [members[pool] for pool in _indices_by(examples.d[members])]
+            for members in classes
+        }
+
+    def _can_use(self, examples: Examples) -> np.ndarray:
+        usable = (examples.d != UNKNOWN) & (examples.y != UNKNOWN)
+        if len(np.unique(examples.d[usable])) < 2:
+            raise InputError(
+                "Matching needs labelled training examples from at least two domains. "
+                "Add a source domain, or choose a method that compares none, such as hduva."
+            )
+        return usable
+
+    def begin_epoch(self, epoch: int, feed: Feed) -> None:
+        if self.rematches(epoch):
+            rows = [self.embed(batch)[0] for batch in feed.in_order(self.settings.batch_size)]
+            self.state["embeddings"] = F.normalize(torch.cat(rows), dim=-1).cpu()
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        anchors = self._stream(self.usable, rng)
+        for _ in range(self.steps):
+            yield np.array([self._column(anchor, rng) for anchor in anchors.take(self.columns)]).T
+
+    def _column(self, anchor: int, rng: np.random.Generator) -> list[int]:
+        y, d = self.examples.y, self.examples.d
+        pools = self.candidates[y[anchor]]
+        pools = [pool for pool in pools if d[pool[0]] != d[anchor]] or pools
+        chosen = np.resize(rng.permutation(len(pools)), self.rows - 1)
+        return [anchor, *(self._match(anchor, pools[domain], rng) for domain in chosen)]
+
+    def _match(self, anchor: int, pool: np.ndarray, rng: np.random.Generator) -> int:
+        if "embeddings" not in self.state:
+            return int(rng.choice(pool))
+        embeddings = self.state["embeddings"].numpy()
+        return int(pool[np.argmax(embeddings[pool] @ embeddings[anchor])])
+
+
+class _Stream:
+    """Endless shuffled draws from a pool. At least half are labelled, if any is."""
+
+    def __init__(self, pool: np.ndarray, y: np.ndarray, balance: bool, rng: np.random.Generator):
+        known = y != UNKNOWN
+        self.labelled_share = max(known.mean(), 0.5) if known.any() else 0.0
+        self.drawn = 0
+        self.unlabelled = _shuffled_for_ever(pool[~known], rng)
+        self.labelled = _shuffled_for_ever(pool[known], rng)
+        if balance:
+            classes = [_shuffled_for_ever(pool[known][i], rng) for i in _indices_by(y[known])]
+            turns = _shuffled_for_ever(np.arange(len(classes)), rng)
+            self.labelled = (next(classes[turn]) for turn in turns)
+
+    def take(self, count: int) -> np.ndarray:
+        # Rounded over all draws so far, so that small draws reach both kinds too.
+        before, self.drawn = self.drawn, self.drawn + count
+        share = self.labelled_share
+        labelled = math.ceil(self.drawn * share) - math.ceil(before * share)
+        draws = [next(self.labelled if i < labelled else self.unlabelled) for i in range(count)]
+        return np.array(draws)
+
+
+def _shuffled_for_ever(pool: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+    while len(pool):
+        yield from rng.permutation(pool)
+
+
+def _indices_by(values: np.ndarray) -> list[np.ndarray]:
+    """The positions of each distinct value."""
+    return [np.flatnonzero(values == value) for value in np.unique(values)]

@@ -1,0 +1,157 @@
+"""Reading domain, class and split from the folders that images lie in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import natural_order
+from pyro_dg.datasets.images.reading import Record
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.storage.listing import File, Skipped
+from pyro_dg.datasets.tables.names import SPLITS, one_spelling
+from pyro_dg.errors import InputError
+
+Folders = tuple[str, ...]
+
+_REPEAT = "full"
+"""VLCS's folder that holds `train` and `crossval` once more."""
+
+
+def read_layout(
+    root: Path, images: list[File], settings: DataSettings, skipped: list[Skipped]
+) -> list[Record]:
+    """Label images laid out as class/image or domain/class/image, or as `settings.folders` says.
+
+    Wrapper folders are looked through, and folders named train, val and test give the split.
+    """
+    images = without_second_copies(images, skipped)
+    named = {*settings.test_domains, *settings.source_domains, *settings.val_domains}
+    places = _places({file.folders for file in images}, named, unwrap=not settings.folders)
+    depths = Counter(len(places[file.folders][0]) for file in images)
+    depth = max(depths, key=lambda depth: (depths[depth], depth))
+    shared = _shared_levels([f for f, _ in places.values() if len(f) >= depth], depth, named)
+    meanings = settings.folders or _meanings(root, depth - shared, images)
+    if depth < len(meanings):
+        raise InputError(
+            f"folders={','.join(meanings)} needs {len(meanings)} levels of folders, but the "
+            f"images in {root} lie {depth} deep. Correct the setting."
+        )
+
+    records, strays = [], []
+    for file in images:
+        folders, split = places[file.folders]
+        if split == _REPEAT:
+            skipped.append(Skipped(file.path, "in full/, which repeats train/ and crossval/"))
+        elif len(folders) < depth:
+            strays.append(Skipped(file.path, "outside the class folders"))
+        else:
+            names = dict(zip(meanings, folders[depth - len(meanings) : depth], strict=True))
+            domain, group = names.get("domain", ""), names.get("group", "")
+            records.append(Record(file, names["class"], domain, group, split))
+    if strays:
+        log.warning(
+            "Left out %d of %d images that lie outside the class folders, such as %s.",
+            *(len(strays), len(images), strays[0].path),
+        )
+    skipped += strays
+    labels = one_spelling([record.label for record in records], "class")
+    records = [r._replace(label=label) for r, label in zip(records, labels, strict=True)]
+    _warn_if_classes_look_like_groups(records)
+    return in_order(records)
+
+
+def in_order(records: Iterable[Record]) -> list[Record]:
+    """By class and file name, so that moving a file to another domain changes no split."""
+    return sorted(
+        records, key=lambda r: [natural_order(name) for name in (r.label, r.file.name, r.domain)]
+    )
+
+
+def without_second_copies(images: list[File], skipped: list[Skipped]) -> list[File]:
+    """Drop repeats: a zip beside its unpacked folder, or Kaggle's malaria folder in itself."""
+    by_parts = {file.parts: file for file in images}
+
+    def is_copy(file: File) -> bool:
+        shorter = (file.parts[:i] + file.parts[i + 1 :] for i in range(len(file.folders) - 1))
+        others = (by_parts.get(parts, file) for parts in (file.parts, *shorter))
+        return any(other is not file and _same_content(file, other) for other in others)
+
+    kept = []
+    for file in images:
+        if is_copy(file):
+            skipped.append(Skipped(file.path, "a second copy"))
+        else:
+            kept.append(file)
+    return kept
+
+
+def _same_content(one: File, other: File) -> bool:
+    try:
+        return one.checksum() == other.checksum()
+    except OSError:
+        return False
+
+
+def _places(
+    leaves: set[Folders], named: set[str], *, unwrap: bool
+) -> dict[Folders, tuple[Folders, str]]:
+    """For each folder of images: its path without split and wrapper folders, and its split."""
+    children = defaultdict(set)
+    for folders in leaves:
+        for level, name in enumerate(folders):
+            children[folders[:level]].add(name.casefold())
+    places = {}
+    for folders in leaves:
+        kept: list[str] = []
+        split, follows_split = "", False
+        for level, name in enumerate(folders[:-1]):
+            siblings = children[folders[:level]]
+            is_split = siblings - {_REPEAT} <= SPLITS.keys() and siblings != {_REPEAT}
+            is_split = is_split and not siblings & {name.casefold() for name in named}
+            is_wrapper = unwrap and len(siblings) == 1 and not follows_split and name not in named
+            if is_split:
+                is_repeat = name.casefold() == _REPEAT and "train" in siblings
+                # A lone test/ is how someone hands over data, not a split of it.
+                given = SPLITS.get(name.casefold(), "") if len(siblings) > 1 or kept else ""
+                split = _REPEAT if is_repeat else given
+            elif not is_wrapper:
+                kept.append(name)
+            follows_split = is_split
+        places[folders] = ((*kept, *folders[-1:]), split)
+    return places
+
+
+def _shared_levels(paths: list[Folders], depth: int, named: set[str]) -> int:
+    """How many outer folders all paths have in common. The class folder never counts."""
+    for level in range(depth - 1):
+        names = {path[level] for path in paths}
+        if len(names) > 1 or (level == depth - 2 and names & named):
+            return level
+    return max(depth - 1, 0)
+
+
+def _meanings(root: Path, depth: int, images: list[File]) -> Folders:
+    if depth == 0:
+        raise InputError(
+            f"The images in {root} are not in class folders, so their labels are unknown. Lay "
+            "them out as class/image or domain/class/image, or give a manifest (a CSV with the "
+            "columns path and label) as the data."
+        )
+    if depth > 2:
+        deepest = max(images, key=lambda file: len(file.parts))
+        raise InputError(
+            f"The images in {root} lie {depth} folders deep, as {'/'.join(deepest.parts)} does. "
+            "Say what the levels mean, as in --set folders=domain,class,group."
+        )
+    return ("domain", "class")[-depth:]
+
+
+def _warn_if_classes_look_like_groups(records: list[Record]) -> None:
+    pairs = {(record.domain, record.label) for record in records}
+    domains, classes = ({pair[side] for pair in pairs} for side in (0, 1))
+    if len(domains) > 1 and len(pairs) == len(classes):
+        log.warning(
+            "The folders were read as domain/class, but no two domains share a class. "
+            "If they are class/patient, add --set folders=class,group."
+        )

@@ -1,0 +1,183 @@
+"""Dividing examples into training, source validation and test."""
+
+from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.splitting.holdout import hold_out, ranks_in_class, stratified
+from pyro_dg.datasets.splitting.shift import shift_sources, shift_test
+from pyro_dg.datasets.storage.fingerprint import input_digests
+from pyro_dg.errors import InputError, listed, unknown_name
+
+
+def split(examples: Examples, settings: DataSettings, seed: int) -> Splits:
+    """Split by the settings, and by the splits that the source itself assigns.
+
+    Which source examples train and validate depends on their classes, their groups and the seed
+    alone, unless `val_domains` or `label_shift` ask for domains. Every validation example has a
+    label; a test example may lack one. The domains seen in training come first in `domains`.
+    """
+    # A stream per choice, so that no choice shifts another.
+    for_val, for_train, for_labels, for_shift, for_test = np.random.default_rng(seed).spawn(5)
+    _check_groups(examples, settings)
+    sources, test = _sources_and_test(examples, settings)
+    train, val = _train_and_val(sources, settings, for_val)
+    if settings.train_fraction < 1:
+        count = round(settings.train_fraction * len(sources))
+        train = train.take(stratified(train.y, count, for_train))
+    if settings.label_shift:
+        train = shift_sources(train, settings.label_shift, for_shift)
+    if settings.test_shares:
+        test = shift_test(test, settings.test_shares, for_test)
+    if settings.labels_per_class:
+        is_shown = ranks_in_class(train.y, for_labels) < settings.labels_per_class
+        train = replace(train, y=np.where(is_shown, train.y, UNKNOWN))
+    for name, held_out in (("validation", val), ("test", test)):
+        _warn_of_unseen_classes(train, held_out, name)
+    _warn_of_leaks(sources, test)
+    return _training_domains_first(train, _without_twins(train, val), test)
+
+
+def warn_of_leaks(examples: Examples, settings: DataSettings) -> None:
+    """What `split` would say of groups and inputs that both the sources and the test data have."""
+    _warn_of_leaks(*_sources_and_test(examples, settings))
+
+
+def in_domains(examples: Examples, names: tuple[str, ...]) -> np.ndarray:
+    """A mask of the examples in the named domains."""
+    for name in names:
+        if not examples.domains:
+            raise InputError(
+                f"The domain {name!r} was asked for, but the data has no domains. Lay it out as "
+                "domain/class/image, give the table a domain column, or name no domain."
+            )
+        if name not in examples.domains:
+            raise unknown_name("domain", name, examples.domains)
+    return np.isin(examples.d, [examples.domains.index(name) for name in names])
+
+
+def _check_groups(examples: Examples, settings: DataSettings) -> None:
+    if (examples.groups != "").any():
+        return
+    if settings.group_pattern:
+        raise InputError(
+            f"group_pattern={settings.group_pattern} finds no group in any file name, such as "
+            f"{PurePath(examples.paths[0]).name}. Correct the pattern; a table needs group_column."
+        )
+    if settings.domain_by == "patient":
+        raise InputError(
+            "domain_by=patient needs the patients. Set group_pattern, or give a group column."
+        )
+
+
+def _sources_and_test(examples: Examples, settings: DataSettings) -> tuple[Examples, Examples]:
+    is_marked = examples.splits == "test"
+    is_test = in_domains(examples, settings.test_domains) if settings.test_domains else is_marked
+    is_source = ~is_test & ~is_marked
+    if settings.source_domains:
+        is_source &= in_domains(examples, settings.source_domains + settings.val_domains)
+    for setting in ("source_domains", "val_domains"):
+        if both := [name for name in getattr(settings, setting) if name in settings.test_domains]:
+            raise InputError(
+                f"{listed(both)} cannot be both a test domain and in {setting}. "
+                "Take it out of that setting, or choose another --test-domain."
+            )
+    if not is_source.any():
+        raise InputError(
+            "No examples are left to train on: all are held out for the test. "
+            "Choose fewer test domains, or mark some examples as train."
+        )
+    return examples.take(is_source), examples.take(is_test)
+
+
+def _train_and_val(
+    sources: Examples, settings: DataSettings, rng: np.random.Generator
+) -> tuple[Examples, Examples]:
+    if settings.val_domains:
+        is_val = in_domains(sources, settings.val_domains)
+    elif not (is_val := sources.splits == "val").any():
+        is_val = hold_out(sources.y, sources.groups, settings.val_fraction, rng)
+    train = sources.take(~is_val)
+    val = sources.take(is_val & (sources.y != UNKNOWN))
+    if not (train.y != UNKNOWN).any():
+        raise InputError(
+            "No labelled examples are left to train on. Give labels for the source domains, "
+            "or hold out less for validation and test."
+        )
+    is_shared = _in_groups_of(train, val)
+    if is_shared.any():
+        log.warning(
+            "Left %d examples out of validation, since their groups are in training too: %s.",
+            *(is_shared.sum(), listed(np.unique(val.groups[is_shared]))),
+        )
+        val = val.take(~is_shared)
+    if not len(val) and (settings.val_fraction or is_val.any()):
+        log.warning(
+            "There is no validation set: no labelled example or whole group can be spared "
+            "from training. Add examples or groups."
+        )
+    return train, val
+
+
+def _in_groups_of(train: Examples, others: Examples) -> np.ndarray:
+    """Synthetic sets are exempt: showing one digit in several domains is their protocol."""
+    is_real = (others.groups != "") & (others.schemes == UNKNOWN)
+    return is_real & np.isin(others.groups, train.groups)
+
+
+def _warn_of_unseen_classes(train: Examples, others: Examples, name: str) -> None:
+    unseen = [train.classes[y] for y in np.setdiff1d(others.y, train.y) if y != UNKNOWN]
+    if unseen:
+        log.warning("These %s classes have no training example: %s.", name, listed(unseen))
+
+
+def _twins(known: Examples, others: Examples) -> dict[int, str]:
+    """For each of `others` whose input is among the `known` too, the path that it has there."""
+    seen = dict(zip(input_digests(known), known.paths, strict=True)) if len(others) else {}
+    return {row: seen[digest] for row, digest in enumerate(input_digests(others)) if digest in seen}
+
+
+def _without_twins(train: Examples, val: Examples) -> Examples:
+    """Equal images are copies. Equal vectors may be chance, and dropping them would be a bias."""
+    twins = _twins(train, val) if val.is_image else {}
+    if not twins:
+        return val
+    row, path = next(iter(twins.items()))
+    if len(twins) == len(val):
+        log.warning(
+            "Every validation image is in training too: %s equals %s.", val.paths[row], path
+        )
+        return val
+    log.warning(
+        "Left %d of %d images out of validation, since they are in training too: %s equals %s.",
+        *(len(twins), len(val), val.paths[row], path),
+    )
+    return val.take(np.setdiff1d(np.arange(len(val)), list(twins)))
+
+
+def _warn_of_leaks(sources: Examples, test: Examples) -> None:
+    """Validation data counts too, since it chooses the epoch and the temperature."""
+    if (is_shared := _in_groups_of(sources, test)).any():
+        log.warning(
+            "The same groups are in source and test data, which flatters the test result: %s.",
+            listed(np.unique(test.groups[is_shared])),
+        )
+    if twins := _twins(sources, test):
+        row, path = next(iter(twins.items()))
+        log.warning(
+            "The same %s is in source and test data, for %d of %d test examples: %s equals %s.",
+            *("image" if test.is_image else "vector", len(twins), len(test), test.paths[row], path),
+        )
+
+
+def _training_domains_first(train: Examples, val: Examples, test: Examples) -> Splits:
+    first = train.present_domains
+    domains = first + tuple(name for name in train.domains if name not in first)
+    parts = (train, val, test)
+    return Splits(
+        *(replace(s, d=renumbered(s.d, s.domains, domains), domains=domains) for s in parts)
+    )

@@ -1,0 +1,1 @@
+"""Data on disk: listing files, downloading, caching and digests."""

@@ -1,0 +1,60 @@
+"""Digests that tell whether two sets of examples, or two inputs, are the same."""
+
+import hashlib
+
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.storage.cache import cache_stamp, cached_array
+
+_DIGEST = np.dtype((np.void, hashlib.sha256().digest_size))
+
+
+def fingerprint(examples: Examples) -> str:
+    """A digest of the inputs, labels, domains, groups and splits, in order. Paths do not count."""
+    digest = hashlib.sha256(repr((examples.shape, examples.classes, examples.domains)).encode())
+    for codes in (examples.y, examples.d):
+        digest.update(codes.astype("<i8").tobytes())
+    digest.update(ascii((examples.groups.tolist(), examples.splits.tolist())).encode())
+
+    def add_inputs() -> bytes:
+        # Saved runs hold this digest, so it must stay one of the inputs' own bytes.
+        for row in examples.rows:
+            digest.update(examples.store[row].tobytes())
+        return digest.digest()
+
+    stamp = cache_stamp(examples.store)
+    if stamp is None:
+        return add_inputs().hex()[:32]
+    rows = hashlib.sha256(examples.rows.tobytes()).hexdigest()
+    key = f"fingerprint of {digest.hexdigest()} with rows {rows} of {stamp}"
+    whole = cached_array(key, (1,), _DIGEST, lambda cell: cell.fill(np.void(add_inputs())))
+    return whole.tobytes().hex()[:32]
+
+
+def store_digest(store: np.ndarray) -> str:
+    """A digest of all of a store's rows, in order."""
+    rows = _digests(store, np.arange(len(store)))
+    return hashlib.sha256(repr(store.shape).encode() + rows.tobytes()).hexdigest()
+
+
+def input_digests(examples: Examples) -> list[bytes]:
+    """One digest per example, equal where the inputs are."""
+    return _digests(examples.store, examples.rows).tolist()
+
+
+def _digests(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Those of cached images are cached too: reading gigabytes can outlast a run on features."""
+    stamp = cache_stamp(store)
+    if stamp is None:
+        return _hash_rows(store, rows)
+
+    def fill(digests: np.ndarray) -> None:
+        digests[:] = _hash_rows(store, np.arange(len(store)))
+
+    return cached_array(f"digests of {stamp}", (len(store),), _DIGEST, fill)[rows]
+
+
+def _hash_rows(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    digests = (hashlib.sha256(store[row].tobytes()).digest() for row in rows)
+    return np.fromiter(digests, _DIGEST, len(rows))

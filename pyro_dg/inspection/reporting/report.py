@@ -1,0 +1,80 @@
+"""Writing the HTML report and the grid of generated images.
+
+Matplotlib is imported late, so that training and prediction do not wait for it.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.errors import InputError
+from pyro_dg.files import replacing
+from pyro_dg.inspection.generation import generate
+from pyro_dg.inspection.opening import open_run
+from pyro_dg.inspection.run_inspector import EXAMPLES, SAMPLES, RunInspector
+from pyro_dg.prediction.run import Run
+
+MOST_SEEDS_DRAWN = 64
+
+
+def report(
+    *runs: Run | RunInspector | str | Path,
+    out: str | Path | None = None,
+    examples: int = EXAMPLES,
+    samples: int = SAMPLES,
+) -> Path:
+    """Write one self-contained HTML page, by default `report.html` in the first run's folder.
+
+    For a run whose data has moved or came from Python, give `inspect(run, data)`.
+    """
+    from pyro_dg.inspection.reporting.page import render
+
+    if not runs:
+        raise InputError("There is nothing to report on. Give at least one run.")
+    opened = [run if isinstance(run, RunInspector) else open_run(run) for run in runs]
+    path = _destination(out, "report.html", opened, (".html", ".htm"))
+    summaries = [run.summary(examples=examples, samples=samples) for run in opened]
+    return _write(path, render(opened, summaries).encode())
+
+
+def write_generated(
+    run: RunInspector, seeds: Examples, out: Path | None, *, at_mean: bool, seed: int
+) -> Path:
+    """Save the grid of generated images, by default as `generated.png` in the run's folder."""
+    from pyro_dg.inspection.figures.style import drawing, encoded
+    from pyro_dg.inspection.reporting.sections import generation_grid
+
+    if len(seeds) > MOST_SEEDS_DRAWN:
+        raise InputError(
+            f"{len(seeds):,} seed images do not fit in one figure. Give up to {MOST_SEEDS_DRAWN}."
+        )
+    inputs = map(Path, seeds.paths)
+    path = _destination(out, "generated.png", [run], (".png", ".svg", ".pdf"), inputs)
+    images = generate(run.probe, seeds, at_mean=at_mean, seed=seed)
+    with drawing():
+        return _write(path, encoded(generation_grid(run, seeds, images), path.suffix[1:].lower()))
+
+
+def _destination(
+    out: str | Path | None,
+    default: str,
+    runs: Sequence[RunInspector],
+    suffixes: tuple[str, ...],
+    inputs: Iterable[Path] = (),
+) -> Path:
+    path = runs[0].folder.path / default if out is None else Path(out).expanduser()
+    for run in runs:
+        run.folder.require_foreign(path, inputs)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write this as {path}. End --out with {' or '.join(suffixes)}.")
+    return path
+
+
+def _write(path: Path, content: bytes) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+    return path

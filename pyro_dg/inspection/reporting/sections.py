@@ -1,0 +1,156 @@
+"""Which figures a run gets, and what each one says."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.errors import InputError
+from pyro_dg.inspection.figures import classifier, curves, latents
+from pyro_dg.inspection.figures.images import image_grid
+from pyro_dg.inspection.generation import generate
+from pyro_dg.inspection.inspector import Inspector, sample
+from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.prediction.evaluation import saved_predictions
+from pyro_dg.runs.folder import PREDICTIONS
+
+_POINTS = {"source": 600, "test": 300}
+_MARKS = "Dots are source examples, and crosses test examples."
+_RECONSTRUCTED = 12
+_MOST_CLASSES_GENERATED = 20
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    caption: str
+    figure: Figure | None = None
+
+
+def sections(run: RunInspector) -> Iterator[Section]:
+    yield from _curves(run)
+    if run.splits and run.probe.roles.latents:
+        yield from _latents(run)
+    elif run.metrics and run.probe.model.topic_site:
+        yield from _saved_topics(run)
+    if run.splits and run.probe.roles.likelihood and run.splits.train.is_image:
+        try:
+            yield from _images(run)
+        except InputError as refusal:
+            yield Section("Not every image can be drawn", str(refusal))
+    if run.metrics is not None:
+        yield from _classifier(run)
+
+
+def generation_grid(
+    run: Inspector, seeds: Examples, images: np.ndarray, most_classes: int | None = None
+) -> Figure:
+    """Each seed image, and beside it what was generated from it."""
+    originals = run.probe.batch(seeds).x[0].cpu().numpy()
+    grid = np.concatenate([originals[:, None], images[:, :most_classes]], axis=1)
+    domains = names_of(seeds.d, seeds.domains).tolist()
+    rows = [f"domain {d}" if d else path for d, path in zip(domains, seeds.paths, strict=True)]
+    return image_grid(grid, rows, ["seed", *run.probe.model.problem.classes[:most_classes]])
+
+
+def _curves(run: RunInspector) -> Iterator[Section]:
+    phases = run.records.phases
+    for phase in phases:
+        selected = run.metrics["selected_epoch"] if run.metrics and phase == phases[-1] else None
+        yield Section(
+            "Terms of the loss" + (f", phase {phase}" if len(phases) > 1 else ""),
+            "Each site's raw term in every step (light) and epoch (dark), and the weighted loss. "
+            "Shading marks a warm-up, and a dotted line the end of the selected epoch.",
+            curves.term_curves(run.records, phase, selected),
+        )
+
+
+def _latents(run: RunInspector) -> Iterator[Section]:
+    model, source = run.probe.model, sample(run.examples(), _POINTS["source"])
+    test = [sample(run.splits.test, _POINTS["test"])] if run.splits and len(run.splits.test) else []
+    parts = [source, *test]
+    found = [run.probe.latents(part) for part in parts]
+    means = {site: np.concatenate([part[site] for part in found]) for site in found[0]}
+    classes = np.concatenate([names_of(part.y, part.classes) for part in parts])
+    domains = np.concatenate([names_of(part.d, part.domains) for part in parts])
+    is_test = np.arange(len(classes)) >= len(source)
+    if model.topic_site:
+        yield _topics(means[model.topic_site], domains, is_test)
+    wanted = (*model.classifies_from, model.style_site)
+    if shown := {site: means[site] for site in wanted if site in run.probe.roles.latents}:
+        yield Section(
+            "Latents by class and by domain",
+            "The latent behind the prediction should part the classes and mix the domains, and a "
+            f"latent for style should do the opposite. {_MARKS}",
+            latents.latent_maps(shown, classes, domains, is_test),
+        )
+
+
+def _saved_topics(run: RunInspector) -> Iterator[Section]:
+    columns = saved_predictions(run.folder)
+    if shares := [columns[name] for name in columns if name.startswith("topic_")]:
+        is_test = columns["split"] == "test"
+        order = np.random.default_rng(0).permutation(len(is_test))
+        source, test = order[~is_test[order]], order[is_test[order]]
+        rows = np.concatenate([source[: _POINTS["source"]], test[: _POINTS["test"]]])
+        with run.folder.reading(PREDICTIONS):
+            topics = np.stack(shares, axis=1)[rows].astype(float)
+        yield _topics(topics, columns["domain"][rows], is_test[rows])
+
+
+def _topics(topics: np.ndarray, domains: np.ndarray, is_test: np.ndarray) -> Section:
+    return Section(
+        "Topics by domain",
+        "Each example's mix of topics, inferred from the input alone. Clusters within a domain "
+        f"are sub-domains that the labels do not name. {_MARKS}",
+        latents.topic_simplex(topics, domains, is_test),
+    )
+
+
+def _images(run: RunInspector) -> Iterator[Section]:
+    typical = sample(run.examples(), _RECONSTRUCTED)
+    caption = "Source images under their class, each decoded from the means of its latents."
+    yield Section("Reconstructions", caption, _reconstructions(run, typical))
+    caption = "The source images with the lowest ELBO, the worst first."
+    yield Section("Explained worst", caption, _reconstructions(run, run.worst_examples))
+    seeds = run.seeds()
+    images = generate(run.probe, seeds, at_mean=False, seed=0)
+    caption = (
+        "Each row keeps the style of its seed image and asks for every class. If the latents are "
+        "disentangled, a column shows one class and a row one style."
+    )
+    if images.shape[1] > _MOST_CLASSES_GENERATED:
+        caption += f" These are the first {_MOST_CLASSES_GENERATED}; pyro-dg generate draws all."
+    grid = generation_grid(run, seeds, images, _MOST_CLASSES_GENERATED)
+    yield Section("Conditional generation", caption, grid)
+
+
+def _reconstructions(run: RunInspector, examples: Examples) -> Figure:
+    pairs = np.stack([run.probe.batch(examples).x[0].cpu(), run.probe.reconstructions(examples)])
+    classes = names_of(examples.y, examples.classes).tolist()
+    return image_grid(pairs, ["input", "decoded"], classes)
+
+
+def _classifier(run: RunInspector) -> Iterator[Section]:
+    columns = saved_predictions(run.folder)
+    with run.folder.reading(PREDICTIONS):
+        parts = classifier.parts_by_domain(columns, run.config.classes)
+    if not parts:
+        return
+    many = (
+        f" Where there are over {classifier.MOST_PARTS} domains, the whole splits come first, "
+        "and then the least accurate domains."
+    ) * (len(parts) == classifier.MOST_PARTS)
+    yield Section(
+        "Confusion by domain",
+        f"The darker a cell, the larger its share of the true class.{many}",
+        classifier.confusion(parts, run.config.classes),
+    )
+    yield Section(
+        "Calibration by domain",
+        "Points under the diagonal are overconfident. A point's size shows how many examples it "
+        "stands for. The temperature was fitted on the validation split, if there is one.",
+        classifier.calibration(parts),
+    )

@@ -1,0 +1,1 @@
+"""Faster stand-ins for plain layers on a CPU, with the same parameters and results."""

@@ -1,0 +1,1 @@
+"""A finished run at work: predictions, their calibration and their metrics."""

@@ -1,0 +1,108 @@
+"""Predicted probabilities, and their form as a table."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from pyro_dg.errors import InputError, listed, unknown_name
+from pyro_dg.files import replacing
+from pyro_dg.inference.prior_shift import estimate_prior, shift_prior
+from pyro_dg.prediction.predictor import Outputs, Predictor
+from pyro_dg.safe_csv import write_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One row for each input."""
+
+    paths: list[str]
+    classes: tuple[str, ...]
+    probabilities: np.ndarray
+    """[inputs, classes], calibrated if the run had validation data."""
+    class_prior: dict[str, float]
+    """The prevalence that the probabilities assume."""
+    topics: np.ndarray | None = None
+    """[inputs, topics], if the method has topics."""
+    novelty: np.ndarray | None = None
+    """How far each input's z_d lies from those of the training data, if the method has one."""
+
+    @classmethod
+    def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
+        classes = predictor.model.problem.classes
+        prior = dict(zip(classes, predictor.class_prior.tolist(), strict=True))
+        # A class without a training example is never predicted: its logit means nothing.
+        logits = np.where([share > 0 for share in prior.values()], outputs.logits, -np.inf)
+        probabilities = softmax(logits / predictor.temperature.item(), axis=1)
+        return cls(paths, classes, probabilities, prior, outputs.topics, outputs.novelty)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The name of each input's most probable class."""
+        return np.array(self.classes)[self.probabilities.argmax(1)]
+
+    def with_prior(self, prior: Mapping[Any, float]) -> Self:
+        """Under a known prevalence. Classes left out share the rest as they did before."""
+        return self._shifted(complete_prior(prior, self.class_prior))
+
+    def with_estimated_prior(self) -> Self:
+        """Under the prevalence that best explains these inputs."""
+        return self._shifted(estimate_prior(self.probabilities.astype(float), self._prior()))
+
+    def rows(self) -> Iterator[list[Any]]:
+        """A header, and then the values."""
+        columns = {
+            f"p_{name}": p for name, p in zip(self.classes, self.probabilities.T, strict=True)
+        }
+        if self.topics is not None:
+            columns |= {f"topic_{k}": share for k, share in enumerate(self.topics.T)}
+        if self.novelty is not None:
+            columns["novelty"] = self.novelty
+        yield ["path", "label", *columns]
+        for path, label, *values in zip(self.paths, self.labels, *columns.values(), strict=True):
+            yield [path, str(label), *values]
+
+    def to_csv(self, path: str | Path) -> None:
+        path = Path(path).expanduser()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            replacing(path) as scratch,
+            scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+        ):
+            write_rows(file, self.rows())
+
+    def _prior(self) -> np.ndarray:
+        return np.array(list(self.class_prior.values()))
+
+    def _shifted(self, prior: np.ndarray) -> Self:
+        shifted = shift_prior(self.probabilities, self._prior(), prior).astype(np.float32)
+        by_name = dict(zip(self.classes, prior.tolist(), strict=True))
+        return replace(self, probabilities=shifted, class_prior=by_name)
+
+
+def complete_prior(given: Mapping[Any, float], old: Mapping[str, float]) -> np.ndarray:
+    """Check a user's prevalences, and fill in the classes that they leave out."""
+    named = {str(name): share for name, share in given.items()}
+    for name, share in named.items():
+        if name not in old:
+            raise unknown_name("class", name, old)
+        if share > 0 and old[name] == 0:
+            raise InputError(f"The run saw no {name!r} in training. Leave it out of the prior.")
+        if not 0 <= share <= 1:
+            raise InputError(f"The prior of {name!r} is {share}. Give a share from 0 to 1.")
+    total = sum(named.values())
+    others = sum(share for name, share in old.items() if name not in named)
+    if total > 1.011 or (not others and total < 0.989):  # 0.33 three times is close enough
+        raise InputError(
+            f"The class priors of {listed(named)} add up to {total:.3g}. Make them add up to 1, "
+            "or leave out a class, which then gets the rest."
+        )
+    rest = max(1 - total, 0) / others if others else 0
+    prior = np.array([named.get(name, share * rest) for name, share in old.items()])
+    return prior / prior.sum()

@@ -1,0 +1,213 @@
+"""The run folder: its files, its lock, and reading and writing them safely."""
+
+import csv
+import json
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from torch import Tensor
+
+from pyro_dg.errors import InputError, RunError
+from pyro_dg.files import PARTIAL_SUFFIX, replacing
+from pyro_dg.runs import tensor_files
+from pyro_dg.training.parallel.process_group import process_count
+
+CONFIG = "config.json"
+METRICS = "metrics.json"
+TRACE = "trace.csv"
+DOMAIN_TERMS = "domain_terms.csv"
+EPOCHS = "epochs.csv"
+PREDICTIONS = "predictions.csv"
+MODEL = "model.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+FAILURE = "failure.txt"
+_FILES = (CONFIG, METRICS, TRACE, DOMAIN_TERMS, EPOCHS, PREDICTIONS, MODEL, CHECKPOINT, FAILURE)
+_SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, csv.Error, SafetensorError)
+
+
+class RunFolder:
+    def __init__(self, path: str | Path):
+        self.path = Path(path).expanduser()
+
+    def has(self, name: str) -> bool:
+        try:
+            return (self.path / name).is_file()
+        except OSError as error:
+            raise InputError(
+                f"Cannot look into {self.path}: {error.strerror}. Check its name and permissions."
+            ) from error
+
+    @property
+    def resume_command(self) -> str:
+        count = process_count()
+        program = f"torchrun --nproc-per-node {count} -m pyro_dg" if count > 1 else "pyro-dg"
+        return f"{program} resume {shlex.quote(str(self.path))}"
+
+    @property
+    def failure(self) -> str | None:
+        """The error that ended the last attempt to train, if one did."""
+        if not self.has(FAILURE):
+            return None
+        with self.reading(FAILURE) as path:
+            return path.read_bytes().decode(errors="replace").strip()
+
+    @property
+    def is_finished(self) -> bool:
+        """The metrics are written last."""
+        return self.has(METRICS)
+
+    def require_run(self) -> None:
+        if not any(self.has(name) for name in _FILES):
+            raise InputError(
+                f"There is no run in {self.path}. Give the folder that `pyro-dg train` wrote."
+            )
+
+    def require_finished(self) -> None:
+        self.require_run()
+        if not self.is_finished:
+            if failure := self.failure:
+                raise InputError(f"The run in {self.path} has not finished. It failed: {failure}")
+            raise InputError(
+                f"The run in {self.path} has not finished: it has no {METRICS}. "
+                f"Wait for it, or continue it with: {self.resume_command}"
+            )
+
+    def require_free(self) -> None:
+        if taken := [name for name in _FILES if self.has(name)]:
+            raise InputError(
+                f"{self.path} already holds a run ({taken[0]}), which was left as it is. "
+                f"Choose another --out, or continue that run with: {self.resume_command}"
+            )
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give --out a folder.")
+
+    def require_apart_from(self, data: Any) -> None:
+        with suppress(OSError):  # if either is missing, they are not the same
+            if isinstance(data, str | Path) and self.path.samefile(Path(data).expanduser()):
+                raise InputError(
+                    f"{self.path} holds the data, and a run's files would mix with it. "
+                    "Choose another --out."
+                )
+
+    def require_foreign(self, out: Path, inputs: Iterable[Path] = ()) -> None:
+        """Refuse an output file that would replace a file of the run, or an input."""
+        if out.is_dir():
+            raise InputError(f"{out} is a folder. Give --out the name of a file.")
+        precious = [*inputs, *(self.path / name for name in _FILES)]
+        if out.resolve() in [path.resolve() for path in precious]:
+            raise InputError(f"{out} is an input or a part of the run. Choose another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and keep other writers out. The lock dies with its process."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another process is training in {self.path}. Wait for it, or use another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Use a writable folder."
+            ) from error
+        try:
+            for left_by_a_crash in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+                with suppress(OSError):
+                    left_by_a_crash.unlink()
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Keep an error in the folder, so that a failed run can be told from a stopped one."""
+        with self.writing(FAILURE) as path:
+            path.unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            text = str(error) if isinstance(error, InputError | RunError) else repr(error)
+            with suppress(RunError):  # the disk may be full
+                self.write_bytes(FAILURE, f"{text}\n".encode(errors="backslashreplace"))
+            raise
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        try:
+            yield self.path / name
+        except OSError as error:
+            go_on = f"run: {self.resume_command}" if self.has(CONFIG) else "train again."
+            raise RunError(
+                f"Cannot write {self.path / name}: {error.strerror}. The files saved so far are "
+                f"whole. Make room or fix the permissions, then {go_on}"
+            ) from error
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        """Whatever goes wrong in the block is blamed on this file."""
+        self.require_run()
+        try:
+            yield self.path / name
+        except InputError:
+            raise
+        except PermissionError as error:
+            raise InputError(f"Cannot read {self.path / name}. Check its permissions.") from error
+        except _SIGNS_OF_DAMAGE as error:
+            raise self.damaged(name, _describe(error)) from error
+
+    def damaged(self, name: str, detail: str) -> InputError:
+        state = f"is damaged ({detail})" if self.has(name) else "is missing"
+        return InputError(f"{self.path / name} {state}. Restore it from a copy, or train again.")
+
+    def misfit(self, name: str) -> InputError:
+        return self.damaged(name, f"its weights do not fit the networks that {CONFIG} describes")
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        with self.writing(name) as path, replacing(path) as scratch:
+            scratch.write_bytes(content)
+
+    def write_json(self, name: str, content: Any) -> None:
+        self.write_bytes(name, (json.dumps(content, indent=2) + "\n").encode())
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        with self.reading(name) as path:
+            return dict(json.loads(path.read_bytes()))
+
+    def write_tensors(self, name: str, tensors: Mapping[str, Tensor], **notes: Any) -> None:
+        self.write_bytes(name, tensor_files.serialize(tensors, notes))
+
+    def read_tensors(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        with self.reading(name) as path:
+            return tensor_files.read(path)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+
+
+def fresh_folder(name: str) -> RunFolder:
+    """Create `runs/NAME`, or `runs/NAME-2` and so on if that exists."""
+    number = 1
+    while True:
+        path = Path("runs") / (name if number == 1 else f"{name}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            number += 1
+        except OSError as error:
+            raise InputError(
+                f"Cannot create {path}: {error.strerror}. Name a writable folder with --out."
+            ) from error
+        else:
+            return RunFolder(path)

@@ -1,0 +1,176 @@
+"""Typed settings under flat names: defaults, then the preset, then what the user gives."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar, get_args
+
+from pydantic import Field, ValidationError
+
+from pyro_dg.datasets.feeding.sampling import SamplingSettings
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.tables import TableSettings
+from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.options import Options
+from pyro_dg.zoo.method import Method
+
+Group = TypeVar("Group", bound=Options)
+
+_READING = (*TableSettings.model_fields, "folders", "group_pattern", "skip_unreadable", "window")
+
+
+class TrainingSettings(SamplingSettings):
+    preset: Literal["default", "paper"] = "default"
+    """The values that all other settings start from."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes the split, the first weights and every draw."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """auto (CUDA when present), cpu, cuda or cuda:N."""
+    precision: Literal["float32", "bf16"] = "float32"
+    """Of the encoders and the decoder while they train. All else is always float32."""
+    compile: bool = False
+    """Train the encoders and the decoder through torch.compile."""
+    epochs: int = Field(20, ge=1)
+    """Passes over the training data, at most."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """Adam with decoupled weight decay, or SGD with a momentum of 0.9."""
+    learning_rate: float = Field(2e-3, gt=0)
+    """The schedule's highest rate."""
+    backbone_lr_factor: float = Field(0.1, ge=0)
+    """A pretrained backbone's learning rate, as a multiple of the others'."""
+    weight_decay: float = Field(0.0, ge=0)
+    """Shrinks every weight."""
+    schedule: Literal["one-cycle", "constant", "step"] = "one-cycle"
+    """Up and then down to zero; level; or down to a tenth after 80% of the epochs."""
+    warmup_epochs: float | None = Field(None, ge=0)
+    """Epochs over which the betas rise from 0. With none, a quarter of `epochs`."""
+    selection: Literal["elbo", "accuracy", "balanced_accuracy", "auroc", "last"] = "accuracy"
+    """Which epoch is kept: by extended ELBO on training data, by validation, or the last."""
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many epochs without a better one."""
+    self_training: float | None = Field(None, gt=0, le=1)
+    """Train an unlabelled example on its predicted class once that is at least this probable."""
+    init_from: Path | None = None
+    """A finished run whose weights this one starts from."""
+    checkpoint_seconds: float = Field(10.0, ge=0)
+    """Time between checkpoints."""
+    tensorboard: bool = False
+    """Also log the terms for TensorBoard, in the run's folder."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every setting of a run."""
+
+    method: Method
+    data: DataSettings
+    training: TrainingSettings
+
+    @classmethod
+    def parse(cls, method: type[Method], values: Mapping[str, Any]) -> Self:
+        """Check flat values. Text is converted to each setting's type."""
+        require_known(values, [method])
+        return cls(
+            _parse_group(method, values),
+            _parse_group(DataSettings, values),
+            _parse_group(TrainingSettings, values),
+        )
+
+    def for_new_data(self, changes: Mapping[str, Any]) -> DataSettings:
+        """How to read other files for this run: as its own were, but for their layout."""
+        for name in changes:
+            if name not in _READING:
+                raise unknown_name("setting for reading files:", name, _READING)
+        afresh = {"folders": (), "skip_unreadable": False}
+        return _parse_group(DataSettings, {**self.data.model_dump(), **afresh, **changes})
+
+    def flat(self) -> dict[str, Any]:
+        """As JSON values, which `parse` reads back."""
+        groups = (self.method, self.data, self.training)
+        return {k: v for group in groups for k, v in group.model_dump(mode="json").items()}
+
+
+def setting_names(method: type[Method]) -> list[str]:
+    return [*method.model_fields, *DataSettings.model_fields, *TrainingSettings.model_fields]
+
+
+def default_settings(method: type[Method]) -> dict[str, Any]:
+    """Before any preset, as JSON values."""
+    return Settings.parse(method, {}).flat()
+
+
+def require_known(names: Iterable[str], methods: Iterable[type[Method]]) -> None:
+    """Each name must be a setting of one of the methods."""
+    known = dict.fromkeys(name for method in methods for name in setting_names(method))
+    for name in names:
+        if name not in known:
+            cure = "`pyro-dg list METHOD` shows them all."
+            raise InputError(f"{unknown_name('setting', name, known)} {cure}")
+
+
+def describe(group: type[Options]) -> dict[str, str]:
+    """Each setting's help text. A subclass that only changes a default inherits the text."""
+    return {
+        name: " ".join(field.description.split())
+        for base in reversed(group.__mro__)
+        for name, field in getattr(base, "model_fields", {}).items()
+        if field.description
+    }
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The flat settings in a TOML file."""
+    return read_toml(path, 'epochs = 20 or selection = "last"')
+
+
+def read_toml(path: Path, example: str) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        is_utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
+        return tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Save it as UTF-8, with one setting a line, "
+            f"such as {example}."
+        ) from error
+
+
+def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` pairs. A value stays text unless it is a TOML list or table."""
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set needs KEY=VALUE, such as epochs=20, but got {assignment!r}.")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        values[key.replace("-", "_")] = value if isinstance(value, list | dict) else text
+    return values
+
+
+def _parse_group(group: type[Group], values: Mapping[str, Any]) -> Group:
+    fields = group.model_fields
+    own = {name: value for name, value in values.items() if name in fields}
+    for name, value in own.items():
+        says_none = isinstance(value, str) and value.lower() == "none"
+        if says_none and type(None) in get_args(fields[name].annotation):
+            own[name] = None
+    try:
+        return group(**own)
+    except ValidationError as error:
+        raise InputError(" ".join(_explain(group, fault) for fault in error.errors())) from error
+
+
+def _explain(group: type[Options], fault: Any) -> str:
+    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    if not fault["loc"]:
+        return f"{reason}."
+    name = fault["loc"][0]
+    help_text = describe(group).get(name)
+    meaning = f" ({name}: {help_text})" if help_text else ""
+    return f"Setting {name} cannot be {fault['input']!r}. {reason}.{meaning}"

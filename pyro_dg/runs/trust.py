@@ -1,0 +1,99 @@
+"""Getting a run's own classes back. No file is executed that the user has not named or confirmed.
+
+Anyone may have written the run folder, so nothing in it counts as consent.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from pyro_dg.console import log
+from pyro_dg.errors import InputError
+from pyro_dg.runs.choices import (
+    Choice,
+    CodeRecord,
+    GuideLike,
+    MethodLike,
+    Role,
+    digest,
+    from_source,
+)
+
+
+@dataclass(frozen=True)
+class Consent:
+    """What the user lets a run execute. Every `trust_code` parameter takes one, or a bool."""
+
+    trusts_all: bool = False
+    method: MethodLike | None = None
+    guide: GuideLike | None = None
+    ask: Callable[[str], bool] | None = None
+    """Asks the user whether one file may be executed."""
+
+    @classmethod
+    def of(
+        cls,
+        trust_code: bool | Self,
+        method: MethodLike | None = None,
+        guide: GuideLike | None = None,
+    ) -> Self:
+        given = trust_code if isinstance(trust_code, cls) else cls(trust_code is True)
+        return replace(given, method=method or given.method, guide=guide or given.guide)
+
+    def require(self, file: str, other_way: str = "") -> None:
+        if not (self.trusts_all or (self.ask and self.ask(file))):
+            raise InputError(
+                f"Opening this run executes {file}. If you trust that code, add --trust-code "
+                f"(in Python, trust_code=True).{other_way}"
+            )
+
+
+Trust = bool | Consent
+
+
+def copy_name(role: Role, record: CodeRecord) -> str:
+    """Named by its content, so that it never replaces a file of the user's."""
+    return f"{role}-{(record.sha256 or '')[:12]}.py"
+
+
+def reopen(role: Role, record: CodeRecord, run: Path, consent: Consent) -> Choice:
+    """The recorded class: from its file if that is unchanged, or else from the run's copy."""
+    by_name = f"--{role} FILE.py:{record.name} (in Python, {role}={record.name})"
+    if record.file is None:
+        raise InputError(
+            f"This run's {role} is the class {record.name}, which was defined in a notebook or "
+            f"script. Give it again with {by_name}."
+        )
+    original = Path(record.file)
+    for path in (original, run / copy_name(role, record)):
+        source = _content(path)
+        if source is not None and digest(source) == record.sha256:
+            consent.require(str(path), f" Or name the {role} with {by_name}.")
+            if path != original and _content(original) is not None:
+                log.warning(f"{original} has changed since training. Using the run's copy, {path}.")
+            return from_source(role, path, source, record.name)
+    raise InputError(
+        f"This run's {role} came from {record.file}. That file and the run's copy, "
+        f"{copy_name(role, record)}, have both changed or gone. Name the file to use "
+        f"with {by_name}."
+    )
+
+
+def has_changed(role: Role, record: CodeRecord, given: Choice) -> bool:
+    """Whether the class that the user has named differs from the one that was trained."""
+    now = given.record
+    if now is None or now.name != record.name:
+        raise InputError(
+            f"This run was trained with the {role} {record.name}, not {given.name}. "
+            f"Give {record.name}, or train a new run."
+        )
+    is_comparable = record.sha256 and now.sha256 and (record.file is None) == (now.file is None)
+    return bool(is_comparable) and now.sha256 != record.sha256
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes() if path.suffix == ".py" and path.is_file() else None
+    except (OSError, ValueError):
+        return None

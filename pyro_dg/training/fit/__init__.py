@@ -1,0 +1,1 @@
+"""The loop, its step, and the choice of an epoch."""

@@ -1,0 +1,109 @@
+"""After the last epoch: calibrate the selected weights, test them once, and write the results."""
+
+import io
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+
+from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
+from pyro_dg.errors import RunError
+from pyro_dg.inference.prior_shift import fit_temperature
+from pyro_dg.prediction.metrics import measure
+from pyro_dg.prediction.predictions import Predictions
+from pyro_dg.prediction.predictor import BATCH_SIZE
+from pyro_dg.runs.checkpoint import Position
+from pyro_dg.runs.folder import METRICS, MODEL, PREDICTIONS, RunFolder
+from pyro_dg.safe_csv import write_rows
+from pyro_dg.training.fit.selection import training_sample
+from pyro_dg.training.setup.experiment import Experiment
+
+STYLES_REMEMBERED = 1024
+EPOCHS_COUNTED = 5
+LEADING_COLUMNS = ("split", "domain", "group", "true_label")
+
+
+class _Figures(BaseModel, strict=True):
+    n: int
+    accuracy: float
+
+
+class _Metrics(BaseModel, strict=True):
+    """The part of `metrics.json` that commands rely on."""
+
+    selected_epoch: int
+    epochs: int
+    train_seconds: float
+    val: _Figures | None
+    test: _Figures | None
+
+
+def finish(experiment: Experiment, folder: RunFolder, position: Position) -> None:
+    predictor, splits = experiment.predictor, experiment.splits
+    predictor.class_prior.copy_(_class_prior_as_sampled(experiment))
+    remembered = training_sample(experiment, STYLES_REMEMBERED)
+    predictor.remember_styles(experiment.feed(remembered).in_order(BATCH_SIZE))
+
+    metrics: dict[str, Any] = {"val": None, "test": None}
+    table: list[list[Any]] = []
+    for name, examples in (("val", splits.val), ("test", splits.test)):
+        if not len(examples):
+            continue
+        outputs = predictor.outputs(experiment.feed(examples).in_order(BATCH_SIZE))
+        if not np.isfinite(outputs.logits).all():  # as after a last step that diverged
+            raise RunError(
+                f"The predictions on the {name} split are not finite. The trace and the last "
+                f"checkpoint are in {folder.path}. Train again with a lower learning_rate."
+            )
+        known = examples.y != UNKNOWN
+        if name == "val":
+            prior = predictor.class_prior.cpu().numpy()
+            predictor.temperature.fill_(fit_temperature(outputs.logits, examples.y, prior))
+        predictions = Predictions.of(predictor, outputs, examples.paths.tolist())
+        if known.any():
+            domains = names_of(examples.d, examples.domains)[known]
+            metrics[name] = measure(examples.y[known], predictions.probabilities[known], domains)
+        header, *rows = _table(name, examples, predictions)
+        table = [header, *table[1:], *rows]
+
+    text = io.StringIO(newline="")
+    write_rows(text, table or [[*LEADING_COLUMNS, "path", "label"]])
+    folder.write_tensors(MODEL, predictor.state_dict())
+    folder.write_bytes(PREDICTIONS, text.getvalue().encode(errors="backslashreplace"))
+    summary = {
+        "selected_epoch": position.best_epoch,
+        "epochs": position.epoch,
+        "train_seconds": round(position.seconds, 2),
+        "temperature": predictor.temperature.item(),
+    }
+    folder.write_json(METRICS, summary | metrics)
+
+
+def read_metrics(folder: RunFolder) -> dict[str, Any]:
+    metrics = folder.read_json(METRICS)
+    with folder.reading(METRICS):
+        _Metrics(**metrics)
+    return metrics
+
+
+def _table(split: str, examples: Examples, predictions: Predictions) -> list[list[Any]]:
+    header, *rows = predictions.rows()
+    domains = names_of(examples.d, examples.domains).tolist()
+    labels = names_of(examples.y, examples.classes).tolist()
+    leading = zip(domains, examples.groups.tolist(), labels, strict=True)
+    body = [[split, *first, *rest] for first, rest in zip(leading, rows, strict=True)]
+    return [[*LEADING_COLUMNS, *header], *body]
+
+
+def _class_prior_as_sampled(experiment: Experiment) -> torch.Tensor:
+    """Balancing, and equal rows for unequal domains, both change what the classifier has seen."""
+    train, settings = experiment.splits.train, experiment.settings.training
+    sampler = experiment.phases[-1].sampler(train, settings)
+    rng = np.random.default_rng(settings.seed)
+    drawn = [train.y[index].ravel() for _ in range(EPOCHS_COUNTED) for index in sampler.epoch(rng)]
+    y = np.concatenate(drawn)
+    counts = np.bincount(y[y != UNKNOWN], minlength=len(train.classes))
+    is_trained = np.array(experiment.model.problem.class_counts) > 0
+    counts = np.maximum(counts, is_trained)  # these few epochs may have missed a rare class
+    return torch.tensor(counts / counts.sum())

@@ -1,0 +1,180 @@
+"""The one training loop of every method."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from torch import nn
+
+from pyro_dg.errors import RunError
+from pyro_dg.prediction.predictor import evaluating
+from pyro_dg.runs.checkpoint import Checkpoint
+from pyro_dg.runs.folder import CHECKPOINT, DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
+from pyro_dg.runs.history import History
+from pyro_dg.training.fit.selection import EpochScorer
+from pyro_dg.training.fit.step import NotFinite, Stepper
+from pyro_dg.training.fit.step_request import StepRequest
+from pyro_dg.training.parallel.distributed import share_out
+from pyro_dg.training.parallel.process_group import ProcessGroup
+from pyro_dg.training.setup.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: str
+    epoch: int
+    epochs: int
+    loss: float
+    share_done: float
+    """Of all phases, if none stops early."""
+
+
+class Trainer:
+    """Trains an experiment in a run folder, from the folder's checkpoint if it has one."""
+
+    def __init__(self, experiment: Experiment, folder: RunFolder, team: ProcessGroup | None = None):
+        self.experiment = experiment
+        self.folder = folder
+        self.team = team or ProcessGroup()
+        self.settings = experiment.settings.training
+        self.feed = experiment.feed(experiment.splits.train)
+        self.feed.source.keep_on_device()
+        self.judge = EpochScorer(experiment)
+        self.result = nn.ModuleDict({"model": experiment.model, "guide": experiment.guide})
+        earlier = {f"phase_{i}": phase.model for i, phase in enumerate(experiment.phases[:-1])}
+        self.networks = nn.ModuleDict({**self.result, **earlier}).train()
+        self.phase_epochs = [
+            max(1, round(phase.share_of_epochs * self.settings.epochs))
+            for phase in experiment.phases
+        ]
+
+        checkpoint = Checkpoint.read(folder)
+        self.position = checkpoint.position
+        self.best = checkpoint.best
+        if checkpoint.networks:
+            self._restore(checkpoint)
+        else:
+            self._begin_phase()
+        self.history = History(
+            folder, checkpoint.history_lengths, checkpoint.history_sums, self.settings.tensorboard
+        )
+        self.saved_at = time.monotonic()
+
+    def steps(self) -> Iterator[Status]:
+        """Train, pausing after each step; then leave the selected weights in the networks."""
+        self.save()
+        while True:
+            while not self._phase_is_over():
+                yield from self._epoch()
+            if self._in_last_phase():
+                break
+            self.position = replace(self.position, phase=self.position.phase + 1, epoch=0)
+            self._begin_phase()
+        self.save()
+        if not self.best:
+            raise RunError("No epoch had a finite score. Lower learning_rate and train again.")
+        self.result.load_state_dict(self.best)
+
+    def save(self) -> None:
+        """Write a checkpoint. Safe whenever `steps` has paused."""
+        now = time.monotonic()
+        self.position.seconds += now - self.saved_at
+        self.saved_at = now
+        self.history.flush(durably=True)
+        Checkpoint(
+            self.position,
+            self.history.lengths,
+            self.history.sums,
+            self.networks.state_dict(),
+            self.stepper.optimizer.tensors(),
+            self.sampler.state,
+            self.best,
+            self.experiment.predictor.preprocessor.state_dict(),
+        ).write(self.folder)
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        try:
+            self.networks.load_state_dict(checkpoint.networks)
+        except RuntimeError as error:
+            raise self.folder.misfit(CHECKPOINT) from error
+        self.experiment.predictor.preprocessor.load_state_dict(checkpoint.scaling, strict=False)
+        self._begin_phase()
+        self.stepper.optimizer.load_tensors(checkpoint.optimizer)
+        self.sampler.state = checkpoint.sampler
+
+    def _begin_phase(self) -> None:
+        self.phase = self.experiment.phases[self.position.phase]
+        self.epochs = self.phase_epochs[self.position.phase]
+        self.sampler = self.phase.sampler(self.feed.examples, self.settings)
+        self.stepper = Stepper(self.phase, self.settings, self.experiment.sampled_sites, self.team)
+
+    def _in_last_phase(self) -> bool:
+        return self.position.phase == len(self.phase_epochs) - 1
+
+    def _phase_is_over(self) -> bool:
+        at, patience = self.position, self.settings.patience or math.inf
+        is_stale = self._in_last_phase() and at.epoch - at.best_epoch >= patience
+        return at.epoch >= self.epochs or is_stale
+
+    def _epoch(self) -> Iterator[Status]:
+        at = self.position
+        if at.step == 0:
+            with evaluating(self.networks):
+                self.sampler.begin_epoch(at.epoch, self.feed)
+        rng = np.random.default_rng([self.settings.seed, at.phase, at.epoch])
+        steps = islice(self.sampler.epoch(rng), at.step, None)
+        for index in self.feed.source.ahead(steps, share=slice(0, None, self.team.size)):
+            loss = self._step(index)
+            at.step += 1
+            if time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
+                self.save()
+            done = sum(self.phase_epochs[: at.phase]) + self._epochs_done()
+            share = done / sum(self.phase_epochs)
+            yield Status(self.phase.name, at.epoch + 1, self.epochs, loss, share)
+        at.epoch, at.step = at.epoch + 1, 0
+        if self._in_last_phase():
+            self._judge_epoch()
+        self.history.flush()
+
+    def _step(self, index: np.ndarray) -> float:
+        at = self.position
+        key = (self.settings.seed, at.phase, at.epoch, at.step)
+        order = StepRequest(at.phase, index, self.sampler.by_domain, self._warmth(), key)
+        share_out(self.team, self.experiment, order)
+        batch = order.batch(self.experiment, self.feed, self.team)
+        self.stepper.optimizer.set_progress(self._epochs_done() / self.epochs)
+        self.stepper.weights.warmth = order.warmth
+        number = at.epoch * self.sampler.steps + at.step + 1
+        try:
+            rows = self.stepper.step(batch, order.noise_key(self.team))
+        except NotFinite as error:
+            self.history.flush()
+            raise RunError(
+                f"{error} in step {number} (epoch {at.epoch + 1}). The trace and the last good "
+                f"checkpoint are in {self.folder.path}. Look at them with `pyro-dg inspect`, "
+                "and train again with a lower learning_rate or a lower weight for that site."
+            ) from error
+        for row in rows:
+            self.history.add(TRACE, self.phase.name, at.epoch + 1, number, *row)
+        return rows[-1].value
+
+    def _judge_epoch(self) -> None:
+        at, terms = self.position, self.judge.terms()
+        score = self.judge.score(at.epoch, terms)
+        self.history.add(EPOCHS, self.phase.name, at.epoch, self._warmth(), score)
+        for row in self.judge.by_domain(terms):
+            self.history.add(DOMAIN_TERMS, self.phase.name, at.epoch, *row)
+        if math.isfinite(score) and (at.best_score is None or score >= at.best_score):
+            at.best_epoch, at.best_score = at.epoch, score
+            self.best = {name: value.clone() for name, value in self.result.state_dict().items()}
+
+    def _epochs_done(self) -> float:
+        return self.position.epoch + self.position.step / self.sampler.steps
+
+    def _warmth(self) -> float:
+        warmup = self.settings.warmup_epochs
+        warmup = self.epochs / 4 if warmup is None else warmup
+        return min(1.0, self._epochs_done() / warmup) if warmup else 1.0

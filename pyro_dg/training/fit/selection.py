@@ -1,0 +1,74 @@
+"""Scoring an epoch, to choose which one to keep. The test domains play no part."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor
+
+from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.feeding.sampling import Sampler
+from pyro_dg.devices import seeded
+from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.prediction.metrics import overall_metrics
+from pyro_dg.prediction.predictor import BATCH_SIZE, evaluating
+from pyro_dg.training.setup.experiment import Experiment
+
+EXAMPLES_TO_SELECT_BY = 1024
+EXAMPLES_TO_WATCH = 256
+
+
+def training_sample(experiment: Experiment, count: int) -> Examples:
+    """About `count` training examples, drawn as training draws them, and always the same."""
+    train, settings = experiment.splits.train, experiment.settings.training
+    steps = Sampler(train, settings).epoch(np.random.default_rng(settings.seed))
+    index = np.concatenate(list(islice(steps, max(1, count // settings.batch_size))), axis=1)
+    return train.take(index[0])
+
+
+class EpochScorer:
+    """Scores the networks as they stand, on clean inputs. Higher is better."""
+
+    def __init__(self, experiment: Experiment):
+        self.experiment = experiment
+        self.selection = experiment.settings.training.selection
+        count = EXAMPLES_TO_SELECT_BY if self.selection == "elbo" else EXAMPLES_TO_WATCH
+        self.sample = training_sample(experiment, count)
+        # Or a tiny training set would spend nearly all of its time on validation.
+        most = max(EXAMPLES_TO_SELECT_BY, 2 * len(experiment.splits.train))
+        val = experiment.splits.val
+        self.val = val.take(np.sort(np.random.default_rng(0).permutation(len(val))[:most]))
+
+    def terms(self) -> dict[str, np.ndarray]:
+        """Each site's term for each example of the sample, with the same noise every time."""
+        experiment, elbo = self.experiment, SiteELBO(self.experiment.sampled_sites)
+        parts: dict[str, list[Tensor]] = defaultdict(list)
+        with evaluating(experiment.predictor), seeded(experiment.predictor.device, 0):
+            for batch in experiment.feed(self.sample).in_order(BATCH_SIZE):
+                for site, term in elbo.evaluate(experiment.model, experiment.guide, batch).items():
+                    parts[site].append(term.per_example(batch)[0])
+        return {site: torch.cat(values).cpu().double().numpy() for site, values in parts.items()}
+
+    def score(self, epoch: int, terms: dict[str, np.ndarray]) -> float:
+        if self.selection == "last":
+            return epoch
+        if self.selection == "elbo":
+            # At the final weights: the warm-up's would favour the first epochs.
+            weights = self.experiment.phases[-1].weights
+            return -float(sum(weights.get(site, 1) * nats.mean() for site, nats in terms.items()))
+        batches = self.experiment.feed(self.val).in_order(BATCH_SIZE)
+        logits = self.experiment.predictor.outputs(batches, labels_only=True).logits
+        if not np.isfinite(logits).all():
+            return np.nan
+        return overall_metrics(self.val.y, softmax(logits.astype(float), axis=1))[self.selection]
+
+    def by_domain(self, terms: dict[str, np.ndarray]) -> Iterator[tuple[str, int, str, float]]:
+        """Rows of domain, number of examples, site and mean term."""
+        for d in np.unique(self.sample.d):
+            members = self.sample.d == d
+            name = "" if d == UNKNOWN else self.sample.domains[d]
+            for site, nats in terms.items():
+                yield name, int(members.sum()), site, float(nats[members].mean())

@@ -1,0 +1,109 @@
+"""One step of SVI."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import pyro
+import torch
+from pyro.infer import SVI
+from torch import nn
+
+from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.devices import seeded
+from pyro_dg.errors import RunError
+from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.inference.own_parameters import OwnParameters
+from pyro_dg.inference.weights import SiteWeights
+from pyro_dg.runs.settings import TrainingSettings
+from pyro_dg.training.fit.optimizer import FusedOptimizer
+from pyro_dg.training.parallel.process_group import ProcessGroup
+from pyro_dg.training.parallel.shared_elbo import SharedELBO
+from pyro_dg.zoo.method import Phase
+
+
+class TraceRow(NamedTuple):
+    site: str
+    value: float
+    weight: float
+
+
+class NotFinite(RunError):
+    """A loss or gradient that is NaN or infinite. The step was not applied."""
+
+
+class Stepper:
+    """SVI on one phase, with a parameter store of its own."""
+
+    def __init__(
+        self,
+        phase: Phase,
+        settings: TrainingSettings,
+        sampled_sites: Collection[str],
+        team: ProcessGroup | None = None,
+    ):
+        self.networks = nn.ModuleList([phase.model, phase.guide])
+        self.weights = SiteWeights(phase.weights)
+        self.elbo = SiteELBO(sampled_sites)
+        if team and team.size > 1:
+            self.elbo = SharedELBO(sampled_sites, self.networks, team)
+        self.optimizer = FusedOptimizer(self.networks, settings)
+        model, guide = (self.weights.apply(OwnParameters()(part)) for part in self.networks)
+        self.svi = SVI(model, guide, self.optimizer, self.elbo)
+        self.store: Any = None
+
+    def step(self, batch: Batch, key: tuple[int, ...]) -> list[TraceRow]:
+        """Train on `batch` with the noise that `key` fixes. The last row is the loss."""
+        with self._isolated(batch, key):
+            loss = self.svi.step(batch)
+        terms = self.elbo.terms
+        with torch.no_grad():
+            on_device = [self.optimizer.skipped, *(term.value for term in terms.values())]
+            skipped, *values = torch.stack(on_device).tolist()
+        rows = [
+            TraceRow(site, value, term.weight)
+            for (site, term), value in zip(terms.items(), values, strict=True)
+        ]
+        if not math.isfinite(loss):
+            sites = [row.site for row in rows if not math.isfinite(row.value)]
+            raise NotFinite(f"The loss{_at(sites)} is not finite")
+        if skipped:
+            raise NotFinite(f"The gradient{_at(self._bad_gradients(batch, key))} is not finite")
+        return [*rows, TraceRow("loss", loss, 1.0)]
+
+    def contribute(self, batch: Batch, key: tuple[int, ...]) -> None:
+        """Add the gradient of `batch` to the step that the team's leader takes."""
+        with self._isolated(batch, key):
+            self.elbo.loss_and_grads(self.svi.model, self.svi.guide, batch)
+
+    def _bad_gradients(self, batch: Batch, key: tuple[int, ...]) -> list[str]:
+        """Repeat the step, and differentiate each site's term alone."""
+        with self._isolated(batch, key):
+            terms = self.elbo.evaluate(self.svi.model, self.svi.guide, batch)
+        sites = []
+        for site, term in terms.items():
+            if term.nats.requires_grad:
+                gradients = torch.autograd.grad(
+                    term.weight * term.value,
+                    self.optimizer.parameters,
+                    retain_graph=True,
+                    materialize_grads=True,
+                )
+                if not nn.utils.get_total_norm(gradients).isfinite():
+                    sites.append(site)
+        return sites
+
+    @contextmanager
+    def _isolated(self, batch: Batch, key: tuple[int, ...]) -> Iterator[None]:
+        # Validation would read some fifty scalars a step; the phase was validated before it began.
+        with (
+            seeded(batch.x.device, *key),
+            pyro.validation_enabled(False),
+            pyro.get_param_store().scope(self.store) as self.store,
+        ):
+            yield
+
+
+def _at(sites: list[str]) -> str:
+    return f" at site{'s' * (len(sites) > 1)} {', '.join(map(repr, sites))}" if sites else ""

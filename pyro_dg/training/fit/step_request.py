@@ -1,0 +1,34 @@
+"""All that decides a step besides the weights, and the batch that follows from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyro_dg.datasets.feeding.batches import Batch, Feed
+from pyro_dg.devices import seeded
+from pyro_dg.training.fit.self_training import with_guessed_labels
+from pyro_dg.training.parallel.process_group import ProcessGroup
+from pyro_dg.training.setup.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class StepRequest:
+    phase: int
+    index: np.ndarray
+    by_domain: bool
+    warmth: float
+    key: tuple[int, ...]
+    """Fixes the step's draws: each process has one stream to augment with, and one for noise."""
+
+    def batch(self, experiment: Experiment, feed: Feed, team: ProcessGroup) -> Batch:
+        """This process's share: every so many columns, so that matches stay together."""
+        settings, predictor = experiment.settings, experiment.predictor
+        index = self.index[:, team.rank :: team.size]
+        with seeded(predictor.device, *self.key, 2 * team.rank):
+            batch = feed.batch(index, settings.data.augment, self.by_domain)
+        if (least := settings.training.self_training) and not batch.has_all_labels:
+            return with_guessed_labels(batch, feed.batch(index), predictor, least)
+        return batch
+
+    def noise_key(self, team: ProcessGroup) -> tuple[int, ...]:
+        return (*self.key, 2 * team.rank + 1)

@@ -1,0 +1,1 @@
+"""Training one model with the several processes that `torchrun` starts."""

@@ -1,0 +1,156 @@
+"""The processes that `torchrun` starts, and how they talk to each other."""
+
+import atexit
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from pyro_dg.console import log, stderr
+from pyro_dg.errors import InputError, Interrupted, RunError
+
+# The others wait while the leader decodes, validates or tests. A dead process is noticed at once.
+_PATIENCE = timedelta(days=1)
+
+
+def process_count() -> int:
+    return int(os.environ["WORLD_SIZE"]) if _is_launched() else 1
+
+
+def process_rank() -> int:
+    return int(os.environ["RANK"]) if _is_launched() else 0
+
+
+def _is_launched() -> bool:
+    # WORLD_SIZE alone is not enough: clusters also set it for jobs that have nothing in common.
+    return dist.is_available() and dist.is_torchelastic_launched()
+
+
+class _Failure(NamedTuple):
+    kind: type[BaseException]
+    arguments: tuple[Any, ...]
+
+
+class ProcessGroup:
+    """Rank 0 leads: it alone decides and writes. By default, a process that works alone.
+
+    `broadcast` and `add_up` must directly follow an `exchange`. Then a process that fails
+    anywhere else needs just one more exchange to stop all others, whatever they wait for.
+    """
+
+    def __init__(self, rank: int = 0, size: int = 1):
+        self.rank = rank
+        self.size = size
+        self.signals: list[int] = []
+        """Those that any process has caught."""
+        self._has_failed = False
+        self._groups: dict[str, Any] = {}
+        if size > 1:
+            self._groups["cpu"] = dist.new_group(backend="gloo", timeout=_PATIENCE)
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def exchange(self, message: Any = None) -> list[Any]:
+        """Every process's message, in the order of their ranks. Raises the error of any."""
+        if self.size == 1:
+            return [message]
+        received: list[Any] = [None] * self.size
+        with self._in_contact():
+            dist.all_gather_object(received, (message, self.signals[:1]), self._groups["cpu"])
+        for other, signals in received:
+            self.signals += [number for number in signals if number not in self.signals]
+            if isinstance(other, _Failure):
+                self._has_failed = True
+                raise other.kind(*other.arguments)
+        return [other for other, _ in received]
+
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite everyone's tensors with the leader's."""
+        by_type = defaultdict(list)
+        for tensor in tensors:
+            by_type[tensor.dtype].append(tensor)
+        for alike in by_type.values():
+            with self._as_one(alike, is_receiver=not self.leads) as (flat, group):
+                dist.broadcast(flat, 0, group)
+
+    def add_up(self, tensors: list[Tensor]) -> None:
+        """Overwrite the leader's tensors with the sums of everyone's."""
+        with self._as_one(tensors, is_receiver=self.leads) as (flat, group):
+            dist.reduce(flat, 0, group=group)
+
+    def report(self, error: BaseException) -> None:
+        """Make the others raise this error too, unless it came from one of them."""
+        if self._has_failed:
+            return
+        message = str(error) if self.leads else f"Process {self.rank}: {error}"
+        if isinstance(error, KeyboardInterrupt):
+            number = error.signal_number if isinstance(error, Interrupted) else 2
+            failure = _Failure(Interrupted, (str(error) or "Stopped.", number))
+        else:
+            failure = _Failure(
+                InputError if isinstance(error, InputError) else RunError, (message,)
+            )
+        with suppress(Interrupted, InputError, RunError):
+            self.exchange(failure)
+
+    @contextmanager
+    def _as_one(self, tensors: list[Tensor], is_receiver: bool) -> Iterator[tuple[Tensor, Any]]:
+        """Sending one long tensor is far faster than sending many short ones."""
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        with self._in_contact():
+            if flat.device.type not in self._groups:
+                self._groups[flat.device.type] = dist.new_group(backend="nccl")
+            yield flat, self._groups[flat.device.type]
+        if is_receiver:
+            parts = flat.split([tensor.numel() for tensor in tensors])
+            for tensor, part in zip(tensors, parts, strict=True):
+                tensor.copy_(part.view(tensor.shape))
+
+    @contextmanager
+    def _in_contact(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            self._has_failed = True
+            raise RunError(
+                "Another process of this run has died or cannot be reached. The last checkpoint "
+                "is whole: once the cause is gone, continue the run with `resume`."
+            ) from error
+
+
+@contextmanager
+def joined() -> Iterator[ProcessGroup]:
+    """This process's team. If the block fails in any process, it fails in all."""
+    if process_count() == 1:
+        yield ProcessGroup()
+        return
+    if (gpu := int(os.environ["LOCAL_RANK"])) < torch.cuda.device_count():
+        torch.cuda.set_device(gpu)
+    if not dist.is_initialized():
+        dist.init_process_group("gloo")
+        atexit.register(_leave)  # not sooner, since a script may train several runs
+    team = ProcessGroup(process_rank(), process_count())
+    were_quiet = log.disabled, stderr.quiet
+    if not team.leads:
+        log.disabled = stderr.quiet = True
+    try:
+        yield team
+        team.exchange()
+    except BaseException as error:
+        team.report(error)
+        raise
+    finally:
+        log.disabled, stderr.quiet = were_quiet
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

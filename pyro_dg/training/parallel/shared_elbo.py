@@ -1,0 +1,45 @@
+"""The loss and gradient of a batch that several processes have split among them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.training.parallel.process_group import ProcessGroup
+
+
+class SharedELBO(SiteELBO):
+    """Leaves the whole batch's terms with every process, and its gradient with the leader alone."""
+
+    def __init__(self, sampled: Collection[str], networks: nn.Module, team: ProcessGroup):
+        super().__init__(sampled)
+        self.parameters = [p for p in networks.parameters() if p.requires_grad]
+        self.team = team
+
+    def loss_and_grads(self, model: Any, guide: Any, *args: Any, **kwargs: Any) -> Any:
+        loss = super().loss_and_grads(model, guide, *args, **kwargs)
+        own_size = args[0].size
+        own_terms = {
+            site: replace(term, nats=term.value.detach().cpu() * own_size, examples=own_size)
+            for site, term in self.terms.items()
+        }
+        own_use = [parameter.grad is not None for parameter in self.parameters]
+        sizes, terms, uses = zip(*self.team.exchange((own_size, own_terms, own_use)), strict=True)
+
+        # The optimizer must still pass over a parameter that no share has used.
+        used = [p for p, *by_rank in zip(self.parameters, *uses, strict=True) if any(by_rank)]
+        self._add_up_gradients(used, own_size / sum(sizes))
+        self.terms = {}
+        for site, term in {site: term for share in terms for site, term in share.items()}.items():
+            nats = torch.stack([share[site].nats for share in terms if site in share])
+            self.terms[site] = replace(term, nats=nats.to(loss.device), examples=sum(sizes))
+        return sum(term.weight * term.value for term in self.terms.values())
+
+    def _add_up_gradients(self, used: list[nn.Parameter], share: float) -> None:
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad.mul_(share) for p in used]
+        self.team.add_up(gradients)
+        for parameter, gradient in zip(used, gradients, strict=True):
+            parameter.grad = gradient if self.team.leads else None

@@ -1,0 +1,63 @@
+"""Checks that a method, its settings and its data fit together."""
+
+import numpy as np
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.errors import InputError, listed
+from pyro_dg.runs.settings import Settings
+from pyro_dg.zoo.method import Method
+
+
+def usable_examples(name: str, method: Method, train: Examples) -> Examples:
+    """The training examples that `method` can learn from. It says how many it leaves out."""
+    needs = method.needs()
+    if needs.images and (method.freeze or not train.is_image):
+        cause = "--freeze turns images into" if train.is_image else "this data is"
+        cure = "Leave out --freeze" if train.is_image else "Give it images"
+        raise InputError(
+            f"{name} needs images, but {cause} feature vectors. {cure}, or choose another method."
+        )
+    if needs.domains and not train.present_domains:
+        raise InputError(
+            f"{name} needs to know the domains of its training examples, and none is given. "
+            "Lay the data out as domain/class/image or add a domain column, or choose hduva."
+        )
+    if needs.labels:
+        train = _keep(train, train.y != UNKNOWN, f"{name} cannot use examples without a label")
+    if needs.domains:
+        train = _keep(train, train.d != UNKNOWN, f"{name} cannot use examples of unknown domain")
+    if needs.two_domains and len(train.present_domains) < 2:
+        raise InputError(
+            f"{name} needs at least two training domains, but this data has "
+            f"{'only ' + listed(train.present_domains) if train.present_domains else 'none'}. "
+            "Add a source domain, or choose a method that compares none, such as hduva."
+        )
+    if len(np.unique(train.y[train.y != UNKNOWN])) < 2:
+        raise InputError(
+            "The training data must have labelled examples of at least two classes. "
+            "See how its labels were read with: pyro-dg data PATH"
+        )
+    return train
+
+
+def check_selection(name: str, settings: Settings, val: Examples) -> None:
+    selection = settings.training.selection
+    if selection == "elbo" and not settings.method.model.classifies_from:
+        raise InputError(
+            f"{name} has no latents, and so no ELBO to select by. "
+            "Set selection to accuracy, balanced_accuracy, auroc or last."
+        )
+    classes = len(np.unique(val.y[val.y != UNKNOWN]))
+    if selection not in ("elbo", "last") and classes < (2 if selection == "auroc" else 1):
+        raise InputError(
+            f"Selection by {selection} needs labelled validation examples"
+            f"{' of two classes' if classes else ''}, and the split holds none. "
+            "Raise val_fraction, or use --set selection=last."
+        )
+
+
+def _keep(train: Examples, usable: np.ndarray, reason: str) -> Examples:
+    if not usable.all():
+        log.warning(f"{reason}: it leaves out {(~usable).sum():,} of {len(train):,}.")
+    return train.take(usable)

@@ -1,0 +1,116 @@
+import os
+import signal
+import time
+
+import pytest
+
+import pyro_dg
+from pyro_dg.bench.executors.local import share
+from pyro_dg.runs.folder import RunFolder
+from tests import processes
+from tests.bench.specs import bench, checked, rows, write_spec
+
+TROUBLE = '''
+import multiprocessing, os, pathlib, time
+import pyro_dg
+
+def in_training_step(name, then):
+    """A guide that calls `then` in a worker's steps, while the file `name` exists."""
+    class Guide(pyro_dg.HierarchicalGuide):
+        def forward(self, batch):
+            here = pathlib.Path(__file__).parent
+            if (here / name).exists() and list(here.glob("out/runs/hduva*/config.json")):
+                then(here)
+            return super().forward(batch)
+    return Guide
+
+def fail(here):
+    raise ArithmeticError("not today")
+
+def dawdle(here):
+    (here / "began").touch()
+    time.sleep(0.1)
+
+class Failing(in_training_step("trouble", fail)): pass
+class Killed(in_training_step("trouble", lambda here: os.kill(os.getpid(), 9))): pass
+class Slow(in_training_step("trouble", dawdle)): pass
+'''
+
+
+def troubled(folder, guide):
+    (folder / "guides.py").write_text(TROUBLE)
+    (folder / "trouble").touch()
+    return write_spec(
+        folder, f'methods = [{{ method = "hduva", guide = "guides.py:{guide}" }}, "erm"]'
+    )
+
+
+def test_rows_are_those_of_single_runs_and_are_trained_once(tmp_path):
+    spec = write_spec(tmp_path, 'methods = ["hduva", "erm"]\nseeds = 2')
+    result = bench(spec, "--jobs", 2)
+    assert result.exit_code == 0, result.output
+    saved = {(row["method"], row["seed"]): row for row in rows(tmp_path / "out/results.csv")}
+    assert sorted(saved) == [("erm", "0"), ("erm", "1"), ("hduva", "0"), ("hduva", "1")]
+
+    alone = pyro_dg.train(**checked(spec).jobs[2].arguments, out=tmp_path / "alone")
+    row = saved["hduva", "1"]
+    processes.assert_same_run(alone.path, tmp_path / "out" / row["run"])
+    for split in ("test", "val"):
+        assert float(row[f"{split}_auroc"]) == round(alone.metrics[split]["auroc"], 5)
+    assert float(row["train_elbo"]) < 0
+    assert saved["erm", "1"]["train_elbo"] == ""
+
+    before = (tmp_path / "out/results.csv").read_bytes()
+    assert "4 of 4 runs are in" in bench(spec).output
+    assert (tmp_path / "out/results.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(("guide", "message"), [("Failing", "not today"), ("Killed", "SIGKILL")])
+def test_a_failed_run_is_listed_stops_no_other_and_is_tried_again(tmp_path, guide, message):
+    spec = troubled(tmp_path, guide)
+    result = bench(spec)
+    assert result.exit_code == 1, result.output
+    assert "1 of 2 runs failed" in result.output
+    assert message in result.output
+    assert [row["method"] for row in rows(tmp_path / "out/results.csv")] == ["erm"]
+    assert "Incomplete" in (tmp_path / "out/tables.md").read_text(encoding="utf-8")
+
+    (tmp_path / "trouble").unlink()
+    assert bench(spec).exit_code == 0
+    assert [row["method"] for row in rows(tmp_path / "out/results.csv")] == ["erm", "hduva"]
+
+
+def test_a_stopped_bench_resumes_to_the_same_run(tmp_path):
+    spec = troubled(tmp_path, "Slow")
+    spec.write_text(spec.read_text().replace("epochs = 2", "epochs = 15"))
+    arguments = ("bench", spec, "--out", tmp_path / "out")
+    first = processes.Process(tmp_path, "first", processes.command, *arguments)
+    with processes.running(first):
+        while first.process.is_alive() and not (tmp_path / "began").exists():
+            time.sleep(0.02)
+        os.kill(first.process.pid, signal.SIGTERM)
+        assert first.wait() == 128 + signal.SIGTERM, first.stderr
+    assert "The same command goes on" in first.stderr
+    [run] = (tmp_path / "out/runs").iterdir()
+    assert (run / "checkpoint.safetensors").exists()
+
+    (tmp_path / "trouble").unlink()
+    assert bench(spec).exit_code == 0
+    alone = pyro_dg.train(**checked(spec).jobs[0].arguments, out=tmp_path / "alone")
+    processes.assert_same_run(alone.path, run)
+
+
+def test_two_benches_do_not_share_a_folder(tmp_path):
+    with RunFolder(tmp_path / "out").locked():
+        result = bench(write_spec(tmp_path))
+    assert result.exit_code == 2
+    assert "Another process is training" in result.output
+
+
+def test_jobs_take_the_gpus_in_turn():
+    assert [share("auto", slot, 2) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
+    assert (share("cpu", 1, 2), share("cuda:1", 0, 2), share("auto", 1, 0)) == (
+        "cpu",
+        "cuda:1",
+        "auto",
+    )

@@ -1,0 +1,104 @@
+"""Against stand-ins for `sbatch` and `squeue`. The test itself plays the cluster's nodes."""
+
+import os
+import pickle
+
+import pytest
+
+from pyro_dg.bench.executors import slurm
+from pyro_dg.bench.executors.worker import Task
+from pyro_dg.errors import Interrupted
+from tests.bench.specs import bench, rows, write_spec
+
+pytest.importorskip("submitit")
+
+
+class Cluster:
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.monkeypatch = folder, monkeypatch
+        (folder / "bin").mkdir()
+        self.program("sbatch", f'cat "$1" >> {folder}/scripts; echo Submitted batch job 7')
+        self.program("srun", "exit 1")
+        self.queue()
+        monkeypatch.setenv("PATH", f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}")
+
+    def program(self, name, body):
+        (self.folder / "bin" / name).write_text(f"#!/bin/sh\n{body}\n")
+        (self.folder / "bin" / name).chmod(0o755)
+
+    def queue(self, *jobs):
+        self.program("squeue", f"echo {' '.join(jobs)}")
+
+    def between_polls(self, action):
+        self.monkeypatch.setattr(slurm, "sleep", lambda seconds: action())
+
+    def run(self, job):
+        path = self.folder / f"out/logs/slurm/{job}_submitted.pkl"
+        pickle.loads(path.read_bytes()).result()
+
+    @property
+    def scripts(self):
+        return (self.folder / "scripts").read_text()
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    return Cluster(tmp_path, monkeypatch)
+
+
+def test_runs_go_as_one_array_and_a_lost_job_is_listed(cluster, tmp_path):
+    spec = write_spec(tmp_path, tables="[slurm]\npartition = 'long'\ntime = 30")
+    waiting = ["7_1"]
+    cluster.between_polls(lambda: waiting and cluster.run(waiting.pop()))
+    result = bench(spec, "--executor", "slurm", "--jobs", 1)
+    for option in ("--array=0-1%1", "--partition=long", "--time=30", "--requeue"):
+        assert f"#SBATCH {option}\n" in cluster.scripts
+    assert result.exit_code == 1
+    assert "Slurm job 7_0 left the queue unfinished" in result.output
+    assert [row["method"] for row in rows(tmp_path / "out/results.csv")] == ["erm"]
+
+
+def test_sbatch_sees_the_sites_settings_but_not_the_callers_job(cluster, tmp_path, monkeypatch):
+    for name in ("SLURM_CONF", "SBATCH_ACCOUNT", "SLURM_NTASKS"):
+        monkeypatch.setenv(name, "set")
+    cluster.program("sbatch", 'echo "[$SLURM_CONF,$SBATCH_ACCOUNT,$SLURM_NTASKS]" >&2; exit 1')
+    assert "[set,set,]" in bench(write_spec(tmp_path), "--executor", "slurm").output
+
+
+def test_a_second_bench_collects_the_jobs_of_the_first(cluster, tmp_path):
+    def log_out():
+        raise KeyboardInterrupt
+
+    spec = write_spec(tmp_path)
+    cluster.between_polls(log_out)
+    assert bench(spec, "--executor", "slurm").exit_code == 130
+    cluster.run("7_0")
+    cluster.queue("7_1")
+    cluster.between_polls(lambda: cluster.run("7_1"))
+    assert bench(spec, "--executor", "slurm").exit_code == 0
+    assert cluster.scripts.count("--array") == 1
+    assert [row["method"] for row in rows(tmp_path / "out/results.csv")] == ["hduva", "erm"]
+
+
+@pytest.mark.parametrize(
+    ("program", "message"), [("sbatch", "Slurm refused the jobs"), ("squeue", "does not answer")]
+)
+def test_a_refusal_is_explained(cluster, tmp_path, program, message):
+    cluster.program(program, "echo invalid partition >&2; exit 1")
+    result = bench(write_spec(tmp_path, 'methods = "erm"'), "--executor", "slurm")
+    assert result.exit_code == 2
+    assert message in result.output
+
+
+def test_a_job_outlives_the_announcement_of_its_end_and_asks_to_be_requeued(tmp_path, monkeypatch):
+    calls, task = [], Task("run", {}, tmp_path)
+
+    def work(self, device):
+        calls.append(device)
+        if len(calls) == 1:
+            raise Interrupted("SIGTERM", 15)
+
+    monkeypatch.setattr(Task, "work", work)
+    again = slurm.Requeued().checkpoint(task)
+    again.result()
+    assert (calls, again.args) == (["auto", "auto"], (task,))

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn import metrics as reference
+
+from pyro_dg.prediction.metrics import Scorer, measure, measure_in_depth
+
+
+def noisy_predictions(classes, count=200):
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=count)
+    logits = np.round(rng.normal(size=(count, classes)) + np.eye(classes)[y])  # rounding makes ties
+    return y, softmax(logits, axis=1)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_weighted_metrics_equal_scikit_learns(classes):
+    y, p = noisy_predictions(classes)
+    weights = np.random.default_rng(1).integers(3, size=len(y)).astype(float)
+    overall, by_class = Scorer(y, p)(weights)
+    guess, one_hot, weighted = p.argmax(1), np.eye(classes)[y], {"sample_weight": weights}
+    del overall["calibration_error"]
+    assert overall == pytest.approx(
+        {
+            "accuracy": reference.accuracy_score(y, guess, **weighted),
+            "balanced_accuracy": reference.balanced_accuracy_score(y, guess, **weighted),
+            "auroc": reference.roc_auc_score(one_hot, p, **weighted),
+            "auprc": reference.average_precision_score(one_hot, p, **weighted),
+        }
+    )
+    assert by_class["sensitivity"][0] == pytest.approx(
+        reference.recall_score(y == 0, guess == 0, **weighted)
+    )
+    assert by_class["specificity"][0] == pytest.approx(
+        reference.recall_score(y != 0, guess != 0, **weighted)
+    )
+
+
+def test_calibration_error_by_hand_and_undefined_metrics_are_none():
+    p = np.array([[0.95, 0.05], [0.95, 0.05], [0.35, 0.65], [0.35, 0.65]])
+    result = measure(np.array([0, 0, 0, 1]), p, np.array(["a", "a", "b", ""]))
+    assert result["calibration_error"] == pytest.approx((0.05 + 0.15) / 2)
+    assert list(result["by_domain"]) == ["a", "b"]
+    assert result["by_domain"]["a"]["auroc"] is None
+
+
+def test_draws_that_lack_a_class_do_not_count_for_a_mean_over_classes():
+    y, groups = np.repeat([0, 0, 1, 1], 4), np.repeat(list("pqrs"), 4)
+    always_b = np.tile([0.2, 0.8], (16, 1))
+    intervals = measure_in_depth(y, always_b, np.full(16, ""), groups, "ab")["intervals"]
+    assert (intervals["accuracy"], intervals["balanced_accuracy"]) == ([0, 1], [0.5, 0.5])
+
+
+def test_intervals_resample_whole_groups():
+    y, p = np.zeros(400, int), np.repeat([[0.9, 0.1], [0.1, 0.9]], 200, axis=0)
+    nothing = np.full(400, "")
+
+    def interval(groups):
+        return measure_in_depth(y, p, nothing, groups, "ab")["intervals"]["accuracy"]
+
+    assert interval(nothing) == pytest.approx([0.451, 0.549], abs=0.01)
+    assert interval(np.repeat(list("pqrs"), 100)) == [0, 1]
+    assert interval(np.full(400, "one patient")) is None

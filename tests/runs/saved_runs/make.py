@@ -1,0 +1,74 @@
+"""Makes the runs of format 1 that every later version must open, from toy data alone.
+
+    python -m tests.runs.saved_runs.make
+
+Do not make them again to get a test to pass: users have runs like these. A new format gets new
+files beside them.
+"""
+
+import os
+import zipfile
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import torch
+
+import pyro_dg
+from pyro_dg.runs.config import FORMAT
+from pyro_dg.training import api
+from pyro_dg.training.fit.finish import finish
+from pyro_dg.training.fit.loop import Trainer
+from tests import toys
+
+HERE = Path(__file__).resolve().parent
+
+
+def make_finished(run):
+    def finish_coarsely(experiment, *rest):
+        # Weights on a coarse grid compress to a tenth. All results are computed from these.
+        for weight in experiment.predictor.parameters():
+            weight.data = (weight.data * 32).round() / 32
+        finish(experiment, *rest)
+
+    with patch.object(api, "finish", finish_coarsely):
+        toys.train(run, "hduva", "images", epochs=6, learning_rate=0.01, device="cpu")
+    (run / "checkpoint.safetensors").unlink()
+    pyro_dg.load(run).predict(toys.toy_arrays("images")[0]).to_csv(run / "expected.csv")
+
+
+def make_stopped(run):
+    """In the middle of its second phase. It draws no noise, which a new torch might change."""
+    settings = {"epochs": 4, "rematch_every": 1, "dropout": 0, "input_dropout": 0, "device": "cpu"}
+    settings |= {"checkpoint_seconds": 0, "selection": "last", "learning_rate": 0.1}
+    save = Trainer.save
+
+    def save_once(trainer):
+        if (trainer.position.phase, trainer.position.epoch, trainer.position.step) == (1, 2, 1):
+            save(trainer)
+
+    with patch.object(Trainer, "save", save_once):
+        whole = toys.train(run, "matchdg", "vectors", **settings)
+    whole.predict(toys.toy_arrays("vectors")[0]).to_csv(run / "expected.csv")
+    (run / "expected_trace.csv").write_bytes((run / "trace.csv").read_bytes())
+    for name in ("metrics.json", "model.safetensors", "predictions.csv"):
+        (run / name).unlink()
+
+
+def pack(run):
+    target = HERE / f"format-{FORMAT}-{run.name}.zip"
+    with zipfile.ZipFile(target, "w") as archive:
+        for file in sorted(run.glob("[!.]*")):
+            content = file.read_bytes()
+            assert not any(os.fsencode(place) in content for place in (Path.cwd(), HERE.parents[2]))
+            archive.writestr(zipfile.ZipInfo(file.name), content, zipfile.ZIP_BZIP2)
+    print(f"{target.name}: {target.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        for name, make in (("finished", make_finished), ("stopped", make_stopped)):
+            make(Path(name))
+            pack(Path(name))
