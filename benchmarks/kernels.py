@@ -1,4 +1,4 @@
-"""Each hand-written CPU kernel against plain layers, whole and in chunks.
+"""The CPU kernel of the paper's decoder against plain layers, whole and in chunks.
 
 python benchmarks/kernels.py [--side 64]... [--rounds 5]
 
@@ -11,11 +11,9 @@ import time
 
 import click
 import torch
-import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
-from pyro_dg.nets.gated import GatedDecoder
-from pyro_dg.nets.pooled_block import PooledBlock
+from pyro_dg.nets.paper import GatedDecoder
 from pyro_dg.training.fit.allocator import keeping_freed_memory
 
 BATCH = 100
@@ -47,23 +45,6 @@ def decoder_contenders(side):
     }
 
 
-def encoder_contenders(side):
-    blocks = torch.nn.Sequential(PooledBlock(3, 32), PooledBlock(32, 64))
-    images = torch.rand(BATCH, 3, side, side).to(memory_format=torch.channels_last)
-
-    def plain(convolve):
-        maps = images
-        for block in blocks:  # batch normalization needs the whole batch
-            maps = F.max_pool2d(block.norm(convolve(block.conv, maps)), 2).relu()
-        return maps
-
-    return {
-        "kernel": lambda: blocks(images),
-        "plain": lambda: plain(lambda conv, maps: conv(maps)),
-        "plain in chunks": lambda: plain(in_chunks),
-    }
-
-
 def seconds(forward):
     start = time.perf_counter()
     forward().square().mean().backward()
@@ -86,22 +67,27 @@ def megabytes_kept(forward):
 @click.option("--side", "sides", type=int, multiple=True, default=(64, 28))
 @click.option("--rounds", type=click.IntRange(1), default=5)
 def main(sides, rounds):
-    print("| Network | Size | Contender | ms | Time, of the kernel's (range) | Kept MB |")
-    print("|---|---|---|--:|--:|--:|")
-    for network, make in (("decoder", decoder_contenders), ("encoder", encoder_contenders)):
-        for side in sides:
-            contenders = make(side)
-            with keeping_freed_memory():
-                _, *turns = (
-                    {name: seconds(forward) for name, forward in contenders.items()}
-                    for _ in range(1 + rounds)
-                )
-            for name, forward in contenders.items():
-                ratios = [turn[name] / turn["kernel"] for turn in turns]
-                ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
-                taken = 1000 * statistics.median(turn[name] for turn in turns)
-                cells = (network, f"{side}x{side}", name, f"{taken:.0f}", ratio)
-                print("|", " | ".join(cells), f"| {megabytes_kept(forward):.0f} |", flush=True)
+    print("| Size | Contender | ms | Time, of the kernel's (range) | Kept MB |")
+    print("|---|---|--:|--:|--:|")
+    for side in sides:
+        contenders = decoder_contenders(side)
+        with keeping_freed_memory():
+            _, *turns = (
+                {name: seconds(forward) for name, forward in contenders.items()}
+                for _ in range(1 + rounds)
+            )
+        for name, forward in contenders.items():
+            ratios = [turn[name] / turn["kernel"] for turn in turns]
+            ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+            taken = 1000 * statistics.median(turn[name] for turn in turns)
+            cells = (
+                f"{side}x{side}",
+                name,
+                f"{taken:.0f}",
+                ratio,
+                f"{megabytes_kept(forward):.0f}",
+            )
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pyro.distributions as dist
 from torch import Tensor, nn
 
 from pyro_dg.nets.distributions import DiscretizedLogistic
-from pyro_dg.nets.gated import GatedDecoder
+from pyro_dg.nets.paper import GatedDecoder
 from pyro_dg.nets.heads import joined
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import load_backbone, rebuild_backbone
 from pyro_dg.nets.network import Network
-from pyro_dg.nets.pooled_block import PooledBlock
+from pyro_dg.nets.paper import PooledBlock
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
 Shape = tuple[int, ...]

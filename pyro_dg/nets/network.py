@@ -38,11 +38,6 @@ class Network(nn.Module):
         return outputs.reshape(*plates, *outputs.shape[1:])
 
 
-def is_plain_cpu(inputs: Tensor) -> bool:
-    """Whether our own CPU kernels apply. A GPU, autocast and the compiler bring better ones."""
-    return inputs.is_cpu and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
-
-
 def require_compiler(device: torch.device) -> None:
     """Fail now, and not in the first step of a run."""
     _run_compiled(nn.ReLU(), torch.zeros(8, device=device), False)

@@ -1,4 +1,4 @@
-"""The paper's networks have kernels of their own on a CPU. They must agree with torch's layers."""
+"""The paper's decoder has a kernel of its own on a CPU. It must agree with torch's layers."""
 
 import copy
 
@@ -6,18 +6,13 @@ import pytest
 import torch
 from torch import nn
 
-from pyro_dg.nets import gated, pooled_block
-from pyro_dg.nets.gated import GatedDecoder
-from pyro_dg.nets.pooled_block import PooledBlock
+from pyro_dg.nets.cpu_kernels import gated
+from pyro_dg.nets.paper import GatedDecoder
 
 
 def plain_decoder(decoder, code):
     images = decoder.dense(code).unflatten(-1, decoder.shape).permute(0, 3, 1, 2)
     return decoder.head(decoder.second(decoder.first(images)))
-
-
-def plain_block(block, inputs):
-    return nn.functional.max_pool2d(block.norm(block.conv(inputs)).relu(), 2)
 
 
 def results(run, module, inputs):
@@ -44,7 +39,6 @@ def small_chunks(monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setattr(gated, "CHUNK_PIXELS", 200)
     monkeypatch.setattr(gated, "MOST_PIXELS_KEPT", 300)
-    monkeypatch.setattr(pooled_block, "CHUNK_VALUES", 1200)
 
 
 @pytest.mark.parametrize("sides", [(8, 12), (9, 7), (18, 14), (1, 2)])
@@ -52,17 +46,6 @@ def small_chunks(monkeypatch):
 def test_the_decoder_in_chunks_is_the_plain_one(sides, dtype, tolerance):
     decoder = GatedDecoder(5, 6, *sides).to(dtype)
     assert_agrees(decoder, plain_decoder, torch.randn(5, 5, dtype=dtype), tolerance)
-
-
-@pytest.mark.parametrize("shape", [(5, 1, 12, 12), (5, 3, 11, 14), (5, 4, 13, 9), (1, 4, 6, 6)])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 3e-5)])
-def test_pooling_first_is_the_plain_block(shape, dtype, tolerance):
-    block = PooledBlock(shape[1], 8).to(dtype)
-    nn.init.normal_(block.norm.bias)
-    block.norm.weight.data = torch.linspace(-1, 1, 8, dtype=dtype)
-    assert_agrees(block, plain_block, torch.rand(shape, dtype=dtype), tolerance)
-    inputs = torch.rand(shape, dtype=dtype)
-    torch.testing.assert_close(block.eval()(inputs), plain_block(block, inputs))
 
 
 def bytes_kept(module, inputs):
@@ -79,10 +62,6 @@ def bytes_kept(module, inputs):
 
 
 def test_a_further_image_keeps_less_than_one_unpooled_map():
-    decoder, block = GatedDecoder(5, 6, 16, 16), PooledBlock(3, 32)
-    for module, shape, one_map in (
-        (decoder, (5,), 64 * 16 * 16),
-        (block, (3, 20, 20), 32 * 16 * 16),
-    ):
-        fewer, more = (bytes_kept(module, torch.rand(count, *shape)) for count in (3, 4))
-        assert 0 < more - fewer < 4 * one_map
+    decoder = GatedDecoder(5, 6, 16, 16)
+    fewer, more = (bytes_kept(decoder, torch.rand(count, 5)) for count in (3, 4))
+    assert 0 < more - fewer < 4 * 64 * 16 * 16

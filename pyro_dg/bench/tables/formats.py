@@ -35,29 +35,27 @@ _CSV_COLUMNS = (
 
 def markdown(tables: Sequence[WordedTable]) -> str:
     lines = []
-    for worded in tables:
-        rule = (
-            "|---" * worded.text_columns + "|--:" * (len(worded.header) - worded.text_columns) + "|"
-        )
+    for table in tables:
+        rule = "|---" * table.text_columns + "|--:" * (len(table.header) - table.text_columns) + "|"
         header, *rows = (
-            f"| {' | '.join(map(_markdown, row))} |" for row in (worded.header, *worded.rows)
+            f"| {' | '.join(map(_markdown, row))} |" for row in (table.header, *table.rows)
         )
-        notes = [f"- {_markdown(note)}" for note in worded.notes]
-        lines += [f"## {_markdown(worded.title)}", "", header, rule, *rows, "", *notes, ""]
+        notes = [f"- {_markdown(note)}" for note in table.notes]
+        lines += [f"## {_markdown(table.title)}", "", header, rule, *rows, "", *notes, ""]
     return "\n".join(lines)
 
 
 def latex(tables: Sequence[WordedTable]) -> str:
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
-    for worded in tables:
-        alignment = "l" * worded.text_columns + "r" * (len(worded.header) - worded.text_columns)
+    for table in tables:
+        alignment = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
         header, *rows = (
-            " & ".join(map(_latex, row)) + r" \\" for row in (worded.header, *worded.rows)
+            " & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows)
         )
         lines += [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{_latex(' '.join([f'{worded.title}.', *worded.notes]))}}}",
+            rf"\caption{{{_latex(' '.join([f'{table.title}.', *table.notes]))}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),

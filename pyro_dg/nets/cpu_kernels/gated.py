@@ -1,4 +1,4 @@
-"""The HDUVA paper's decoder (Table 6), which is most of the `paper` preset's work."""
+"""The convolutions of the paper's decoder, in a tenth of the memory that plain layers keep."""
 
 import math
 from itertools import zip_longest
@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pyro_dg.nets.cpu_kernels import winograd
-from pyro_dg.nets.network import is_plain_cpu
 
 CHUNK_PIXELS = 4096
 """So many pixels' activations stay in a processor's cache."""
@@ -18,51 +17,24 @@ MOST_PIXELS_KEPT = 81_920
 """The second layer is kept for so many, at 512 bytes each. Backward computes all else again."""
 
 
-class GatedDecoder(nn.Module):
-    """A gated dense layer, two gated convolutions, and a 1x1 head."""
-
-    def __init__(self, code_dim: int, outputs: int, height: int, width: int):
-        super().__init__()
-        self.shape = (height, width, 3)
-        self.dense = _Gated(*(nn.Linear(code_dim, 3 * height * width) for _ in range(2)))
-        self.first = _Gated(*(nn.Conv2d(3, 64, 3, padding=1) for _ in range(2)))
-        self.second = _Gated(*(nn.Conv2d(64, 64, 3, padding=1) for _ in range(2)))
-        self.head: Any = nn.Conv2d(64, outputs, 1)
-
-    def forward(self, code: Tensor) -> Tensor:
-        images = self.dense(code).unflatten(-1, self.shape).permute(0, 3, 1, 2)  # channels-last
-        if is_plain_cpu(code):
-            return self._in_chunks(images)
-        return self.head(self.second(self.first(images)))
-
-    def _in_chunks(self, images: Tensor) -> Tensor:
-        (first, first_bias), (second, second_bias) = self.first.as_one(), self.second.as_one()
-        weights = _Weights(
-            first.flatten(1).T.contiguous(),
-            first_bias,
-            winograd.from_kernels(second),
-            second_bias,
-            self.head.weight.flatten(1),
-        )
-        pixels = _InChunks.apply(images.contiguous(), *weights)
-        return winograd.untile(pixels, *self.shape[:2]) + self.head.bias.view(-1, 1, 1)
+def gated_convolutions(images: Tensor, first: Any, second: Any, head: Any) -> Tensor:
+    """`head(second(first(images)))`, for two gated 3x3 convolutions and a 1x1 head."""
+    (first_kernel, first_bias), (second_kernel, second_bias) = _as_one(first), _as_one(second)
+    weights = _Weights(
+        first_kernel.flatten(1).T.contiguous(),
+        first_bias,
+        winograd.from_kernels(second_kernel),
+        second_bias,
+        head.weight.flatten(1),
+    )
+    pixels = _InChunks.apply(images.contiguous(), *weights)
+    return winograd.untile(pixels, *images.shape[2:]) + head.bias.view(-1, 1, 1)
 
 
-class _Gated(nn.Module):
-    """Two layers and not one split in half: `glu` is slow on channels-last tensors."""
-
-    def __init__(self, value: nn.Module, gate: nn.Module):
-        super().__init__()
-        self.value: Any = value
-        self.gate: Any = gate
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.value(inputs) * self.gate(inputs).sigmoid()
-
-    def as_one(self) -> tuple[Tensor, Tensor]:
-        """The weight and bias of a layer that gives the values, and then the gates."""
-        value, gate = self.value, self.gate
-        return torch.cat([value.weight, gate.weight]), torch.cat([value.bias, gate.bias])
+def _as_one(gated: Any) -> tuple[Tensor, Tensor]:
+    """The weight and bias of one layer that gives the values, and then the gates."""
+    value, gate = gated.value, gated.gate
+    return torch.cat([value.weight, gate.weight]), torch.cat([value.bias, gate.bias])
 
 
 class _Weights(NamedTuple):
