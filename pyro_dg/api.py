@@ -2,40 +2,79 @@
 
 from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.errors import InputError, RunError
 from pyro_dg.guides.base import Guide
+from pyro_dg.guides.diva import DIVAGuide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
+from pyro_dg.guides.ladder import LadderGuide
+from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.inspection.opening import inspect
 from pyro_dg.inspection.reporting.report import report
-from pyro_dg.models.base import Model
-from pyro_dg.nets.decoders import Likelihood
-from pyro_dg.nets.encoders import StyleEncoder
+from pyro_dg.kinds.networks import Likelihood, StyleEncoder
+from pyro_dg.kinds.recipe import Inputs
+from pyro_dg.models.base import Model, Problem
+from pyro_dg.models.diva import DIVAModel
+from pyro_dg.models.erm import ERMModel
+from pyro_dg.models.hduva import HDUVAModel
+from pyro_dg.models.jigen import JiGenModel
+from pyro_dg.models.matchdg import MatchDGModel
+from pyro_dg.models.vbcls import VBCLSModel
 from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.prediction.run import Run, load
 from pyro_dg.training.api import resume, train
 from pyro_dg.training.setup.experiment import Experiment, prepare
 from pyro_dg.zoo import register
-from pyro_dg.zoo.method import AutoencoderMethod, Method
+from pyro_dg.zoo.baselines import ERM, JiGen, MatchDG
+from pyro_dg.zoo.diva import DIVA
+from pyro_dg.zoo.hduva import HDUVA, HDUVACTR, LHDUVA, WHDUVA, HDUVANoZx
+from pyro_dg.zoo.method import AutoencoderMethod, Method, Needs, Phase
+from pyro_dg.zoo.vbcls import VBCLS
 
 __all__ = [
+    "DIVA",
+    "ERM",
+    "HDUVA",
+    "HDUVACTR",
+    "LHDUVA",
+    "VBCLS",
+    "WHDUVA",
     "AutoencoderMethod",
     "Batch",
     "Classifier",
+    "DIVAGuide",
+    "DIVAModel",
     "DirichletHead",
+    "DomainSampler",
+    "ERMModel",
     "Experiment",
     "Guide",
+    "HDUVAModel",
+    "HDUVANoZx",
     "HierarchicalGuide",
     "InputError",
+    "Inputs",
+    "JiGen",
+    "JiGenModel",
+    "LabelPriorGuide",
+    "LadderGuide",
     "Likelihood",
+    "MatchDG",
+    "MatchDGModel",
     "Method",
     "Model",
+    "Needs",
     "NormalHead",
+    "Phase",
     "Predictions",
+    "Problem",
     "Run",
     "RunError",
+    "Sampler",
     "StyleEncoder",
+    "VBCLSModel",
     "from_arrays",
     "inspect",
     "load",

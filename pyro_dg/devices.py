@@ -1,15 +1,14 @@
-"""Choosing a device, how the networks run on it, and seeding its random numbers."""
+"""Choosing a device, seeding its random numbers, and counting the processes of `torchrun`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import nn
+import torch.distributed as dist
 
 from pyro_dg.errors import InputError, unknown_name
-from pyro_dg.nets.network import Network, require_compiler
-from pyro_dg.runs.settings import TrainingSettings
 
 
 def choose_device(name: str) -> torch.device:
@@ -31,19 +30,17 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def accelerate(owner: nn.Module, settings: TrainingSettings, device: torch.device) -> None:
-    """Apply `precision` and `compile` to every encoder and decoder in `owner`."""
-    in_bf16 = settings.precision == "bf16"
-    if in_bf16 and device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8:
-        raise InputError(
-            f"The {torch.cuda.get_device_name(device)} has no bf16 arithmetic. "
-            "Train with --set precision=float32."
-        )
-    if settings.compile:
-        require_compiler(device)
-    for network in owner.modules():
-        if isinstance(network, Network):
-            network.in_bf16, network.is_compiled = in_bf16, settings.compile
+def process_count() -> int:
+    return int(os.environ["WORLD_SIZE"]) if _is_launched() else 1
+
+
+def process_rank() -> int:
+    return int(os.environ["RANK"]) if _is_launched() else 0
+
+
+def _is_launched() -> bool:
+    # WORLD_SIZE alone is not enough: clusters also set it for jobs that have nothing in common.
+    return dist.is_available() and dist.is_torchelastic_launched()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one."""
 
+import math
 import os
 import uuid
 from collections.abc import Iterator
@@ -20,3 +21,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def as_text(content: bytes) -> str:
+    """As editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252. Empty if it is none."""
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    return str(from_bytes(content, cp_isolation=encodings, threshold=math.inf).best() or "")

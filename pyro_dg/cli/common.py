@@ -116,9 +116,9 @@ def given_settings(
     config: Path | None, assignments: tuple[str, ...], **flags: Any
 ) -> dict[str, Any]:
     """Flags override `--set`, which overrides `--config`."""
-    from pyro_dg.runs.settings import read_assignments, read_config
+    from pyro_dg.runs.settings import read_assignments, read_settings_file
 
-    settings = (read_config(config) if config else {}) | read_assignments(assignments)
+    settings = (read_settings_file(config) if config else {}) | read_assignments(assignments)
     for name in ("method", "data", "data_dir", "out"):
         if name in settings:
             raise InputError(f"{name!r} is not a setting. Give it on the command line; see --help.")

@@ -29,9 +29,11 @@ def data(
     """Count examples by domain and class, as training would read them."""
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.console import log
-    from pyro_dg.datasets.overview import overview, save_samples
+    from pyro_dg.datasets.overview import overview
     from pyro_dg.datasets.sources import load_data
     from pyro_dg.datasets.splitting.splits import in_domains, warn_of_leaks
+    from pyro_dg.inspection.figures.samples import save_samples
+    from pyro_dg.kinds import KINDS
     from pyro_dg.runs.settings import Settings
     from pyro_dg.zoo import find_method
 
@@ -47,22 +49,14 @@ def data(
     if as_json:
         print_json(summary)
     else:
-        print_line(_headline(summary))
+        examples = dataset.examples
+        print_line(f"{len(examples):,} {KINDS[examples.kind].describe(examples.shape, read)}")
         print_line()
         _print_counts(summary)
         _print_notes(summary)
     if out:
         save_samples(dataset.examples, out, seed)
         log.info("Saved samples to %s", out)
-
-
-def _headline(summary: dict[str, Any]) -> str:
-    if len(summary["shape"]) == 1:
-        return f"{summary['n']:,} vectors of {summary['shape'][0]:,} features"
-    channels, height, width = summary["shape"]
-    window = ", window {:g} to {:g}".format(*summary["window"]) if summary["window"] else ""
-    kind = "grey" if channels == 1 else "colour"
-    return f"{summary['n']:,} {kind} images, read at {width}x{height}{window}"
 
 
 def _print_counts(summary: dict[str, Any]) -> None:

@@ -39,7 +39,7 @@ def resume(run: Path, data: str | None, **options: Any) -> None:
 
 def _print_summary(run: "Run") -> None:
     from pyro_dg.cli.output import print_line, print_table
-    from pyro_dg.training.parallel.process_group import process_rank
+    from pyro_dg.devices import process_rank
 
     if process_rank() > 0:
         return
@@ -62,6 +62,10 @@ def _print_summary(run: "Run") -> None:
         has_test = run.config.splits["test"].n > 0
         cure = "label some test examples" if has_test else "name a domain with --test-domain"
         print_line(f"\nThere is no held-out figure. For one, {cure}.")
+    elif sites := run.predictor.domain_sites:
+        print_line(
+            f"\nThese figures are adapted: {listed(sorted(sites))} saw each domain's inputs."
+        )
     folder = shlex.quote(str(run.path))
     runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
     trust = " --trust-code" if runs_code else ""
@@ -69,11 +73,6 @@ def _print_summary(run: "Run") -> None:
 
 
 def _inputs(run: "Run") -> str:
-    channels, *sides = run.config.data_shape
-    if not sides:
-        return f"vectors of {channels:,} features"
-    data = run.settings.data
-    parts = [f"images of {sides[1]}x{sides[0]}", f"{channels} channel{'s' * (channels > 1)}"]
-    if window := data.window:
-        parts.append(f"intensity window {window[0]:g} to {window[1]:g}")
-    return f"{', '.join(parts)}; augmentation: {', '.join(data.augment) or 'none'}"
+    kind, data = run.kind, run.settings.data
+    augmentation = f"; augmentation: {', '.join(data.augment) or 'none'}"
+    return kind.describe(run.config.data_shape, data) + augmentation * bool(kind.augmentations)

@@ -1,7 +1,7 @@
 """A set of examples, as every reader returns it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,6 +9,17 @@ import numpy as np
 
 UNKNOWN = -1
 """Stands in `y` or `d` for a label or domain that is not known."""
+
+Shape = tuple[int, ...]
+
+_KIND_BY_RANK = {1: "vector", 3: "image"}
+
+
+def kind_name(shape: Shape) -> str:
+    """The kind of a stored input. Readers give each kind a rank of its own."""
+    if len(shape) not in _KIND_BY_RANK or min(shape) < 1:
+        raise ValueError(f"{list(shape)} is not the shape of any kind of input")
+    return _KIND_BY_RANK[len(shape)]
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -33,6 +44,12 @@ def renumbered(indices: np.ndarray, old: Sequence[str], new: Sequence[str]) -> n
     """Indices into `old` as indices into `new`, with UNKNOWN for a name that `new` lacks."""
     places = {name: place for place, name in enumerate(new)}
     return np.array([*(places.get(name, UNKNOWN) for name in old), UNKNOWN])[indices]
+
+
+def indices_by(values: np.ndarray) -> list[np.ndarray]:
+    """The positions of each distinct value, from the lowest value up."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.unique(values[order], return_index=True)[1])[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,17 +109,34 @@ class Examples:
             domains=domain_names,
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """All of the parts in one new store, with classes and domains matched by name."""
+
+        def column(of: Callable[[Self], np.ndarray]) -> list[str]:
+            return np.concatenate([of(part) for part in parts]).tolist()
+
+        examples = cls.from_names(
+            np.concatenate([part.inputs() for part in parts]),
+            labels=column(lambda part: names_of(part.y, part.classes)),
+            domains=column(lambda part: names_of(part.d, part.domains)),
+            paths=column(lambda part: part.paths),
+            groups=column(lambda part: part.groups),
+            splits=column(lambda part: part.splits),
+        )
+        return replace(examples, features=parts[0].features)
+
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         """The shape of one input."""
         return self.store.shape[1:]
 
     @property
-    def is_image(self) -> bool:
-        return len(self.shape) == 3
+    def kind(self) -> str:
+        return kind_name(self.shape)
 
     @property
     def present_domains(self) -> tuple[str, ...]:
@@ -116,6 +150,13 @@ class Examples:
         """The examples that a mask, indices or a slice choose."""
         columns = ("rows", "y", "d", "paths", "groups", "splits", "schemes")
         return replace(self, **{name: getattr(self, name)[index] for name in columns})
+
+    def in_chunks(self, size: int) -> Iterator[Self]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def with_inputs(self, inputs: np.ndarray) -> Self:
+        """The same examples, each with its row of `inputs`."""
+        return replace(self, store=inputs, rows=np.arange(len(inputs)))
 
 
 @dataclass(frozen=True)

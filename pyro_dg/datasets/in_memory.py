@@ -11,7 +11,7 @@ from PIL import Image
 from pyro_dg.console import track
 from pyro_dg.datasets.arrays import as_numpy, as_store, from_arrays
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, kind_name
 from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.settings import LARGEST_SIDE, SMALLEST_SIDE, DataSettings
 from pyro_dg.errors import InputError, unknown_name
@@ -19,7 +19,7 @@ from pyro_dg.errors import InputError, unknown_name
 
 def read_examples(examples: Examples, settings: DataSettings) -> Dataset:
     """Images keep their shape, square or not, unless the settings give another."""
-    if not examples.is_image:
+    if examples.kind == "vector":
         examples = _with_chosen_columns(examples, settings)
         return Dataset(examples, settings.model_copy(update={"feature_columns": examples.features}))
     shape = _wanted_shape(examples.shape, settings)
@@ -67,7 +67,7 @@ def read_torch_dataset(source: Any, settings: DataSettings) -> Dataset:
         if not labels:
             raise InputError("The Dataset is empty. Give one with examples.")
         store: np.ndarray = np.memmap(file, row.dtype, "r", shape=(len(labels), *shape))
-    if len(shape) == 1:
+    if kind_name(shape) == "vector":
         return read_examples(from_arrays(store, _named(labels, source), domains), settings)
     if isinstance(x, Image.Image) and not settings.channels:
         is_coloured = any(pixels.has_colour(image.transpose(1, 2, 0)) for image in store)
@@ -93,10 +93,10 @@ def _row(x: Any, index: int, shape: tuple[int, ...], settings: DataSettings) -> 
             )
         side = settings.image_size or pixels.default_side({x.size})
         shape = shape or (settings.channels or 3, side, side)
-        if len(shape) == 3:
+        if kind_name(shape) == "image":
             return pixels.to_pixels(pixels.as_picture(x), shape, settings.window)
     rows = as_store(as_numpy(x, "x")[None], first_row=index)
-    if rows.ndim == 4:
+    if kind_name(rows.shape[1:]) == "image":
         rows = pixels.reshaped(rows, _wanted_shape(rows.shape[1:], settings), settings.window)
     if shape and rows.shape[1:] != shape:
         raise InputError(

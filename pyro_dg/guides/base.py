@@ -19,8 +19,6 @@ class Guide(nn.Module):
         super().__init__()
         # Kept out of the submodules: a guide may call the model's networks, but does not own them.
         self.__dict__["model"] = model
-        if self.auxiliary:
-            model.auxiliary = model.auxiliary | set(self.auxiliary)
 
     def forward(self, batch: Batch) -> None:
         pass

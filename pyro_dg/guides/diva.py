@@ -5,8 +5,8 @@ from torch import nn
 
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.guides.base import Guide
+from pyro_dg.kinds.networks import StyleEncoder
 from pyro_dg.models.diva import DIVAModel
-from pyro_dg.nets.encoders import StyleEncoder
 from pyro_dg.nets.heads import NormalHead
 
 

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
+from pyro_dg.kinds.networks import StyleEncoder
 from pyro_dg.models.hduva import HDUVAModel
-from pyro_dg.nets.encoders import StyleEncoder
 from pyro_dg.nets.heads import DirichletHead, NormalHead
 
 

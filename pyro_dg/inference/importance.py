@@ -3,27 +3,28 @@
 import math
 from typing import Any
 
-import pyro
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
-from pyro_dg.inference.site_checks import is_deterministic
+from pyro_dg.inference.modes import evaluating
+from pyro_dg.inference.site_checks import auxiliary_sites, is_deterministic
 from pyro_dg.inference.weights import Program
 
 
-def importance_weighted_bound(model: Any, guide: Program, batch: Batch, samples: int) -> Tensor:
+def importance_weighted_bound(
+    model: nn.Module, guide: nn.Module, batch: Batch, samples: int
+) -> Tensor:
     """Nats for each example, in the shape [domain, batch]. One sample estimates the ELBO.
 
-    It counts the sites that `model.auxiliary` does not name, each at weight 1. Examples that
-    share a latent have one bound between them, and get equal parts of it. Put the networks in
-    evaluation mode first.
+    It counts the sites that are not auxiliary, each at weight 1. Examples that
+    share a latent have one bound between them, and get equal parts of it.
     """
     if samples < 1:
         raise InputError(f"The bound needs at least 1 sample, but got {samples}.")
-    with torch.no_grad(), pyro.validation_enabled(False), pyro.get_param_store().scope():
+    with evaluating(nn.ModuleList([model, guide])):
         log_weights = torch.stack([_log_weight(model, guide, batch) for _ in range(samples)])
     bound = log_weights.logsumexp(0) - math.log(samples)
     return (bound * (bound.numel() / batch.size)).expand(batch.y.shape)
@@ -33,10 +34,11 @@ def _log_weight(model: Any, guide: Program, batch: Batch) -> Tensor:
     """log p(x, z) - log q(z | x) at one draw, for each set of examples that stands alone."""
     model_trace, guide_trace = SiteELBO().traces(model, guide, batch)
     terms = SiteELBO(sampled=sample_sites(guide_trace)).site_terms(model_trace, guide_trace)
+    auxiliary = auxiliary_sites(model, guide)
     nats = [
-        torch.atleast_2d(terms[name].nats)
+        torch.atleast_2d(terms[name].nats.detach())
         for name, site in sample_sites(model_trace).items()
-        if not (name in model.auxiliary or is_deterministic(site))
+        if not (name in auxiliary or is_deterministic(site))
     ]
     if not nats:
         raise InputError(f"{type(model).__name__} does not model its inputs, so it has no bound.")

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 import pyro
+import torch
+from pyro.distributions import MixtureOfDiagNormals, MixtureOfDiagNormalsSharedCovariance
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
@@ -13,6 +15,8 @@ from torch.distributions import Distribution, Independent, TransformedDistributi
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.inference.weights import Program
+
+DRAWS_FOR_A_MEAN = 256
 
 
 def point_estimates(
@@ -31,6 +35,8 @@ def centre(distribution: Distribution) -> Tensor:
     """The mean; for a flow, which has none in closed form, the image of its base's centre."""
     with suppress(NotImplementedError):
         return distribution.mean
+    if isinstance(distribution, MixtureOfDiagNormals | MixtureOfDiagNormalsSharedCovariance):
+        return (distribution.component_logits.softmax(-1).unsqueeze(-1) * distribution.locs).sum(-2)
     if isinstance(distribution, Independent):
         return centre(distribution.base_dist)
     if isinstance(distribution, TransformedDistribution):
@@ -39,6 +45,13 @@ def centre(distribution: Distribution) -> Tensor:
             value = transform(value)
         return value
     raise NotImplementedError
+
+
+def estimated_centre(distribution: Distribution) -> Tensor:
+    """`centre`, or else the mean of many draws: good enough to look at, but not to predict from."""
+    with suppress(NotImplementedError):
+        return centre(distribution)
+    return torch.stack([distribution.sample() for _ in range(DRAWS_FOR_A_MEAN)]).mean(0)
 
 
 class _Enough(Exception):

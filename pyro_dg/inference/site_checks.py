@@ -149,6 +149,11 @@ def check_auxiliary_in_the_bound(guide_site: Any) -> None:
         )
 
 
+def auxiliary_sites(model: object, guide: object) -> frozenset[str]:
+    """The sites that are in the objective, but not in the bound."""
+    return frozenset({*getattr(model, "auxiliary", ()), *getattr(guide, "auxiliary", ())})
+
+
 def is_point(site: Any) -> bool:
     return isinstance(_unwrapped(site["fn"]), dist.Delta)
 

@@ -49,15 +49,16 @@ class Trial:
         }
 
 
-def run_trial(model: nn.Module, guide: nn.Module, batch: Batch) -> Trial:
+def run_trial(model: nn.Module, guide: nn.Module, batch: Batch, hint: str = "") -> Trial:
+    """`hint` is the cure that an exception in a user's code gets."""
     dependencies = Dependencies()
     batch = replace(batch, y=batch.y.clone(), d=batch.d.clone())
     dependencies.name(batch.y, LABEL)
     dependencies.name(batch.d, DOMAIN)
     classes = type(model), type(guide)
-    auxiliary: frozenset[str] = getattr(model, "auxiliary", frozenset())
-    is_partly_known = not (batch.has_all_labels and batch.has_all_domains)
-    hint = "Fix the code (an unknown label or domain is -1)" if is_partly_known else ""
+    auxiliary = site_checks.auxiliary_sites(model, guide)
+    if not (hint or (batch.has_all_labels and batch.has_all_domains)):
+        hint = "Fix the code (an unknown label or domain is -1)"
 
     with dependencies:
         with blaming(f"{type(guide).__name__} failed", *classes, hint=hint), _plates_of("guide"):

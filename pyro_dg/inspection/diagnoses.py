@@ -9,10 +9,10 @@ from scipy.special import entr
 
 from pyro_dg.errors import listed
 from pyro_dg.inspection.probe import Probe
-from pyro_dg.inspection.records import LOSS, Records
+from pyro_dg.inspection.records import LOSS, Records, distinct
+from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.runs.settings import Settings
-from pyro_dg.zoo.method import Method
-from pyro_dg.zoo.presets import Inputs
+from pyro_dg.zoo.method import ROWS_CURE, Method
 
 COLLAPSED_NATS = 0.05
 SWAMPING_SHARE = 0.95
@@ -45,12 +45,13 @@ class Evidence:
     """Empty without the run's data."""
     selected_epoch: int | None
     """None while the run is unfinished."""
+    single_row_sites: tuple[str, ...] = ()
 
 
 def diagnose(evidence: Evidence) -> list[Diagnosis]:
     if diverged := list(_diverged(evidence)):
         return diverged  # all else follows from it
-    checks = [_selected_in_warm_up, _overweight]
+    checks = [_idle_terms, _selected_in_warm_up, _overweight]
     # Before the warm-up is over, latents are idle and classes unlearnt in every run.
     if evidence.selected_epoch is not None or evidence.records.warm_epoch is not None:
         checks += [_unlearnt_classes, _collapsed, _unused_topics]
@@ -62,6 +63,18 @@ def is_residual(probe: Probe, site: str) -> bool:
     model = probe.model
     in_use = (*model.classifies_from, model.style_site, model.topic_site)
     return model.style_site is not None and site not in in_use
+
+
+def _idle_terms(evidence: Evidence) -> Iterator[Diagnosis]:
+    for site in evidence.single_row_sites:
+        finding = f"The term {site} compares the rows of a batch, but each batch had only one."
+        yield Diagnosis("single_row", site, finding, ROWS_CURE)
+    trace = evidence.records.trace
+    explained = (*evidence.single_row_sites, *evidence.probe.roles.unscored, LOSS)
+    for site in distinct(trace["site"]):
+        if site not in explained and not trace["value"][trace["site"] == site].any():
+            finding = f"The term {site} was 0 in every step, so its weight changes nothing."
+            yield Diagnosis("zero_term", site, finding, f"Check how it is computed. {ROWS_CURE}")
 
 
 def _collapsed(evidence: Evidence) -> Iterator[Diagnosis]:
@@ -215,7 +228,7 @@ def _default_method(evidence: Evidence) -> Method:
     method = evidence.settings.method
     kind, is_fine_tuned = type(method), method.is_pretrained and not method.freeze
     shape = evidence.probe.model.problem.input_shape
-    preset = kind.default_preset(Inputs(shape, evidence.training_examples, is_fine_tuned))
+    preset = kind.preset("default", Inputs(shape, evidence.training_examples, is_fine_tuned))
     defaults = {name: preset.get(name, field.default) for name, field in kind.model_fields.items()}
     numbers = {name: value for name, value in defaults.items() if isinstance(value, float)}
     return method.model_copy(update=numbers)

@@ -11,11 +11,9 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.feeding.batches import Batch, Feed
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
-from pyro_dg.inference.point import point_estimates
 from pyro_dg.inspection.probe import Probe, centre_of
-from pyro_dg.prediction.predictor import BATCH_SIZE
 
 
 def require_generative(probe: Probe) -> None:
@@ -24,9 +22,9 @@ def require_generative(probe: Probe) -> None:
             f"{type(probe.model).__name__} does not model its inputs, so it cannot generate any. "
             "Train a method that does, such as hduva or diva."
         )
-    if len(probe.model.problem.x_shape) != 3:
+    if (kind := probe.predictor.kind).picture is None:
         raise InputError(
-            "This model explains feature vectors, so it has no images to generate. "
+            f"This model explains {kind.plural}, so it has no images to generate. "
             "Train it on images, and without --freeze."
         )
 
@@ -35,8 +33,9 @@ def generate(probe: Probe, seeds: Examples, *, at_mean: bool, seed: int) -> np.n
     """The likelihood's centre for each seed image and class: [seed, class, C, H, W]."""
     require_generative(probe)
     with probe.running(seed):
-        batches = Feed(seeds, probe.predictor.preprocessor).in_order(BATCH_SIZE)
-        return np.concatenate([_every_class(probe, b, at_mean).cpu().numpy() for b in batches])
+        return probe.predictor.gather(
+            lambda batch: {"x": _every_class(probe, batch, at_mean)}, seeds
+        )["x"]
 
 
 def varied_seeds(probe: Probe, candidates: Examples, count: int) -> Examples:
@@ -55,7 +54,7 @@ def varied_seeds(probe: Probe, candidates: Examples, count: int) -> Examples:
 
 def _every_class(probe: Probe, batch: Batch, at_mean: bool) -> Tensor:
     model, likelihood = probe.model, str(probe.roles.likelihood)
-    inferred = point_estimates(probe.guide, batch.without_labels())
+    inferred = probe.centres(batch.without_labels())
     labelled = [
         replace(batch, y=torch.full_like(batch.y, k), has_all_labels=True)
         for k in range(len(model.problem.classes))
@@ -74,8 +73,8 @@ def _every_class(probe: Probe, batch: Batch, at_mean: bool) -> Tensor:
     for with_class in labelled:
         with _Choose(kept, drawn=set() if at_mean else of_class):
             sites = probe.model_sites(with_class, {})
-        images.append(centre_of(sites[likelihood]).reshape(batch.x.shape)[0])
-    return torch.stack(images, dim=1)
+        images.append(centre_of(sites[likelihood]).reshape(batch.x.shape))
+    return torch.stack(images, dim=2)
 
 
 def _differs(first: dict[str, Any], second: dict[str, Any], site: str) -> bool:

@@ -8,11 +8,11 @@ from pyro.poutine import Trace
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
 from pyro_dg.datasets.feeding.batches import Batch
-from pyro_dg.datasets.inputs import in_training_order, read_inputs
 from pyro_dg.errors import InputError, listed
 from pyro_dg.inspection import generation
-from pyro_dg.inspection.probe import Arrays, Probe
-from pyro_dg.prediction.frozen import backbone_features
+from pyro_dg.inspection.probe import Probe
+from pyro_dg.kinds import kind_of
+from pyro_dg.prediction.predictor import Arrays
 from pyro_dg.runs.settings import Settings
 
 SPLITS = ("train", "val", "test")
@@ -102,16 +102,14 @@ class Inspector:
             raise InputError("A Batch cannot be used here. Give images, paths or a split's name.")
         if isinstance(data, Examples) and self.splits and data.store is self.splits.train.store:
             return data
-        if isinstance(data, Examples):
-            data = in_training_order(data, self.settings.data)
-        inputs = data.inputs() if isinstance(data, Examples) else data
-        chunks = list(read_inputs(inputs, self.settings.data, self.data_shape))
-        store = np.concatenate([chunk for _, chunk in chunks])
         predictor, problem = self.probe.predictor, self.probe.model.problem
-        if predictor.frozen_backbone is not None:
-            store = backbone_features(predictor.frozen_backbone, store, predictor.device)
+        kind = kind_of(self.data_shape)
+        chunks = kind.read_inputs(data, self.settings.data, self.data_shape, problem.classes)
+        read = Examples.joined([predictor.past_frozen_backbone(chunk) for chunk in chunks])
         if not isinstance(data, Examples):
-            return Examples.from_names(store, paths=[p for paths, _ in chunks for p in paths])
+            unknown = np.full(len(read), UNKNOWN)
+            read = replace(read, y=unknown, d=read.d if predictor.domain_sites else unknown)
+        data = read
         present = [data.classes[y] for y in np.unique(data.y) if y != UNKNOWN]
         if strangers := [name for name in present if name not in problem.classes]:
             raise InputError(
@@ -121,8 +119,6 @@ class Inspector:
         domains = tuple(dict.fromkeys(problem.domains + data.domains))
         return replace(
             data,
-            store=store,
-            rows=np.arange(len(store)),
             y=renumbered(data.y, data.classes, problem.classes),
             d=renumbered(data.d, data.domains, domains),
             classes=problem.classes,

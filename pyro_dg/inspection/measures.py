@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples, names_of
-from pyro_dg.inspection.probe import Arrays, Probe
+from pyro_dg.inspection.probe import Probe
+from pyro_dg.prediction.predictor import Arrays
 
 ACTIVE_SHARE = 0.01
 """A unit is active if the input decides more than this share of its variance."""
@@ -19,13 +20,14 @@ def bounds(probe: Probe, examples: Examples, terms: Arrays, samples: int) -> dic
     """The ELBO of `examples`, which have these `terms`, and what follows from it."""
     elbo = -sum(terms[site].mean(dtype=float) for site in probe.roles.bound)
     shape = probe.model.problem.x_shape
+    pixels = probe.predictor.kind.pixel_count(shape)
     bits = -elbo / math.log(2) if probe.roles.is_discrete else None
     return {
         "n": len(examples),
         "elbo": elbo,
         "importance_weighted_bound": probe.tighter_bound(examples, samples).mean(dtype=float),
         "samples": samples,
-        "bits_per_pixel": bits / math.prod(shape[1:]) if bits and len(shape) == 3 else None,
+        "bits_per_pixel": bits / pixels if bits and pixels else None,
         "bits_per_dimension": bits and bits / math.prod(shape),
     }
 

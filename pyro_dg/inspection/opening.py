@@ -18,11 +18,10 @@ from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.prediction.run import Run, load, rebuild_predictor
 from pyro_dg.runs.checkpoint import Checkpoint
 from pyro_dg.runs.choices import GuideLike, MethodLike
-from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import CHECKPOINT, RunFolder
+from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.trust import Consent, Trust
-from pyro_dg.training.api import prepare_again
-from pyro_dg.training.setup.experiment import Experiment
+from pyro_dg.training.setup.experiment import Experiment, prepare_again
 
 _FROM_PYTHON = (
     "The run's data was passed from Python: give it again, as in pyro_dg.inspect(run, data)."
@@ -66,11 +65,11 @@ def open_run(
     if not isinstance(run, Run) and RunFolder(run).is_finished:
         run = load(run, device=device, trust_code=consent)
     if isinstance(run, Run):
-        folder, config, predictor = run.folder, run.config, run.predictor
+        saved, predictor = run.saved, run.predictor
     else:
-        folder = RunFolder(run)
-        config = RunConfig.read(folder)
-        predictor = rebuild_predictor(config, device, consent)
+        saved = SavedRun.open(RunFolder(run), consent)
+        predictor = rebuild_predictor(saved, device)
+    folder, config = saved.folder, saved.config
 
     splits, why_no_data = None, _FROM_PYTHON
     is_named = data is not None or config.data is not None
@@ -79,7 +78,7 @@ def open_run(
             splits = _splits_of(run, data, data_dir) if is_named and with_data else None
         elif is_named:
             # A checkpoint has neither the features' scale nor a frozen backbone.
-            experiment = prepare_again(config, data, data_dir, device, consent)
+            experiment = prepare_again(saved, data, data_dir, device)
             predictor, splits = experiment.predictor, experiment.splits
     except InputError as error:
         if data is not None:
@@ -89,11 +88,13 @@ def open_run(
     epoch = metrics["selected_epoch"] if metrics else _load_checkpoint(predictor, folder)
     return RunInspector(
         Probe(predictor, config.sampled_sites),
-        config.parsed_settings(),
+        saved.settings,
         config.data_shape,
         splits,
         why_no_data,
-        is_usable=isinstance(run, Run) or splits is not None or predictor.preprocessor.is_image,
+        is_usable=isinstance(run, Run)
+        or splits is not None
+        or not predictor.preprocessor.is_fitted_to_data,
         folder=folder,
         config=config,
         metrics=metrics,

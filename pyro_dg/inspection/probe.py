@@ -7,23 +7,26 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from pyro import poutine
 from pyro.poutine import Trace
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import prune_subsample_sites, site_is_subsample
 from torch import Tensor
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError
+from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.importance import importance_weighted_bound
-from pyro_dg.inference.point import centre, point_estimates
+from pyro_dg.inference.modes import evaluating
+from pyro_dg.inference.point import estimated_centre
+from pyro_dg.inference.site_checks import auxiliary_sites, is_point
+from pyro_dg.inference.weights import Program
 from pyro_dg.inspection.sites import innermost
 from pyro_dg.nets.distributions import DiscretizedLogistic
-from pyro_dg.prediction.predictor import BATCH_SIZE, Predictor, evaluating
-
-Arrays = dict[str, np.ndarray]
+from pyro_dg.prediction.predictor import Arrays, Predictor, by_example
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Roles:
     """The site that observes `batch.x`."""
     is_discrete: bool = False
     """Whether that site gives probabilities, and not densities."""
+    unscored: tuple[str, ...] = ()
+    """The sites that only record a value, so that their terms are 0."""
 
 
 class Probe:
@@ -55,44 +60,46 @@ class Probe:
 
     @cached_property
     def roles(self) -> Roles:
+        batch = self.predictor.blank_batch()
+        in_model, in_guide = map(sample_sites, self.traces(batch))
+        sites = in_guide | in_model
+        unscored = tuple(name for name, site in (in_model | in_guide).items() if is_point(site))
         if not self.model.classifies_from:
-            return Roles()
-        blank = np.zeros((2, *self.model.problem.input_shape), np.float32)
-        batch = self.predictor.preprocessor(blank, *np.zeros((2, 1, 2), np.int64))
-        model_trace, guide_trace = self.traces(batch)
-        sites = sample_sites(guide_trace) | sample_sites(model_trace)
-        bound = tuple(name for name in sites if name not in self.model.auxiliary)
+            return Roles(unscored=unscored)
+        auxiliary = auxiliary_sites(self.model, self.guide)
+        bound = tuple(name for name in sites if name not in auxiliary)
         latents = tuple(name for name in bound if not sites[name]["is_observed"])
         for name in bound:
             if sites[name]["is_observed"] and sites[name]["value"].numel() == batch.x.numel():
                 family: Any = innermost(sites[name]["fn"])
                 is_discrete = isinstance(family, DiscretizedLogistic) or family.support.is_discrete
-                return Roles(bound, latents, name, is_discrete)
-        return Roles(bound, latents)
+                return Roles(bound, latents, name, is_discrete, unscored)
+        return Roles(bound, latents, unscored=unscored)
 
     def traces(self, batch: Batch) -> tuple[Trace, Trace]:
         with self.running():
-            return self.elbo.traces(self.model, self.guide, batch)
+            return self.elbo.traces(*over_whole_domains(self.model, self.guide), batch)
 
     def terms(self, data: Examples | Batch) -> Arrays:
         def of(batch: Batch) -> dict[str, Tensor]:
-            terms = self.elbo.evaluate(self.model, self.guide, batch)
+            terms = self.elbo.evaluate(*over_whole_domains(self.model, self.guide), batch)
             return {site: term.per_example(batch) for site, term in terms.items()}
 
         return self._gather(of, data)
 
     def latents(self, data: Examples | Batch) -> Arrays:
         """The centre of each posterior, inferred without labels as in prediction."""
-        return self._gather(lambda batch: point_estimates(self.guide, batch.without_labels()), data)
+        return self._gather(lambda batch: self._of_latents(_AtCentres()(self.guide), batch), data)
 
     def draws(self, data: Examples | Batch) -> Arrays:
         """One draw from each posterior."""
+        return self._gather(lambda batch: self._of_latents(self.guide, batch), data)
 
-        def of(batch: Batch) -> dict[str, Tensor]:
-            sites = sample_sites(poutine.trace(self.guide).get_trace(batch.without_labels()))
-            return {site: sites[site]["value"] for site in self.roles.latents}
-
-        return self._gather(of, data)
+    def centres(self, batch: Batch) -> dict[str, Tensor]:
+        """Of each posterior, given what labels `batch` has. Call it while `running`."""
+        return {
+            name: site["value"] for name, site in _latents(_AtCentres()(self.guide), batch).items()
+        }
 
     def tighter_bound(self, data: Examples | Batch, samples: int) -> np.ndarray:
         def of(batch: Batch) -> dict[str, Tensor]:
@@ -109,7 +116,7 @@ class Probe:
             )
 
         def of(batch: Batch) -> dict[str, Tensor]:
-            sites = self.model_sites(batch, point_estimates(self.guide, batch))
+            sites = self.model_sites(batch, self.centres(batch))
             return {site: centre_of(sites[site]).reshape(batch.x.shape)}
 
         return self._gather(of, data)[site]
@@ -123,27 +130,38 @@ class Probe:
         """All of the examples as one row."""
         return Feed(examples, self.predictor.preprocessor).batch(np.arange(len(examples))[None])
 
+    def _of_latents(self, guide: Program, batch: Batch) -> dict[str, Tensor]:
+        """A latent outside of a plate gets that plate's dimension, of size 1."""
+        sites = _latents(guide, batch.without_labels())
+        return {
+            name: site["value"][(None,) * (2 - len(site["fn"].batch_shape))]
+            for name, site in sites.items()
+        }
+
     def _gather(self, of: Callable[[Batch], dict[str, Tensor]], data: Examples | Batch) -> Arrays:
         """A row for each example. A batch keeps its shape, [domain, batch]."""
         with self.running():
             if isinstance(data, Batch):
-                return {name: _as_array(values) for name, values in of(data).items()}
-            parts = [
-                {name: _as_array(values[0]) for name, values in of(batch).items()}
-                for batch in Feed(data, self.predictor.preprocessor).in_order(BATCH_SIZE)
-            ]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+                return by_example(of(data), data)
+            return self.predictor.gather(of, data)
+
+
+def _latents(guide: Program, batch: Batch) -> dict[str, Any]:
+    sites = sample_sites(prune_subsample_sites(poutine.trace(guide).get_trace(batch)))
+    return {name: site for name, site in sites.items() if not site["is_observed"]}
+
+
+class _AtCentres(Messenger):
+    def _pyro_sample(self, msg: Any) -> None:
+        if not (msg["is_observed"] or site_is_subsample(msg)):
+            msg["value"] = centre_of(msg)
 
 
 def centre_of(site: Any) -> Tensor:
     try:
-        return centre(site["fn"])
+        return estimated_centre(site["fn"])
     except NotImplementedError:
         raise InputError(
-            f"Decoding needs the mean of site {site['name']!r}, but the model's "
+            f"Decoding needs the mean of site {site['name']!r}, but its "
             f"{type(innermost(site['fn'])).__name__} has none. Give it a `mean` property."
         ) from None
-
-
-def _as_array(values: Tensor) -> np.ndarray:
-    return values.to("cpu", torch.float32, copy=True).contiguous().numpy()

@@ -12,8 +12,8 @@ from pyro_dg.errors import InputError
 from pyro_dg.inspection import measures
 from pyro_dg.inspection.diagnoses import Evidence, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
-from pyro_dg.inspection.probe import Arrays
 from pyro_dg.inspection.records import LOSS, Records
+from pyro_dg.prediction.predictor import Arrays
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 
@@ -69,6 +69,7 @@ class RunInspector(Inspector):
             terms=terms,
             latents=latents if selected or is_warm else {},
             selected_epoch=selected or None,
+            single_row_sites=self.config.single_row_sites,
         )
         on_training_data = [{"split": "train"} | row for row in records.by_domain(epoch)]
         summary = {

@@ -1,7 +1,5 @@
 """The sites of one training step, before any training."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import pyro.distributions as dist
@@ -10,9 +8,11 @@ from torch import nn
 from torch.distributions import Distribution, Independent
 
 from pyro_dg.devices import seeded
+from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.inference.modes import rehearsing
+from pyro_dg.inference.site_checks import auxiliary_sites
 from pyro_dg.models.base import Model
-from pyro_dg.prediction.predictor import evaluating
 from pyro_dg.training.setup.experiment import Experiment
 
 
@@ -32,9 +32,9 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
     phase, elbo = experiment.phases[number], SiteELBO(experiment.sampled_sites)
     model, guide = phase.model, phase.guide
     device, seed = experiment.predictor.device, experiment.settings.training.seed
-    with _rehearsing(nn.ModuleList([model, guide])), seeded(device, seed):
+    with rehearsing(nn.ModuleList([model, guide])), seeded(device, seed):
         batch = next(experiment.batches(phase=number))
-        traces = elbo.traces(model, guide, batch)
+        traces = elbo.traces(*over_whole_domains(model, guide), batch)
         terms = elbo.site_terms(*traces)
     in_model, in_guide = map(sample_sites, traces)
     rows = []
@@ -53,7 +53,7 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
                 "shape": list(term.nats.shape if is_factor else site["value"].shape),
                 "plates": [plate.name for plate in plates],
                 "term": kl if is_kl else "factor" if is_factor else "-log p",
-                "in_bound": _is_in_bound(model, name),
+                "in_bound": _is_in_bound(model, guide, name),
                 "weight": float(phase.weights.get(name, 1.0)),
                 "value": term.value.item() / batch.size,
             }
@@ -61,22 +61,10 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
     return rows
 
 
-@contextmanager
-def _rehearsing(networks: nn.Module) -> Iterator[None]:
-    """Training mode that leaves no mark, not even on the statistics of batch norms."""
-    buffers = [(buffer, buffer.clone()) for buffer in networks.buffers()]
-    with evaluating(networks):
-        networks.train()
-        try:
-            yield
-        finally:
-            for buffer, before in buffers:
-                buffer.copy_(before)
-
-
-def _is_in_bound(model: nn.Module, site: str) -> bool:
+def _is_in_bound(model: nn.Module, guide: nn.Module, site: str) -> bool:
     """Baselines and contrastive phases have no bound."""
-    return isinstance(model, Model) and bool(model.classifies_from) and site not in model.auxiliary
+    has_bound = isinstance(model, Model) and bool(model.classifies_from)
+    return has_bound and site not in auxiliary_sites(model, guide)
 
 
 def _family(site: Any) -> str | None:

@@ -51,6 +51,7 @@ def colour(images: Tensor) -> Tensor:
 
 
 _IN_ORDER: tuple[Callable[[Tensor], Tensor], ...] = (flips, crops, stain, colour)
+NAMES = tuple(change.__name__ for change in _IN_ORDER)
 
 
 def augment(images: Tensor, names: Collection[str]) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from pyro_dg.datasets.feeding.batches import Batch
-from pyro_dg.nets.encoders import class_encoder
+from pyro_dg.kinds import kind_of
 from pyro_dg.nets.network import Network
 
 
@@ -41,6 +41,8 @@ class Model(nn.Module):
     """The latent that predictions report as topics."""
     style_site: ClassVar[str | None] = None
     """The latent by which predictions measure novelty."""
+    differentiates: ClassVar[bool] = False
+    """Whether it takes gradients of its own. They then work in every mode, and to any order."""
 
     def __init__(self, problem: Problem, settings: Any):
         super().__init__()
@@ -53,4 +55,5 @@ class Model(nn.Module):
 
     def new_class_encoder(self) -> Network:
         """A new encoder for `batch.x_aug`, on the chosen backbone."""
-        return class_encoder(self.problem.input_shape, self.settings, self.problem.backbone_recipe)
+        shape, backbone = self.problem.input_shape, self.problem.backbone_recipe
+        return kind_of(shape).class_encoder(shape, self.settings, backbone)

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import unknown_name
 from pyro_dg.inference.missing import observe_known
+from pyro_dg.kinds.networks import Likelihood
 from pyro_dg.models.base import Model, Problem
 from pyro_dg.models.priors import ConditionalPrior, StandardNormal
-from pyro_dg.nets.decoders import Likelihood
 from pyro_dg.nets.heads import CONCENTRATION_RANGE, Classifier, NormalHead
 from pyro_dg.nets.mmd import mean_pairwise_mmd
 from pyro_dg.nets.settings import AutoencoderSettings

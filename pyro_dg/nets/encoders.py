@@ -1,67 +1,18 @@
-"""Encoders from an input to a vector of features."""
+"""Layers from an input to a vector of features."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pyro_dg.errors import InputError
-from pyro_dg.nets.backbones import load_backbone, rebuild_backbone
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.paper import PooledBlock
-from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
 Shape = tuple[int, ...]
 
 SMALL_IMAGE = 32
 """Up to this side, the object is taken to fill the image, so that position carries meaning."""
-
-
-def class_encoder(
-    shape: Shape, settings: EncoderSettings, recipe: dict[str, Any] | None = None
-) -> Network:
-    """The encoder that the backbone setting names. A saved run's `recipe` needs no download."""
-    layers: list[nn.Module]
-    if len(shape) == 1:
-        layers, width = [nn.Dropout(settings.input_dropout), *_dense(shape[0], settings)], None
-    elif settings.backbone == "paper":
-        layers, width = _table_7(shape), None
-    elif settings.backbone == "compact":
-        layers, width = _compact(shape), None
-    else:
-        backbone = (
-            rebuild_backbone(recipe, shape)
-            if recipe
-            else load_backbone(settings.backbone, shape, weights=settings.backbone_weights)
-        )
-        layers, width = [backbone], backbone.out_features
-    return _encoder([*layers, nn.Dropout(settings.dropout)], shape, width)
-
-
-class StyleEncoder(nn.Module):
-    """Features for each site that is not the class's: from one trunk, or one network each."""
-
-    def __init__(self, shape: Shape, settings: AutoencoderSettings, sites: Sequence[str]):
-        super().__init__()
-        self.sites = tuple(sites)
-        self.is_shared = settings.networks == "compact"
-        count = 1 if self.is_shared else len(sites)
-        networks = [_encoder(self._layers(shape, settings), shape) for _ in range(count)]
-        self.networks = nn.ModuleList(networks)
-        self.out_features = networks[0].out_features
-
-    def forward(self, x: Tensor) -> dict[str, Tensor]:
-        features = [network(x) for network in self.networks]
-        if self.is_shared:
-            return dict.fromkeys(self.sites, features[0])
-        return dict(zip(self.sites, features, strict=True))
-
-    def _layers(self, shape: Shape, settings: AutoencoderSettings) -> list[nn.Module]:
-        if len(shape) == 1:
-            return _dense(shape[0], settings)
-        return _trunk(shape) if self.is_shared else _table_7(shape)
 
 
 class _Centre(nn.Module):
@@ -76,8 +27,8 @@ class _Flatten(nn.Module):
         return maps.permute(0, 2, 3, 1).flatten(1)
 
 
-def _dense(features: int, settings: EncoderSettings) -> list[nn.Module]:
-    return [nn.Linear(features, settings.hidden_dim), nn.ReLU()]
+def dense(features: int, hidden_dim: int) -> list[nn.Module]:
+    return [nn.Linear(features, hidden_dim), nn.ReLU()]
 
 
 def _block(
@@ -92,7 +43,8 @@ def _block(
     )
 
 
-def _compact(shape: Shape) -> list[nn.Module]:
+def compact(shape: Shape) -> list[nn.Module]:
+    """The default class encoder of images."""
     channels, *sides = shape
     _require_side(shape, 8, "compact")
     if max(sides) <= SMALL_IMAGE:
@@ -113,12 +65,14 @@ def _compact(shape: Shape) -> list[nn.Module]:
     ]
 
 
-def _table_7(shape: Shape) -> list[nn.Module]:
+def table_7(shape: Shape) -> list[nn.Module]:
+    """The HDUVA paper's encoder."""
     _require_side(shape, 16, "paper")
     return [PooledBlock(shape[0], 32), PooledBlock(32, 64), _Flatten()]
 
 
-def _trunk(shape: Shape) -> list[nn.Module]:
+def trunk(shape: Shape) -> list[nn.Module]:
+    """The default style encoder of images."""
     channels, height, width = shape
     patch = 4 if min(height, width) > SMALL_IMAGE else 2
     cells = math.prod(math.ceil(side // patch / 4) for side in (height, width))
@@ -136,7 +90,7 @@ def _trunk(shape: Shape) -> list[nn.Module]:
     ]
 
 
-def _encoder(layers: list[nn.Module], shape: Shape, width: int | None = None) -> Network:
+def encoder(layers: list[nn.Module], shape: Shape, width: int | None = None) -> Network:
     if width is None:
         probe = nn.Sequential(*layers).eval()
         with torch.no_grad():

@@ -10,6 +10,7 @@ from pyro_dg.errors import InputError
 
 # One function runs every network, so torch's usual limit of 8 variants would soon be reached.
 _MOST_VARIANTS = 128
+_MOST_AT_ONCE = 512
 
 
 class Network(nn.Module):
@@ -33,8 +34,14 @@ class Network(nn.Module):
         if flat.dim() == 4:
             # Only inputs: pyro.module would register a copy of a channels-last weight.
             flat = flat.to(memory_format=torch.channels_last)
-        run = _run_compiled if self.training and self.is_compiled else _run
-        outputs = run(self.layers, flat, self.training and self.in_bf16)
+        if self.training:
+            outputs = (_run_compiled if self.is_compiled else _run)(self.layers, flat, self.in_bf16)
+        elif (
+            not torch.compiler.is_compiling() and len(flat) > _MOST_AT_ONCE
+        ):  # as for a whole domain
+            outputs = torch.cat([self.layers(part) for part in flat.split(_MOST_AT_ONCE)])
+        else:
+            outputs = self.layers(flat)
         return outputs.reshape(*plates, *outputs.shape[1:])
 
 

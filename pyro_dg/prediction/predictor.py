@@ -1,22 +1,30 @@
 """A model and guide with all else that prediction needs. Its state is `model.safetensors`."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pyro
 import torch
 from torch import Tensor, nn
 
-from pyro_dg.datasets.feeding.batches import Batch, Preprocessor
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.feeding.batches import Batch, Feed
+from pyro_dg.devices import seeded
 from pyro_dg.guides.base import Guide
+from pyro_dg.inference.domain_latents import domain_latents
+from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.point import point_estimates
+from pyro_dg.kinds import kind_of
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import Backbone
+from pyro_dg.prediction.frozen import backbone_features
 
 BATCH_SIZE = 64
 NEIGHBOURS = 5
+
+Tensors = dict[str, Tensor]
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,11 @@ class Predictor(nn.Module):
         self.model = model
         self.guide = guide
         self.frozen_backbone = frozen_backbone
-        self.preprocessor = Preprocessor(problem.input_shape, problem.x_shape, len(problem.domains))
+        self.kind = kind_of(problem.input_shape)
+        """Of what the model takes: vectors, behind a frozen backbone."""
+        self.preprocessor = self.kind.preprocessor(
+            problem.input_shape, problem.x_shape, len(problem.domains)
+        )
         self.register_buffer("class_prior", torch.ones(len(problem.classes)) / len(problem.classes))
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("training_styles", torch.zeros(0))
@@ -52,33 +64,70 @@ class Predictor(nn.Module):
         self.training_styles = tensors["training_styles"].to(self.device)  # its length varies
         self.load_state_dict(tensors)
 
-    def outputs(self, batches: Iterable[Batch], *, labels_only: bool = False) -> Outputs:
+    @cached_property
+    def domain_sites(self) -> frozenset[str]:
+        """The latents that all examples of a domain share, in prediction as in training."""
+        with evaluating(self), seeded(self.device, 0):
+            return frozenset(domain_latents(self.guide, self.blank_batch()))
+
+    def blank_batch(self) -> Batch:
+        """Two inputs of zeros, of the first class and domain, to see which sites there are."""
+        blank = np.zeros((2, *self.model.problem.input_shape), np.float32)
+        return self.preprocessor(blank, *np.zeros((2, 1, 2), np.int64))
+
+    def past_frozen_backbone(self, examples: Examples) -> Examples:
+        """Images as the frozen backbone's features, if there is one."""
+        if self.frozen_backbone is None:
+            return examples
+        return examples.with_inputs(
+            backbone_features(self.frozen_backbone, examples.inputs(), self.device)
+        )
+
+    def gather(
+        self, of: Callable[[Batch], Tensors], examples: Examples, batch_size: int = BATCH_SIZE
+    ) -> Arrays:
+        """What `of` gives for clean batches, [1, batch or 1, ...], with a row for each example.
+
+        With a latent for each domain, a batch is a whole domain, whatever the `batch_size`.
+        """
+        feed = Feed(examples, self.preprocessor)
+        batches = feed.whole_domains() if self.domain_sites else feed.in_order(batch_size)
+        with evaluating(self):
+            parts = [by_example(of(batch), batch) for batch in batches]
+        rows = {name: np.concatenate([part[name][0] for part in parts]) for name in parts[0]}
+        if not self.domain_sites:
+            return rows
+        back = np.argsort(np.argsort(examples.d, kind="stable"))
+        return {name: values[back] for name, values in rows.items()}
+
+    def outputs(
+        self, examples: Examples, *, labels_only: bool = False, batch_size: int = BATCH_SIZE
+    ) -> Outputs:
         """With `labels_only`, the networks behind topics and novelty do not run."""
         model = self.model
         topic, style = (None, None) if labels_only else (model.topic_site, model.style_site)
         sites = [*model.classifies_from, *filter(None, (topic, style))]
-        logits, topics, novelty = [], [], []
-        with evaluating(self):
-            for labelled in batches:
-                batch = labelled.without_labels()
-                latents = point_estimates(self.guide, batch, sites)
-                logits.append(_rows(model.logits(batch, latents)))
-                if topic:
-                    topics.append(_rows(latents[topic]))
-                if style:
-                    novelty.append(_rows(self._novelty(latents[style])))
-        return Outputs(
-            np.concatenate(logits),
-            np.concatenate(topics) if topic else None,
-            np.concatenate(novelty) if style else None,
-        )
 
-    def remember_styles(self, batches: Iterable[Batch]) -> None:
+        def of(labelled: Batch) -> Tensors:
+            batch = labelled.without_labels()
+            latents = point_estimates(self.guide, batch, sites)
+            outputs = {"logits": model.logits(batch, latents)}
+            if topic:
+                outputs["topics"] = latents[topic]
+            if style:
+                outputs["novelty"] = self._novelty(latents[style])
+            return outputs
+
+        return Outputs(**self.gather(of, examples, batch_size))
+
+    def remember_styles(self, examples: Examples) -> None:
         """Keep the styles of these training examples, to measure novelty against."""
         if site := self.model.style_site:
-            with evaluating(self):
-                styles = [point_estimates(self.guide, b.without_labels(), [site]) for b in batches]
-            self.training_styles = torch.cat([style[site].flatten(0, 1) for style in styles])
+
+            def of(batch: Batch) -> Tensors:
+                return {site: point_estimates(self.guide, batch.without_labels(), [site])[site]}
+
+            self.training_styles = torch.from_numpy(self.gather(of, examples)[site]).to(self.device)
 
     def _novelty(self, styles: Tensor) -> Tensor:
         """Mean distance to the nearest training styles, in units of their overall spread."""
@@ -88,18 +137,9 @@ class Predictor(nn.Module):
         return nearest.mean(-1) / known.var(0, correction=0).sum().sqrt().clamp(min=1e-6)
 
 
-@contextmanager
-def evaluating(networks: nn.Module) -> Iterator[None]:
-    """Evaluation mode, no gradients and a parameter store apart from the user's."""
-    modes = {module: module.training for module in networks.modules()}
-    networks.eval()
-    try:
-        with torch.no_grad(), pyro.validation_enabled(False), pyro.get_param_store().scope():
-            yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
-
-
-def _rows(values: Tensor) -> np.ndarray:
-    return values.flatten(0, 1).cpu().numpy()
+def by_example(values: Tensors, batch: Batch) -> Arrays:
+    """Copies in the shape [domain, batch, ...]: what a row shares is repeated."""
+    whole = {name: v.detach().expand(*batch.y.shape, *v.shape[2:]) for name, v in values.items()}
+    return {
+        name: np.array(v.to("cpu", torch.float32).numpy(), order="C") for name, v in whole.items()
+    }

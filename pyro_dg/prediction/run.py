@@ -9,38 +9,35 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples, names_of
-from pyro_dg.datasets.feeding.batches import Batch
-from pyro_dg.datasets.inputs import Chunks, in_training_order, read_inputs
+from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.datasets.splitting.splits import in_domains
 from pyro_dg.devices import choose_device, seeded
 from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
+from pyro_dg.kinds import KINDS
 from pyro_dg.memory import explaining_memory
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import rebuild_backbone
 from pyro_dg.prediction.evaluation import evaluate_saved, labelled_as
-from pyro_dg.prediction.frozen import backbone_features
 from pyro_dg.prediction.metrics import measure_in_depth
 from pyro_dg.prediction.predictions import Predictions, complete_prior
 from pyro_dg.prediction.predictor import BATCH_SIZE, Outputs, Predictor
 from pyro_dg.runs.choices import GuideLike, MethodLike, build_networks
-from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import METRICS, MODEL, PREDICTIONS, RunFolder
+from pyro_dg.runs.saved import SavedRun, read_metrics
 from pyro_dg.runs.trust import Consent, Trust
-from pyro_dg.training.fit.finish import read_metrics
-
-_CHUNK = 256
 
 
 class Run:
     """What `train` and `load` return."""
 
-    def __init__(self, folder: RunFolder, config: RunConfig, predictor: Predictor):
-        self.folder = folder
-        self.config = config
+    def __init__(self, saved: SavedRun, predictor: Predictor):
+        self.saved = saved
+        self.folder, self.config, self.settings = saved.folder, saved.config, saved.settings
+        self.kind = KINDS[saved.config.kind]
+        """Of the inputs as they are read, before any frozen backbone."""
         self.predictor = predictor.eval()
-        self.settings = config.parsed_settings()
 
     def __repr__(self) -> str:
         return f"<Run of {self.config.method} in {self.path}>"
@@ -93,17 +90,8 @@ class Run:
             )
         if batch_size < 1:
             raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
-        paths: list[str] = []
-        parts: list[Outputs] = []
-        with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
-            # A chunk at a time: each batch's tensors, if all were kept, would fragment the heap.
-            for names, chunk in self._read(inputs, reading):
-                paths += names
-                batches = self._batches(chunk, batch_size)
-                parts.append(self.predictor.outputs(batches, labels_only=labels_only))
-        if not paths:
-            raise InputError("There is nothing to predict. Give at least one input.")
-        predictions = Predictions.of(self.predictor, _joined(parts), paths)
+        chunks = self.read(inputs, self.settings.for_new_data(reading))
+        predictions = self._predictions(chunks, labels_only, batch_size)
         if class_prior is not None:
             return predictions.with_prior(class_prior)
         return predictions.with_estimated_prior() if adapt_prior else predictions
@@ -127,9 +115,34 @@ class Run:
         if chosen:
             examples = examples.take(in_domains(examples, chosen))
         examples, y = labelled_as(examples, self.classes)
-        p = self.predict(examples, labels_only=True).probabilities
+        chunks = self.read(
+            examples, settings.model_copy(update={"window": None})
+        )  # already applied
+        p = self._predictions(chunks, labels_only=True).probabilities
         names = names_of(examples.d, examples.domains)
         return {"val": None, "test": measure_in_depth(y, p, names, examples.groups, self.classes)}
+
+    def read(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
+        """Chunks of `inputs` as the networks take them, with what labels and domains they name."""
+        chunks = self.kind.read_inputs(inputs, settings, self.config.data_shape, self.classes)
+        return map(self.predictor.past_frozen_backbone, chunks)
+
+    def _predictions(
+        self, chunks: Iterable[Examples], labels_only: bool, batch_size: int = BATCH_SIZE
+    ) -> Predictions:
+        paths: list[str] = []
+        parts: list[Outputs] = []
+        with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
+            if self.predictor.domain_sites and (chunks := list(chunks)):
+                chunks = [Examples.joined(chunks)]
+            for chunk in chunks:
+                paths += chunk.paths.tolist()
+                parts.append(
+                    self.predictor.outputs(chunk, labels_only=labels_only, batch_size=batch_size)
+                )
+        if not paths:
+            raise InputError("There is nothing to predict. Give at least one input.")
+        return Predictions.of(self.predictor, _joined(parts), paths)
 
     def _evaluate_saved(self) -> dict[str, Any]:
         results, metrics = evaluate_saved(self.folder, self.classes), self.metrics
@@ -137,28 +150,6 @@ class Run:
             if (figures or {}).get("n") != (metrics[split] or {}).get("n"):
                 raise self.folder.damaged(PREDICTIONS, f"{METRICS} counts other {split} examples")
         return results
-
-    def _read(self, inputs: Any, reading: Mapping[str, Any]) -> Chunks:
-        """Chunks of (paths, inputs), read as the training data was."""
-        shape = self.config.data_shape
-        settings = self.settings.for_new_data(reading)
-        if not isinstance(inputs, Examples):
-            yield from read_inputs(inputs, settings, shape)
-            return
-        inputs = in_training_order(inputs, settings)
-        for start in range(0, len(inputs), _CHUNK):
-            part = inputs.take(slice(start, start + _CHUNK))
-            chunk = part.inputs()
-            if part.shape != shape:
-                [(_, chunk)] = read_inputs(chunk, settings, shape, chunk=_CHUNK)
-            yield part.paths.tolist(), chunk
-
-    def _batches(self, chunk: np.ndarray, batch_size: int) -> Iterator[Batch]:
-        predictor = self.predictor
-        if predictor.frozen_backbone is not None:
-            chunk = backbone_features(predictor.frozen_backbone, chunk, predictor.device)
-        for start in range(0, len(chunk), batch_size):
-            yield predictor.preprocessor(chunk[start : start + batch_size])
 
 
 def load(
@@ -175,27 +166,27 @@ def load(
     files that the run has on record.
     """
     folder = RunFolder(path)
-    config = RunConfig.read(folder)
     folder.require_finished()
+    saved = SavedRun.open(folder, Consent.of(trust_code, method, guide))
     read_metrics(folder)
-    predictor = rebuild_predictor(config, device, Consent.of(trust_code, method, guide))
+    predictor = rebuild_predictor(saved, device)
     weights, _ = folder.read_tensors(MODEL)
     try:
         predictor.load(weights)
     except (KeyError, RuntimeError) as error:
-        for role in config.changed_code:
+        for role in saved.changed_code:
             raise InputError(
-                f"The run's weights do not fit the changed {role} {config.code[role].name}. "
+                f"The run's weights do not fit the changed {role} {saved.config.code[role].name}. "
                 "Give the code that it was trained with."
             ) from error
         raise folder.misfit(MODEL) from error
-    return Run(folder, config, predictor)
+    return Run(saved, predictor)
 
 
-def rebuild_predictor(config: RunConfig, device: str, trust_code: Trust) -> Predictor:
+def rebuild_predictor(saved: SavedRun, device: str) -> Predictor:
     """A run's networks, still without its weights."""
-    choices = config.require_trust(trust_code)
-    method, recipe = config.parsed_settings().method, config.backbone_recipe
+    config, choices, method = saved.config, saved.choices, saved.settings.method
+    recipe = config.backbone_recipe
     chosen = choose_device(device)
     with seeded(chosen, 0):
         frozen = rebuild_backbone(recipe, config.data_shape) if recipe and method.freeze else None

@@ -3,15 +3,18 @@
 import hashlib
 import inspect
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+from torch import nn
 
 from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.base import Model, Problem
+from pyro_dg.nets.paper import use_plain_layers
 from pyro_dg.usercode import blaming, is_file_reference, object_in, split_reference
 from pyro_dg.zoo import BUILT_IN, GUIDES, METHODS, find_method, guides_for
 from pyro_dg.zoo.method import Method
@@ -40,6 +43,10 @@ class Choice:
     record: CodeRecord | None = None
     source: bytes | None = None
     """The content of the record's file."""
+
+
+Choices = Mapping[Role, Choice]
+"""The method, and the guide if it is not the method's own."""
 
 
 def choose(method: MethodLike, guide: GuideLike | None) -> dict[Role, Choice]:
@@ -95,7 +102,10 @@ def build_networks(method: Method, chosen: Choice | None, problem: Problem) -> t
         model = method.model(problem, method)
     hint = _hint_at_another_model(guide, method.model)
     with blaming(f"{guide.__name__} could not be built", guide, method.model, hint=hint):
-        return model, guide(model)
+        built = model, guide(model)
+    if model.differentiates:
+        use_plain_layers(nn.ModuleList(built))
+    return built
 
 
 def _hint_at_another_model(guide: type[Guide], model: type[Model]) -> str:

@@ -13,10 +13,10 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from torch import Tensor
 
+from pyro_dg.devices import process_count
 from pyro_dg.errors import InputError, RunError
 from pyro_dg.files import PARTIAL_SUFFIX, replacing
 from pyro_dg.runs import tensor_files
-from pyro_dg.training.parallel.process_group import process_count
 
 CONFIG = "config.json"
 METRICS = "metrics.json"

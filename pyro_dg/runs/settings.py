@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, get_args
 
@@ -12,6 +12,7 @@ from pyro_dg.datasets.feeding.sampling import SamplingSettings
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.tables import TableSettings
 from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.files import as_text
 from pyro_dg.options import Options
 from pyro_dg.zoo.method import Method
 
@@ -77,6 +78,19 @@ class Settings:
             _parse_group(TrainingSettings, values),
         )
 
+    def completed(self, as_read: DataSettings, preset: Mapping[str, Any]) -> Self:
+        """The settings of a run: what the user gave, over the preset, over the data's own."""
+        groups = (self.method, self.data, self.training)
+        given = {name: getattr(group, name) for group in groups for name in group.model_fields_set}
+        # What the reader resolved, such as a window, must read new files the same way.
+        read = {name: value for name, value in as_read if name not in preset}
+        return self.parse(type(self.method), {**preset, **given, **read})
+
+    def on_device(self, device: str) -> Self:
+        return replace(
+            self, training=_parse_group(TrainingSettings, {**dict(self.training), "device": device})
+        )
+
     def for_new_data(self, changes: Mapping[str, Any]) -> DataSettings:
         """How to read other files for this run: as its own were, but for their layout."""
         for name in changes:
@@ -119,16 +133,14 @@ def describe(group: type[Options]) -> dict[str, str]:
     }
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_settings_file(path: Path) -> dict[str, Any]:
     """The flat settings in a TOML file."""
     return read_toml(path, 'epochs = 20 or selection = "last"')
 
 
 def read_toml(path: Path, example: str) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        is_utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        return tomllib.loads(as_text(path.read_bytes()))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except ValueError as error:

@@ -12,13 +12,20 @@ from pyro_dg.console import log
 from pyro_dg.errors import InputError
 from pyro_dg.runs.choices import (
     Choice,
+    Choices,
     CodeRecord,
     GuideLike,
     MethodLike,
     Role,
+    choose_guide,
+    choose_method,
     digest,
     from_source,
 )
+from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import CONFIG, RunFolder
+from pyro_dg.usercode import is_file_reference
+from pyro_dg.zoo import ALIASES, GUIDES, METHODS, find_method
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,61 @@ def copy_name(role: Role, record: CodeRecord) -> str:
     return f"{role}-{(record.sha256 or '')[:12]}.py"
 
 
-def reopen(role: Role, record: CodeRecord, run: Path, consent: Consent) -> Choice:
+def trusted_code(
+    config: RunConfig, folder: RunFolder, consent: Consent
+) -> tuple[Choices, tuple[Role, ...]]:
+    """A run's classes, and those among them that have changed since training."""
+    for file in _backbone_files(config):
+        consent.require(file)
+    choices: dict[Role, Choice] = {"method": _method(config, folder, consent)}
+    if guide := _guide(config, folder, consent, choices["method"]):
+        choices["guide"] = guide
+    changed = tuple(r for r, record in config.code.items() if _has_changed(r, record, choices[r]))
+    for role in changed:
+        record = config.code[role]
+        copy = f" The run's copy is {folder.path / copy_name(role, record)}." * bool(record.file)
+        log.warning(f"The code of {record.name} has changed since training.{copy}")
+    return choices, changed
+
+
+def _backbone_files(config: RunConfig) -> list[str]:
+    recipe, backbone = config.backbone_recipe or {}, str(config.settings.get("backbone"))
+    files = {backbone} if is_file_reference(backbone) else set()
+    return sorted(files | {str(recipe["file"])} if "file" in recipe else files)
+
+
+def _method(config: RunConfig, folder: RunFolder, consent: Consent) -> Choice:
+    if (record := config.code.get("method")) is None:
+        _warn_if_ignored("method", consent.method, config.method, folder)
+        if config.method not in METHODS | ALIASES:
+            raise folder.damaged(CONFIG, f"no method is called {config.method!r}")
+        return Choice(find_method(config.method), config.method)
+    if consent.method is not None:
+        return choose_method(consent.method)
+    is_registered = getattr(METHODS.get(config.method), "__name__", None) == record.name
+    if is_registered and not (consent.trusts_all and record.file):
+        return choose_method(config.method)
+    return _reopen("method", record, folder.path, consent)
+
+
+def _guide(config: RunConfig, folder: RunFolder, consent: Consent, method: Choice) -> Choice | None:
+    if (record := config.code.get("guide")) is None:
+        _warn_if_ignored("guide", consent.guide, config.guide, folder)
+        if config.guide is not None and config.guide not in GUIDES:
+            raise folder.damaged(CONFIG, f"no guide is called {config.guide!r}")
+        return None if config.guide is None else Choice(GUIDES[config.guide], config.guide)
+    if consent.guide is not None:
+        return choose_guide(consent.guide, method.kind)
+    return _reopen("guide", record, folder.path, consent)
+
+
+def _warn_if_ignored(role: Role, named: object, own: str | None, folder: RunFolder) -> None:
+    """Not an error, since one command may open several runs."""
+    if named not in (None, own):
+        log.warning(f"The run in {folder.path} keeps its own {role}, and not the one you named.")
+
+
+def _reopen(role: Role, record: CodeRecord, run: Path, consent: Consent) -> Choice:
     """The recorded class: from its file if that is unchanged, or else from the run's copy."""
     by_name = f"--{role} FILE.py:{record.name} (in Python, {role}={record.name})"
     if record.file is None:
@@ -80,7 +141,7 @@ def reopen(role: Role, record: CodeRecord, run: Path, consent: Consent) -> Choic
     )
 
 
-def has_changed(role: Role, record: CodeRecord, given: Choice) -> bool:
+def _has_changed(role: Role, record: CodeRecord, given: Choice) -> bool:
     """Whether the class that the user has named differs from the one that was trained."""
     now = given.record
     if now is None or now.name != record.name:

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-from pyro_dg.datasets.feeding.sampling import MatchedSampler
+from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.jigen import JiGenModel, JiGenSettings
 from pyro_dg.models.matchdg import MatchDGModel
-from pyro_dg.zoo.contrastive import ContrastivePretraining
+from pyro_dg.zoo.contrastive import ContrastiveSettings, default_contrast, paper_contrast
+from pyro_dg.zoo.matching import MatchedSampler
 from pyro_dg.zoo.method import Method, Needs, Phase, Weight
-from pyro_dg.zoo.presets import Inputs, Preset
 
 
 class ERM(Method):
@@ -22,7 +22,7 @@ class ERM(Method):
         return super().paper_preset(inputs) | {"learning_rate": 1e-5, "patience": 100}
 
 
-class MatchDG(ContrastivePretraining):
+class MatchDG(Method, ContrastiveSettings):
     """Finds matching examples across domains, then makes their predictions agree."""
 
     model = MatchDGModel
@@ -42,9 +42,13 @@ class MatchDG(ContrastivePretraining):
         return [first, Phase("main", model, guide, self.weights(), sampler)]
 
     @classmethod
+    def default_preset(cls, inputs: Inputs) -> Preset:
+        return default_contrast(super().default_preset(inputs))
+
+    @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
         ours = {"optimizer": "sgd", "learning_rate": 1e-3, "weight_decay": 1e-3, "gamma_match": 0.1}
-        return super().paper_preset(inputs) | ours
+        return paper_contrast(super().paper_preset(inputs)) | ours
 
 
 class JiGen(Method, JiGenSettings):

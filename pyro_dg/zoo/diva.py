@@ -1,9 +1,9 @@
 """DIVA."""
 
 from pyro_dg.guides.diva import DIVAGuide
+from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.diva import DIVAModel
 from pyro_dg.zoo.method import Needs, Weight
-from pyro_dg.zoo.presets import Inputs, Preset
 from pyro_dg.zoo.three_codes import ThreeCodes
 
 

@@ -1,15 +1,15 @@
 """HDUVA and its variants."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
-from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.guides.base import Guide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
 from pyro_dg.guides.ladder import LadderGuide
+from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.hduva import HDUVAModel, HDUVASettings
-from pyro_dg.zoo.contrastive import ContrastivePretraining
-from pyro_dg.zoo.method import Needs, Phase, SamplerFactory, Weight
-from pyro_dg.zoo.presets import Inputs, Preset
+from pyro_dg.zoo.contrastive import ContrastiveSettings, default_contrast, paper_contrast
+from pyro_dg.zoo.method import Needs, Phase, Weight
 from pyro_dg.zoo.three_codes import ThreeCodes
 
 
@@ -33,10 +33,9 @@ class HDUVA(ThreeCodes, HDUVASettings):
         return weights
 
     def needs(self) -> Needs:
-        return Needs(labels=False, domains=self.share_topic or self.mmd, two_domains=self.mmd)
-
-    def sampler(self) -> SamplerFactory:
-        return DomainSampler if self.share_topic or self.mmd else Sampler
+        return Needs(
+            labels=False, two_domains=self.mmd, rows_by_domain=self.share_topic or self.mmd
+        )
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
@@ -71,11 +70,19 @@ class WHDUVA(HDUVA):
     mmd: bool = True
 
 
-class HDUVACTR(HDUVA, ContrastivePretraining):
+class HDUVACTR(HDUVA, ContrastiveSettings):
     """HDUVA whose class encoder starts from MatchDG's contrastive phase."""
 
     def needs(self) -> Needs:
-        return Needs(labels=False, domains=super().needs().domains, two_domains=True)
+        return replace(super().needs(), two_domains=True)
 
     def phases(self, model: Any, guide: Any) -> list[Phase]:
         return [self.contrastive_phase(guide.class_encoder), *super().phases(model, guide)]
+
+    @classmethod
+    def default_preset(cls, inputs: Inputs) -> Preset:
+        return default_contrast(super().default_preset(inputs))
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        return paper_contrast(super().paper_preset(inputs))

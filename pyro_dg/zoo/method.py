@@ -1,21 +1,30 @@
 """The contract between a method and the training loop."""
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 from torch import nn
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.feeding.sampling import Sampler, SamplingSettings
+from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler, SamplingSettings
 from pyro_dg.guides.base import Guide
+from pyro_dg.kinds import kind_of
+from pyro_dg.kinds.recipe import Inputs, Preset, Recipe
 from pyro_dg.models.base import Model
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
-from pyro_dg.zoo.presets import Inputs, Preset, default_recipe, paper_recipe
 
 Weight = Annotated[float, Field(ge=0)]
 SamplerFactory = Callable[[Examples, SamplingSettings], Sampler]
+
+ROWS_CURE = (
+    "For a row of each domain, return Needs(rows_by_domain=True) from the method's `needs`, and "
+    "train on two or more domains."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,8 @@ class Phase:
     sampler: SamplerFactory = Sampler
     share_of_epochs: float = 1.0
     """Its length, as a multiple of the `epochs` setting."""
+    has_domain_latents: bool = False
+    """Found by running the guide, and not for a method to set."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +50,15 @@ class Needs:
     domains: bool = False
     two_domains: bool = False
     images: bool = False
+    rows_by_domain: bool = False
+    """Each row of a training batch holds one domain. Otherwise, all are pooled in one row."""
 
 
 class Method(EncoderSettings):
-    """A model, a guide and a weight per site. Its fields are the method's settings."""
+    """A model, a guide and a weight per site. Its fields are the method's settings.
+
+    Presets pass down one line of methods. A second base class only adds settings.
+    """
 
     model: ClassVar[type[Model]]
     guide: ClassVar[type[Guide]] = Guide
@@ -55,18 +71,29 @@ class Method(EncoderSettings):
         return Needs()
 
     def sampler(self) -> SamplerFactory:
-        return Sampler
+        return DomainSampler if self.needs().rows_by_domain else Sampler
 
     def phases(self, model: Any, guide: Any) -> list[Phase]:
         return [Phase("main", model, guide, self.weights(), self.sampler())]
 
+    def before_epoch(self, phase: Phase, epoch: int, batches: Iterator[Batch]) -> None:
+        """A hook, in evaluation mode. `batches` are the clean training examples, in order."""
+
+    @classmethod
+    def preset(cls, name: str, inputs: Inputs) -> Preset:
+        """An inherited preset gives way to the defaults that a subclass declares."""
+        function = f"{name}_preset"
+        heirs = takewhile(lambda heir: function not in vars(heir), cls.__mro__)
+        declared = {field for heir in heirs for field in inspect.get_annotations(heir)}
+        return {k: v for k, v in getattr(cls, function)(inputs).items() if k not in declared}
+
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
-        return default_recipe(inputs)
+        return default_recipe(inputs).shared
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
-        return paper_recipe(inputs)
+        return paper_recipe(inputs).shared
 
 
 class AutoencoderMethod(Method, AutoencoderSettings):
@@ -74,9 +101,16 @@ class AutoencoderMethod(Method, AutoencoderSettings):
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
-        return super().default_preset(inputs) | ({"log_scale": None} if inputs.is_vector else {})
+        return super().default_preset(inputs) | default_recipe(inputs).autoencoder
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
-        decoder = {"networks": "paper", "decoder_size": 64, "log_scale": None}
-        return super().paper_preset(inputs) | decoder | {"warmup_epochs": 100}
+        return super().paper_preset(inputs) | paper_recipe(inputs).autoencoder
+
+
+def default_recipe(inputs: Inputs) -> Recipe:
+    return kind_of(inputs.shape).default_recipe(inputs)
+
+
+def paper_recipe(inputs: Inputs) -> Recipe:
+    return kind_of(inputs.shape).paper_recipe(inputs)

@@ -1,7 +1,7 @@
 """What HDUVA and DIVA share: codes z_y, z_d and z_x, each with a beta, and a class weight."""
 
-from pyro_dg.zoo.method import AutoencoderMethod, Weight
-from pyro_dg.zoo.presets import Inputs, Preset
+from pyro_dg.kinds.recipe import Inputs, Preset
+from pyro_dg.zoo.method import AutoencoderMethod, Weight, default_recipe, paper_recipe
 
 
 class ThreeCodes(AutoencoderMethod):
@@ -19,15 +19,8 @@ class ThreeCodes(AutoencoderMethod):
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
-        preset = super().default_preset(inputs)
-        if inputs.is_vector:
-            return preset | {"gamma_y": 1e5, "beta_y": 10.0, "beta_d": 1.0, "beta_x": 3.0}
-        preset["self_training"] = 0.95
-        if inputs.is_small_image:
-            return preset
-        return preset | {"gamma_y": 1e5}
+        return super().default_preset(inputs) | default_recipe(inputs).three_codes
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
-        betas = {"beta_y": 1.0, "beta_d": 1.0, "beta_x": 1.0}
-        return super().paper_preset(inputs) | betas
+        return super().paper_preset(inputs) | paper_recipe(inputs).three_codes

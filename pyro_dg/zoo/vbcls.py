@@ -3,9 +3,9 @@
 import math
 
 from pyro_dg.guides.vbcls import LabelPriorGuide
+from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.vbcls import VBCLSModel, VBCLSSettings
-from pyro_dg.zoo.method import AutoencoderMethod, Needs, Weight
-from pyro_dg.zoo.presets import Inputs, Preset
+from pyro_dg.zoo.method import AutoencoderMethod, Needs, Weight, default_recipe, paper_recipe
 
 
 class VBCLS(AutoencoderMethod, VBCLSSettings):
@@ -30,8 +30,7 @@ class VBCLS(AutoencoderMethod, VBCLSSettings):
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
-        weights = {"alpha": 0.01, "beta": 1e4 if inputs.is_vector else 100.0}
-        return super().default_preset(inputs) | weights
+        return super().default_preset(inputs) | default_recipe(inputs).vbcls
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
@@ -41,7 +40,7 @@ class VBCLS(AutoencoderMethod, VBCLSSettings):
             "log_scale": -math.log(2) / 2,  # makes -log p the squared error, up to a constant
             "label_smoothing": 0.1,
             "optimizer": "sgd",
-            "learning_rate": 1e-2 if inputs.is_fine_tuned else 1e-4 if inputs.is_vector else 1e-3,
+            **paper_recipe(inputs).vbcls,
             "backbone_lr_factor": 0.1,
             "weight_decay": 5e-4,
             "schedule": "step",

@@ -43,7 +43,7 @@ def test_training_ends_with_each_split_and_the_next_command(trained):
     lines = [line.split() for line in result.stdout.splitlines()]
     assert ["train", "a,", "b", "38", "-", "-", "-"] in lines
     assert ["test", "c", "24"] in [line[:3] for line in lines]
-    assert "images of 12x12, 3 channels" in result.stdout
+    assert "colour images, read at 12x12" in result.stdout
     assert f"pyro-dg evaluate {run}" in result.stdout
     assert "epoch 1/6" in result.stderr
 

@@ -2,16 +2,38 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pyro_dg.datasets.inputs import read_inputs
+from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError
+from pyro_dg.kinds import kind_of
 from tests.datasets.images_on_disk import TREE, load, noise, write, zipped
 
 
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    for module in ("inputs", "images.inputs", "tables.inputs"):
+        monkeypatch.setattr(f"pyro_dg.datasets.{module}.CHUNK", 3)
+
+
+def read_whole(inputs, settings, shape, classes=()):
+    chunks = list(kind_of(shape).read_inputs(inputs, settings, shape, classes))
+    assert all(len(chunk) <= 3 for chunk in chunks)
+    return Examples.joined(chunks)
+
+
 def read(inputs, settings, shape):
-    chunks = list(read_inputs(inputs, settings, shape, chunk=3))
-    assert all(len(paths) == len(x) <= 3 for paths, x in chunks)
-    return [path for paths, _ in chunks for path in paths], np.concatenate([x for _, x in chunks])
+    examples = read_whole(inputs, settings, shape)
+    return examples.paths.tolist(), examples.inputs()
+
+
+def test_folders_are_labels_only_beside_one_that_is_named_like_a_class(tmp_path):
+    write(
+        tmp_path, ["oslo/Cat/1.png", "oslo/bird/2.png", "rome/dog/3.png", "rome/4.png", "x/5.png"]
+    )
+    examples = read_whole(tmp_path, DataSettings(), (3, 8, 8), ("cat", "dog"))
+    examples = examples.take(np.argsort([path[-5] for path in examples.paths]))
+    assert names_of(examples.y, examples.classes).tolist() == ["Cat", "bird", "dog", "", ""]
+    assert names_of(examples.d, examples.domains).tolist() == ["oslo", "oslo", "rome", "", ""]
 
 
 def test_every_form_of_input_is_read_as_in_training(tmp_path):
@@ -71,7 +93,7 @@ def test_the_wrong_kind_of_input_is_explained(tmp_path):
 def test_a_run_of_vectors_says_so_of_an_image_folder(tmp_path):
     write(tmp_path, ["cat/1.png"])
     with pytest.raises(InputError, match=r"reads feature vectors, but .* holds no table"):
-        list(read_inputs(tmp_path, DataSettings(), (5,)))
+        read(tmp_path, DataSettings(), (5,))
 
 
 def test_scans_on_another_scale_than_the_runs_get_a_warning(tmp_path, caplog):

@@ -7,8 +7,9 @@ from PIL import Image
 
 from pyro_dg.cli.data import data
 from pyro_dg.datasets.arrays import from_arrays
-from pyro_dg.datasets.overview import overview, save_samples
+from pyro_dg.datasets.overview import overview
 from pyro_dg.errors import InputError
+from pyro_dg.inspection.figures.samples import save_samples
 from tests.datasets.images_on_disk import TREE, load, write
 
 

@@ -9,8 +9,8 @@ from torch import nn
 
 import pyro_dg
 from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.inference.modes import evaluating
 from pyro_dg.nets.heads import joined
-from pyro_dg.prediction.predictor import evaluating
 from tests import toys
 
 NOISE = 0.5

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import pyro_dg
-from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.saved import SavedRun
 from pyro_dg.training.fit.loop import Trainer
+from pyro_dg.training.setup.record import config_of
 from tests import toys
 
 
@@ -18,7 +19,9 @@ def training(tmp_path, table):
     experiment = toys.prepare(data=table, epochs=20)
     folder = RunFolder(tmp_path / "run")
     with folder.locked():
-        RunConfig.of(experiment, table, None).write(folder)
+        SavedRun(
+            folder, config_of(experiment, table, None), experiment.choices, experiment.settings
+        ).write()
         trainer = Trainer(experiment, folder)
         list(islice(trainer.steps(), 2 * trainer.sampler.steps + 1))
         trainer.save()

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import pyro_dg
-from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.saved import SavedRun
 from pyro_dg.training.fit.loop import Trainer
+from pyro_dg.training.setup.record import config_of
 from tests import toys
 
 
@@ -15,7 +16,9 @@ def test_a_resumed_run_has_each_point_once(tmp_path, table):
     reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     experiment = toys.prepare(data=table, epochs=4, tensorboard=True, checkpoint_seconds=1e9)
     folder = RunFolder(tmp_path)
-    RunConfig.of(experiment, table, None).write(folder)
+    SavedRun(
+        folder, config_of(experiment, table, None), experiment.choices, experiment.settings
+    ).write()
     trainer = Trainer(experiment, folder)
     steps = trainer.steps()
     list(islice(steps, 4))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.distributions import kl_divergence
 
-from pyro_dg.nets.decoders import Likelihood
+from pyro_dg.kinds.networks import Likelihood
 from pyro_dg.nets.distributions import DiscretizedLogistic
 from pyro_dg.nets.heads import DirichletHead, NormalHead
 from pyro_dg.nets.mmd import mean_pairwise_mmd

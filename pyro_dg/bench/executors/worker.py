@@ -14,6 +14,7 @@ from pyro_dg.bench.tables.results import METRICS
 from pyro_dg.console import log
 from pyro_dg.errors import explain
 from pyro_dg.files import replacing
+from pyro_dg.inference.site_checks import auxiliary_sites
 from pyro_dg.inspection.records import Records
 from pyro_dg.prediction.run import Run
 from pyro_dg.runs.folder import CONFIG, RunFolder
@@ -103,8 +104,9 @@ def _elbo(run: Run) -> float | None:
     if not run.model.classifies_from:
         return None
     domains = Records.read(run.folder).by_domain(run.metrics["selected_epoch"])
+    auxiliary = auxiliary_sites(run.model, run.guide)
     nats = [
-        sum(term for site, term in domain["terms"].items() if site not in run.model.auxiliary)
+        sum(term for site, term in domain["terms"].items() if site not in auxiliary)
         for domain in domains
     ]
     return -float(np.average(nats, weights=[domain["n"] for domain in domains]))

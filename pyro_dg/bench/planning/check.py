@@ -1,7 +1,7 @@
 """From a spec to its jobs. Whatever would stop a run before its first step is found here."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
@@ -23,15 +23,13 @@ from pyro_dg.datasets.storage.download import without_downloads
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, MissingData, unknown_name
 from pyro_dg.nets.backbones import Backbone, check_backbone_name
-from pyro_dg.runs.choices import Choice, Role, choose
+from pyro_dg.runs.choices import Choices, choose
 from pyro_dg.runs.settings import Settings, default_settings
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.training.setup.experiment import build
 from pyro_dg.training.setup.plan import Plan, data_settings_of, load_frozen, make_plan, read_data
+from pyro_dg.training.setup.requirements import check_kind
 from pyro_dg.training.setup.warm_start import warm_start
-from pyro_dg.zoo.method import Method
-
-Choices = Mapping[Role, Choice]
 
 
 @dataclass
@@ -60,7 +58,7 @@ class _Checker:
         self.kinds = {label: chosen["method"].kind for label, chosen in self.choices.items()}
         check_names(spec, self.kinds)
         self.variants = {entry.label: list(self._variants(entry)) for entry in spec.data}
-        self._backbones: dict[Any, Backbone] = {}
+        self._backbones: dict[Any, Backbone | None] = {}
         self._read_for_this_split: dict[str, tuple[Dataset, Splits, str | None]] = {}
 
     def add(self, data: DataEntry) -> None:
@@ -130,8 +128,9 @@ class _Checker:
         settings = variant.settings | {"seed": seed, "test_domains": domains}
         kind = choices["method"].kind
         with _blaming(str(place)):
-            dataset, splits, digest = self._read(source, Settings.parse(kind, settings))
-            plan = make_plan(choices, settings, dataset, splits, self._stand_in_features)
+            given = Settings.parse(kind, settings)
+            dataset, splits, digest = self._read(source, given)
+            plan = self._plan(choices, given, dataset, splits)
             self._require_scores(plan, variant)
             if (seed, domains) == first_round:
                 self._try_networks(plan)
@@ -149,13 +148,18 @@ class _Checker:
             self._read_for_this_split[key] = dataset, splits, digest
         return self._read_for_this_split[key]
 
-    def _stand_in_features(self, method: Method, images: Examples) -> tuple[Backbone, np.ndarray]:
-        """Extracting the real ones is work for the runs, which may have a GPU."""
-        key = (method.backbone, method.backbone_weights, images.shape)
+    def _plan(self, choices: Choices, given: Settings, dataset: Dataset, splits: Splits) -> Plan:
+        method, examples = given.method, dataset.examples
+        check_kind(choices["method"].name, method, examples)
+        key = (method.backbone, method.backbone_weights, method.freeze, examples.shape)
         if key not in self._backbones:
-            self._backbones[key] = load_frozen(method, images, torch.device("cpu"))
-        shape = (len(images.store), self._backbones[key].out_features)
-        return self._backbones[key], np.random.default_rng(0).random(shape, np.float32)
+            self._backbones[key] = load_frozen(method, examples.shape)
+        plan = make_plan(choices, given, dataset, splits, backbone := self._backbones[key])
+        if backbone is None:
+            return plan
+        # Extracting the real features is work for the runs, which may have a GPU.
+        shape = (len(examples.store), backbone.out_features)
+        return plan.with_features(np.random.default_rng(0).random(shape, np.float32))
 
     def _require_scores(self, plan: Plan, variant: Variant) -> None:
         if not _count_of_classes(plan.splits.test):

@@ -3,19 +3,15 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyro
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
 from pyro_dg.datasets.feeding.transfer import InputSource, upload
-from pyro_dg.kinds.image_augmentation import augment
-
-_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,16 @@ class Batch:
     has_all_domains: bool
     by_domain: bool = False
     """Whether each row is drawn from one domain."""
+    context: "Batch | None" = None
+    """For a latent of each domain: other draws from each row's domain, to infer it from."""
+    whole_sizes: Tensor | None = None
+
+    @property
+    def domain_sizes(self) -> Tensor:
+        """[domain, 1]: how many examples each row stands for."""
+        if self.whole_sizes is not None:
+            return self.whole_sizes
+        return self.x.new_full((len(self.y), 1), self.y.shape[1])
 
     @property
     def size(self) -> int:
@@ -61,30 +67,26 @@ class Batch:
 
 
 class Preprocessor(nn.Module):
-    """Turns stored inputs into a batch: scales pixels, or standardizes features."""
+    """Turns stored inputs into a batch. Each kind of input has a subclass."""
+
+    is_fitted_to_data: ClassVar[bool] = False
 
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, input_shape: tuple[int, ...], x_shape: tuple[int, ...], domains: int):
+    def __init__(self, shift: Tensor, scale: Tensor, domains: int):
         super().__init__()
-        self.is_image = len(input_shape) == 3
-        self.x_shape = x_shape
         self.domains = domains
-        shape = () if self.is_image else input_shape
-        self.register_buffer("shift", torch.zeros(shape))
-        self.register_buffer("scale", torch.full(shape, 255.0))
+        self.register_buffer("shift", shift)
+        self.register_buffer("scale", scale)
 
     def fit(self, train: Examples) -> None:
-        if self.is_image:
-            return
-        chunks = [slice(start, start + _CHUNK) for start in range(0, len(train), _CHUNK)]
-        mean = sum(train.inputs(chunk).sum(0, dtype=np.float64) for chunk in chunks) / len(train)
-        squares = sum(np.square(train.inputs(chunk) - mean).sum(0) for chunk in chunks)
-        deviation = np.sqrt(squares / len(train))
-        is_constant = deviation <= 1e-7 * np.abs(mean)
-        self.shift.copy_(torch.as_tensor(mean))
-        self.scale.copy_(torch.as_tensor(np.where(is_constant, 1.0, deviation)))
+        """Set the scaling from the training data."""
+
+    def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
+        """`x` and `x_aug` of stored inputs [n, ...]."""
+        x = (stored - self.shift) / self.scale
+        return x, x
 
     def forward(
         self,
@@ -100,12 +102,7 @@ class Preprocessor(nn.Module):
         d = unknown if d is None else np.where(d < self.domains, d, UNKNOWN)
         device = self.shift.device
         stored = inputs if isinstance(inputs, Tensor) else upload(inputs, device)
-        x = x_aug = (stored - self.shift) / self.scale
-        if self.is_image:
-            x_aug = augment(x, augmentations)
-            if x.shape[1:] != self.x_shape:
-                _, height, width = self.x_shape
-                x = (F.adaptive_avg_pool2d(x, (height, width)) * 255).round() / 255
+        x, x_aug = self.views(stored, augmentations)
         return Batch(
             x=torch.unflatten(x, 0, y.shape),
             x_aug=torch.unflatten(x_aug, 0, y.shape),
@@ -138,9 +135,31 @@ class Feed:
             inputs, examples.y[index], examples.d[index], augmentations, by_domain
         )
 
+    def batch_with_context(
+        self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = True
+    ) -> Batch:
+        """For rows of one domain each. The context is drawn without regard to `index`."""
+        pools = [self._by_domain[d] for d in self.examples.d[index[:, 0]]]
+        rng, length = np.random.default_rng(int(torch.randint(2**62, ()))), index.shape[1]
+        others = [
+            np.resize(rng.choice(p, min(length, len(p)), replace=False), length) for p in pools
+        ]
+        sizes = upload(np.array([[len(pool)] for pool in pools], np.float32), self.source.device)
+        context = replace(self.batch(np.stack(others), augmentations, by_domain), whole_sizes=sizes)
+        batch = self.batch(index, augmentations, by_domain)
+        return replace(batch, context=context, whole_sizes=sizes)
+
     def in_order(self, batch_size: int) -> Iterator[Batch]:
         """Every example once: pooled and clean."""
         index = np.arange(len(self.examples))[None]
         starts = range(0, len(self.examples), batch_size)
         for part in self.source.ahead(index[:, start : start + batch_size] for start in starts):
             yield self.batch(part)
+
+    def whole_domains(self) -> Iterator[Batch]:
+        """Every example once, clean, in the order of a stable sort by domain: a batch for each."""
+        return (self.batch(pool[None], by_domain=True) for pool in self._by_domain.values())
+
+    @cached_property
+    def _by_domain(self) -> dict[int, np.ndarray]:
+        return {self.examples.d[pool[0]]: pool for pool in indices_by(self.examples.d)}

@@ -1,17 +1,14 @@
 """Which examples make up each step of an epoch."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples
-from pyro_dg.datasets.feeding.batches import Batch, Feed
-from pyro_dg.errors import InputError
+from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
+from pyro_dg.datasets.feeding.batches import Feed
 from pyro_dg.options import Options
 
 
@@ -59,7 +56,7 @@ class DomainSampler(Sampler):
     def __init__(self, examples: Examples, settings: SamplingSettings):
         super().__init__(examples, settings)
         self.usable = np.flatnonzero(self._can_use(examples))
-        self.pools = [self.usable[pool] for pool in _indices_by(examples.d[self.usable])]
+        self.pools = [self.usable[pool] for pool in indices_by(examples.d[self.usable])]
         self.rows = min(len(self.pools), settings.domains_per_step, settings.batch_size)
         self.columns = min(settings.batch_size, len(self.usable)) // self.rows
         self.steps = math.ceil(len(self.usable) / (self.rows * self.columns))
@@ -83,62 +80,26 @@ class DomainSampler(Sampler):
         return np.r_[first, rng.choice(others, self.rows - len(first), replace=False)]
 
 
-class MatchedSampler(DomainSampler):
-    """Each column is an anchor and its matches: examples of its class from other domains.
+class ProportionalDomainSampler(DomainSampler):
+    """Rows of one domain each, and of each domain as many as its size deserves.
 
-    Matches are random until the first epoch that `rematches`, and from then on the nearest
-    neighbours by the cosine of `embed`.
+    The examples of unknown domain count as one domain.
     """
 
-    by_domain = False  # a row mixes domains, since not every domain has every class
-
-    def __init__(
-        self,
-        examples: Examples,
-        settings: SamplingSettings,
-        embed: Callable[[Batch], Tensor],
-        rematches: Callable[[int], bool],
-    ):
+    def __init__(self, examples: Examples, settings: SamplingSettings):
         super().__init__(examples, settings)
-        self.embed = embed
-        self.rematches = rematches
-        classes = [self.usable[members] for members in _indices_by(examples.y[self.usable])]
-        self.candidates = {
-            examples.y[members[0]]: [members[pool] for pool in _indices_by(examples.d[members])]
-            for members in classes
-        }
+        self.steps = round(len(examples) / (self.rows * self.columns))
 
     def _can_use(self, examples: Examples) -> np.ndarray:
-        usable = (examples.d != UNKNOWN) & (examples.y != UNKNOWN)
-        if len(np.unique(examples.d[usable])) < 2:
-            raise InputError(
-                "Matching needs labelled training examples from at least two domains. "
-                "Add a source domain, or choose a method that compares none, such as hduva."
-            )
-        return usable
-
-    def begin_epoch(self, epoch: int, feed: Feed) -> None:
-        if self.rematches(epoch):
-            rows = [self.embed(batch)[0] for batch in feed.in_order(self.settings.batch_size)]
-            self.state["embeddings"] = F.normalize(torch.cat(rows), dim=-1).cpu()
+        return np.ones(len(examples), bool)
 
     def epoch(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        anchors = self._stream(self.usable, rng)
-        for _ in range(self.steps):
-            yield np.array([self._column(anchor, rng) for anchor in anchors.take(self.columns)]).T
-
-    def _column(self, anchor: int, rng: np.random.Generator) -> list[int]:
-        y, d = self.examples.y, self.examples.d
-        pools = self.candidates[y[anchor]]
-        pools = [pool for pool in pools if d[pool[0]] != d[anchor]] or pools
-        chosen = np.resize(rng.permutation(len(pools)), self.rows - 1)
-        return [anchor, *(self._match(anchor, pools[domain], rng) for domain in chosen)]
-
-    def _match(self, anchor: int, pool: np.ndarray, rng: np.random.Generator) -> int:
-        if "embeddings" not in self.state:
-            return int(rng.choice(pool))
-        embeddings = self.state["embeddings"].numpy()
-        return int(pool[np.argmax(embeddings[pool] @ embeddings[anchor])])
+        streams = [self._stream(pool, rng) for pool in self.pools]
+        ends = np.cumsum([len(pool) for pool in self.pools]) / len(self.examples)
+        count = self.steps * self.rows
+        domains = rng.permutation(np.searchsorted(ends, (np.arange(count) + rng.random()) / count))
+        for chosen in domains.reshape(self.steps, self.rows):
+            yield np.stack([streams[domain].take(self.columns) for domain in np.sort(chosen)])
 
 
 class _Stream:
@@ -151,7 +112,7 @@ class _Stream:
         self.unlabelled = _shuffled_for_ever(pool[~known], rng)
         self.labelled = _shuffled_for_ever(pool[known], rng)
         if balance:
-            classes = [_shuffled_for_ever(pool[known][i], rng) for i in _indices_by(y[known])]
+            classes = [_shuffled_for_ever(pool[known][i], rng) for i in indices_by(y[known])]
             turns = _shuffled_for_ever(np.arange(len(classes)), rng)
             self.labelled = (next(classes[turn]) for turn in turns)
 
@@ -167,8 +128,3 @@ class _Stream:
 def _shuffled_for_ever(pool: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
     while len(pool):
         yield from rng.permutation(pool)
-
-
-def _indices_by(values: np.ndarray) -> list[np.ndarray]:
-    """The positions of each distinct value."""
-    return [np.flatnonzero(values == value) for value in np.unique(values)]

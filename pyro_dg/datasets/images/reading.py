@@ -80,16 +80,19 @@ def read_images(records: list[Record], settings: DataSettings, skipped: list[Ski
             raise unreadable_error(list(broken.values()))
 
     store = cached_array(_key(f"pixels {window}", stamps), (len(files), *shape), np.uint8, fill)
-    examples = Examples.from_names(
+    used = {"image_size": side, "channels": channels, "window": window}
+    return Dataset(as_examples(store, records), settings.model_copy(update=used), tuple(skipped))
+
+
+def as_examples(store: np.ndarray, records: Sequence[Record]) -> Examples:
+    return Examples.from_names(
         store,
         labels=[record.label for record in records],
         domains=[record.domain for record in records],
-        paths=[file.path for file in files],
+        paths=[record.file.path for record in records],
         groups=[record.group for record in records],
         splits=[record.split for record in records],
     )
-    used = {"image_size": side, "channels": channels, "window": window}
-    return Dataset(examples, settings.model_copy(update=used), tuple(skipped))
 
 
 def decode_into(

@@ -11,6 +11,7 @@ from pyro_dg.datasets.images.reading import Record
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped, composed, list_files
 from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.errors import InputError
+from pyro_dg.files import as_text
 
 _LIST_NAME = re.compile(r"(?P<domain>.+)_(?P<split>train|crossval|val|test)(_kfold)?\.txt", re.I)
 _LINE = re.compile(r"(?P<path>.+\.\w+)\s+(?P<label>\S+)")
@@ -63,7 +64,7 @@ def _domain_and_split(file: File) -> tuple[str, str]:
 def _read_lines(file: File) -> list[tuple[Parts, str]]:
     try:
         with file.open() as stream:
-            text = _as_text(stream.read())
+            text = as_text(stream.read())
     except READ_ERRORS as error:
         raise InputError(f"Cannot read {file.path}: {error}. Copy it again.") from error
     rows = []
@@ -77,15 +78,6 @@ def _read_lines(file: File) -> list[tuple[Parts, str]]:
                 "Correct the line, or rename the file if it is not a split list."
             )
     return rows
-
-
-def _as_text(content: bytes) -> str:
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
 
 
 def _images_nearby(root: Path, first: Parts, skipped: list[Skipped]) -> list[File]:

@@ -143,7 +143,7 @@ def _twins(known: Examples, others: Examples) -> dict[int, str]:
 
 def _without_twins(train: Examples, val: Examples) -> Examples:
     """Equal images are copies. Equal vectors may be chance, and dropping them would be a bias."""
-    twins = _twins(train, val) if val.is_image else {}
+    twins = _twins(train, val) if val.kind == "image" else {}
     if not twins:
         return val
     row, path = next(iter(twins.items()))
@@ -170,7 +170,7 @@ def _warn_of_leaks(sources: Examples, test: Examples) -> None:
         row, path = next(iter(twins.items()))
         log.warning(
             "The same %s is in source and test data, for %d of %d test examples: %s equals %s.",
-            *("image" if test.is_image else "vector", len(twins), len(test), test.paths[row], path),
+            *(test.kind, len(twins), len(test), test.paths[row], path),
         )
 
 

@@ -18,16 +18,16 @@ def image_grid(images: np.ndarray, rows: Sequence[str], columns: Sequence[str]) 
     gap = max(1, round(max(height, width) / 16))
     tiles = np.nan_to_num(images).clip(0, 1).repeat(3 // channels, axis=2)
     tiles = np.pad(tiles, ((0, 0),) * 3 + ((0, gap),) * 2, constant_values=1)
-    sheet = tiles.transpose(0, 3, 1, 4, 2).reshape(len(rows) * (height + gap), -1, 3)
+    mosaic = tiles.transpose(0, 3, 1, 4, 2).reshape(len(rows) * (height + gap), -1, 3)
 
     cell = np.clip(_USUAL_WIDTH_INCHES / len(columns), *_CELL_INCHES)
-    size = (cell * len(columns), cell * len(columns) * sheet.shape[0] / sheet.shape[1])
+    size = (cell * len(columns), cell * len(columns) * mosaic.shape[0] / mosaic.shape[1])
     figure = Figure(figsize=size)
     figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1))  # saving makes room for the labels
     rows, columns = [label(name) for name in rows], [label(name) for name in columns]
     is_turned = max(map(len, columns)) > _LETTERS_AN_INCH * cell
-    axes.imshow(sheet[:-gap, :-gap], interpolation="nearest")
+    axes.imshow(mosaic[:-gap, :-gap], interpolation="nearest")
     axes.set_xticks(_middles(len(columns), width, gap), columns, rotation=90 * is_turned)
     axes.set_yticks(_middles(len(rows), height, gap), rows)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)

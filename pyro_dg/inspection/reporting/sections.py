@@ -35,7 +35,7 @@ def sections(run: RunInspector) -> Iterator[Section]:
         yield from _latents(run)
     elif run.metrics and run.probe.model.topic_site:
         yield from _saved_topics(run)
-    if run.splits and run.probe.roles.likelihood and run.splits.train.is_image:
+    if run.splits and run.probe.roles.likelihood and run.probe.predictor.kind.picture:
         try:
             yield from _images(run)
         except InputError as refusal:
@@ -52,7 +52,13 @@ def generation_grid(
     grid = np.concatenate([originals[:, None], images[:, :most_classes]], axis=1)
     domains = names_of(seeds.d, seeds.domains).tolist()
     rows = [f"domain {d}" if d else path for d, path in zip(domains, seeds.paths, strict=True)]
-    return image_grid(grid, rows, ["seed", *run.probe.model.problem.classes[:most_classes]])
+    return _grid(run, grid, rows, ["seed", *run.probe.model.problem.classes[:most_classes]])
+
+
+def _grid(run: Inspector, inputs: np.ndarray, rows: list[str], columns: list[str]) -> Figure:
+    picture = run.probe.predictor.kind.picture
+    assert picture is not None
+    return image_grid(picture(inputs), rows, columns)
 
 
 def _curves(run: RunInspector) -> Iterator[Section]:
@@ -130,7 +136,7 @@ def _images(run: RunInspector) -> Iterator[Section]:
 def _reconstructions(run: RunInspector, examples: Examples) -> Figure:
     pairs = np.stack([run.probe.batch(examples).x[0].cpu(), run.probe.reconstructions(examples)])
     classes = names_of(examples.y, examples.classes).tolist()
-    return image_grid(pairs, ["input", "decoded"], classes)
+    return _grid(run, pairs, ["input", "decoded"], classes)
 
 
 def _classifier(run: RunInspector) -> Iterator[Section]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pyro_dg.errors import InputError
 
-Recipe = dict[str, Any]
+BackboneRecipe = dict[str, Any]
 """JSON that rebuilds an architecture offline. Each has `name`, `mean` and `std`."""
 
 IMAGENET_STATISTICS = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
@@ -20,7 +20,7 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: nn.Module, recipe: Recipe, input_shape: Sequence[int]) -> None:
+    def __init__(self, net: nn.Module, recipe: BackboneRecipe, input_shape: Sequence[int]) -> None:
         super().__init__()
         self.net, self.recipe = net, recipe
         for name in ("mean", "std"):

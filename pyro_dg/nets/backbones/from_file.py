@@ -10,7 +10,7 @@ from torch import nn
 
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
-from pyro_dg.nets.backbones.backbone import Backbone, Recipe, summary
+from pyro_dg.nets.backbones.backbone import Backbone, BackboneRecipe, summary
 from pyro_dg.nets.backbones.weights import load_weights
 from pyro_dg.usercode import load_object
 
@@ -32,7 +32,7 @@ def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbon
     return Backbone(net, recipe | {"mean": [0.0] * 3, "std": [1.0] * 3}, input_shape)
 
 
-def build(recipe: Recipe, input_shape: Sequence[int]) -> nn.Module:
+def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
     if "file" not in recipe:
         raise InputError(f"The backbone {recipe['name']} has no file on record. Train it again.")
     reference = recipe["file"]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from pyro_dg.console import log
 from pyro_dg.errors import InputError, import_extra
-from pyro_dg.nets.backbones.backbone import IMAGENET_STATISTICS, Backbone, Recipe, summary
+from pyro_dg.nets.backbones.backbone import IMAGENET_STATISTICS, Backbone, BackboneRecipe, summary
 from pyro_dg.nets.backbones.weights import check_names, misfit, read_weights
 
 # An "implementation" may name code on the Hub, which a saved run must not be able to start.
@@ -22,7 +22,7 @@ _NOT_ARCHITECTURE = re.compile(r"_.*|.*implementation.*|transformers_version|id2
 class _Pooled(nn.Module):
     """One vector for each image: the model's pooled output, or else its class token."""
 
-    def __init__(self, model: Any, recipe: Recipe) -> None:
+    def __init__(self, model: Any, recipe: BackboneRecipe) -> None:
         super().__init__()
         self.model = model.float()
         if not recipe["pooler"]:
@@ -69,7 +69,7 @@ def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbon
     return backbone
 
 
-def build(recipe: Recipe, input_shape: Sequence[int]) -> nn.Module:
+def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
     with _quiet_transformers(recipe["name"]) as transformers:
         config = transformers.AutoConfig.for_model(**_architecture(recipe["config"]))
         return _Pooled(_model_class(transformers, recipe["name"], config)(config), recipe)

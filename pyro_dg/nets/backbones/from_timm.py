@@ -7,7 +7,13 @@ from typing import Any
 from torch import nn
 
 from pyro_dg.errors import InputError, import_extra, unknown_name
-from pyro_dg.nets.backbones.backbone import Backbone, Recipe, failed_download, summary, wrong_size
+from pyro_dg.nets.backbones.backbone import (
+    Backbone,
+    BackboneRecipe,
+    failed_download,
+    summary,
+    wrong_size,
+)
 from pyro_dg.nets.backbones.weights import load_weights, matching_weights, misfit
 
 
@@ -38,7 +44,7 @@ def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbon
     return backbone
 
 
-def build(recipe: Recipe, input_shape: Sequence[int]) -> nn.Module:
+def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
     try:
         return _create(recipe["name"], input_shape, pretrained=False)
     except InputError:

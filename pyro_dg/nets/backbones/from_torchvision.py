@@ -7,7 +7,12 @@ from pathlib import Path
 
 from torch import nn
 
-from pyro_dg.nets.backbones.backbone import IMAGENET_STATISTICS, Backbone, Recipe, failed_download
+from pyro_dg.nets.backbones.backbone import (
+    IMAGENET_STATISTICS,
+    Backbone,
+    BackboneRecipe,
+    failed_download,
+)
 from pyro_dg.nets.backbones.weights import load_weights
 
 _LAST_LAYERS = {"alexnet": "classifier.6", "resnet18": "fc"}
@@ -33,7 +38,7 @@ def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbon
     return backbone
 
 
-def build(recipe: Recipe, input_shape: Sequence[int]) -> nn.Module:
+def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
     from torchvision.models import get_model
 
     net = get_model(recipe["name"], weights=None)

@@ -12,7 +12,7 @@ import torch
 from pyro_dg.console import printable, progress_bar
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.nets.backbones import from_file, from_hf, from_timm, from_torchvision
-from pyro_dg.nets.backbones.backbone import Backbone, Recipe
+from pyro_dg.nets.backbones.backbone import Backbone, BackboneRecipe
 from pyro_dg.usercode import is_file_reference
 
 _NAMES = ("compact", "paper", *from_torchvision.NAMES, "timm:NAME", "hf:NAME", "FILE.py:function")
@@ -23,16 +23,14 @@ def load_backbone(
 ) -> Backbone:
     """A backbone with its published weights, or with those of the local file `weights`."""
     source = _source_of(name)
-    _check_shape(name, input_shape)
     with _isolated(), progress_bar() as bar:
         bar.add_task(printable(f"Loading {name}"), total=None)
         return source.load(name, input_shape, weights)
 
 
-def rebuild_backbone(recipe: Recipe, input_shape: Sequence[int]) -> Backbone:
+def rebuild_backbone(recipe: BackboneRecipe, input_shape: Sequence[int]) -> Backbone:
     """The architecture alone, offline. A recipe with a `file` executes that file."""
     source = from_file if "file" in recipe else _source_of(recipe["name"])
-    _check_shape(recipe["name"], input_shape)
     with _isolated():
         return Backbone(source.build(recipe, input_shape), recipe, input_shape)
 
@@ -53,14 +51,6 @@ def _source_of(name: str) -> ModuleType:
         return from_file
     cure = f"For a model of timm's, write timm:{name}."
     raise InputError(f"{unknown_name('backbone', name, _NAMES)} {cure}")
-
-
-def _check_shape(name: str, input_shape: Sequence[int]) -> None:
-    if len(input_shape) != 3 or input_shape[0] not in (1, 3):
-        raise InputError(
-            f"The backbone {name} takes grey or RGB images, but each input has the shape "
-            f"{list(input_shape)}. Feature vectors need no backbone: leave out --backbone."
-        )
 
 
 @contextmanager

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import BaseModel
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import RunError
 from pyro_dg.inference.prior_shift import fit_temperature
 from pyro_dg.prediction.metrics import measure
 from pyro_dg.prediction.predictions import Predictions
-from pyro_dg.prediction.predictor import BATCH_SIZE
 from pyro_dg.runs.checkpoint import Position
 from pyro_dg.runs.folder import METRICS, MODEL, PREDICTIONS, RunFolder
 from pyro_dg.safe_csv import write_rows
@@ -24,33 +22,18 @@ EPOCHS_COUNTED = 5
 LEADING_COLUMNS = ("split", "domain", "group", "true_label")
 
 
-class _Figures(BaseModel, strict=True):
-    n: int
-    accuracy: float
-
-
-class _Metrics(BaseModel, strict=True):
-    """The part of `metrics.json` that commands rely on."""
-
-    selected_epoch: int
-    epochs: int
-    train_seconds: float
-    val: _Figures | None
-    test: _Figures | None
-
-
 def finish(experiment: Experiment, folder: RunFolder, position: Position) -> None:
     predictor, splits = experiment.predictor, experiment.splits
     predictor.class_prior.copy_(_class_prior_as_sampled(experiment))
     remembered = training_sample(experiment, STYLES_REMEMBERED)
-    predictor.remember_styles(experiment.feed(remembered).in_order(BATCH_SIZE))
+    predictor.remember_styles(remembered)
 
     metrics: dict[str, Any] = {"val": None, "test": None}
     table: list[list[Any]] = []
     for name, examples in (("val", splits.val), ("test", splits.test)):
         if not len(examples):
             continue
-        outputs = predictor.outputs(experiment.feed(examples).in_order(BATCH_SIZE))
+        outputs = predictor.outputs(examples)
         if not np.isfinite(outputs.logits).all():  # as after a last step that diverged
             raise RunError(
                 f"The predictions on the {name} split are not finite. The trace and the last "
@@ -78,13 +61,6 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
         "temperature": predictor.temperature.item(),
     }
     folder.write_json(METRICS, summary | metrics)
-
-
-def read_metrics(folder: RunFolder) -> dict[str, Any]:
-    metrics = folder.read_json(METRICS)
-    with folder.reading(METRICS):
-        _Metrics(**metrics)
-    return metrics
 
 
 def _table(split: str, examples: Examples, predictions: Predictions) -> list[list[Any]]:

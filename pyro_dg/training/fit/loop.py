@@ -9,16 +9,16 @@ from itertools import islice
 import numpy as np
 from torch import nn
 
+from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.devices import seeded
 from pyro_dg.errors import RunError
-from pyro_dg.prediction.predictor import evaluating
+from pyro_dg.inference.modes import evaluating
 from pyro_dg.runs.checkpoint import Checkpoint
 from pyro_dg.runs.folder import CHECKPOINT, DOMAIN_TERMS, EPOCHS, TRACE, RunFolder
 from pyro_dg.runs.history import History
 from pyro_dg.training.fit.selection import EpochScorer
 from pyro_dg.training.fit.step import NotFinite, Stepper
 from pyro_dg.training.fit.step_request import StepRequest
-from pyro_dg.training.parallel.distributed import share_out
-from pyro_dg.training.parallel.process_group import ProcessGroup
 from pyro_dg.training.setup.experiment import Experiment
 
 
@@ -35,14 +35,18 @@ class Status:
 class Trainer:
     """Trains an experiment in a run folder, from the folder's checkpoint if it has one."""
 
-    def __init__(self, experiment: Experiment, folder: RunFolder, team: ProcessGroup | None = None):
+    own_columns = slice(None)
+    """The part of each batch that this process computes."""
+
+    def __init__(self, experiment: Experiment, folder: RunFolder):
         self.experiment = experiment
         self.folder = folder
-        self.team = team or ProcessGroup()
+        self.signals: list[int] = []
+        """Those that have asked training to stop."""
         self.settings = experiment.settings.training
         self.feed = experiment.feed(experiment.splits.train)
         self.feed.source.keep_on_device()
-        self.judge = EpochScorer(experiment)
+        self.scorer = EpochScorer(experiment)
         self.result = nn.ModuleDict({"model": experiment.model, "guide": experiment.guide})
         earlier = {f"phase_{i}": phase.model for i, phase in enumerate(experiment.phases[:-1])}
         self.networks = nn.ModuleDict({**self.result, **earlier}).train()
@@ -109,7 +113,13 @@ class Trainer:
         self.phase = self.experiment.phases[self.position.phase]
         self.epochs = self.phase_epochs[self.position.phase]
         self.sampler = self.phase.sampler(self.feed.examples, self.settings)
-        self.stepper = Stepper(self.phase, self.settings, self.experiment.sampled_sites, self.team)
+        self.stepper = self._new_stepper()
+
+    def _new_stepper(self) -> Stepper:
+        return Stepper(self.phase, self.settings, self.experiment.sampled_sites)
+
+    def _batch(self, request: StepRequest) -> Batch:
+        return request.batch(self.experiment, self.feed)
 
     def _in_last_phase(self) -> bool:
         return self.position.phase == len(self.phase_epochs) - 1
@@ -122,11 +132,10 @@ class Trainer:
     def _epoch(self) -> Iterator[Status]:
         at = self.position
         if at.step == 0:
-            with evaluating(self.networks):
-                self.sampler.begin_epoch(at.epoch, self.feed)
+            self._begin_epoch()
         rng = np.random.default_rng([self.settings.seed, at.phase, at.epoch])
         steps = islice(self.sampler.epoch(rng), at.step, None)
-        for index in self.feed.source.ahead(steps, share=slice(0, None, self.team.size)):
+        for index in self.feed.source.ahead(steps, self.own_columns):
             loss = self._step(index)
             at.step += 1
             if time.monotonic() - self.saved_at >= self.settings.checkpoint_seconds:
@@ -136,20 +145,27 @@ class Trainer:
             yield Status(self.phase.name, at.epoch + 1, self.epochs, loss, share)
         at.epoch, at.step = at.epoch + 1, 0
         if self._in_last_phase():
-            self._judge_epoch()
+            self._score_epoch()
         self.history.flush()
+
+    def _begin_epoch(self) -> None:
+        at, experiment = self.position, self.experiment
+        key = (self.settings.seed, at.phase, at.epoch)
+        with evaluating(self.networks), seeded(experiment.predictor.device, *key):
+            batches = self.feed.in_order(self.settings.batch_size)
+            experiment.settings.method.before_epoch(self.phase, at.epoch, batches)
+            self.sampler.begin_epoch(at.epoch, self.feed)
 
     def _step(self, index: np.ndarray) -> float:
         at = self.position
         key = (self.settings.seed, at.phase, at.epoch, at.step)
-        order = StepRequest(at.phase, index, self.sampler.by_domain, self._warmth(), key)
-        share_out(self.team, self.experiment, order)
-        batch = order.batch(self.experiment, self.feed, self.team)
+        request = StepRequest(at.phase, index, self.sampler.by_domain, self._warmth(), key)
+        batch = self._batch(request)
         self.stepper.optimizer.set_progress(self._epochs_done() / self.epochs)
-        self.stepper.weights.warmth = order.warmth
+        self.stepper.weights.warmth = request.warmth
         number = at.epoch * self.sampler.steps + at.step + 1
         try:
-            rows = self.stepper.step(batch, order.noise_key(self.team))
+            rows = self.stepper.step(batch, request.noise_key())
         except NotFinite as error:
             self.history.flush()
             raise RunError(
@@ -161,11 +177,11 @@ class Trainer:
             self.history.add(TRACE, self.phase.name, at.epoch + 1, number, *row)
         return rows[-1].value
 
-    def _judge_epoch(self) -> None:
-        at, terms = self.position, self.judge.terms()
-        score = self.judge.score(at.epoch, terms)
+    def _score_epoch(self) -> None:
+        at, terms = self.position, self.scorer.terms()
+        score = self.scorer.score(at.epoch, terms)
         self.history.add(EPOCHS, self.phase.name, at.epoch, self._warmth(), score)
-        for row in self.judge.by_domain(terms):
+        for row in self.scorer.by_domain(terms):
             self.history.add(DOMAIN_TERMS, self.phase.name, at.epoch, *row)
         if math.isfinite(score) and (at.best_score is None or score >= at.best_score):
             at.best_epoch, at.best_score = at.epoch, score

@@ -1,20 +1,18 @@
 """Scoring an epoch, to choose which one to keep. The test domains play no part."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-import torch
 from scipy.special import softmax
 from torch import Tensor
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import Sampler
 from pyro_dg.devices import seeded
 from pyro_dg.inference.elbo import SiteELBO
 from pyro_dg.prediction.metrics import overall_metrics
-from pyro_dg.prediction.predictor import BATCH_SIZE, evaluating
 from pyro_dg.training.setup.experiment import Experiment
 
 EXAMPLES_TO_SELECT_BY = 1024
@@ -45,12 +43,14 @@ class EpochScorer:
     def terms(self) -> dict[str, np.ndarray]:
         """Each site's term for each example of the sample, with the same noise every time."""
         experiment, elbo = self.experiment, SiteELBO(self.experiment.sampled_sites)
-        parts: dict[str, list[Tensor]] = defaultdict(list)
-        with evaluating(experiment.predictor), seeded(experiment.predictor.device, 0):
-            for batch in experiment.feed(self.sample).in_order(BATCH_SIZE):
-                for site, term in elbo.evaluate(experiment.model, experiment.guide, batch).items():
-                    parts[site].append(term.per_example(batch)[0])
-        return {site: torch.cat(values).cpu().double().numpy() for site, values in parts.items()}
+
+        def of(batch: Batch) -> dict[str, Tensor]:
+            terms = elbo.evaluate(experiment.model, experiment.guide, batch)
+            return {site: term.per_example(batch) for site, term in terms.items()}
+
+        with seeded(experiment.predictor.device, 0):
+            terms = experiment.predictor.gather(of, self.sample)
+        return {site: nats.astype(float) for site, nats in terms.items()}
 
     def score(self, epoch: int, terms: dict[str, np.ndarray]) -> float:
         if self.selection == "last":
@@ -59,8 +59,7 @@ class EpochScorer:
             # At the final weights: the warm-up's would favour the first epochs.
             weights = self.experiment.phases[-1].weights
             return -float(sum(weights.get(site, 1) * nats.mean() for site, nats in terms.items()))
-        batches = self.experiment.feed(self.val).in_order(BATCH_SIZE)
-        logits = self.experiment.predictor.outputs(batches, labels_only=True).logits
+        logits = self.experiment.predictor.outputs(self.val, labels_only=True).logits
         if not np.isfinite(logits).all():
             return np.nan
         return overall_metrics(self.val.y, softmax(logits.astype(float), axis=1))[self.selection]

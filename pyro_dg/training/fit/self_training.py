@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.point import point_estimates
-from pyro_dg.prediction.predictor import Predictor, evaluating
+from pyro_dg.prediction.predictor import Predictor
 
 
 def with_guessed_labels(batch: Batch, clean: Batch, predictor: Predictor, least: float) -> Batch:

@@ -13,13 +13,12 @@ from torch import nn
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.devices import seeded
 from pyro_dg.errors import RunError
+from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO
 from pyro_dg.inference.own_parameters import OwnParameters
 from pyro_dg.inference.weights import SiteWeights
 from pyro_dg.runs.settings import TrainingSettings
 from pyro_dg.training.fit.optimizer import FusedOptimizer
-from pyro_dg.training.parallel.process_group import ProcessGroup
-from pyro_dg.training.parallel.shared_elbo import SharedELBO
 from pyro_dg.zoo.method import Phase
 
 
@@ -41,15 +40,13 @@ class Stepper:
         phase: Phase,
         settings: TrainingSettings,
         sampled_sites: Collection[str],
-        team: ProcessGroup | None = None,
     ):
         self.networks = nn.ModuleList([phase.model, phase.guide])
         self.weights = SiteWeights(phase.weights)
-        self.elbo = SiteELBO(sampled_sites)
-        if team and team.size > 1:
-            self.elbo = SharedELBO(sampled_sites, self.networks, team)
+        self.elbo = self._new_elbo(sampled_sites)
         self.optimizer = FusedOptimizer(self.networks, settings)
-        model, guide = (self.weights.apply(OwnParameters()(part)) for part in self.networks)
+        programs = over_whole_domains(*(OwnParameters()(part) for part in self.networks))
+        model, guide = map(self.weights.apply, programs)
         self.svi = SVI(model, guide, self.optimizer, self.elbo)
         self.store: Any = None
 
@@ -72,10 +69,8 @@ class Stepper:
             raise NotFinite(f"The gradient{_at(self._bad_gradients(batch, key))} is not finite")
         return [*rows, TraceRow("loss", loss, 1.0)]
 
-    def contribute(self, batch: Batch, key: tuple[int, ...]) -> None:
-        """Add the gradient of `batch` to the step that the team's leader takes."""
-        with self._isolated(batch, key):
-            self.elbo.loss_and_grads(self.svi.model, self.svi.guide, batch)
+    def _new_elbo(self, sampled_sites: Collection[str]) -> SiteELBO:
+        return SiteELBO(sampled_sites)
 
     def _bad_gradients(self, batch: Batch, key: tuple[int, ...]) -> list[str]:
         """Repeat the step, and differentiate each site's term alone."""

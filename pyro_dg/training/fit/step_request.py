@@ -7,7 +7,6 @@ import numpy as np
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.devices import seeded
 from pyro_dg.training.fit.self_training import with_guessed_labels
-from pyro_dg.training.parallel.process_group import ProcessGroup
 from pyro_dg.training.setup.experiment import Experiment
 
 
@@ -20,15 +19,15 @@ class StepRequest:
     key: tuple[int, ...]
     """Fixes the step's draws: each process has one stream to augment with, and one for noise."""
 
-    def batch(self, experiment: Experiment, feed: Feed, team: ProcessGroup) -> Batch:
-        """This process's share: every so many columns, so that matches stay together."""
+    def batch(self, experiment: Experiment, feed: Feed, rank: int = 0, processes: int = 1) -> Batch:
+        """One process's share: every so many columns, so that matches stay together."""
         settings, predictor = experiment.settings, experiment.predictor
-        index = self.index[:, team.rank :: team.size]
-        with seeded(predictor.device, *self.key, 2 * team.rank):
-            batch = feed.batch(index, settings.data.augment, self.by_domain)
+        index = self.index[:, rank::processes]
+        with seeded(predictor.device, *self.key, 2 * rank):
+            batch = experiment.training_batch(feed, index, self.by_domain, self.phase)
         if (least := settings.training.self_training) and not batch.has_all_labels:
             return with_guessed_labels(batch, feed.batch(index), predictor, least)
         return batch
 
-    def noise_key(self, team: ProcessGroup) -> tuple[int, ...]:
-        return (*self.key, 2 * team.rank + 1)
+    def noise_key(self, rank: int = 0) -> tuple[int, ...]:
+        return (*self.key, 2 * rank + 1)

@@ -12,7 +12,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def supervise(trainer: Trainer) -> None:
-    signals = trainer.team.signals
+    signals = trainer.signals
     with collecting_signals(signals), progress_bar() as bar:
         task = bar.add_task("Training", total=1.0)
         lines = _ProgressLines()

@@ -1,23 +1,32 @@
 """Training one model with several processes.
 
-The leader runs the ordinary loop. Before each step it sends its weights and an order, and the
+The leader runs the ordinary loop. Before each step it sends its weights and a request, and the
 others answer with the gradient of their share. They keep no state and make no decision.
 """
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from torch import nn
 
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError, listed
+from pyro_dg.memory import TRAINING_CURE, explaining_memory
+from pyro_dg.prediction.run import Run
 from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import RunFolder
 from pyro_dg.training.fit.allocator import keeping_freed_memory
 from pyro_dg.training.fit.interrupts import collecting_signals
+from pyro_dg.training.fit.job import TrainingJob
+from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.training.fit.step import Stepper
 from pyro_dg.training.fit.step_request import StepRequest
-from pyro_dg.training.parallel.process_group import ProcessGroup
+from pyro_dg.training.parallel.process_group import ProcessGroup, joined
+from pyro_dg.training.parallel.shared_step import SharedStepper
 from pyro_dg.training.setup.experiment import Experiment
 
 _FEWEST_COLUMNS = 2  # BatchNorm cannot train on one example
@@ -25,13 +34,45 @@ _FEWEST_COLUMNS = 2  # BatchNorm cannot train on one example
 
 class _Result(NamedTuple):
     path: Path
-    styles_shape: tuple[int, ...]
+    shapes: dict[str, tuple[int, ...]]
+    """Of the predictor's own buffers, some of which get their size when training ends."""
 
 
-def require_agreement(team: ProcessGroup, experiment: Experiment, config: RunConfig) -> None:
+def fit_together(set_up: Callable[[], TrainingJob]) -> Run:
+    """Every process sets the job up, and every process gets the finished run."""
+    with joined() as group, explaining_memory(TRAINING_CURE):
+        job = set_up()
+        _require_agreement(group, job.experiment, job.config)
+        if not group.leads:
+            return job.as_run(RunFolder(_follow(group, job.experiment)))
+        run = job.fit(partial(LeadingTrainer, group))
+        group.exchange(
+            _Result(run.path, {k: v.shape for k, v in run.predictor.named_buffers(recurse=False)})
+        )
+        group.broadcast(run.predictor.state_dict().values())
+        return run
+
+
+class LeadingTrainer(Trainer):
+    """The ordinary loop, which sets the other processes to work on each step."""
+
+    def __init__(self, group: ProcessGroup, experiment: Experiment, folder: RunFolder):
+        self.group = group
+        super().__init__(experiment, folder)
+        self.signals = group.signals
+        self.own_columns = slice(0, None, group.size)
+
+    def _new_stepper(self) -> Stepper:
+        return SharedStepper(self.phase, self.settings, self.experiment.sampled_sites, self.group)
+
+    def _batch(self, request: StepRequest) -> Batch:
+        self.group.exchange(request)
+        _level_weights(self.group, self.experiment, request.phase)
+        return request.batch(self.experiment, self.feed, 0, self.group.size)
+
+
+def _require_agreement(group: ProcessGroup, experiment: Experiment, config: RunConfig) -> None:
     """Refuse, before anything is written, processes that cannot share this experiment."""
-    if team.size == 1:
-        return
     device, settings = experiment.predictor.device, experiment.settings.training
     if device.type == "cuda" and device.index != int(os.environ["LOCAL_RANK"]):
         raise InputError(
@@ -40,59 +81,49 @@ def require_agreement(team: ProcessGroup, experiment: Experiment, config: RunCon
         )
     for phase in experiment.phases:
         steps = phase.sampler(experiment.splits.train, settings).epoch(np.random.default_rng(0))
-        if (columns := min(index.shape[1] for index in steps)) < _FEWEST_COLUMNS * team.size:
+        if (columns := min(index.shape[1] for index in steps)) < _FEWEST_COLUMNS * group.size:
             raise InputError(
-                f"A batch has rows of only {columns} examples, and each of the {team.size} "
+                f"A batch has rows of only {columns} examples, and each of the {group.size} "
                 f"processes needs {_FEWEST_COLUMNS}. Raise batch_size, or start fewer processes."
             )
     own = {"method": config.method, "guide": config.guide, "data": config.fingerprint}
     own = config.settings | own | {"device": device.type}
-    leaders = team.exchange(own)[0]
+    leaders = group.exchange(own)[0]
     if differing := [name for name in own if own[name] != leaders.get(name)]:
         raise InputError(
             f"The processes differ in: {listed(differing)}. "
             "Give every machine the same command and the same data."
         )
-    team.exchange()
+    group.exchange()
 
 
-def share_out(team: ProcessGroup, experiment: Experiment, order: StepRequest) -> None:
-    """Set the others to work on a step."""
-    if team.size > 1:
-        team.exchange(order)
-        _level_weights(team, experiment, order.phase)
-
-
-def dismiss(team: ProcessGroup, experiment: Experiment, path: Path) -> None:
-    """Leave the finished predictor with every process."""
-    if team.size > 1:
-        team.exchange(_Result(path, tuple(experiment.predictor.training_styles.shape)))
-        team.broadcast(experiment.predictor.state_dict().values())
-
-
-def follow(team: ProcessGroup, experiment: Experiment) -> Path:
+def _follow(group: ProcessGroup, experiment: Experiment) -> Path:
     """Work for the leader until it has finished. Returns the run's folder."""
     predictor, settings = experiment.predictor, experiment.settings
     feed = experiment.feed(experiment.splits.train)
     feed.source.keep_on_device()
     steppers = [
-        Stepper(phase, settings.training, experiment.sampled_sites, team)
+        SharedStepper(phase, settings.training, experiment.sampled_sites, group)
         for phase in experiment.phases
     ]
     for stepper in steppers:
         stepper.networks.train()
-    with collecting_signals(team.signals), keeping_freed_memory():
-        while isinstance(order := team.exchange()[0], StepRequest):
-            _level_weights(team, experiment, order.phase)
-            stepper = steppers[order.phase]
-            stepper.weights.warmth = order.warmth
-            stepper.contribute(order.batch(experiment, feed, team), order.noise_key(team))
-    predictor.training_styles = predictor.training_styles.new_empty(order.styles_shape)
-    team.broadcast(predictor.state_dict().values())
-    return order.path
+    with collecting_signals(group.signals), keeping_freed_memory():
+        while isinstance(request := group.exchange()[0], StepRequest):
+            _level_weights(group, experiment, request.phase)
+            stepper = steppers[request.phase]
+            stepper.weights.warmth = request.warmth
+            stepper.contribute(
+                request.batch(experiment, feed, group.rank, group.size),
+                request.noise_key(group.rank),
+            )
+    for name, shape in request.shapes.items():
+        setattr(predictor, name, predictor.get_buffer(name).new_empty(shape))
+    group.broadcast(predictor.state_dict().values())
+    return request.path
 
 
-def _level_weights(team: ProcessGroup, experiment: Experiment, number: int) -> None:
+def _level_weights(group: ProcessGroup, experiment: Experiment, number: int) -> None:
     phase = experiment.phases[number]
     networks = nn.ModuleList([phase.model, phase.guide, experiment.predictor.preprocessor])
-    team.broadcast(networks.state_dict().values())
+    group.broadcast(networks.state_dict().values())

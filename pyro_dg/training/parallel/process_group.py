@@ -13,23 +13,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from pyro_dg.console import log, stderr
+from pyro_dg.devices import process_count, process_rank
 from pyro_dg.errors import InputError, Interrupted, RunError
 
 # The others wait while the leader decodes, validates or tests. A dead process is noticed at once.
 _PATIENCE = timedelta(days=1)
-
-
-def process_count() -> int:
-    return int(os.environ["WORLD_SIZE"]) if _is_launched() else 1
-
-
-def process_rank() -> int:
-    return int(os.environ["RANK"]) if _is_launched() else 0
-
-
-def _is_launched() -> bool:
-    # WORLD_SIZE alone is not enough: clusters also set it for jobs that have nothing in common.
-    return dist.is_available() and dist.is_torchelastic_launched()
 
 
 class _Failure(NamedTuple):
@@ -38,21 +26,19 @@ class _Failure(NamedTuple):
 
 
 class ProcessGroup:
-    """Rank 0 leads: it alone decides and writes. By default, a process that works alone.
+    """Rank 0 leads: it alone decides and writes.
 
     `broadcast` and `add_up` must directly follow an `exchange`. Then a process that fails
     anywhere else needs just one more exchange to stop all others, whatever they wait for.
     """
 
-    def __init__(self, rank: int = 0, size: int = 1):
+    def __init__(self, rank: int, size: int):
         self.rank = rank
         self.size = size
         self.signals: list[int] = []
         """Those that any process has caught."""
         self._has_failed = False
-        self._groups: dict[str, Any] = {}
-        if size > 1:
-            self._groups["cpu"] = dist.new_group(backend="gloo", timeout=_PATIENCE)
+        self._groups: dict[str, Any] = {"cpu": dist.new_group(backend="gloo", timeout=_PATIENCE)}
 
     @property
     def leads(self) -> bool:
@@ -60,8 +46,6 @@ class ProcessGroup:
 
     def exchange(self, message: Any = None) -> list[Any]:
         """Every process's message, in the order of their ranks. Raises the error of any."""
-        if self.size == 1:
-            return [message]
         received: list[Any] = [None] * self.size
         with self._in_contact():
             dist.all_gather_object(received, (message, self.signals[:1]), self._groups["cpu"])
@@ -128,24 +112,21 @@ class ProcessGroup:
 
 @contextmanager
 def joined() -> Iterator[ProcessGroup]:
-    """This process's team. If the block fails in any process, it fails in all."""
-    if process_count() == 1:
-        yield ProcessGroup()
-        return
+    """This process's group. If the block fails in any process, it fails in all."""
     if (gpu := int(os.environ["LOCAL_RANK"])) < torch.cuda.device_count():
         torch.cuda.set_device(gpu)
     if not dist.is_initialized():
         dist.init_process_group("gloo")
         atexit.register(_leave)  # not sooner, since a script may train several runs
-    team = ProcessGroup(process_rank(), process_count())
+    group = ProcessGroup(process_rank(), process_count())
     were_quiet = log.disabled, stderr.quiet
-    if not team.leads:
+    if not group.leads:
         log.disabled = stderr.quiet = True
     try:
-        yield team
-        team.exchange()
+        yield group
+        group.exchange()
     except BaseException as error:
-        team.report(error)
+        group.report(error)
         raise
     finally:
         log.disabled, stderr.quiet = were_quiet

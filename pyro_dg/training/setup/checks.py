@@ -1,25 +1,25 @@
 """Trying a phase on a few examples before it trains."""
 
-import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Set
 from dataclasses import replace
 
 import pyro
 import torch
-from torch import nn
+from pyro.distributions import Unit
+from torch import Tensor, nn
 
 from pyro_dg.console import log
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.inference.modes import evaluating, rehearsing
 from pyro_dg.inference.parameter_checks import check_ownership, no_gradient, without_gradient
 from pyro_dg.inference.point import point_estimates
 from pyro_dg.inference.trial import DOMAIN, LABEL, Trial, run_trial
 from pyro_dg.models.base import Model
-from pyro_dg.prediction.predictor import evaluating
 from pyro_dg.usercode import blaming
-from pyro_dg.zoo.method import Phase
+from pyro_dg.zoo.method import ROWS_CURE, Phase
 
 
 def check_phase(phase: Phase, batch: Batch) -> set[str]:
@@ -29,8 +29,12 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
     """
     model, guide = phase.model, phase.guide
     networks = nn.ModuleList([model, guide])
-    with _leaving_no_mark(networks, batch.x.device):
-        networks.train()
+    with (
+        rehearsing(networks),
+        seeded(batch.x.device, 0),
+        torch.enable_grad(),
+        pyro.validation_enabled(True),
+    ):
         few = _a_few(batch, rows=2, columns=3)
         trials = [run_trial(model, guide, few)]
         check_ownership(model, guide, trials[0])
@@ -48,17 +52,65 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
             pooled = replace(_a_few(batch, rows=1, columns=2), by_domain=False)
             _check_predicted_sites(model, trials[0])
             with evaluating(networks):
-                trials.append(run_trial(model, guide, pooled))
+                trials.append(_pooled_trial(model, guide, pooled, batch.by_domain))
                 _check_predicted_sites(model, trials[-1])
                 _check_prediction(model, guide, pooled, trials[-1])
 
-    sampled = {site for trial in trials for site in trial.wrong_analytic_sites()}
+    return {site for trial in trials for site in trial.wrong_analytic_sites()}
+
+
+def single_row_sites(phase: Phase, batch: Batch) -> set[str]:
+    """If `batch` has one row: the factors that change when its examples are put in two."""
+    rows, columns = batch.y.shape
+    if rows > 1 or columns < 4:
+        return set()
+    one_row = _a_few(batch, rows=1, columns=4)
+    if not (as_trained := _factors(phase, one_row)):
+        return set()
+    two_rows = _mapped(one_row, lambda part: part.reshape(2, 2, *part.shape[2:]))
+    try:
+        as_meant = _factors(phase, replace(two_rows, by_domain=True))
+    except Exception:  # a model that only takes one row compares none
+        return set()
+    return {
+        site
+        for site, nats in as_trained.items()
+        if not torch.isclose(nats, as_meant.get(site, nats), rtol=1e-3, atol=0)
+    }
+
+
+def warn_of_sites(sampled: Set[str], single_row: Set[str]) -> None:
     for site in sorted(sampled):
         log.warning(
             f"Site {site!r} gets a sampled KL. The analytic one would be wrong, since its prior "
             f"depends on a latent that the guide infers from {site!r}."
         )
-    return sampled
+    for site in sorted(single_row):
+        log.warning(f"Site {site!r} compares the rows of a batch, but gets only one. {ROWS_CURE}")
+
+
+def _factors(phase: Phase, batch: Batch) -> dict[str, Tensor]:
+    with rehearsing(nn.ModuleList([phase.model, phase.guide])), seeded(batch.x.device, 0):
+        traces = SiteELBO().traces(phase.model, phase.guide, batch)
+        terms = SiteELBO().site_terms(*traces)
+    sites = sample_sites(traces[0]) | sample_sites(traces[1])
+    return {name: terms[name].value for name, site in sites.items() if isinstance(site["fn"], Unit)}
+
+
+def _pooled_trial(
+    model: Model, guide: nn.Module, pooled: Batch, is_trained_by_domain: bool
+) -> Trial:
+    if not is_trained_by_domain:
+        return run_trial(model, guide, pooled)
+    cure = (
+        "Selection and inspection pool the domains into one row: put a term that compares rows "
+        "under `if batch.by_domain:`"
+    )
+    trial = run_trial(model, guide, pooled, hint=cure)
+    for site, term in trial.terms.items():
+        if not term.nats.isfinite().all():
+            raise InputError(f"The term of site {site!r} is not finite on one row. {cure}.")
+    return trial
 
 
 def _check_predicted_sites(model: Model, trial: Trial) -> None:
@@ -108,23 +160,9 @@ def _a_few(batch: Batch, rows: int, columns: int) -> Batch:
     """From both ends of a row, since its unlabelled examples come last."""
     length = batch.y.shape[1]
     chosen = torch.linspace(0, length - 1, min(columns, length)).long().tolist()
-    x, x_aug, y, d = (part[:rows, chosen] for part in (batch.x, batch.x_aug, batch.y, batch.d))
-    return replace(batch, x=x, x_aug=x_aug, y=y, d=d)
+    return _mapped(batch, lambda part: part[:rows, chosen])
 
 
-@contextmanager
-def _leaving_no_mark(networks: nn.Module, device: torch.device) -> Iterator[None]:
-    modes = {module: module.training for module in networks.modules()}
-    state = copy.deepcopy(networks.state_dict())
-    try:
-        with (
-            seeded(device, 0),
-            torch.enable_grad(),
-            pyro.validation_enabled(True),
-            pyro.get_param_store().scope(),
-        ):
-            yield
-    finally:
-        networks.load_state_dict(state)
-        for module, mode in modes.items():
-            module.training = mode
+def _mapped(batch: Batch, change: Callable[[Tensor], Tensor]) -> Batch:
+    x, x_aug, y, d = map(change, (batch.x, batch.x_aug, batch.y, batch.d))
+    return replace(batch, x=x, x_aug=x_aug, y=y, d=d, context=None, whole_sizes=None)

@@ -1,6 +1,6 @@
 """From a method's name and some data to networks that are ready to train."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,36 +10,40 @@ import torch
 
 from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.feeding.batches import Batch, Feed
+from pyro_dg.datasets.feeding.sampling import ProportionalDomainSampler, Sampler
 from pyro_dg.datasets.splitting.splits import split
-from pyro_dg.devices import accelerate, choose_device, seeded
+from pyro_dg.datasets.storage.fingerprint import fingerprint
+from pyro_dg.devices import choose_device, seeded
+from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
+from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.weights import Program, SiteWeights
 from pyro_dg.models.base import Model
-from pyro_dg.nets.backbones import Backbone
 from pyro_dg.prediction.frozen import extract_features
 from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.runs.choices import (
-    Choice,
+    Choices,
     GuideLike,
     MethodLike,
-    Role,
     build_networks,
     choose,
 )
+from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.settings import Settings
-from pyro_dg.training.setup.checks import check_phase
+from pyro_dg.training.setup.acceleration import accelerate
+from pyro_dg.training.setup.checks import check_phase, single_row_sites, warn_of_sites
 from pyro_dg.training.setup.plan import Plan, load_frozen, make_plan, read_data
 from pyro_dg.training.setup.problem import describe_problem
+from pyro_dg.training.setup.requirements import check_kind
 from pyro_dg.usercode import blaming
-from pyro_dg.zoo.method import Method, Phase
+from pyro_dg.zoo.method import Phase
 
 
 @dataclass(frozen=True)
 class Experiment:
     """A method with its data, split and set up, before any training."""
 
-    choices: Mapping[Role, Choice]
-    """The method, and the guide if it is not the method's own."""
+    choices: Choices
     settings: Settings
     examples: Examples
     """All of the data, as it was read."""
@@ -48,6 +52,8 @@ class Experiment:
     phases: list[Phase]
     sampled_sites: frozenset[str] = frozenset()
     """Latents whose analytic KL would be wrong, and which so get a sampled one."""
+    single_row_sites: frozenset[str] = frozenset()
+    """Terms that compare the rows of a batch, and that get only one."""
 
     @property
     def model(self) -> Model:
@@ -60,14 +66,19 @@ class Experiment:
     def weighted(self) -> tuple[Program, Program]:
         """The model and the guide with their sites weighted, for any `pyro.infer.SVI`."""
         weights = SiteWeights(self.phases[-1].weights)
-        return weights.apply(self.model), weights.apply(self.guide)
+        model, guide = over_whole_domains(self.model, self.guide)
+        return weights.apply(model), weights.apply(guide)
 
     def batches(self, epoch: int = 0, *, phase: int = -1) -> Iterator[Batch]:
         """One epoch of augmented training batches."""
         sampler = self.phases[phase].sampler(self.splits.train, self.settings.training)
         feed = self.feed(self.splits.train)
         for index in sampler.epoch(np.random.default_rng([self.settings.training.seed, epoch])):
-            yield feed.batch(index, self.settings.data.augment, sampler.by_domain)
+            yield self.training_batch(feed, index, sampler.by_domain, phase)
+
+    def training_batch(self, feed: Feed, index: np.ndarray, by_domain: bool, phase: int) -> Batch:
+        draw = feed.batch_with_context if self.phases[phase].has_domain_latents else feed.batch
+        return draw(index, self.settings.data.augment, by_domain)
 
     def feed(self, examples: Examples) -> Feed:
         return Feed(examples, self.predictor.preprocessor)
@@ -85,27 +96,45 @@ def prepare(
 
     `method` and `guide` are each a name, a class or "FILE.py:Class".
     """
-    return prepare_chosen(choose(method, guide), data, data_dir, settings)
+    choices = choose(method, guide)
+    return prepare_chosen(choices, data, data_dir, Settings.parse(choices["method"].kind, settings))
 
 
 def prepare_chosen(
-    choices: Mapping[Role, Choice],
-    data: Any,
-    data_dir: str | Path | None,
-    settings: Mapping[str, Any],
+    choices: Choices, data: Any, data_dir: str | Path | None, given: Settings
 ) -> Experiment:
-    given = Settings.parse(choices["method"].kind, settings)
     device = choose_device(given.training.device)
-
-    def freeze(method: Method, images: Examples) -> tuple[Backbone, np.ndarray]:
-        backbone = load_frozen(method, images, device)
-        return backbone, extract_features(images, backbone, device).store
-
     dataset = read_data(data, given, data_dir)
     splits = split(dataset.examples, dataset.settings, given.training.seed)
-    experiment = build(make_plan(choices, settings, dataset, splits, freeze), device)
+    check_kind(choices["method"].name, given.method, dataset.examples)
+    backbone = load_frozen(given.method, dataset.examples.shape)
+    plan = make_plan(choices, given, dataset, splits, backbone)
+    if backbone is not None:
+        plan = plan.with_features(extract_features(dataset.examples, backbone, device).store)
+    experiment = build(plan, device)
     # After the checks, which watch each operation.
     accelerate(_networks(experiment), experiment.settings.training, device)
+    return experiment
+
+
+def prepare_again(
+    saved: SavedRun, data: Any, data_dir: str | Path | None, device: str | None
+) -> Experiment:
+    """The experiment that a run began with. Data that has changed since is refused."""
+    config = saved.config
+    data = config.data if data is None else data
+    if data is None:
+        raise InputError(
+            "This run's data was passed from Python, so the run cannot find it. "
+            "Pass the same data again, as in pyro_dg.resume(run, data)."
+        )
+    settings = saved.settings.on_device(device) if device else saved.settings
+    experiment = prepare_chosen(saved.choices, data, data_dir or config.data_dir, settings)
+    if fingerprint(experiment.examples) != config.fingerprint:
+        raise InputError(
+            "The data has changed since this run began: its inputs, labels or domains differ. "
+            "Point --data at the original, or start a new run."
+        )
     return experiment
 
 
@@ -122,7 +151,12 @@ def build(plan: Plan, device: torch.device) -> Experiment:
     predictor.preprocessor.fit(train)
     experiment = Experiment(choices, settings, plan.examples, plan.splits, predictor, phases)
     _networks(experiment).to(device)
-    return _checked(experiment)
+    experiment = _checked(experiment)
+    if predictor.domain_sites:
+        phases = [*phases[:-1], _over_whole_domains(phases[-1], experiment)]
+        experiment = _checked(replace(experiment, phases=phases))
+    warn_of_sites(experiment.sampled_sites, experiment.single_row_sites)
+    return experiment
 
 
 def _networks(experiment: Experiment) -> torch.nn.Module:
@@ -131,7 +165,24 @@ def _networks(experiment: Experiment) -> torch.nn.Module:
 
 def _checked(experiment: Experiment) -> Experiment:
     sampled: set[str] = set()
+    single_row: set[str] = set()
     with seeded(experiment.predictor.device, 0):
         for number, phase in enumerate(experiment.phases):
-            sampled |= check_phase(phase, next(experiment.batches(phase=number)))
-    return replace(experiment, sampled_sites=frozenset(sampled))
+            batch = next(experiment.batches(phase=number))
+            sampled |= check_phase(phase, batch)
+            single_row |= single_row_sites(phase, batch)
+    return replace(
+        experiment, sampled_sites=frozenset(sampled), single_row_sites=frozenset(single_row)
+    )
+
+
+def _over_whole_domains(phase: Phase, experiment: Experiment) -> Phase:
+    """A latent of a domain needs rows of one domain each."""
+    sampler = ProportionalDomainSampler if phase.sampler is Sampler else phase.sampler
+    if not sampler(experiment.splits.train, experiment.settings.training).by_domain:
+        raise InputError(
+            f"Site {min(experiment.predictor.domain_sites)!r} is a latent of each domain, but the "
+            "method's sampler mixes domains in a row. Leave the sampler out, or draw the site in "
+            "batch.example_plate() too."
+        )
+    return replace(phase, sampler=sampler, has_domain_latents=True)

@@ -1,36 +1,34 @@
 """What a run will train on, and with which settings. No network of the method is built here."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Shape, Splits
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.devices import seeded
-from pyro_dg.errors import InputError
+from pyro_dg.errors import InputError, listed
+from pyro_dg.kinds import kind_of
+from pyro_dg.kinds.base import Kind
+from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.nets.backbones import Backbone, load_backbone
-from pyro_dg.runs.choices import Choice, Role
+from pyro_dg.runs.choices import Choices
 from pyro_dg.runs.settings import Settings
 from pyro_dg.training.setup.requirements import check_selection, usable_examples
 from pyro_dg.zoo.method import Method
-from pyro_dg.zoo.presets import Inputs
 
 PRETRAINED_IMAGE_SIZE = 224
-
-Freeze = Callable[[Method, Examples], tuple[Backbone, np.ndarray]]
-"""Gives the method's backbone, and its features of the examples' whole store."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    choices: Mapping[Role, Choice]
+    choices: Choices
     settings: Settings
     """With the preset and the data's protocol filled in."""
     examples: Examples
@@ -38,6 +36,10 @@ class Plan:
     domains: tuple[str, ...]
     """The sources, counted before the method left out the examples that it cannot use."""
     frozen_backbone: Backbone | None
+
+    def with_features(self, features: np.ndarray) -> Self:
+        """`features` has a row for each one in the examples' store."""
+        return replace(self, splits=self.splits.with_store(features))
 
 
 def data_settings_of(given: Settings) -> DataSettings:
@@ -52,51 +54,41 @@ def read_data(data: Any, given: Settings, data_dir: str | Path | None) -> Datase
 
 
 def make_plan(
-    choices: Mapping[Role, Choice],
-    settings: Mapping[str, Any],
-    dataset: Dataset,
-    splits: Splits,
-    freeze: Freeze,
+    choices: Choices, given: Settings, dataset: Dataset, splits: Splits, backbone: Backbone | None
 ) -> Plan:
-    name, given = choices["method"].name, Settings.parse(choices["method"].kind, settings)
+    """Complete the settings that the user has `given`. `backbone` is from `load_frozen`."""
+    name, method = choices["method"].name, given.method
     domains = tuple(splits.train.present_domains)
-    splits = replace(splits, train=usable_examples(name, given.method, splits.train))
-    if given.method.is_pretrained and not splits.train.is_image:
-        raise InputError(
-            f"Backbone {given.method.backbone} reads images, but this data is feature vectors. "
-            "Leave out --backbone and --freeze."
+    splits = replace(splits, train=usable_examples(name, method, splits.train))
+    inputs = Inputs(
+        shape=(backbone.out_features,) if backbone else dataset.examples.shape,
+        count=len(splits.train),
+        is_fine_tuned=method.is_pretrained and not method.freeze,
+        has_unlabelled=bool((splits.train.y == UNKNOWN).any()),
+    )
+    settings = given.completed(dataset.settings, method.preset(given.training.preset, inputs))
+    settings = _with_fitting_augmentations(settings, kind_of(inputs.shape), given)
+    check_selection(name, settings, splits.val)
+    return Plan(choices, settings, dataset.examples, splits, domains, backbone)
+
+
+def load_frozen(method: Method, shape: Shape) -> Backbone | None:
+    """The backbone whose features the method trains on, if there is one."""
+    if not method.freeze:
+        return None
+    with seeded(torch.device("cpu"), 0):
+        return load_backbone(method.backbone, shape, weights=method.backbone_weights)
+
+
+def _with_fitting_augmentations(settings: Settings, kind: Kind, given: Settings) -> Settings:
+    fitting = ("none", *kind.augmentations) if kind.augmentations else ()
+    if left_out := [name for name in given.data.augment if name not in ("none", *fitting)]:
+        what = (
+            "Feature vectors, frozen ones too," if given.method.freeze else kind.plural.capitalize()
         )
-    backbone = None
-    if given.method.freeze:
-        backbone, features = freeze(given.method, dataset.examples)
-        splits = splits.with_store(features)
-
-    resolved = _with_preset(given, dataset.settings.model_dump(), settings, splits.train)
-    check_selection(name, resolved, splits.val)
-    return Plan(choices, resolved, dataset.examples, splits, domains, backbone)
-
-
-def load_frozen(method: Method, images: Examples, device: torch.device) -> Backbone:
-    with seeded(device, 0):
-        return load_backbone(method.backbone, images.shape, weights=method.backbone_weights)
-
-
-def _with_preset(
-    given: Settings, as_read: Mapping[str, Any], by_user: Mapping[str, Any], train: Examples
-) -> Settings:
-    kind = type(given.method)
-    is_fine_tuned = given.method.is_pretrained and not given.method.freeze
-    inputs = Inputs(train.shape, len(train), is_fine_tuned, bool((train.y == UNKNOWN).any()))
-    is_paper = given.training.preset == "paper"
-    preset = kind.paper_preset(inputs) if is_paper else kind.default_preset(inputs)
-    values = {**as_read, **preset, **by_user}
-    # What the reader resolved, such as a window, must read new files the same way.
-    values |= {name: value for name, value in as_read.items() if name not in preset}
-    if not train.is_image and values["augment"]:
-        if set(given.data.augment) - {"none"}:
-            log.warning("Feature vectors, frozen ones too, cannot be augmented: augment is off.")
-        values["augment"] = ()
-    return Settings.parse(kind, values)
+        log.warning(f"{what} cannot be augmented by {listed(left_out)}: that augment is off.")
+    kept = tuple(name for name in settings.data.augment if name in fitting)
+    return replace(settings, data=settings.data.model_copy(update={"augment": kept}))
 
 
 def _check_backbone(method: Method) -> None:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.kinds import KINDS
 from pyro_dg.models.base import Problem
 from pyro_dg.runs.settings import Settings
-
-_LEAST_SIDE = 16  # what the encoders need of a long, thin image
 
 
 def describe_problem(train: Examples, domains: tuple[str, ...], settings: Settings) -> Problem:
@@ -19,19 +18,10 @@ def describe_problem(train: Examples, domains: tuple[str, ...], settings: Settin
         labelled = labelled * by_class.mean() / np.maximum(by_class, 1)
     return Problem(
         input_shape=train.shape,
-        x_shape=_explained_shape(train.shape, getattr(settings.method, "decoder_size", None)),
+        x_shape=KINDS[train.kind].explained_shape(train.shape, settings.method),
         classes=train.classes,
         domains=domains,
         class_counts=tuple(labelled.sum(0).tolist()),
         domain_counts=tuple(counts[:UNKNOWN].sum(1).tolist()),
         class_counts_by_domain=tuple(map(tuple, labelled[:UNKNOWN].tolist())),
     )
-
-
-def _explained_shape(shape: tuple[int, ...], longest_side: int | None) -> tuple[int, ...]:
-    channels, *sides = shape
-    if not sides or longest_side is None or max(sides) <= longest_side:
-        return shape
-    least = min(_LEAST_SIDE, longest_side)
-    shrunk = (round(side * longest_side / max(sides)) for side in sides)
-    return (channels, *(max(new, min(old, least)) for new, old in zip(shrunk, sides, strict=True)))

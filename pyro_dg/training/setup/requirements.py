@@ -5,27 +5,40 @@ import numpy as np
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.errors import InputError, listed
+from pyro_dg.kinds import KINDS
 from pyro_dg.runs.settings import Settings
 from pyro_dg.zoo.method import Method
+
+
+def check_kind(name: str, method: Method, examples: Examples) -> None:
+    """Of the data as it was read, before any frozen backbone."""
+    kind = KINDS[examples.kind]
+    if method.needs().images and (method.freeze or kind.name != "image"):
+        fault = (
+            "--freeze turns images into feature vectors. Leave out --freeze"
+            if kind.name == "image"
+            else f"this data is {kind.plural}. Give it images"
+        )
+        raise InputError(f"{name} needs images, but {fault}, or choose another method.")
+    if method.is_pretrained and not kind.takes_backbones:
+        raise InputError(
+            f"Backbone {method.backbone} reads images, but this data is {kind.plural}. "
+            "Leave out --backbone and --freeze."
+        )
 
 
 def usable_examples(name: str, method: Method, train: Examples) -> Examples:
     """The training examples that `method` can learn from. It says how many it leaves out."""
     needs = method.needs()
-    if needs.images and (method.freeze or not train.is_image):
-        cause = "--freeze turns images into" if train.is_image else "this data is"
-        cure = "Leave out --freeze" if train.is_image else "Give it images"
-        raise InputError(
-            f"{name} needs images, but {cause} feature vectors. {cure}, or choose another method."
-        )
-    if needs.domains and not train.present_domains:
+    needs_domains = needs.domains or needs.rows_by_domain
+    if needs_domains and not train.present_domains:
         raise InputError(
             f"{name} needs to know the domains of its training examples, and none is given. "
             "Lay the data out as domain/class/image or add a domain column, or choose hduva."
         )
     if needs.labels:
         train = _keep(train, train.y != UNKNOWN, f"{name} cannot use examples without a label")
-    if needs.domains:
+    if needs_domains:
         train = _keep(train, train.d != UNKNOWN, f"{name} cannot use examples of unknown domain")
     if needs.two_domains and len(train.present_domains) < 2:
         raise InputError(

@@ -2,8 +2,8 @@
 
 from pyro_dg.console import log
 from pyro_dg.errors import InputError, listed
-from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import MODEL, RunFolder
+from pyro_dg.runs.saved import read_config
 from pyro_dg.training.setup.experiment import Experiment
 
 
@@ -12,7 +12,7 @@ def warm_start(experiment: Experiment) -> None:
     if (source := experiment.settings.training.init_from) is None:
         return
     folder = RunFolder(source)
-    config = RunConfig.read(folder)
+    config = read_config(folder)
     folder.require_finished()
     theirs, _ = folder.read_tensors(MODEL)
     ours = experiment.predictor.state_dict()

@@ -3,13 +3,14 @@ import pytest
 import torch
 
 import pyro_dg
-from pyro_dg.datasets.feeding.batches import Feed, Preprocessor
+from pyro_dg.datasets.feeding.batches import Feed
 from pyro_dg.datasets.feeding.sampling import (
     DomainSampler,
-    MatchedSampler,
     Sampler,
     SamplingSettings,
 )
+from pyro_dg.kinds.vector import Standardizer
+from pyro_dg.zoo.matching import MatchedSampler
 from tests import toys
 
 
@@ -56,7 +57,7 @@ def test_matches_share_a_class_across_domains_though_one_domain_lacks_it(rematch
     sampler = MatchedSampler(
         data, SamplingSettings(batch_size=12), lambda b: b.x, lambda _: rematch
     )
-    sampler.begin_epoch(0, Feed(data, Preprocessor((4,), (4,), 3)))
+    sampler.begin_epoch(0, Feed(data, Standardizer((4,), 3)))
     unit = torch.nn.functional.normalize(torch.tensor(data.inputs())).numpy()
     are_nearest = []
     for anchor, *matches in np.concatenate(one_epoch(sampler), axis=1).T:

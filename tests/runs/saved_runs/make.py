@@ -17,7 +17,7 @@ import torch
 
 import pyro_dg
 from pyro_dg.runs.config import FORMAT
-from pyro_dg.training import api
+from pyro_dg.training.fit import job
 from pyro_dg.training.fit.finish import finish
 from pyro_dg.training.fit.loop import Trainer
 from tests import toys
@@ -32,7 +32,7 @@ def make_finished(run):
             weight.data = (weight.data * 32).round() / 32
         finish(experiment, *rest)
 
-    with patch.object(api, "finish", finish_coarsely):
+    with patch.object(job, "finish", finish_coarsely):
         toys.train(run, "hduva", "images", epochs=6, learning_rate=0.01, device="cpu")
     (run / "checkpoint.safetensors").unlink()
     pyro_dg.load(run).predict(toys.toy_arrays("images")[0]).to_csv(run / "expected.csv")

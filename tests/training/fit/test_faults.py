@@ -19,6 +19,7 @@ from pyro_dg.datasets.storage.cache import cached_array
 from pyro_dg.errors import Interrupted
 from pyro_dg.training import api
 from pyro_dg.training.fit import finish
+from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.training.fit.step import Stepper
 from tests import toys
 from tests.processes import (
@@ -91,7 +92,7 @@ def test_a_signal_in_the_middle_of_a_checkpoint_loses_nothing(name, unbroken, tm
 
 
 @pytest.mark.parametrize(
-    ("owner", "function"), [(api.Trainer, "_judge_epoch"), (finish, "fit_temperature")]
+    ("owner", "function"), [(Trainer, "_score_epoch"), (finish, "fit_temperature")]
 )
 def test_a_signal_after_the_last_step_stops_the_run_too(owner, function, tmp_path, monkeypatch):
     original = getattr(owner, function)

@@ -12,11 +12,11 @@ import pytest
 import torch.distributed as dist
 
 import pyro_dg
+from pyro_dg.devices import process_count
 from pyro_dg.errors import Interrupted
 from pyro_dg.runs.checkpoint import Checkpoint
 from pyro_dg.runs.folder import RunFolder
-from pyro_dg.training.fit.step import Stepper
-from pyro_dg.training.parallel.process_group import process_count
+from pyro_dg.training.parallel.shared_step import SharedStepper
 from tests import toys
 from tests.processes import PATIENCE, QUICK, Process, assert_same_run, running, write_table
 
@@ -51,7 +51,7 @@ def outcome(function, *arguments, **options):
 
 def with_fault(rank, culprit, step, action, out, **settings):
     name = "contribute" if culprit else "step"
-    method, count = getattr(Stepper, name), iter(range(1, 1000))
+    method, count = getattr(SharedStepper, name), iter(range(1, 1000))
 
     def faulty(*arguments):
         if rank == culprit and next(count) == step:
@@ -59,7 +59,7 @@ def with_fault(rank, culprit, step, action, out, **settings):
         return method(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Stepper, name, faulty)
+        patch.setattr(SharedStepper, name, faulty)
         return outcome(toys.train, out, **settings)
 
 

@@ -7,17 +7,41 @@ from typing import Any
 import torch
 from torch import nn
 
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.runs.settings import TrainingSettings
+from pyro_dg.training.fit.step import Stepper
 from pyro_dg.training.parallel.process_group import ProcessGroup
+from pyro_dg.zoo.method import Phase
+
+
+class SharedStepper(Stepper):
+    def __init__(
+        self,
+        phase: Phase,
+        settings: TrainingSettings,
+        sampled_sites: Collection[str],
+        group: ProcessGroup,
+    ):
+        self.group = group
+        super().__init__(phase, settings, sampled_sites)
+
+    def contribute(self, batch: Batch, key: tuple[int, ...]) -> None:
+        """Add the gradient of `batch` to the step that the leader takes."""
+        with self._isolated(batch, key):
+            self.elbo.loss_and_grads(self.svi.model, self.svi.guide, batch)
+
+    def _new_elbo(self, sampled_sites: Collection[str]) -> SiteELBO:
+        return SharedELBO(sampled_sites, self.networks, self.group)
 
 
 class SharedELBO(SiteELBO):
     """Leaves the whole batch's terms with every process, and its gradient with the leader alone."""
 
-    def __init__(self, sampled: Collection[str], networks: nn.Module, team: ProcessGroup):
+    def __init__(self, sampled: Collection[str], networks: nn.Module, group: ProcessGroup):
         super().__init__(sampled)
         self.parameters = [p for p in networks.parameters() if p.requires_grad]
-        self.team = team
+        self.group = group
 
     def loss_and_grads(self, model: Any, guide: Any, *args: Any, **kwargs: Any) -> Any:
         loss = super().loss_and_grads(model, guide, *args, **kwargs)
@@ -27,7 +51,7 @@ class SharedELBO(SiteELBO):
             for site, term in self.terms.items()
         }
         own_use = [parameter.grad is not None for parameter in self.parameters]
-        sizes, terms, uses = zip(*self.team.exchange((own_size, own_terms, own_use)), strict=True)
+        sizes, terms, uses = zip(*self.group.exchange((own_size, own_terms, own_use)), strict=True)
 
         # The optimizer must still pass over a parameter that no share has used.
         used = [p for p, *by_rank in zip(self.parameters, *uses, strict=True) if any(by_rank)]
@@ -40,6 +64,6 @@ class SharedELBO(SiteELBO):
 
     def _add_up_gradients(self, used: list[nn.Parameter], share: float) -> None:
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad.mul_(share) for p in used]
-        self.team.add_up(gradients)
+        self.group.add_up(gradients)
         for parameter, gradient in zip(used, gradients, strict=True):
-            parameter.grad = gradient if self.team.leads else None
+            parameter.grad = gradient if self.group.leads else None

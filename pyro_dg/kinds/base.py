@@ -1,0 +1,87 @@
+"""All that the rest of the package may ask about a kind of input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pyro.distributions as dist
+from torch import Tensor, nn
+
+from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
+from pyro_dg.nets.backbones import BackboneRecipe
+from pyro_dg.nets.network import Network
+from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
+
+
+class Kind(ABC):
+    """Holds no state: a `shape` is that of one input."""
+
+    name: ClassVar[str]
+    plural: ClassVar[str]
+    """What messages call such inputs."""
+    augmentations: ClassVar[tuple[str, ...]] = ()
+    takes_backbones: ClassVar[bool] = False
+    picture: Callable[[np.ndarray], np.ndarray] | None = None
+    """From inputs [..., *shape], stored or as in `batch.x`, to images [..., C, H, W] in [0, 1]."""
+
+    @abstractmethod
+    def describe(self, shape: Shape, settings: DataSettings) -> str:
+        """In a few words, such as "vectors of 8 features"."""
+
+    @abstractmethod
+    def read_inputs(
+        self, inputs: Any, settings: DataSettings, shape: Shape, classes: Sequence[str]
+    ) -> Iterator[Examples]:
+        """What `predict` was given, a chunk at a time, read as the training data was.
+
+        Each chunk has the labels, domains and groups that the inputs name, numbered by itself.
+        `classes` tell a folder that is a label from any other.
+        """
+
+    @abstractmethod
+    def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
+        """Scales and augments stored inputs."""
+
+    def explained_shape(self, shape: Shape, settings: EncoderSettings) -> Shape:
+        """The shape of `batch.x`, which a likelihood explains."""
+        return shape
+
+    def pixel_count(self, shape: Shape) -> int | None:
+        """For bits per pixel. None if such inputs have no pixels."""
+        return None
+
+    @abstractmethod
+    def class_encoder(
+        self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None
+    ) -> Network:
+        """A saved run's `backbone` recipe needs no download."""
+
+    @abstractmethod
+    def style_encoder(self, shape: Shape, settings: AutoencoderSettings) -> Network:
+        """For the latents that are not the class's."""
+
+    @abstractmethod
+    def decoder(
+        self, code_dim: int, outputs: int, shape: Shape, settings: AutoencoderSettings
+    ) -> list[nn.Module]:
+        """Layers from a code to `shape`, with `outputs` in place of its first dimension."""
+
+    @abstractmethod
+    def bounded_scale(self, raw_scale: Tensor) -> Tensor:
+        """Without a floor, the likelihood would spend itself on the inputs that never vary."""
+
+    def likelihood(
+        self, loc: Tensor, scale: Tensor, settings: AutoencoderSettings
+    ) -> dist.TorchDistribution:
+        """Of each number in an input, given the decoder's output."""
+        return dist.Normal(loc, scale)
+
+    @abstractmethod
+    def default_recipe(self, inputs: Inputs) -> Recipe: ...
+
+    def paper_recipe(self, inputs: Inputs) -> Recipe:
+        return paper_recipe(inputs, epochs=500, vbcls_rate=1e-4)

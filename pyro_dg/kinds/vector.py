@@ -1,0 +1,96 @@
+"""Feature vectors, [features]: a table's rows, or what a frozen backbone makes of images."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.tables.inputs import read_vector_inputs
+from pyro_dg.kinds.base import Kind
+from pyro_dg.kinds.recipe import Inputs, Recipe
+from pyro_dg.nets import decoders, encoders
+from pyro_dg.nets.backbones import BackboneRecipe
+from pyro_dg.nets.network import Network
+from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
+
+LEAST_SCALE = 0.1
+_CHUNK = 4096
+
+
+class VectorKind(Kind):
+    name = "vector"
+    plural = "feature vectors"
+
+    def describe(self, shape: Shape, settings: DataSettings) -> str:
+        return f"vectors of {shape[0]:,} features"
+
+    def read_inputs(
+        self, inputs: Any, settings: DataSettings, shape: Shape, classes: Sequence[str]
+    ) -> Iterator[Examples]:
+        return read_vector_inputs(inputs, settings, shape)
+
+    def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
+        return Standardizer(input_shape, domains)
+
+    def class_encoder(
+        self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None
+    ) -> Network:
+        hidden = encoders.dense(shape[0], settings.hidden_dim)
+        layers = [nn.Dropout(settings.input_dropout), *hidden, nn.Dropout(settings.dropout)]
+        return encoders.encoder(layers, shape)
+
+    def style_encoder(self, shape: Shape, settings: AutoencoderSettings) -> Network:
+        return encoders.encoder(encoders.dense(shape[0], settings.hidden_dim), shape)
+
+    def decoder(
+        self, code_dim: int, outputs: int, shape: Shape, settings: AutoencoderSettings
+    ) -> list[nn.Module]:
+        return decoders.dense(code_dim, settings.hidden_dim, outputs)
+
+    def bounded_scale(self, raw_scale: Tensor) -> Tensor:
+        return LEAST_SCALE + F.softplus(raw_scale)
+
+    def default_recipe(self, inputs: Inputs) -> Recipe:
+        epochs, is_wide = inputs.epochs_to_see(40_000), inputs.shape[0] >= 100
+        shared = {
+            "epochs": epochs,
+            "batch_size": 128,
+            "learning_rate": 4e-3,
+            # Decay acts at every step, so a longer run gets less of it.
+            "weight_decay": round(min(1.0, 80_000 / (epochs * inputs.count)), 4),
+            "dropout": 0.7 if is_wide else 0.2,
+            "input_dropout": 0.2 if is_wide else 0.0,
+            "label_smoothing": 0.1,
+            # Validation accuracy is level long before the rate is down, and picks by chance.
+            "selection": "last",
+        }
+        return Recipe(
+            shared,
+            autoencoder={"log_scale": None},
+            three_codes={"gamma_y": 1e5, "beta_y": 10.0, "beta_d": 1.0, "beta_x": 3.0},
+            vbcls={"alpha": 0.01, "beta": 1e4},
+        )
+
+
+class Standardizer(Preprocessor):
+    """Gives each feature a mean of 0 and a deviation of 1 on the training data."""
+
+    is_fitted_to_data = True
+
+    def __init__(self, shape: Shape, domains: int):
+        super().__init__(torch.zeros(shape), torch.ones(shape), domains)
+
+    def fit(self, train: Examples) -> None:
+        chunks = [slice(start, start + _CHUNK) for start in range(0, len(train), _CHUNK)]
+        mean = sum(train.inputs(chunk).sum(0, dtype=np.float64) for chunk in chunks) / len(train)
+        squares = sum(np.square(train.inputs(chunk) - mean).sum(0) for chunk in chunks)
+        deviation = np.sqrt(squares / len(train))
+        is_constant = deviation <= 1e-7 * np.abs(mean)
+        self.shift.copy_(torch.as_tensor(mean))
+        self.scale.copy_(torch.as_tensor(np.where(is_constant, 1.0, deviation)))

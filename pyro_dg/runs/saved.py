@@ -1,0 +1,77 @@
+"""Reading and writing a run's description: its config, its code and its metrics."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from pyro_dg.errors import InputError
+from pyro_dg.runs.choices import Choices, Role
+from pyro_dg.runs.config import FORMAT, RunConfig
+from pyro_dg.runs.folder import CONFIG, METRICS, RunFolder
+from pyro_dg.runs.settings import Settings
+from pyro_dg.runs.trust import Consent, copy_name, trusted_code
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A run, finished or not, with its classes and its settings, but without any network."""
+
+    folder: RunFolder
+    config: RunConfig
+    choices: Choices
+    settings: Settings
+    changed_code: tuple[Role, ...] = ()
+    """The classes that the user has named, and that differ from those that were trained."""
+
+    @classmethod
+    def open(cls, folder: RunFolder, consent: Consent) -> Self:
+        """Executes no file without the user's consent."""
+        config = read_config(folder)
+        choices, changed = trusted_code(config, folder, consent)
+        try:
+            settings = Settings.parse(choices["method"].kind, config.settings)
+        except InputError as error:
+            if "method" in changed:
+                raise
+            raise folder.damaged(CONFIG, str(error).rstrip(".")) from error
+        return cls(folder, config, choices, settings, changed)
+
+    def write(self) -> None:
+        for role, choice in self.choices.items():
+            if choice.record and choice.source is not None:
+                self.folder.write_bytes(copy_name(role, choice.record), choice.source)
+        self.folder.write_json(CONFIG, self.config.model_dump(mode="json"))
+
+
+def read_config(folder: RunFolder) -> RunConfig:
+    content = folder.read_json(CONFIG)
+    with folder.reading(CONFIG):
+        if content["format"] > FORMAT:
+            raise InputError(
+                f"The run in {folder.path} has format {content['format']}, and this pyro-dg "
+                f"reads formats up to {FORMAT}. Upgrade pyro-dg to open it."
+            )
+        return RunConfig(**content)
+
+
+class _Figures(BaseModel, strict=True):
+    n: int
+    accuracy: float
+
+
+class _Metrics(BaseModel, strict=True):
+    """The part of `metrics.json` that commands rely on."""
+
+    selected_epoch: int
+    epochs: int
+    train_seconds: float
+    val: _Figures | None
+    test: _Figures | None
+
+
+def read_metrics(folder: RunFolder) -> dict[str, Any]:
+    metrics = folder.read_json(METRICS)
+    with folder.reading(METRICS):
+        _Metrics(**metrics)
+    return metrics

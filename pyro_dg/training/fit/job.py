@@ -1,0 +1,48 @@
+"""An experiment on its way to a finished run: claiming a folder, training, and finishing."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from pyro_dg.console import log
+from pyro_dg.devices import process_count
+from pyro_dg.memory import TRAINING_CURE, explaining_memory
+from pyro_dg.prediction.run import Run
+from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.saved import SavedRun
+from pyro_dg.training.fit.allocator import keeping_freed_memory
+from pyro_dg.training.fit.finish import finish
+from pyro_dg.training.fit.interrupts import stopping_at_signals
+from pyro_dg.training.fit.loop import Trainer
+from pyro_dg.training.fit.supervise import supervise
+from pyro_dg.training.setup.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    experiment: Experiment
+    config: RunConfig
+    claim: Callable[["TrainingJob"], AbstractContextManager[RunFolder]]
+    """Locks the run's folder, and makes it ready for the first step."""
+
+    def fit(self, new_trainer: Callable[[Experiment, RunFolder], Trainer] = Trainer) -> Run:
+        with (
+            self.claim(self) as folder,
+            stopping_at_signals(f"Stopped. Continue with: {folder.resume_command}"),
+        ):
+            trainer = new_trainer(self.experiment, folder)
+            others = f" with {count} processes" if (count := process_count()) > 1 else ""
+            device = self.experiment.predictor.device
+            log.info(f"Training {self.config.method} on {device}{others} into {folder.path}")
+            with folder.noting_failure(), explaining_memory(TRAINING_CURE):
+                with keeping_freed_memory():
+                    supervise(trainer)
+                finish(self.experiment, folder, trainer.position)
+        return self.as_run(folder)
+
+    def saved_in(self, folder: RunFolder) -> SavedRun:
+        return SavedRun(folder, self.config, self.experiment.choices, self.experiment.settings)
+
+    def as_run(self, folder: RunFolder) -> Run:
+        return Run(self.saved_in(folder), self.experiment.predictor)

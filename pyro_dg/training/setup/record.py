@@ -1,0 +1,55 @@
+"""What a new run records of its experiment."""
+
+from pathlib import Path
+from typing import Any
+
+from pyro_dg.datasets.sources import NAMED
+from pyro_dg.datasets.storage.fingerprint import fingerprint
+from pyro_dg.nets.backbones import Backbone
+from pyro_dg.runs import environment
+from pyro_dg.runs.config import RunConfig, SplitSummary
+from pyro_dg.training.setup.experiment import Experiment
+from pyro_dg.usercode import is_file_reference
+
+
+def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) -> RunConfig:
+    splits, choices = experiment.splits, experiment.choices
+    backbones = [m for m in experiment.predictor.modules() if isinstance(m, Backbone)]
+    return RunConfig(
+        method=choices["method"].name,
+        guide=choices["guide"].name if "guide" in choices else None,
+        code={role: choice.record for role, choice in choices.items() if choice.record},
+        data=_data_reference(data),
+        data_dir=None if data_dir is None else _absolute(data_dir),
+        fingerprint=fingerprint(experiment.examples),
+        kind=experiment.examples.kind,
+        data_shape=experiment.examples.shape,
+        classes=splits.train.classes,
+        domains=splits.train.domains,
+        splits={name: SplitSummary.of(part) for name, part in vars(splits).items()},
+        settings=_with_absolute_paths(experiment.settings.flat()),
+        problem=experiment.model.problem,
+        backbone_recipe=backbones[0].recipe if backbones else None,
+        sampled_sites=tuple(sorted(experiment.sampled_sites)),
+        single_row_sites=tuple(sorted(experiment.single_row_sites)),
+        versions=environment.versions(),
+        hardware=environment.hardware(experiment.predictor.device),
+    )
+
+
+def _data_reference(data: Any) -> str | None:
+    if not isinstance(data, str | Path):
+        return None
+    return data if isinstance(data, str) and data in NAMED else _absolute(data)
+
+
+def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    """So that `resume` works from any working directory."""
+    names = ["backbone_weights", "init_from"]
+    if is_file_reference(settings["backbone"]):
+        names.append("backbone")
+    return settings | {name: _absolute(settings[name]) for name in names if settings[name]}
+
+
+def _absolute(path: str | Path) -> str:
+    return str(Path(path).expanduser().absolute())
