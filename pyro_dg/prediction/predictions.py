@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+import torch
 
 from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.files import replacing
@@ -34,9 +34,8 @@ class Predictions:
     def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
         classes = predictor.model.problem.classes
         prior = dict(zip(classes, predictor.class_prior.tolist(), strict=True))
-        # A class without a training example is never predicted: its logit means nothing.
-        logits = np.where([share > 0 for share in prior.values()], outputs.logits, -np.inf)
-        probabilities = softmax(logits / predictor.temperature.item(), axis=1)
+        logits = torch.as_tensor(outputs.logits, device=predictor.device)
+        probabilities = predictor.calibrated(logits).cpu().numpy()
         return cls(paths, classes, probabilities, prior, outputs.topics, outputs.novelty)
 
     def __len__(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -104,21 +104,33 @@ class Predictor(nn.Module):
         self, examples: Examples, *, labels_only: bool = False, batch_size: int = BATCH_SIZE
     ) -> Outputs:
         """With `labels_only`, the networks behind topics and novelty do not run."""
-        model = self.model
+        of = partial(self.batch_outputs, labels_only=labels_only)
+        return Outputs(**self.gather(of, examples, batch_size))
+
+    def batch_outputs(self, batch: Batch, *, labels_only: bool = False) -> Tensors:
+        """The fields of `Outputs`, as [1, batch or 1, ...]. The batch's labels are not used."""
+        model, batch = self.model, batch.without_labels()
         topic, style = (None, None) if labels_only else (model.topic_site, model.style_site)
         sites = [*model.classifies_from, *filter(None, (topic, style))]
+        latents = point_estimates(self.guide, batch, sites)
+        outputs = {"logits": model.logits(batch, latents)}
+        if topic:
+            outputs["topics"] = latents[topic]
+        if style:
+            outputs["novelty"] = self._novelty(latents[style])
+        return outputs
 
-        def of(labelled: Batch) -> Tensors:
-            batch = labelled.without_labels()
-            latents = point_estimates(self.guide, batch, sites)
-            outputs = {"logits": model.logits(batch, latents)}
-            if topic:
-                outputs["topics"] = latents[topic]
-            if style:
-                outputs["novelty"] = self._novelty(latents[style])
-            return outputs
+    def calibrated(self, logits: Tensor) -> Tensor:
+        """Probabilities. A class without a training example gets none: its logit means nothing."""
+        possible = logits.masked_fill(self.class_prior == 0, -torch.inf)
+        return (possible / self.temperature).softmax(-1)
 
-        return Outputs(**self.gather(of, examples, batch_size))
+    def forward(self, stored: Tensor) -> Tensor:
+        """The probabilities of `predict` for stored inputs [n, ...], as one graph for `export`."""
+        if self.frozen_backbone is not None:
+            stored = self.frozen_backbone(stored / 255)
+        outputs = self.batch_outputs(self.preprocessor.unlabelled(stored), labels_only=True)
+        return self.calibrated(outputs["logits"][0])
 
     def remember_styles(self, examples: Examples) -> None:
         """Keep the styles of these training examples, to measure novelty against."""

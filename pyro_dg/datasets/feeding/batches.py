@@ -113,6 +113,12 @@ class Preprocessor(nn.Module):
             by_domain=by_domain,
         )
 
+    def unlabelled(self, stored: Tensor) -> Batch:
+        """One clean row of stored inputs, by tensor operations alone, which can be exported."""
+        x, x_aug = self.views(stored)
+        unknown = torch.full((1, stored.shape[0]), UNKNOWN, device=stored.device)
+        return Batch(x[None], x_aug[None], unknown, unknown, False, False)
+
 
 @dataclass(frozen=True)
 class Feed:
