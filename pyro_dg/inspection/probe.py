@@ -26,7 +26,7 @@ from pyro_dg.inference.site_checks import auxiliary_sites, is_point
 from pyro_dg.inference.weights import Program
 from pyro_dg.inspection.sites import innermost
 from pyro_dg.nets.distributions import DiscretizedLogistic
-from pyro_dg.prediction.predictor import Arrays, Predictor, by_example
+from pyro_dg.prediction.predictor import Arrays, Predictor, as_array
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Probe:
         """A row for each example. A batch keeps its shape, [domain, batch]."""
         with self.running():
             if isinstance(data, Batch):
-                return by_example(of(data), data)
+                return {name: as_array(values) for name, values in of(data).items()}
             return self.predictor.gather(of, data)
 
 

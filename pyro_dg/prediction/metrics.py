@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+METRICS = ("accuracy", "balanced_accuracy", "auroc", "auprc", "calibration_error")
 CALIBRATION_BINS = 10
 BOOTSTRAP_DRAWS = 1000
 FEWEST_DRAWS = 100
 
 
 class Scorer:
-    """Scores true classes `y` against probabilities `p`, under any weighting of the examples.
+    """For the bootstrap: scores classes `y` against probabilities `p`, under any weighting.
 
     It sorts once, so that a thousand bootstrap draws take a second; scikit-learn, whose values
     the tests compare, sorts again for each.
@@ -64,9 +65,25 @@ def calibration_bins(confidence: np.ndarray) -> np.ndarray:
     return np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
 
 
+def score(metric: str, y: np.ndarray, p: np.ndarray) -> float:
+    """One of METRICS. A mean is over the classes that occur. NaN if undefined."""
+    from sklearn import metrics  # takes a second, and prediction does without it
+
+    guess, classes = p.argmax(1), np.unique(y)
+    if metric == "accuracy":
+        return metrics.accuracy_score(y, guess)
+    if metric == "balanced_accuracy":
+        return metrics.recall_score(y, guess, labels=classes, average="macro")
+    if metric == "calibration_error":
+        confidence = p.max(1)
+        gaps = np.bincount(calibration_bins(confidence), confidence - (guess == y))
+        return np.abs(gaps).sum() / len(y)
+    area = {"auroc": metrics.roc_auc_score, "auprc": metrics.average_precision_score}[metric]
+    return area(y[:, None] == classes, p[:, classes]) if len(classes) > 1 else np.nan
+
+
 def overall_metrics(y: np.ndarray, p: np.ndarray) -> dict[str, Any]:
-    overall, _ = Scorer(y, p)(np.ones(len(y)))
-    return {"n": len(y)} | {name: _as_json(value) for name, value in overall.items()}
+    return {"n": len(y)} | {name: _as_json(score(name, y, p)) for name in METRICS}
 
 
 def measure(y: np.ndarray, p: np.ndarray, domains: np.ndarray) -> dict[str, Any]:

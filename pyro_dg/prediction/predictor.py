@@ -93,8 +93,8 @@ class Predictor(nn.Module):
         feed = Feed(examples, self.preprocessor)
         batches = feed.whole_domains() if self.domain_sites else feed.in_order(batch_size)
         with evaluating(self):
-            parts = [by_example(of(batch), batch) for batch in batches]
-        rows = {name: np.concatenate([part[name][0] for part in parts]) for name in parts[0]}
+            parts = [{k: _rows(v, batch) for k, v in of(batch).items()} for batch in batches]
+        rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if not self.domain_sites:
             return rows
         back = np.argsort(np.argsort(examples.d, kind="stable"))
@@ -149,9 +149,10 @@ class Predictor(nn.Module):
         return nearest.mean(-1) / known.var(0, correction=0).sum().sqrt().clamp(min=1e-6)
 
 
-def by_example(values: Tensors, batch: Batch) -> Arrays:
-    """Copies in the shape [domain, batch, ...]: what a row shares is repeated."""
-    whole = {name: v.detach().expand(*batch.y.shape, *v.shape[2:]) for name, v in values.items()}
-    return {
-        name: np.array(v.to("cpu", torch.float32).numpy(), order="C") for name, v in whole.items()
-    }
+def as_array(values: Tensor) -> np.ndarray:
+    return values.detach().to("cpu", torch.float32, copy=True).contiguous().numpy()
+
+
+def _rows(values: Tensor, batch: Batch) -> np.ndarray:
+    """What the batch's one row shares is repeated for each example."""
+    return as_array(values[0].expand(batch.size, *values.shape[2:]))

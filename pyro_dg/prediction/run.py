@@ -38,6 +38,7 @@ class Run:
         self.kind = KINDS[saved.config.kind]
         """Of the inputs as they are read, before any frozen backbone."""
         self.predictor = predictor.eval()
+        self.domain_sites = predictor.domain_sites
 
     def __repr__(self) -> str:
         return f"<Run of {self.config.method} in {self.path}>"
@@ -133,7 +134,7 @@ class Run:
         paths: list[str] = []
         parts: list[Outputs] = []
         with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
-            if self.predictor.domain_sites and (chunks := list(chunks)):
+            if self.domain_sites and (chunks := list(chunks)):
                 chunks = [Examples.joined(chunks)]
             for chunk in chunks:
                 paths += chunk.paths.tolist()

@@ -122,7 +122,7 @@ def test_the_ladders_analytic_and_sampled_elbos_agree_in_the_mean():
 
 
 def test_no_trained_elbo_with_a_shared_topic_exceeds_the_evidence_of_a_row():
-    experiment, repeated = trained_on_the_bound("whduva", by_domain=True, topics=2)
+    experiment, repeated = trained_on_the_bound("whduva", by_domain=True, topics=2, mmd=False)
     with evaluating(experiment.predictor):
         elbos = bound(SiteELBO(), experiment, repeated).mean(1)
         first_row = experiment.feed(experiment.splits.train).batch(np.arange(32)[None])

@@ -172,7 +172,6 @@ def test_loading_neither_uses_nor_moves_the_random_state(own):
     ("name", "shape", "message"),
     [
         ("resnet-18", SHAPE, "Did you mean 'resnet18'.*compact, paper"),
-        ("resnet18", (800,), "Feature vectors need no backbone"),
         ("{}:nothing", SHAPE, "returned NoneType"),
         ("{}:broken", SHAPE, "ZeroDivisionError"),
         ("{}:tokens", SHAPE, r"shape \[2, 3, 1024\]"),

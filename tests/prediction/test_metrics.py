@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as reference
 
-from pyro_dg.prediction.metrics import Scorer, measure, measure_in_depth
+from pyro_dg.prediction.metrics import Scorer, measure, measure_in_depth, overall_metrics
 
 
 def noisy_predictions(classes, count=200):
@@ -19,6 +19,9 @@ def test_weighted_metrics_equal_scikit_learns(classes):
     weights = np.random.default_rng(1).integers(3, size=len(y)).astype(float)
     overall, by_class = Scorer(y, p)(weights)
     guess, one_hot, weighted = p.argmax(1), np.eye(classes)[y], {"sample_weight": weights}
+    assert overall_metrics(
+        y.repeat(weights.astype(int)), p.repeat(weights.astype(int), 0)
+    ) == pytest.approx(overall | {"n": weights.sum()})
     del overall["calibration_error"]
     assert overall == pytest.approx(
         {

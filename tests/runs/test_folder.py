@@ -34,8 +34,8 @@ def test_a_damaged_file_is_refused_by_name(run, name, fault):
 
 
 def test_a_newer_format_is_refused(run):
-    (run / "config.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(pyro_dg.InputError, match=r"format 2.*Upgrade"):
+    (run / "config.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(pyro_dg.InputError, match=r"format 99.*Upgrade"):
         pyro_dg.load(run)
 
 

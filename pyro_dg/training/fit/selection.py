@@ -12,7 +12,7 @@ from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import Sampler
 from pyro_dg.devices import seeded
 from pyro_dg.inference.elbo import SiteELBO
-from pyro_dg.prediction.metrics import overall_metrics
+from pyro_dg.prediction import metrics
 from pyro_dg.training.setup.experiment import Experiment
 
 EXAMPLES_TO_SELECT_BY = 1024
@@ -62,7 +62,10 @@ class EpochScorer:
         logits = self.experiment.predictor.outputs(self.val, labels_only=True).logits
         if not np.isfinite(logits).all():
             return np.nan
-        return overall_metrics(self.val.y, softmax(logits.astype(float), axis=1))[self.selection]
+        known = self.val.y != UNKNOWN
+        return metrics.score(
+            self.selection, self.val.y[known], softmax(logits[known].astype(float), axis=1)
+        )
 
     def by_domain(self, terms: dict[str, np.ndarray]) -> Iterator[tuple[str, int, str, float]]:
         """Rows of domain, number of examples, site and mean term."""

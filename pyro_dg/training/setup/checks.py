@@ -64,10 +64,10 @@ def single_row_sites(phase: Phase, batch: Batch) -> set[str]:
     rows, columns = batch.y.shape
     if rows > 1 or columns < 4:
         return set()
-    one_row = _a_few(batch, rows=1, columns=4)
+    one_row = _a_few(batch, rows=1, columns=min(columns // 2 * 2, 16))
     if not (as_trained := _factors(phase, one_row)):
         return set()
-    two_rows = _mapped(one_row, lambda part: part.reshape(2, 2, *part.shape[2:]))
+    two_rows = _mapped(one_row, lambda part: part.reshape(2, -1, *part.shape[2:]))
     try:
         as_meant = _factors(phase, replace(two_rows, by_domain=True))
     except Exception:  # a model that only takes one row compares none

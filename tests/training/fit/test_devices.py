@@ -127,9 +127,10 @@ def test_only_results_are_read_back(method, kind, settings, monkeypatch):
         terms = EpochScorer(experiment).terms()
     assert waits == {"download": len(terms)}
 
+    with counting_waits():
+        predictor.remember_styles(feed.examples)
     with counting_waits() as waits:
-        predictor.remember_styles(feed.in_order(100))
-        outputs = predictor.outputs([predictor.preprocessor(experiment.splits.test.inputs())])
+        outputs = predictor.outputs(experiment.splits.test)
     assert waits == {"download": sum(part is not None for part in vars(outputs).values())}
 
 

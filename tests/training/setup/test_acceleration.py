@@ -40,9 +40,7 @@ def test_bf16_stays_inside_the_networks_and_out_of_prediction(preset):
     assert {parameter.dtype for parameter in experiment.predictor.parameters()} == {torch.float32}
 
     seen[torch.nn.Conv2d].clear()
-    experiment.predictor.outputs(
-        experiment.feed(experiment.splits.test).in_order(8), labels_only=True
-    )
+    experiment.predictor.outputs(experiment.splits.test, labels_only=True)
     assert seen[torch.nn.Conv2d] == {torch.float32}
 
 
