@@ -15,7 +15,9 @@ _ROUNDING = 1e-3
 """How far interpolation may have pushed a float pixel out of [0, 1]."""
 
 
-def from_arrays(x: Any, y: Any = None, domains: Any = None, groups: Any = None) -> Examples:
+def from_arrays(
+    x: Any, y: Any = None, domains: Any = None, groups: Any = None, kind: str | None = None
+) -> Examples:
     """Examples from NumPy arrays, tensors or lists.
 
     Args:
@@ -25,8 +27,11 @@ def from_arrays(x: Any, y: Any = None, domains: Any = None, groups: Any = None) 
         y: One label per example, of any type. None, NaN, "" and -1 mean unknown.
         domains: One domain per example, likewise.
         groups: One patient, or other unit that no split may divide, per example.
+        kind: With "signal", x is [N, channels, time], or [N, time] for one channel.
     """
-    store = as_store(x)
+    if kind not in (None, "signal"):
+        raise InputError(f'kind is {kind!r}. Give "signal", or leave it out: the shape tells.')
+    store = as_signals(x) if kind else as_store(x)
     examples = Examples.from_names(
         store,
         labels=as_names(y, "y", len(store)),
@@ -68,6 +73,17 @@ def as_store(x: Any, first_row: int = 0) -> np.ndarray:
     if x.ndim == 2:
         return _vectors(x, first_row)
     return _bytes(channels_first(x), first_row)
+
+
+def as_signals(x: Any, first_row: int = 0) -> np.ndarray:
+    """Checked inputs, as float32 [N, channels, time]."""
+    x = as_numpy(x, "x")
+    if x.ndim not in (2, 3) or not x.size or x.shape[-1] < 2:
+        raise InputError(
+            f"x has the shape {list(x.shape)}. Give one or more signals as [N, channels, time], "
+            "with two or more time steps."
+        )
+    return _vectors(x[:, None] if x.ndim == 2 else x, first_row)
 
 
 def channels_first(images: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ UNKNOWN = -1
 
 Shape = tuple[int, ...]
 
-_KIND_BY_RANK = {1: "vector", 3: "image"}
+_KIND_BY_RANK = {1: "vector", 2: "signal", 3: "image"}
 
 
 def kind_name(shape: Shape) -> str:
@@ -57,7 +57,7 @@ class Examples:
     """Inputs with their labels and domains. Subsets share one store, which may lie on disk."""
 
     store: np.ndarray
-    """Images as uint8 [rows, channels, height, width], or vectors as float32 [rows, features]."""
+    """uint8 images [rows, C, H, W], float32 signals [rows, C, time] or vectors [rows, features]."""
     rows: np.ndarray
     """Each example's row in the store. This and the next six have one entry per example."""
     y: np.ndarray

@@ -19,6 +19,8 @@ from pyro_dg.errors import InputError, unknown_name
 
 def read_examples(examples: Examples, settings: DataSettings) -> Dataset:
     """Images keep their shape, square or not, unless the settings give another."""
+    if examples.kind == "signal":
+        return Dataset(examples, settings.model_copy(update={"kind": "signal"}))
     if examples.kind == "vector":
         examples = _with_chosen_columns(examples, settings)
         return Dataset(examples, settings.model_copy(update={"feature_columns": examples.features}))

@@ -5,17 +5,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from pyro_dg.datasets.signals.settings import SignalSettings
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.options import CommaSeparated, Names
 
 SMALLEST_SIDE = 8
 LARGEST_SIDE = 2048
 
-Augmentation = Literal["none", "flips", "crops", "stain", "colour"]
+Augmentation = Literal[
+    "none", "flips", "crops", "stain", "colour", "shift", "gain", "masking", "noise"
+]
 Level = Literal["domain", "class", "group", "other"]
 
 
-class DataSettings(TableSettings):
+class DataSettings(SignalSettings, TableSettings):
     test_domains: Names = ()
     """Domains held out for the test. A named data set has a default."""
     source_domains: Names = ()
@@ -47,7 +50,7 @@ class DataSettings(TableSettings):
     window: Annotated[tuple[float, float] | None, CommaSeparated] = None
     """LOW,HIGH: the pixel values that become black and white. By default, the bits in use."""
     augment: Annotated[tuple[Augmentation, ...], CommaSeparated] = ()
-    """Augmentations of training images: none, or any of flips, crops, stain and colour."""
+    """none; or for images flips, crops, stain, colour; for signals shift, gain, masking, noise."""
 
     @field_validator("test_shares", mode="before")
     @classmethod
@@ -86,8 +89,8 @@ class DataSettings(TableSettings):
     @field_validator("window", mode="before")
     @classmethod
     def _check_window_text(cls, value: Any) -> Any:
-        if isinstance(value, str) and value.count(",") != 1:
-            raise ValueError("write LOW,HIGH, such as 0,4095")
+        if isinstance(value, int | float | str) and str(value).count(",") != 1:
+            raise ValueError("write LOW,HIGH, such as 0,4095. For signals, set window_length")
         return value
 
     @field_validator("window")

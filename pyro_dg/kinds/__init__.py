@@ -3,9 +3,10 @@
 from pyro_dg.datasets.examples import Shape, kind_name
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.image import ImageKind
+from pyro_dg.kinds.signal import SignalKind
 from pyro_dg.kinds.vector import VectorKind
 
-KINDS: dict[str, Kind] = {kind.name: kind for kind in (ImageKind(), VectorKind())}
+KINDS: dict[str, Kind] = {kind.name: kind for kind in (ImageKind(), SignalKind(), VectorKind())}
 
 
 def kind_of(shape: Shape) -> Kind:

@@ -17,6 +17,7 @@ class Inputs:
     count: int
     is_fine_tuned: bool = False
     has_unlabelled: bool = False
+    is_sound: bool = False
 
     def epochs_to_see(self, examples: int) -> int:
         """From 10 to 30 epochs; more for data so small that 30 would be only a few steps."""

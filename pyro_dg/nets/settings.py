@@ -17,6 +17,8 @@ class EncoderSettings(Options):
     """A local weights file for a pretrained backbone."""
     freeze: bool = False
     """Extract the pretrained backbone's features once, and train on those."""
+    spectrogram: bool = False
+    """Encode and explain a signal's log spectrogram, in place of its samples."""
     latent_dim: int = Field(32, ge=1)
     """Size of each latent code, and of a baseline's last hidden layer."""
     hidden_dim: int = Field(512, ge=1)
@@ -39,6 +41,6 @@ class AutoencoderSettings(EncoderSettings):
     decoder_size: int = Field(32, ge=8)
     """The likelihood explains a copy of the image with at most this many pixels a side."""
     pixel_likelihood: Literal["logistic", "normal"] = "logistic"
-    """A logistic in 256 bins, or a Normal. Feature vectors always get a Normal."""
+    """A logistic in 256 bins, or a Normal. Vectors and signals always get a Normal."""
     log_scale: float | None = Field(-3.0, ge=-7, le=3)
     """The likelihood's fixed log-scale. With none, the decoder predicts it."""

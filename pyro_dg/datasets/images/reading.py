@@ -63,7 +63,7 @@ def read_images(records: list[Record], settings: DataSettings, skipped: list[Ski
         records, stamps = [records[row] for row in readable], [stamps[row] for row in readable]
         files, headers = [record.file for record in records], headers[readable]
 
-    sources = [row for row, record in enumerate(records) if not _is_test(record, settings)]
+    sources = [row for row, record in enumerate(records) if not is_test(record, settings)]
     sources = sources or list(range(len(records)))
     side = settings.image_size or pixels.default_side(
         set(headers[sources][["width", "height"]].tolist())
@@ -118,25 +118,25 @@ def decode_into(
     return dict(sorted(broken.items()))
 
 
-def unreadable_error(broken: list[Skipped]) -> InputError:
+def unreadable_error(broken: list[Skipped], what: str = "image") -> InputError:
     return InputError(
-        f"Cannot read {_named(broken)}\n"
+        f"Cannot read {_named(broken, what)}\n"
         "Repair or remove such files, or leave them out with --set skip_unreadable=true."
     )
 
 
-def warn_of_skipped(broken: list[Skipped]) -> None:
-    log.warning("Left out %s", _named(broken))
+def warn_of_skipped(broken: list[Skipped], what: str = "image") -> None:
+    log.warning("Left out %s", _named(broken, what))
 
 
-def _named(broken: list[Skipped]) -> str:
+def _named(broken: list[Skipped], what: str) -> str:
     lines = [f"  {path} is {reason}." for path, reason in broken[:_MOST_FILES_NAMED]]
     if len(broken) > len(lines):
         lines.append(f"  and {len(broken) - len(lines):,} more.")
-    return f"{len(broken):,} image{'s' * (len(broken) > 1)}:\n" + "\n".join(lines)
+    return f"{len(broken):,} {what}{'s' * (len(broken) > 1)}:\n" + "\n".join(lines)
 
 
-def _is_test(record: Record, settings: DataSettings) -> bool:
+def is_test(record: Record, settings: DataSettings) -> bool:
     return record.domain in settings.test_domains or record.split == "test"
 
 

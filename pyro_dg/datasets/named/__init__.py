@@ -7,7 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.named import colours, digits, malaria, mnist, office_caltech, pacs, vlcs
+from pyro_dg.datasets.named import (
+    colours,
+    digits,
+    emg_gestures,
+    malaria,
+    mnist,
+    office_caltech,
+    pacs,
+    spoken_digits,
+    vlcs,
+)
 from pyro_dg.datasets.settings import DataSettings
 
 
@@ -78,5 +88,15 @@ NAMED: dict[str, NamedSet] = {
         "Ten kinds of object in four domains, as 800 SURF features; needs your own copy",
         office_caltech.read,
         {"test_domains": ("caltech",), "val_fraction": 0.1},
+    ),
+    "emg-gestures": NamedSet(
+        "Six hand gestures in 8 channels of EMG, from 36 people; needs your own copy",
+        emg_gestures.read,
+        {"test_domains": emg_gestures.FOLDS[0], "val_fraction": 0.1},
+    ),
+    "spoken-digits": NamedSet(
+        "Ten digits spoken by six people; needs your own copy",
+        spoken_digits.read,
+        {"test_domains": ("george",), "val_fraction": 0.1},
     ),
 }

@@ -65,6 +65,7 @@ def make_plan(
         count=len(splits.train),
         is_fine_tuned=method.is_pretrained and not method.freeze,
         has_unlabelled=bool((splits.train.y == UNKNOWN).any()),
+        is_sound=dataset.settings.sample_rate is not None,
     )
     settings = given.completed(dataset.settings, method.preset(given.training.preset, inputs))
     settings = _with_fitting_augmentations(settings, kind_of(inputs.shape), given)

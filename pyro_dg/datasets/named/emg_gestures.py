@@ -1,0 +1,73 @@
+"""EMG data for gestures (Lobov et al., 2018), by the protocol of DIVERSIFY (Lu et al., 2023)."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from pyro_dg.console import track
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.named.copies import missing, note_counts
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.signals.windows import Stretch, cut
+from pyro_dg.datasets.storage.download import find
+from pyro_dg.datasets.storage.listing import READ_ERRORS, File, list_files
+from pyro_dg.errors import InputError
+
+FOLDS = tuple(tuple(f"{first + i:02}" for i in range(9)) for first in (1, 10, 19, 28))
+"""The people that are held out together."""
+
+_PLACES = ("emg_gestures", "emg-gestures", "emg?data?for?gestures*")
+_NEED = "the zip from https://archive.ics.uci.edu/dataset/481, packed or unpacked"
+_CHANNELS = tuple(f"channel{number}" for number in range(1, 9))
+_GESTURES = range(1, 7)  # 0 is unmarked, and only some people made gesture 7
+
+
+def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+    files = _find_recordings(root)
+    stretches = [s for file in track(files, "Reading recordings") for s in _gestures(file)]
+    length = settings.window_length or 200
+    step = settings.window_step or length // 2
+    examples = replace(cut(stretches, length, step), features=_CHANNELS)
+    note_counts("the EMG gestures", {"the folder": len(files)}, {"the folder": 72})
+    used = {
+        "kind": "signal",
+        "window_length": length,
+        "window_step": step,
+        "feature_columns": _CHANNELS,
+    }
+    return Dataset(examples, settings.model_copy(update=used))
+
+
+def _find_recordings(root: Path) -> list[File]:
+    for place in find(root, *_PLACES):
+        found = {
+            file.parts[-2:]: file
+            for file in list_files(place, [])
+            if re.fullmatch(r"\d\d/\d_raw_data.*\.txt", "/".join(file.parts[-2:]))
+        }
+        if found:
+            return [found[name] for name in sorted(found)]
+    raise missing(root / _PLACES[0], _NEED)
+
+
+def _gestures(file: File) -> Iterator[Stretch]:
+    import pandas as pd
+
+    columns = [*_CHANNELS, "class"]
+    try:
+        with file.open() as stream:
+            table = pd.read_csv(stream, sep="\t", usecols=columns, dtype=np.float32)
+    except (ValueError, *READ_ERRORS) as error:
+        raise InputError(f"{file.path} is damaged ({error}). Copy it again.") from error
+    rows = table[columns].to_numpy()
+    gestures = np.where(np.isnan(rows).any(1), 0, rows[:, -1])  # one file ends in a short row
+    changes = np.flatnonzero(np.diff(gestures, prepend=-1, append=-1)).tolist()
+    person, recording = file.folders[-1], "/".join(file.parts[-2:])
+    for start, end in pairwise(changes):
+        if (gesture := int(gestures[start])) in _GESTURES:
+            samples = rows[start:end, :-1].T.copy()
+            yield Stretch(samples, file.path, start, str(gesture), person, recording)

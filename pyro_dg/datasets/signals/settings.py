@@ -1,0 +1,23 @@
+"""Settings for reading signals."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from pyro_dg.options import Options
+
+LONGEST_WINDOW = 2**20
+HIGHEST_RATE = 768_000
+
+
+class SignalSettings(Options):
+    kind: Literal["signal"] | None = None
+    """signal reads arrays as [N, channels, time], and a table's rows as time steps."""
+    window_length: int | None = Field(None, ge=2, le=LONGEST_WINDOW)
+    """Time steps in one example: rows of a recording, or samples of a sound."""
+    window_step: int | None = Field(None, ge=1)
+    """Time steps between windows. By default half a window, and a sound file is one example."""
+    recording_column: str | None = None
+    """The column that tells the recordings in one table apart. By default, found by its name."""
+    sample_rate: int | None = Field(None, ge=1, le=HIGHEST_RATE)
+    """Samples a second to which sounds are resampled. By default the lowest, up to 16,000."""
