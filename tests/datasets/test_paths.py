@@ -209,7 +209,7 @@ def test_a_zip_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
 def test_unusable_paths_are_explained(tree, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "cut.zip").write_bytes(zipped(tree, tmp_path / "all.zip").read_bytes()[:900])
-    (tmp_path / "scan.dcm").write_text("scan")
+    (tmp_path / "scan.nii").write_text("scan")
     (tmp_path / "data.pkl").write_text("pickle")
     messages = {
         "malria": "Did you mean 'malaria'",
@@ -218,7 +218,7 @@ def test_unusable_paths_are_explained(tree, tmp_path):
         tmp_path / "data.pkl": "not a data set",
         tree / TREE[0]: "not a data set",
         tmp_path / "cut.zip": "download it again",
-        tmp_path / "scan.dcm": "DICOM",
+        tmp_path / "scan.nii": "a volume",
         tree / "A" / "cat": "not in class folders",
     }
     for source, message in messages.items():

@@ -7,21 +7,18 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from pyro_dg.datasets.images import dicom
 from pyro_dg.datasets.images.pixels import Picture, as_picture
-from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
-
-MOST_PIXELS = 150_000_000
+from pyro_dg.datasets.images.unreadable import TOO_LARGE, Unreadable, require_readable_size
+from pyro_dg.datasets.storage.listing import File, Skipped
 
 # Naming the formats keeps Pillow from handing a file to another program, as it does with EPS.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp"}
 _SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".jp2"}
 
-_DICOM = "a DICOM file, which is not read: export it as 16-bit PNG or TIFF, with pydicom or dcmtk"
 _VOLUME = "a volume or a stack of frames, which is not read: export 2-D slices as PNG or TIFF"
-_TOO_LARGE = f"over the limit of {MOST_PIXELS:,} pixels: shrink it, or cut it into tiles"
 _REFUSALS = {
-    (".dcm", ".dicom", ".ima"): _DICOM,
     (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".mgz"): _VOLUME,
     (".svs", ".ndpi", ".mrxs", ".czi"): "a whole slide, which is not read: export tiles as PNG",
     (".heic", ".heif", ".avif"): "in a format that is not read: convert it to JPEG or PNG",
@@ -29,15 +26,11 @@ _REFUSALS = {
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
-class Unreadable(Exception):
-    """Why an image cannot be used, in words that can follow "The file is"."""
-
-
 def keep_images(files: list[File], skipped: list[Skipped]) -> list[File]:
-    """The files meant as images. That includes scans, so that they are refused with advice."""
+    """The files meant as images. That includes volumes, so that they are refused with advice."""
     images = []
     for file in files:
-        if file.suffix in _SUFFIXES or refusal(file):
+        if file.suffix in _SUFFIXES or refusal(file) or dicom.is_scan(file):
             images.append(file)
         else:
             skipped.append(Skipped(file.path, "not an image"))
@@ -45,24 +38,26 @@ def keep_images(files: list[File], skipped: list[Skipped]) -> list[File]:
 
 
 @contextmanager
-def opened(file: File) -> Iterator[ImageFile.ImageFile]:
-    """The image with only its header read. Any failure within the block is `Unreadable`."""
+def opened(file: File) -> Iterator[Image.Image]:
+    """The image, if possible with only its header read. A failure in the block is `Unreadable`."""
     try:
-        if file.suffix not in _SUFFIXES and (advice := refusal(file)):
+        if advice := refusal(file):
             raise Unreadable(advice)
-        with file.open() as stream, Image.open(stream, formats=_FORMATS) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise Unreadable(_TOO_LARGE)
-            if _is_stack(image):
-                raise Unreadable(_VOLUME)
-            yield image
+        with file.open() as stream:
+            if file.suffix in dicom.SUFFIXES or dicom.has_signature(stream):
+                yield dicom.read_scan(stream)
+                return
+            with Image.open(stream, formats=_FORMATS) as image:
+                require_readable_size(*image.size)
+                if _is_stack(image):
+                    raise Unreadable(_VOLUME)
+                yield image
     except (Unreadable, MemoryError):
         raise
     except Image.DecompressionBombError as error:
-        raise Unreadable(_TOO_LARGE) from error
+        raise Unreadable(TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        reason = _DICOM if _is_dicom(file) else "empty, corrupt or in an unknown format"
-        raise Unreadable(reason) from error
+        raise Unreadable("empty, corrupt or in an unknown format") from error
     except FileNotFoundError as error:
         raise Unreadable("missing, or a link to a missing file") from error
     except (PermissionError, IsADirectoryError) as error:
@@ -74,15 +69,20 @@ def opened(file: File) -> Iterator[ImageFile.ImageFile]:
 def decode(file: File) -> Picture:
     """The file's pixels, at their full depth."""
     with opened(file) as image:
-        picture = _deep_colour(file, image) if has_deep_colour(image) else as_picture(image)
+        return picture_of(file, image)
+
+
+def picture_of(file: File, image: Image.Image) -> Picture:
+    """`decode`, for a file that is `opened` already."""
+    picture = _deep_colour(file, image) if has_deep_colour(image) else as_picture(image)
     if isinstance(picture, np.ndarray) and not np.isfinite(picture).all():
         raise Unreadable("not finite everywhere: replace its NaN and infinite pixels")
     return picture
 
 
-def has_deep_colour(image: ImageFile.ImageFile) -> bool:
+def has_deep_colour(image: Image.Image) -> bool:
     """Whether an image that is not yet loaded has 16 bits in each of several channels."""
-    layouts = [_raw_mode(tile) for tile in image.tile]
+    layouts = [_raw_mode(tile) for tile in getattr(image, "tile", ())]
     return image.mode in ("RGB", "RGBA") and any(
         layout[-4:] in (";16B", ";16L", ";16N") for layout in layouts
     )
@@ -93,13 +93,13 @@ def _raw_mode(tile: tuple) -> str:
     return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
 
 
-def _deep_colour(file: File, image: ImageFile.ImageFile) -> np.ndarray:
+def _deep_colour(file: File, image: Image.Image) -> np.ndarray:
     """Pillow keeps only the high byte of such images, which leaves 12-bit scans nearly black.
 
     Decoding again with the byte order swapped gives the low byte.
     """
-    is_grey_alpha = _raw_mode(image.tile[0]).startswith("LA")
-    with opened(file) as again:
+    with file.open() as stream, Image.open(stream, formats=_FORMATS) as again:
+        is_grey_alpha = _raw_mode(again.tile[0]).startswith("LA")
         for place, tile in enumerate(again.tile):
             mode = _raw_mode(tile)
             swapped = "RGBA" if is_grey_alpha else mode[:-1] + _OTHER_BYTE[mode[-1]]
@@ -126,16 +126,4 @@ def _is_stack(image: ImageFile.ImageFile) -> bool:
 def refusal(file: File) -> str | None:
     """Advice, if the file is a kind of image that is not read."""
     name = file.name.lower()
-    for suffixes, advice in _REFUSALS.items():
-        if name.endswith(suffixes):
-            return advice
-    is_unmarked = not file.suffix or file.suffix[1:].isdigit()  # As scanners name their files.
-    return _DICOM if is_unmarked and _is_dicom(file) else None
-
-
-def _is_dicom(file: File) -> bool:
-    try:
-        with file.open() as stream:
-            return stream.read(132)[128:] == b"DICM"
-    except READ_ERRORS:
-        return False
+    return next((advice for ends, advice in _REFUSALS.items() if name.endswith(ends)), None)

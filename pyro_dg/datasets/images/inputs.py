@@ -65,7 +65,7 @@ def _records(path: Path, settings: DataSettings, classes: Sequence[str]) -> list
     if images := without_second_copies(keep_images(list_files(path, []), []), []):
         names = named_by_folders(images, classes)
         return [Record(file, *name) for file, name in zip(images, names, strict=True)]
-    raise InputError(f"{path} holds no images. Give PNG, JPEG or TIFF files, or their folder.")
+    raise InputError(f"{path} holds no images. Give PNG, JPEG, TIFF or DICOM files, or a folder.")
 
 
 def _from_files(records: list[Record], settings: DataSettings, shape: Shape) -> Iterator[Examples]:

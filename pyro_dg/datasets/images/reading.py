@@ -14,8 +14,9 @@ import PIL
 from pyro_dg.console import log, track
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.images import pixels
-from pyro_dg.datasets.images.decoding import Unreadable, decode, has_deep_colour, opened
+from pyro_dg.datasets.images import dicom, pixels
+from pyro_dg.datasets.images.decoding import decode, has_deep_colour, opened, picture_of
+from pyro_dg.datasets.images.unreadable import Unreadable
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.storage.cache import cached_array
 from pyro_dg.datasets.storage.listing import File, Skipped
@@ -149,18 +150,18 @@ def _survey(files: list[File], stamps: list[bytes], *, thorough: bool) -> np.nda
 
     def fill(headers: np.ndarray) -> None:
         def write(row: int) -> None:
-            with suppress(Unreadable):
-                with opened(files[row]) as image:
-                    grey, size = pixels.is_grey(image.mode), image.size
-                    deep = pixels.is_deep(image.mode) or has_deep_colour(image)
-                picture = decode(files[row]) if deep or thorough else None
+            with suppress(Unreadable), opened(files[row]) as image:
+                grey, size = pixels.is_grey(image.mode), image.size
+                deep = pixels.is_deep(image.mode) or has_deep_colour(image)
+                picture = picture_of(files[row], image) if deep or thorough else None
                 values = pixels.value_range(np.asarray(picture)) if deep else (0, 255)
                 headers[row] = (True, grey, deep, *size, *values)
 
         _in_threads(write, len(files), "Looking at images")
 
-    # A file's name can be the reason that it is refused.
-    named = [*stamps, repr([file.suffix for file in files]).encode()]
+    # A file's name, or a missing library, can be the reason that it is refused.
+    reasons = [file.suffix for file in files] + dicom.installed_libraries()
+    named = [*stamps, repr(reasons).encode()]
     return np.array(cached_array(_key(f"headers {thorough}", named), (len(files),), _HEADER, fill))
 
 
@@ -177,7 +178,7 @@ def _channels(candidates: list[tuple[File, bytes]]) -> int:
         return False
 
     def fill(answer: np.ndarray) -> None:
-        with _quiet_pillow():
+        with _quiet_decoders():
             answer[0] = any(is_coloured(file) for file, _ in candidates)
 
     key = _key("colour", [stamp for _, stamp in candidates])
@@ -218,10 +219,10 @@ def warn_of_poor_window(files: list[File], peaks: np.ndarray, window: pixels.Win
 
 
 @contextmanager
-def _quiet_pillow() -> Iterator[None]:
-    """Pillow warns of odd metadata, and of sizes below our own limit."""
+def _quiet_decoders() -> Iterator[None]:
+    """They warn of odd metadata, and of sizes below our own limit."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")
+        warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
         yield
 
 
@@ -235,7 +236,7 @@ def _in_threads(work: Callable[[int], Any], count: int, title: str) -> None:
     starts = range(0, count, _FILES_PER_TASK)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     pool = ThreadPoolExecutor(min(cores or 1, _MOST_THREADS))
-    with _quiet_pillow():
+    with _quiet_decoders():
         try:
             done = pool.map(run, starts)
             for _ in track(done, title, len(starts)) if title else done:

@@ -14,7 +14,7 @@ from pyro_dg.errors import InputError
 from pyro_dg.files import as_text
 
 _LIST_NAME = re.compile(r"(?P<domain>.+)_(?P<split>train|crossval|val|test)(_kfold)?\.txt", re.I)
-_LINE = re.compile(r"(?P<path>.+\.\w+)\s+(?P<label>\S+)")
+_LINE = re.compile(r"(?P<path>.+\.\w+|\S+[/\\]\S+)\s+(?P<label>\S+)")
 
 Parts = tuple[str, ...]
 

@@ -1,0 +1,134 @@
+"""Single-frame DICOM files, as images in the scanner's own units. Needs the extra `dicom`."""
+
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from pyro_dg.datasets.images.unreadable import Unreadable, require_readable_size
+from pyro_dg.datasets.storage.listing import READ_ERRORS, File
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+SUFFIXES = {".dcm", ".dicom", ".dic", ".ima"}
+_LIBRARIES = ("pydicom", "pylibjpeg", "libjpeg", "openjpeg", "gdcm", "jpeg_ls")
+
+
+def installed_libraries() -> list[str]:
+    """They decide which files can be read, and so belong in the key of a cached verdict."""
+    return [name for name in _LIBRARIES if find_spec(name)]
+
+
+def has_signature(stream: IO[bytes]) -> bool:
+    start = stream.read(132)
+    stream.seek(0)
+    return start[128:] == b"DICM"
+
+
+def is_scan(file: File) -> bool:
+    """Whether a file is meant as a DICOM image. Scanners give theirs a number, or no suffix."""
+    if file.suffix not in SUFFIXES and file.suffix[1:].isalpha():
+        return False
+    with suppress(*READ_ERRORS), file.open() as stream:
+        if has_signature(stream):
+            return not _is_document(stream)
+    return file.suffix in SUFFIXES
+
+
+def read_scan(stream: IO[bytes]) -> Image.Image:
+    """Rescaled, and with high values bright. The file's own display window is not applied."""
+    if not find_spec("pydicom"):
+        raise Unreadable("a DICOM file, which needs pydicom: run pip install pydicom")
+    from pydicom.pixels import apply_color_lut
+
+    scan = _parsed(stream)
+    _require_one_frame(scan)
+    _require_decoder(scan)
+    stored = scan.pixel_array  # pydicom turns YBR into RGB
+    if stored.ndim > 2 + (scan.SamplesPerPixel > 1):
+        raise _several_frames(len(stored))
+    if scan.PhotometricInterpretation == "PALETTE COLOR":
+        colours = apply_color_lut(stored, scan)[..., :3]
+        return _in_bytes(colours, 8 * colours.itemsize)
+    return _in_bytes(stored, scan.BitsStored) if stored.ndim == 3 else _grey(stored, scan)
+
+
+def _is_document(stream: IO[bytes]) -> bool:
+    """Such as the DICOMDIR or a dose report, which are exported along with the images."""
+    with suppress(Exception):  # A damaged file, or a missing pydicom, is named when it is read.
+        from pydicom import dcmread
+
+        header = dcmread(stream, stop_before_pixels=True, specific_tags=["Rows"])
+        sop_class = header.file_meta.MediaStorageSOPClassUID
+        return "Rows" not in header and "Image" not in sop_class.name
+    return False
+
+
+def _parsed(stream: IO[bytes]) -> "Dataset":
+    from pydicom import dcmread, uid
+
+    scan = dcmread(stream, force=True)  # Old scanners write neither signature nor file header.
+    if "TransferSyntaxUID" not in scan.file_meta:
+        scan.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    return scan
+
+
+def _require_one_frame(scan: "Dataset") -> None:
+    if not any(f"{width}PixelData" in scan for width in ("", "Float", "DoubleFloat")):
+        raise Unreadable("a DICOM file without an image: a report, or a truncated copy")
+    if (frames := int(scan.get("NumberOfFrames") or 1)) > 1:
+        raise _several_frames(frames)
+    require_readable_size(scan.Columns, scan.Rows)
+
+
+def _require_decoder(scan: "Dataset") -> None:
+    from pydicom import uid
+    from pydicom.pixels import get_decoder
+
+    syntax = scan.file_meta.TransferSyntaxUID
+    decoder = get_decoder(syntax)
+    is_deep_jpeg = syntax == uid.JPEGExtended12Bit and scan.BitsStored > 8  # beyond Pillow
+    if not decoder.is_available or (is_deep_jpeg and "pylibjpeg" not in decoder.available_plugins):
+        raise Unreadable(
+            f'compressed as {syntax.name}, which needs a decoder: run pip install "pylibjpeg[all]"'
+        )
+
+
+def _several_frames(count: int) -> Unreadable:
+    return Unreadable(
+        f"a DICOM file of {count} frames, and only single frames are read: save each frame as a "
+        "file of its own, in DICOM or as 16-bit PNG"
+    )
+
+
+def _grey(stored: np.ndarray, scan: "Dataset") -> Image.Image:
+    from pydicom.pixels import apply_modality_lut
+
+    # The "enhanced" kinds of file keep their rescaling in a nested group.
+    groups = [
+        *scan.get("PerFrameFunctionalGroupsSequence", ()),
+        *scan.get("SharedFunctionalGroupsSequence", ()),
+    ]
+    nested = (item for g in groups for item in g.get("PixelValueTransformationSequence", ()))
+    rescaling = next(nested, scan)
+
+    def rescaled(values: np.ndarray) -> np.ndarray:
+        if scan.get("ModalityLUTSequence"):
+            return apply_modality_lut(values, scan).astype(float)
+        slope, intercept = rescaling.get("RescaleSlope"), rescaling.get("RescaleIntercept")
+        return values * float(slope or 1) + float(intercept or 0)
+
+    values = rescaled(stored)
+    if scan.PhotometricInterpretation == "MONOCHROME1":
+        # Mirrored in the range that the bits allow: an image's own would differ from scan to scan.
+        lowest = -(2 ** (scan.BitsStored - 1)) if scan.PixelRepresentation else 0
+        values = rescaled(np.array([lowest, lowest + 2**scan.BitsStored - 1])).sum() - values
+    is_in_bytes = stored.dtype == np.uint8 and rescaled(np.array([0, 255])).tolist() == [0, 255]
+    return Image.fromarray(values.astype(np.uint8 if is_in_bytes else np.float32))
+
+
+def _in_bytes(colours: np.ndarray, bits: int) -> Image.Image:
+    return Image.fromarray(np.rint(colours * (255 / (2**bits - 1))).astype(np.uint8))
