@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 @contextmanager
@@ -23,9 +24,19 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def as_text(content: bytes) -> str:
-    """As editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252. Empty if it is none."""
+def encoding_of(content: bytes) -> str | None:
+    """Unicode or Windows-1252, as editors and spreadsheets save text. None if it is neither."""
     from charset_normalizer import from_bytes
 
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    return str(from_bytes(content, cp_isolation=encodings, threshold=math.inf).best() or "")
+    is_wide = b"\0" in content
+    candidates = _WIDE_ENCODINGS if is_wide else ["utf_8", "cp1252"]
+    matches = from_bytes(content, cp_isolation=candidates, threshold=math.inf)
+    # Valid UTF-8 is no accident, however odd its symbols look.
+    ranked = sorted(matches, key=lambda match: "utf_8" not in match.could_be_from_charset)
+    return ranked[0].encoding if ranked else None
+
+
+def as_text(content: bytes) -> str:
+    """Empty if the content is not text."""
+    encoding = encoding_of(content)
+    return content.decode(encoding).removeprefix("\ufeff") if encoding else ""

@@ -55,7 +55,7 @@ def is_bookkeeping(name: str) -> bool:
 class Columns:
     """The column names of one file, or the variables of a .npz or .mat file."""
 
-    def __init__(self, path: Path, names: Sequence[str], settings: TableSettings) -> None:
+    def __init__(self, path: Path | str, names: Sequence[str], settings: TableSettings) -> None:
         self.path, self.names, self.settings = path, tuple(names), settings
         self._by_loose_name: dict[str, list[int]] = defaultdict(list)
         for index, name in enumerate(names):

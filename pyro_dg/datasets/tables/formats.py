@@ -7,6 +7,7 @@ from pyro_dg.errors import InputError
 TEXT_SUFFIXES = (".csv", ".tsv")
 ARRAY_SUFFIXES = (".npz", ".mat")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = TEXT_SUFFIXES + ARRAY_SUFFIXES + SPREADSHEET_SUFFIXES
 """Spreadsheets are listed so that they reach the readers, which say how to convert them."""
 
@@ -19,6 +20,13 @@ def first_bytes(path: Path, count: int) -> bytes:
             return file.read(count)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def is_workbook(path: Path) -> bool:
+    """Even one that was merely renamed to .csv."""
+    return (
+        first_bytes(path, 4) in _SPREADSHEET_STARTS or path.suffix.lower() in SPREADSHEET_SUFFIXES
+    )
 
 
 def refuse_spreadsheet(path: Path) -> None:

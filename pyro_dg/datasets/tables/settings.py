@@ -24,3 +24,12 @@ class TableSettings(Options):
     """Whether 1,234 is near one (comma) or above a thousand (point). auto asks when in doubt."""
     encoding: str | None = None
     """The encoding of a table that is neither Unicode nor Windows-1252, such as cp1251."""
+    sheet: str | None = None
+    """The sheet of a workbook that holds the table, where several might."""
+    categories: dict[str, tuple[str, ...]] | None = None
+    """The values that each column of categories has in the sources. A run fills this in."""
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether these are a run's settings, which say how its own table was read."""
+        return self.categories is not None

@@ -1,0 +1,210 @@
+"""CSV and TSV files as people save them, and the tables that R writes."""
+
+import codecs
+import io
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pandas as pd
+
+from pyro_dg.console import log
+from pyro_dg.datasets.tables.cells import clean, texts
+from pyro_dg.datasets.tables.columns import Columns, header_names
+from pyro_dg.datasets.tables.files.table import (
+    ROWS_SEARCHED_FOR_HEADER,
+    Table,
+    header_among,
+    known_names,
+    width,
+)
+from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.errors import InputError
+from pyro_dg.files import encoding_of
+
+_DELIMITERS = ("\t", ",", ";", "|")
+_SPACES = r"\s+"
+_BLOCK = 2**16
+# Rows keep their line numbers, and no word is taken for a missing value.
+_AS_WRITTEN = {
+    "header": None,
+    "index_col": False,
+    "skip_blank_lines": False,
+    "skipinitialspace": True,
+    "keep_default_na": False,
+    "low_memory": False,
+}
+
+Rows = list[list[str]]
+
+
+class DelimitedTable(Table):
+    row_word = "line"
+
+    def __init__(self, path: Path, settings: TableSettings):
+        self.path = path
+        self.encoding = _encoding(path, settings.encoding)
+        with self._explaining_faults():
+            lines = self._first_lines()
+        self.delimiter, rows, self._header = _layout(path, lines, header_names(settings))
+        names = [clean(cell) for cell in rows[self._header]]
+        names = names[: width(names)]
+        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+        is_quoted = lines[self._header].startswith('"')
+        if _has_row_names(names, rows[self._header + 1 :], self.delimiter, is_quoted):
+            names.insert(0, "")
+        self.columns = Columns(path, names, settings)
+        # Room for trailing delimiters, and to notice a row with a cell too many.
+        self._slots = max(len(rows[0]), len(names) + 1)
+        self.usual_decimal_mark = None if self.delimiter == ";" else "."
+
+    def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
+        count, as_numbers = len(self.columns.names), set(numbers)
+        as_text = [slot for slot in range(self._slots) if slot not in as_numbers]
+        with (
+            self._explaining_faults(),
+            self.path.open(encoding=self.encoding) as file,
+            pd.read_csv(
+                file,
+                sep=self.delimiter,
+                skiprows=self._header + 1,
+                names=range(self._slots),
+                dtype=dict.fromkeys(as_text, object),
+                na_values=[""],
+                decimal=mark,
+                chunksize=rows,
+                **_AS_WRITTEN,
+            ) as reader,
+        ):
+            for chunk in reader:
+                chunk.index += self._header + 2
+                self._check_cells(chunk, as_text)
+                yield chunk.iloc[:, :count]
+
+    def note_reading(self) -> None:
+        if self.encoding == "cp1252" and not self.columns.settings.encoding:
+            log.info(
+                "%s is not UTF-8, so it is read as Windows-1252. "
+                "If names look wrong, use --set encoding=NAME.",
+                self.path,
+            )
+
+    def _first_lines(self) -> list[str]:
+        lines, filled = [], 0
+        with self.path.open(encoding=self.encoding) as file:
+            for line in file:
+                lines.append(line.removeprefix("\ufeff"))
+                filled += bool(line.strip(' \n\t,;|"'))
+                if filled == ROWS_SEARCHED_FOR_HEADER:
+                    break
+        return lines
+
+    def _check_cells(self, chunk: pd.DataFrame, as_text: list[int]) -> None:
+        count = len(self.columns.names)
+        for column in as_text:
+            cells = chunk[column].dropna()
+            if column >= count and len(rows := cells.index[texts(cells) != ""]):
+                raise self._too_wide(rows[0], width(list(texts(chunk.loc[rows[0]]))))
+            if "\n" in "".join(cells):
+                for row, cell in cells[cells.str.contains("\n")].items():
+                    if cell.count("\n") * (count - 1) <= cell.count(self.delimiter) > 1:
+                        raise self._stray_quote(row)  # it has swallowed whole rows
+
+    def _too_wide(self, line: int, cells: int) -> InputError:
+        return InputError(
+            f"{self.place(line)}, has {cells} cells, but the header has "
+            f"{len(self.columns.names)}. Name every column, and put quotes around any value that "
+            f"contains {' ' if self.delimiter == _SPACES else self.delimiter!r}."
+        )
+
+    def _stray_quote(self, line: int) -> InputError:
+        return InputError(f"{self.place(line)}, is not valid CSV. Look for a stray quote.")
+
+    @contextmanager
+    def _explaining_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise _not_text(self.path, self.encoding) from error
+        except pd.errors.ParserError as error:
+            if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
+                raise self._too_wide(int(found[1]), int(found[2])) from error
+            if found := re.search(r"starting at row (\d+)", str(error)):
+                raise self._stray_quote(int(found[1]) + 1) from error
+            raise InputError(f"{self.path} is not valid CSV ({error}). Save it again.") from error
+
+
+def _encoding(path: Path, chosen: str | None) -> str:
+    """Judged on the first block that is not plain ASCII, since the file may not fit in memory."""
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(_BLOCK), b"")
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        is_wide = b"\0" in sample
+        sample += b"" if is_wide else file.readline(_BLOCK)  # so that no letter is cut in two
+    try:
+        if chosen and not is_wide and not sample.startswith(codecs.BOM_UTF8):
+            return codecs.lookup(chosen).name
+    except LookupError as error:
+        raise InputError(
+            f"Unknown encoding {chosen!r}. Use a name such as utf-8, cp1251 or shift_jis."
+        ) from error
+    if encoding := encoding_of(sample):
+        return encoding
+    raise _not_text(path, "Unicode or Windows-1252")
+
+
+def _not_text(path: Path, encoding: str) -> InputError:
+    return InputError(
+        f"{path} is not text in {encoding}. "
+        "Save it as CSV in UTF-8, or name its encoding with --set encoding=NAME."
+    )
+
+
+def _layout(path: Path, lines: list[str], known: set[str]) -> tuple[str, Rows, int]:
+    """The delimiter, the first rows and the header's place among them.
+
+    The delimiter is the one under which the header has the most names that we know. pandas' own
+    guess goes by the first line, and so is misled by titles.
+    """
+    text = "".join(lines)
+    if "\0" in text:
+        raise _not_text(path, "Unicode or Windows-1252")
+    layouts = []
+    for delimiter in (*_DELIMITERS, _SPACES):
+        if delimiter != "," and not re.search(delimiter.replace("|", r"\|"), text):
+            continue
+        rows = _split(lines, delimiter)
+        if widths := [width(row) for row in rows if width(row)]:
+            place = header_among(rows, known)
+            names, count = known_names(rows[place], known), width(rows[place])
+            # Spaces also part the words of any title or name, so they come last.
+            if delimiter != _SPACES or 1 < count <= widths[-1] <= count + 1:
+                rank = (names > 0, delimiter != _SPACES and count > 1, names, count)
+                layouts.append((rank, (delimiter, rows, place)))
+    if not layouts:
+        raise InputError(f"{path} is empty. A table needs a header and a row for each example.")
+    return max(layouts, key=lambda layout: layout[0])[1]
+
+
+def _split(lines: list[str], delimiter: str) -> Rows:
+    parts = (line.split(None if delimiter == _SPACES else delimiter) for line in lines)
+    names = range(max(map(len, parts), default=0) + 1)
+    for ending in ("", '"'):  # the lines may stop within a quoted cell
+        with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
+            text = io.StringIO("".join(lines) + ending)
+            options = {"dtype": object, "on_bad_lines": "skip", **_AS_WRITTEN}
+            return pd.read_csv(text, sep=delimiter, names=names, **options).to_numpy().tolist()
+    return []
+
+
+def _has_row_names(names: list[str], below: Rows, delimiter: str, is_quoted: bool) -> bool:
+    """R starts each row with a name of its own, and writes nothing above them."""
+    rows = [row for row in below if width(row)]
+    widths, firsts = {width(row) for row in rows}, [row[0] for row in rows]
+    if max(widths, default=0) != len(names) + 1 or len(set(firsts)) < len(firsts):
+        return False
+    if is_quoted or firsts == [str(count + 1) for count in range(len(rows))]:
+        return True
+    are_measured = any(re.fullmatch(r"-?\d*[.,]\d+", first) for first in firsts)
+    return delimiter in ("\t", _SPACES) and len(widths) == 1 and not are_measured

@@ -1,0 +1,111 @@
+"""A table's numbers: which columns hold them, their decimal mark, and their values."""
+
+import re
+from collections.abc import Collection, Sequence
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from pyro_dg.datasets.tables import cells
+from pyro_dg.datasets.tables.files.table import Table
+from pyro_dg.errors import InputError
+
+MARKS = {"point": ".", "comma": ","}
+_NO_MARK = "\1"
+"""Given this as the decimal mark, pandas leaves as text every column that has a real one."""
+_EITHER_MARK = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_CELLS_JUDGED = 100
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def number_columns(table: Table, candidates: Collection[int]) -> list[int]:
+    """Those whose first values are mostly numbers, however far down these begin."""
+    samples = {column: table.samples[column] for column in candidates}
+    late = {c for c, sample in samples.items() if all(map(cells.is_missing_number, sample))}
+    for chunk in table.chunks(set(range(len(table.samples))) - late) if late else ():
+        for column in list(late):
+            values = map(cells.text_of, cells.distinct(chunk[column])[1])
+            if filled := [value for value in values if not cells.is_missing_number(value)]:
+                samples[column] = filled[:_CELLS_JUDGED]
+                late.remove(column)
+        if not late:
+            break
+    return [column for column, sample in samples.items() if cells.are_numbers(sample)]
+
+
+def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
+    """That of the first number that can be read in one way only, or else the settings'.
+
+    None if no number is written with a mark, so that it makes no difference.
+    """
+    given = MARKS.get(table.columns.settings.decimal_mark)
+    doubt, has_marks = "", False
+    for chunk in table.chunks(columns, _NO_MARK, keep_total=True):
+        written = chunk[_written_columns(chunk, columns)]
+        for row, values in zip(written.index, written.to_numpy(object), strict=True):
+            for cell in values:
+                if not isinstance(cell, str) or not ("." in cell or "," in cell):
+                    continue
+                if _EITHER_MARK.fullmatch(cell := cells.clean(cell)):
+                    has_marks = True
+                    if not doubt and ("," in cell or not table.usual_decimal_mark):
+                        doubt = f"{table.place(row)}: {cell} could be a fraction or thousands."
+                    continue
+                for mark in ".,":
+                    if cells.number_of(cell, mark) is not None:
+                        return mark
+    if doubt and not given:
+        raise InputError(f"{doubt} Use --set decimal_mark=comma or --set decimal_mark=point.")
+    return (given or ".") if has_marks else None
+
+
+def numbers_in(
+    table: Table, chunk: pd.DataFrame, columns: Sequence[int], mark: str, dtype: type = np.float32
+) -> np.ndarray:
+    """[rows, columns], with NaN for missing values. A bad one is named by its row and column."""
+    chosen = chunk[list(columns)]
+    if written := _written_columns(chunk, columns):
+        parsed = pd.DataFrame({c: _parsed(table, chunk[c], mark) for c in written}, chunk.index)
+        chosen = pd.concat([chosen.drop(columns=written), parsed], axis=1)[list(columns)]
+    with np.errstate(over="ignore"):
+        values = chosen.to_numpy(dtype, na_value=np.nan)
+    if (is_infinite := np.isinf(values)).any():
+        row, place = np.argwhere(is_infinite)[0]
+        fault = f"{chosen.iloc[row, place]:g} is infinite or too large"
+        raise _bad_cell(table, chunk.index[row], columns[place], fault)
+    return values
+
+
+def _written_columns(chunk: pd.DataFrame, columns: Sequence[int]) -> list[int]:
+    kinds = [dtype.kind for dtype in chunk.dtypes]
+    return [column for column in columns if kinds[column] not in "biuf"]
+
+
+def _parsed(table: Table, column: pd.Series, mark: str) -> np.ndarray:
+    codes, values = cells.distinct(column)
+    numbers = [_number(value, mark) for value in values]
+    if None in numbers:
+        bad = numbers.index(None)
+        fault = f"{cells.text_of(values[bad])!r} is not a number"
+        if cells.is_number(cells.text_of(values[bad])):
+            fault += f" with a decimal {'point' if mark == '.' else 'comma'}"
+        raise _bad_cell(table, column.index[np.argmax(codes == bad)], column.name, fault)
+    return np.array(numbers)[codes]
+
+
+def _number(value: object, mark: str) -> float | None:
+    if isinstance(value, Real):
+        return float(value)
+    cell = cells.text_of(value)
+    if cells.is_missing_number(cell):
+        return np.nan
+    number = cells.number_of(cell, mark if isinstance(value, str) else ".")
+    return _TRUTHS.get(cell.casefold()) if number is None else number
+
+
+def _bad_cell(table: Table, row: int, column: int, fault: str) -> InputError:
+    return InputError(
+        f"{table.place(row)}, column {table.columns.names[column]!r}: {fault}. Correct or empty "
+        "the cell, or name the column in ignore_columns, or in category_columns if it holds codes."
+    )

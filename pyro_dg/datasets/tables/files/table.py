@@ -1,0 +1,134 @@
+"""A table's rows, a chunk at a time, without what people put above, between and below them."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, pairwise
+from statistics import median_low
+
+import numpy as np
+import pandas as pd
+
+from pyro_dg.console import log
+from pyro_dg.datasets.tables.cells import clean, texts
+from pyro_dg.datasets.tables.columns import Columns, loose
+
+ROWS_SEARCHED_FOR_HEADER = 30
+_ROWS_SAMPLED = 100
+_CHUNK_CELLS = 2**21
+_MOST_ROWS_IN_A_CHUNK = 2**15
+_LONGEST_NAME = 200
+_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
+
+
+class Table(ABC):
+    """In a chunk, columns go by their position, and rows by their line or row, from 1."""
+
+    columns: Columns
+    row_word = "row"
+    is_laid_out = True
+    """Whether a person may have added empty rows, repeated headers and a total."""
+    usual_decimal_mark: str | None = "."
+    """What 1.234 means if nothing else tells. None where it is as likely to be thousands."""
+
+    @abstractmethod
+    def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
+        """All that lies below the header. Text in `numbers` may come back as numbers."""
+
+    def chunks(
+        self, numbers: Collection[int] = (), mark: str = ".", *, keep_total: bool = False
+    ) -> Iterator[pd.DataFrame]:
+        """The rows of data. A closing total that stands in one of `numbers` is never kept."""
+        rows = min(_CHUNK_CELLS // max(len(self.columns.names), 1) + 1, _MOST_ROWS_IN_A_CHUNK)
+        chunks = self.parse(rows, numbers, mark)
+        if self.is_laid_out:
+            chunks = self._without_total(chunks, numbers if keep_total else None)
+        return (chunk for chunk in chunks if len(chunk))
+
+    @cached_property
+    def samples(self) -> list[list[str]]:
+        """The first filled cells of each column, from the first rows."""
+        samples: list[list[str]] = [[] for _ in self.columns.names]
+        for chunk in self.parse(_ROWS_SAMPLED, (), "."):
+            if len(chunk := self._data_rows(chunk)[0]):
+                samples = [[cell for cell in texts(chunk[column]) if cell] for column in chunk]
+                break
+        return samples
+
+    def place(self, row: int) -> str:
+        return f"{self.columns.path}, {self.row_word} {row}"
+
+    def note_reading(self) -> None:  # noqa: B027 (most formats leave nothing to say)
+        """Tell of any guess that was made in opening the table."""
+
+    def _data_rows(self, chunk: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Without empty rows, the headers of joined files and the fences of pasted Markdown."""
+        starts = _first_filled(chunk)
+        is_data = (starts.cell != "") & ~starts.cell.str.startswith("```")
+        names = self.columns.names
+        for row in starts.index[starts.cell == next(filter(None, names), "")]:
+            is_data[row] &= tuple(texts(chunk.loc[row])) != names
+        return (chunk, starts) if is_data.all() else (chunk[is_data], starts[is_data])
+
+    def _without_total(
+        self, chunks: Iterator[pd.DataFrame], only_in: Collection[int] | None
+    ) -> Iterator[pd.DataFrame]:
+        """A word that begins other rows too is a class's name, and no total."""
+        totals = Counter[str]()
+        filled = (pair for pair in map(self._data_rows, chunks) if len(pair[0]))
+        for current, following in pairwise(chain(filled, [None])):
+            assert current is not None
+            chunk, starts = current
+            words = starts.cell[starts.cell.str.contains("total|sum|gesamt", case=False)]
+            totals.update(word for word in map(loose, words) if word in _TOTALS)
+            cell, column = starts.iloc[-1]
+            is_total = following is None and totals[loose(cell)] == 1
+            if is_total and (only_in is None or column in only_in):
+                self._total = f"{self.place(chunk.index[-1])} begins with {cell!r}"
+                chunk = chunk.iloc[:-1]
+            yield chunk
+
+    _total = ""
+
+    def note_total(self) -> None:
+        """For after the last chunk."""
+        if self._total:
+            log.info("%s, so it is passed over as a total.", self._total)
+
+
+def header_among(rows: Sequence[Sequence[str]], known: set[str]) -> int:
+    """The first row that has a known name, and that is no title: not narrower than the data."""
+    filled = [place for place, row in enumerate(rows) if width(row)]
+    filled = filled[:ROWS_SEARCHED_FOR_HEADER]
+    usual = median_low(width(rows[place]) for place in filled[len(filled) // 2 :])
+
+    def rank(place: int) -> tuple[bool, bool]:
+        row = rows[place]
+        is_above_row_names = place == filled[0] and 1 < width(row) == usual - 1
+        return known_names(row, known) > 0, width(row) >= usual or is_above_row_names
+
+    return max(filled, key=rank)
+
+
+def known_names(row: Sequence[str], known: set[str]) -> int:
+    return len(known.intersection(loose(cell) for cell in row if len(cell) <= _LONGEST_NAME))
+
+
+def width(row: Sequence[str]) -> int:
+    """Up to the last filled cell."""
+    return next((count for count in range(len(row), 0, -1) if clean(row[count - 1])), 0)
+
+
+def _first_filled(chunk: pd.DataFrame) -> pd.DataFrame:
+    """Each row's first filled `cell`, or "", and its `column`. A number counts as "0"."""
+    cells, columns = np.full(len(chunk), "", object), np.zeros(len(chunk), int)
+    empty = np.arange(len(chunk))
+    for column in chunk:
+        values = chunk[column].iloc[empty]
+        is_numeric = pd.api.types.is_numeric_dtype(values)
+        cells[empty] = np.where(values.isna(), "", "0") if is_numeric else texts(values)
+        columns[empty] = column
+        if not len(empty := empty[cells[empty] == ""]):
+            break
+    return pd.DataFrame({"cell": cells, "column": columns}, index=chunk.index)

@@ -1,0 +1,125 @@
+"""Tables whose cells have types of their own: DataFrames, workbooks and Parquet files."""
+
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from pyro_dg.datasets.tables.cells import clean, texts
+from pyro_dg.datasets.tables.columns import Columns, header_names, loose
+from pyro_dg.datasets.tables.files.table import (
+    ROWS_SEARCHED_FOR_HEADER,
+    Table,
+    header_among,
+    known_names,
+    width,
+)
+from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.errors import InputError, import_extra, listed, unknown_name
+
+MOST_WORKBOOK_BYTES = 2**30
+
+
+class FrameTable(Table):
+    """A DataFrame. The named levels of its index count as columns."""
+
+    is_laid_out = False
+
+    def __init__(self, frame: pd.DataFrame, settings: TableSettings, name: Path | str):
+        levels = [level for level in frame.index.names if level and level not in frame.columns]
+        frame = frame.reset_index(levels) if levels else frame
+        self.columns = Columns(name, [clean(str(column)) for column in frame.columns], settings)
+        self._frame = frame.set_axis(range(frame.shape[1]), axis=1)
+        self._frame.index = pd.RangeIndex(1, len(frame) + 1)
+
+    def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
+        frame = self._frame
+        return (frame.iloc[start : start + rows] for start in range(0, len(frame), rows))
+
+
+class SheetTable(FrameTable):
+    """One sheet of a workbook, from its cells as they lie."""
+
+    is_laid_out = True
+
+    def __init__(self, grid: pd.DataFrame, settings: TableSettings, path: Path):
+        known = header_names(settings)
+        top = grid[(grid != "").any(axis=1)].head(ROWS_SEARCHED_FOR_HEADER)
+        rows = [list(texts(row)) for _, row in top.iterrows()]
+        place = header_among(rows, known) if any(map(width, rows)) else None
+        names, row = ([""] * grid.shape[1], 0) if place is None else (rows[place], top.index[place])
+        super().__init__(grid.iloc[row + 1 :].set_axis(names, axis=1), settings, path)
+        self._frame.index += row + 1
+        self.likeness = (known_names(names, known) > 0, width(names) > 1 and len(self._frame) > 0)
+        """How much the sheet looks like data, and not like notes."""
+
+
+class ParquetTable(Table):
+    is_laid_out = False
+
+    def __init__(self, path: Path, settings: TableSettings):
+        self._parquet = import_extra("pyarrow.parquet", "Reading Parquet")
+        self.path = path
+        with _explaining_damage(path, "a Parquet file", "Save or copy it again"):
+            names = self._parquet.read_schema(path).names
+        self.columns = Columns(path, list(map(clean, names)), settings)
+
+    def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
+        first = 1
+        with (
+            _explaining_damage(self.path, "a Parquet file", "Save or copy it again"),
+            self._parquet.ParquetFile(self.path) as file,
+        ):
+            for batch in file.iter_batches(rows):
+                chunk = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+                chunk.index += first
+                first += len(chunk)
+                yield chunk.set_axis(range(chunk.shape[1]), axis=1)
+
+
+def open_workbook(path: Path, settings: TableSettings) -> Table:
+    import_extra("python_calamine", "Reading a workbook")
+    with _explaining_damage(path, "a workbook", "Save the sheet as CSV, or copy the file again"):
+        _check_size(path)
+        with pd.ExcelFile(path, engine="calamine") as book:
+            names = [
+                name for name in book.sheet_names if loose(name) == loose(settings.sheet or "")
+            ]
+            # A run's sheet is looked for in new workbooks too, but they may name theirs otherwise.
+            if settings.sheet and not names and not settings.is_fitted:
+                raise unknown_name(f"sheet of {path}:", settings.sheet, book.sheet_names)
+            grids = pd.read_excel(book, names or None, header=None, dtype=object, na_filter=False)
+    sheets = {name: SheetTable(grid, settings, path) for name, grid in grids.items() if grid.size}
+    if not sheets:
+        raise InputError(f"{path} is empty. A table needs a header and a row for each example.")
+    best = max(sheet.likeness for sheet in sheets.values())
+    candidates = [name for name, sheet in sheets.items() if sheet.likeness == best]
+    if len(candidates) > 1:
+        raise InputError(
+            f"In {path}, each of the sheets {listed(map(repr, candidates))} could hold the table. "
+            "Choose one with --set sheet=NAME, or save each as a file in one folder."
+        )
+    return sheets[candidates[0]]
+
+
+def _check_size(path: Path) -> None:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+        if size > MOST_WORKBOOK_BYTES:
+            raise InputError(
+                f"{path} unpacks to {size / 2**30:,.1f} GiB, above the limit of "
+                f"{MOST_WORKBOOK_BYTES / 2**30:g} GiB. Save the sheet as CSV or Parquet."
+            )
+
+
+@contextmanager
+def _explaining_damage(path: Path, what: str, cure: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # on a damaged file, these parsers raise almost anything
+        raise InputError(f"{path} is damaged, or is not {what} ({error}). {cure}.") from error
