@@ -6,6 +6,7 @@ import pyro_dg
 from pyro_dg.cli.bench import bench
 from pyro_dg.cli.common import with_error_handling
 from pyro_dg.cli.data import data
+from pyro_dg.cli.decide import decide
 from pyro_dg.cli.evaluate import evaluate
 from pyro_dg.cli.inspecting import generate, inspect, report
 from pyro_dg.cli.listing import list_
@@ -25,6 +26,6 @@ def main(debug: bool) -> None:
 
 
 for command in (
-    train, resume, evaluate, predict, trace, inspect, report, generate, bench, list_, data
+    train, resume, evaluate, decide, predict, trace, inspect, report, generate, bench, list_, data
 ):  # fmt: skip
     main.add_command(with_error_handling(command))

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from pyro_dg.runs.trust import Trust
 
 _TITLES = {"val": "Source validation", "test": "Test"}
-_FEW_GROUPS = 20
 
 
 @click.command()
@@ -27,7 +26,7 @@ _FEW_GROUPS = 20
 def evaluate(
     run: Path, device: str | None, trust_code: "Trust", as_json: bool, **data: Any
 ) -> None:
-    """Show a run's metrics, with 95% intervals, by domain and by class."""
+    """Show a run's metrics by domain and class, and what its decisions achieve."""
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.runs.settings import read_assignments
 
@@ -43,29 +42,13 @@ def evaluate(
             _print_split(_TITLES[split], result)
 
 
-def _print_split(title: str, result: dict[str, Any]) -> None:
+def _print_split(title: str, result: dict[str, Any], rows: str = "examples") -> None:
     from pyro_dg.cli.output import print_line, print_table
+    from pyro_dg.prediction.result_tables import result_tables, sample_notes
 
-    units = f"{result['groups']:,} groups" if result["groups"] < result["n"] else "them"
-    print_line(f"{title}: {result['n']:,} examples; 95% intervals from resampling {units}")
-    if result["groups"] < _FEW_GROUPS:
-        print_line("With so few to resample, the intervals come out too narrow.")
-    print_line()
-    for kind, parts in (
-        ("domain", {"(all)": result} | result["by_domain"]),
-        ("class", result["by_class"]),
-    ):
-        names = list(next(iter(parts.values()))["intervals"])
-        rows = [
-            [label, part["n"], *(_with_interval(part, name) for name in names)]
-            for label, part in parts.items()
-        ]
-        print_table([kind, "n", *(name.replace("_", " ") for name in names)], rows)
+    print_line(f"{title}: " + "\n".join(sample_notes(result, rows)) + "\n")
+    for header, table in result_tables(result):
+        print_table(header, table)
         print_line()
-
-
-def _with_interval(part: dict[str, Any], name: str) -> str | None:
-    if part[name] is None:
-        return None
-    interval = part.get("intervals", {}).get(name)
-    return f"{part[name]:.3f}" + (f" ({interval[0]:.3f}-{interval[1]:.3f})" if interval else "")
+    if per_group := result.get("per_group"):
+        _print_split(f"{title}, per group", per_group, "groups")

@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 @click.option("--out", type=common.PATH, metavar="FILE.csv", help="[default: stdout]")
 @click.option("--class-prior", metavar="NAME=P,...", help="The known prevalence of classes.")
 @click.option("--adapt-prior", is_flag=True, help="Estimate the prevalence from the inputs.")
+@click.option(
+    "--per",
+    type=click.Choice(["input", "group", "folder"]),
+    default="input",
+    show_default=True,
+    help="One row for each, such as for each patient or recording.",
+)
 @click.option("--labels-only", is_flag=True, help="Skip topics and novelty.")
 @common.reading_option
 @click.option("--batch-size", type=int, default=64, show_default=True)

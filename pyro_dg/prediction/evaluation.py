@@ -6,31 +6,29 @@ import numpy as np
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import InputError, listed
+from pyro_dg.prediction.decisions.outcomes import outcomes, referral_curve
+from pyro_dg.prediction.decisions.rules import Decisions, Rules
+from pyro_dg.prediction.labelled import Labelled
 from pyro_dg.prediction.metrics import measure_in_depth
-from pyro_dg.runs.folder import PREDICTIONS, RunFolder
-from pyro_dg.safe_csv import read_rows
+from pyro_dg.prediction.pooling import Pool
 
 
-def saved_predictions(folder: RunFolder) -> dict[str, np.ndarray]:
-    """The columns of `predictions.csv`, as text."""
-    with folder.reading(PREDICTIONS) as path, path.open(newline="", encoding="utf-8-sig") as file:
-        columns = zip(*read_rows(file), strict=True)
-        return {name: np.array(values, dtype=str) for name, *values in columns}
+def evaluate(labelled: Labelled, decisions: Decisions) -> dict[str, Any]:
+    """All that is said of one split. With `per_group`, where groups have a class."""
+    result = _evaluate_rows(labelled, decisions.per.get("input", Rules()))
+    rules = decisions.per.get("group")
+    pooled = labelled.by_group(rules.positive if rules else None)
+    grouped = labelled.take(labelled.groups != "")
+    mixed = len(Pool(grouped.domains, grouped.groups).sizes) - len(pooled)
+    is_telling = rules or mixed < len(pooled) < len(labelled)
+    if len(pooled) and is_telling:
+        result["per_group"] = _evaluate_rows(pooled, rules or Rules()) | {"left_out": mixed}
+    return result
 
 
-def evaluate_saved(folder: RunFolder, classes: tuple[str, ...]) -> dict[str, Any]:
-    """For the validation and test splits; None for one without labelled examples."""
-    columns = saved_predictions(folder)
-    results: dict[str, Any] = {"val": None, "test": None}
-    with folder.reading(PREDICTIONS):
-        for split in results:
-            rows = (columns["split"] == split) & (columns["true_label"] != "")
-            if rows.any():
-                y = np.array([classes.index(label) for label in columns["true_label"][rows]])
-                p = np.stack([columns[f"p_{name}"][rows] for name in classes], 1).astype(np.float32)
-                domains, groups = columns["domain"][rows], columns["group"][rows]
-                results[split] = measure_in_depth(y, p, domains, groups, classes)
-    return results
+def _evaluate_rows(rows: Labelled, rules: Rules) -> dict[str, Any]:
+    metrics = measure_in_depth(rows.y, rows.p, rows.domains, rows.groups, rows.classes)
+    return metrics | {"referral": referral_curve(rows), "decisions": outcomes(rows, rules)}
 
 
 def labelled_as(examples: Examples, classes: tuple[str, ...]) -> tuple[Examples, np.ndarray]:

@@ -123,6 +123,19 @@ def measure_in_depth(
     }
 
 
+def mean_with_interval(
+    values: np.ndarray, groups: np.ndarray
+) -> tuple[float | None, list[float] | None]:
+    """The mean, and its 95% interval from resampling whole groups."""
+    if not len(values):
+        return None, None
+    unit = _resampling_units(groups)
+    sums, sizes, rng = np.bincount(unit, values), np.bincount(unit), np.random.default_rng(0)
+    units = len(sizes)
+    drawn = (rng.integers(units, size=units) for _ in range(BOOTSTRAP_DRAWS if units > 1 else 0))
+    return float(values.mean()), _interval([sums[d].sum() / sizes[d].sum() for d in drawn])
+
+
 def _resampling_units(groups: np.ndarray) -> np.ndarray:
     """A number for each group. An example without a group is one of its own."""
     _, unit = np.unique(groups, return_inverse=True)

@@ -1,8 +1,9 @@
 """Predicted probabilities, and their form as a table."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,15 @@ import torch
 from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.files import replacing
 from pyro_dg.inference.prior_shift import estimate_prior, shift_prior
+from pyro_dg.prediction.decisions.rules import SET_SEPARATOR, Rules
+from pyro_dg.prediction.pooling import Pool
 from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.safe_csv import write_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """One row for each input."""
+    """One row for each input, or for each group of them."""
 
     paths: list[str]
     classes: tuple[str, ...]
@@ -29,6 +32,17 @@ class Predictions:
     """[inputs, topics], if the method has topics."""
     novelty: np.ndarray | None = None
     """How far each input's z_d lies from those of the training data, if the method has one."""
+    domains: np.ndarray | None = field(default=None, kw_only=True)
+    """The names that the inputs give, "" where they give none. So are the groups."""
+    groups: np.ndarray | None = field(default=None, kw_only=True)
+    sizes: np.ndarray | None = field(default=None, kw_only=True)
+    """Where the rows are groups, how many inputs each has."""
+    decisions: np.ndarray | None = field(default=None, kw_only=True)
+    """The name of the class that the run's threshold calls, if it has one."""
+    sets: np.ndarray | None = field(default=None, kw_only=True)
+    """[inputs, classes], whether each class is in the prediction set, if the run has sets."""
+    refer: np.ndarray | None = field(default=None, kw_only=True)
+    """Whether a person should look at each input, if the run has a rule for that."""
 
     @classmethod
     def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
@@ -54,18 +68,59 @@ class Predictions:
         """Under the prevalence that best explains these inputs."""
         return self._shifted(estimate_prior(self.probabilities.astype(float), self._prior()))
 
+    def pooled(self, per: str) -> Self:
+        """A row for each "group" or "folder" of a domain, with the means over its inputs."""
+        unnamed = np.full(len(self), "")
+        domains, groups = (unnamed if n is None else n for n in (self.domains, self.groups))
+        if per == "folder":
+            groups = np.array([str(PurePath(path).parent) for path in self.paths])
+        elif (groups == "").any():
+            raise InputError(
+                f"Input {self.paths[np.argmax(groups == '')]} names no group. Give a table with a "
+                "group column, or put each group's files into a folder and use --per folder."
+            )
+        pool = Pool(domains, groups)
+        means = (v if v is None else pool.mean(v) for v in (self.topics, self.novelty))
+        return type(self)(
+            groups[pool.firsts].tolist(),
+            self.classes,
+            pool.mean(self.probabilities),
+            self.class_prior,
+            *means,
+            domains=domains[pool.firsts],
+            sizes=pool.sizes,
+        )
+
+    def decided(self, rules: Rules) -> Self:
+        p, classes = self.probabilities, self.classes
+        return replace(
+            self,
+            decisions=np.array(classes)[rules.calls(p, classes)] if rules.threshold else None,
+            sets=rules.sets.members(p, classes) if rules.sets else None,
+            refer=rules.refers(p, classes),
+        )
+
     def rows(self) -> Iterator[list[Any]]:
         """A header, and then the values."""
-        columns = {
-            f"p_{name}": p for name, p in zip(self.classes, self.probabilities.T, strict=True)
-        }
+        columns: dict[str, Any] = {"path": self.paths}
+        if self.sizes is not None:
+            columns = {"group": self.paths, "inputs": self.sizes}
+            if self.domains is not None and (self.domains != "").any():
+                columns = {"domain": self.domains.tolist()} | columns
+        columns["label"] = self.labels.tolist()
+        columns |= {f"p_{c}": p for c, p in zip(self.classes, self.probabilities.T, strict=True)}
         if self.topics is not None:
             columns |= {f"topic_{k}": share for k, share in enumerate(self.topics.T)}
         if self.novelty is not None:
             columns["novelty"] = self.novelty
-        yield ["path", "label", *columns]
-        for path, label, *values in zip(self.paths, self.labels, *columns.values(), strict=True):
-            yield [path, str(label), *values]
+        if self.decisions is not None:
+            columns["decision"] = self.decisions.tolist()
+        if self.sets is not None:
+            columns["set"] = (SET_SEPARATOR.join(compress(self.classes, row)) for row in self.sets)
+        if self.refer is not None:
+            columns["refer"] = self.refer.astype(int)
+        yield list(columns)
+        yield from map(list, zip(*columns.values(), strict=True))
 
     def to_csv(self, path: str | Path) -> None:
         path = Path(path).expanduser()

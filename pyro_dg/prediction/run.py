@@ -19,8 +19,10 @@ from pyro_dg.kinds import KINDS
 from pyro_dg.memory import explaining_memory
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import rebuild_backbone
-from pyro_dg.prediction.evaluation import evaluate_saved, labelled_as
-from pyro_dg.prediction.metrics import measure_in_depth
+from pyro_dg.prediction.decisions.fitting import Targets, decide
+from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
+from pyro_dg.prediction.evaluation import evaluate, labelled_as
+from pyro_dg.prediction.labelled import Labelled, saved_splits
 from pyro_dg.prediction.predictions import Predictions, complete_prior
 from pyro_dg.prediction.predictor import BATCH_SIZE, Outputs, Predictor
 from pyro_dg.runs.choices import GuideLike, MethodLike, build_networks
@@ -57,6 +59,11 @@ class Run:
         return read_metrics(self.folder)
 
     @property
+    def decisions(self) -> Decisions:
+        """The content of `decisions.json`."""
+        return Decisions.read(self.folder, self.classes)
+
+    @property
     def model(self) -> Model:
         return self.predictor.model
 
@@ -70,6 +77,7 @@ class Run:
         *,
         class_prior: Mapping[Any, float] | None = None,
         adapt_prior: bool = False,
+        per: str = "input",
         labels_only: bool = False,
         batch_size: int = BATCH_SIZE,
         **reading: Any,
@@ -77,6 +85,7 @@ class Run:
         """Classify an array, PIL images, or files, folders, zips and tables.
 
         `class_prior` applies a known prevalence, and `adapt_prior` estimates it from the inputs.
+        `per` "group" or "folder" gives one row for each, such as for each patient.
         `labels_only` skips topics and novelty, and the networks behind them. Other keywords are
         settings for reading files, such as `skip_unreadable`.
         """
@@ -91,11 +100,21 @@ class Run:
             )
         if batch_size < 1:
             raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
+        rules = self.decisions.rules_per(per)
         chunks = self.read(inputs, self.settings.for_new_data(reading))
         predictions = self._predictions(chunks, labels_only, batch_size)
+        predictions = (predictions if per == "input" else predictions.pooled(per)).decided(rules)
         if class_prior is not None:
             return predictions.with_prior(class_prior)
         return predictions.with_estimated_prior() if adapt_prior else predictions
+
+    def decide(self, *, per: Unit = "input", **targets: Any) -> Rules:
+        """Fit a threshold, prediction sets or a referral on validation data, and save them.
+
+        The targets are `sensitivity` or `specificity` for a `positive` class, `coverage`
+        (overall or for `each_class`), and the share to `refer`.
+        """
+        return decide(self.folder, self.classes, Targets(**targets), per)
 
     def evaluate(
         self,
@@ -121,7 +140,8 @@ class Run:
         )  # already applied
         p = self._predictions(chunks, labels_only=True).probabilities
         names = names_of(examples.d, examples.domains)
-        return {"val": None, "test": measure_in_depth(y, p, names, examples.groups, self.classes)}
+        test = Labelled(y, p, names, examples.groups, examples.paths, self.classes)
+        return {"val": None, "test": evaluate(test, self.decisions)}
 
     def read(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
         """Chunks of `inputs` as the networks take them, with what labels and domains they name."""
@@ -133,23 +153,29 @@ class Run:
     ) -> Predictions:
         paths: list[str] = []
         parts: list[Outputs] = []
+        names: list[tuple[np.ndarray, np.ndarray]] = []
         with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
             if self.domain_sites and (chunks := list(chunks)):
                 chunks = [Examples.joined(chunks)]
             for chunk in chunks:
                 paths += chunk.paths.tolist()
+                names.append((names_of(chunk.d, chunk.domains), chunk.groups))
                 parts.append(
                     self.predictor.outputs(chunk, labels_only=labels_only, batch_size=batch_size)
                 )
         if not paths:
             raise InputError("There is nothing to predict. Give at least one input.")
-        return Predictions.of(self.predictor, _joined(parts), paths)
+        domains, groups = map(np.concatenate, zip(*names, strict=True))
+        predictions = Predictions.of(self.predictor, _joined(parts), paths)
+        return replace(predictions, domains=domains, groups=groups)
 
     def _evaluate_saved(self) -> dict[str, Any]:
-        results, metrics = evaluate_saved(self.folder, self.classes), self.metrics
-        for split, figures in results.items():
-            if (figures or {}).get("n") != (metrics[split] or {}).get("n"):
-                raise self.folder.damaged(PREDICTIONS, f"{METRICS} counts other {split} examples")
+        splits, metrics = saved_splits(self.folder, self.classes), self.metrics
+        results: dict[str, Any] = {}
+        for name in ("val", "test"):
+            if len(splits.get(name, ())) != (metrics[name] or {}).get("n", 0):
+                raise self.folder.damaged(PREDICTIONS, f"{METRICS} counts other {name} examples")
+            results[name] = evaluate(splits[name], self.decisions) if name in splits else None
         return results
 
 

@@ -27,7 +27,19 @@ PREDICTIONS = "predictions.csv"
 MODEL = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 FAILURE = "failure.txt"
-_FILES = (CONFIG, METRICS, TRACE, DOMAIN_TERMS, EPOCHS, PREDICTIONS, MODEL, CHECKPOINT, FAILURE)
+DECISIONS = "decisions.json"
+_FILES = (
+    CONFIG,
+    METRICS,
+    TRACE,
+    DOMAIN_TERMS,
+    EPOCHS,
+    PREDICTIONS,
+    MODEL,
+    CHECKPOINT,
+    FAILURE,
+    DECISIONS,
+)
 _SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, csv.Error, SafetensorError)
 
 

@@ -13,7 +13,7 @@ from pyro_dg.inspection.figures.images import image_grid
 from pyro_dg.inspection.generation import generate
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.run_inspector import RunInspector
-from pyro_dg.prediction.evaluation import saved_predictions
+from pyro_dg.prediction.labelled import saved_predictions
 from pyro_dg.runs.folder import PREDICTIONS
 
 _POINTS = {"source": 600, "test": 300}

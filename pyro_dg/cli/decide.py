@@ -1,0 +1,54 @@
+"""`pyro-dg decide`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pyro_dg.cli import common
+
+if TYPE_CHECKING:
+    from pyro_dg.prediction.decisions.rules import Unit
+
+
+@click.command()
+@common.run_argument
+@click.option("--sensitivity", type=float, metavar="P", help="The share of --positive to find.")
+@click.option("--specificity", type=float, metavar="P", help="The share of the rest to clear.")
+@click.option("--positive", metavar="CLASS", help="The class that those two are about.")
+@click.option("--coverage", type=float, metavar="P", help="How often a set holds the true class.")
+@click.option("--each-class", is_flag=True, help="Reach that coverage within each class.")
+@click.option("--refer", type=float, metavar="P", help="Refer this share, the least confident.")
+@click.option(
+    "--per",
+    type=click.Choice(["input", "group"]),
+    default="input",
+    show_default=True,
+    help="Decide on single inputs, or on whole patients or recordings.",
+)
+@common.json_option
+def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
+    """Fit a threshold, prediction sets or referrals on validation data, and save them in RUN."""
+    from pyro_dg.cli.output import print_json, print_line, print_table
+    from pyro_dg.console import log
+    from pyro_dg.prediction import result_tables
+    from pyro_dg.prediction.decisions import fitting
+    from pyro_dg.prediction.decisions.outcomes import outcomes
+    from pyro_dg.prediction.labelled import saved_splits
+    from pyro_dg.runs.folder import DECISIONS, RunFolder
+    from pyro_dg.runs.saved import read_config
+
+    folder = RunFolder(run)
+    folder.require_finished()
+    classes = read_config(folder).classes
+    rules = fitting.decide(folder, classes, fitting.Targets(**targets), per)
+    val = saved_splits(folder, classes)["val"]
+    achieved = outcomes(val.by_group(rules.positive) if per == "group" else val, rules)
+    log.info(f"Wrote {folder.path / DECISIONS}, which predict and evaluate now apply.")
+    if as_json:
+        print_json(rules.model_dump() | {"val": achieved})
+        return
+    if threshold := rules.threshold:
+        print_line(f"{threshold.positive} is called from a probability of {threshold.cutoff:.4g}.")
+    print_line("On the validation data that they were fitted on:")
+    print_table(*result_tables.decisions(achieved))

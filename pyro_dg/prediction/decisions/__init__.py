@@ -1,0 +1,1 @@
+"""From probabilities to decisions: a threshold, prediction sets, and referral to a person."""

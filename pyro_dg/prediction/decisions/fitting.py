@@ -1,0 +1,156 @@
+"""Choosing cutoffs on validation data, as split conformal prediction does."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyro_dg.errors import InputError, listed, unknown_name
+from pyro_dg.files import replacing
+from pyro_dg.prediction.decisions.rules import Decisions, Referral, Rules, Sets, Threshold, Unit
+from pyro_dg.prediction.labelled import Labelled, saved_splits
+from pyro_dg.runs.folder import DECISIONS, RunFolder
+
+_MORE_DATA = "train with more data or a higher val_fraction"
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Targets:
+    sensitivity: float | None = None
+    specificity: float | None = None
+    positive: str | int | None = None
+    """The class that those two are about."""
+    coverage: float | None = None
+    each_class: bool = False
+    """Whether the coverage is to hold within each class, and so under any prevalence."""
+    refer: float | None = None
+    """The share of inputs to refer, the least confident first."""
+
+    def __post_init__(self) -> None:
+        names = ("sensitivity", "specificity", "coverage", "refer")
+        shares = {name: share for name in names if (share := getattr(self, name)) is not None}
+        if not shares:
+            raise InputError(
+                "There is nothing to decide. Give --sensitivity, --specificity, --coverage or "
+                "--refer."
+            )
+        for name, share in shares.items():
+            if not 0 < share < 1:
+                raise InputError(f"--{name} is {share:g}. Give a share above 0 and below 1.")
+        if self.each_class and self.coverage is None:
+            raise InputError("--each-class applies to prediction sets. Give --coverage too.")
+        if self.positive is not None and not (self.sensitivity or self.specificity):
+            raise InputError("--positive needs a target. Give --sensitivity or --specificity.")
+
+
+def decide(folder: RunFolder, classes: tuple[str, ...], targets: Targets, per: Unit) -> Rules:
+    """Fit rules to the saved validation predictions, and save them over those for that unit."""
+    if per not in ("input", "group"):
+        raise unknown_name("unit", per, ("input", "group"))
+    val = saved_splits(folder, classes).get("val")
+    if val is None:
+        raise InputError(
+            "This run has no labelled validation data to fit decisions on. Train with a "
+            "val_fraction above 0."
+        )
+    rules = fit_rules(val, targets, per)
+    decisions = Decisions(per=Decisions.read(folder, classes).per | {per: rules})
+    try:
+        with replacing(folder.path / DECISIONS) as scratch:
+            scratch.write_text(decisions.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder.path}: {error.strerror}. Copy the run to a writable folder."
+        ) from error
+    return rules
+
+
+def fit_rules(val: Labelled, targets: Targets, per: Unit = "input") -> Rules:
+    positive = _positive(targets, val.classes)
+    unit = "validation groups" if per == "group" else "validation examples"
+    if per == "group" and not len(val := val.by_group(positive)):
+        raise InputError(
+            "The validation data has no groups of a single class. Train on data with a group "
+            "column; where groups mix classes, give --positive and --sensitivity."
+        )
+    rules = Rules()
+    if positive is not None:
+        rules.threshold = _threshold(val, positive, targets, unit)
+    if targets.coverage:
+        rules.sets = _sets(val, targets.coverage, targets.each_class, unit)
+    if targets.refer:
+        cutoff = _reached_by(val.p.max(1), 1 - targets.refer, f"--refer {targets.refer:g}", unit)
+        rules.referral = Referral(share=targets.refer, cutoff=cutoff)
+    return rules
+
+
+def _reached_by(scores: np.ndarray, share: float, target: str, unit: str) -> float:
+    """The highest cutoff that a further score like these reaches with a probability of `share`."""
+    rank = math.floor((1 - share) * (len(scores) + 1) + _ROUNDING)
+    if not 1 <= rank <= len(scores):
+        needed = math.ceil(max(share / (1 - share) - _ROUNDING, 1 / share - 1 + _ROUNDING))
+        raise InputError(
+            f"{target} needs at least {needed:,} {unit}, and the run has {len(scores):,}. "
+            f"Choose a less extreme target, or {_MORE_DATA}."
+        )
+    return float(np.sort(scores)[rank - 1])
+
+
+def _positive(targets: Targets, classes: tuple[str, ...]) -> str | None:
+    if not (targets.sensitivity or targets.specificity):
+        return None
+    if targets.positive is None:
+        raise InputError(f"Say which class is to be found: --positive, one of {listed(classes)}.")
+    if str(targets.positive) not in classes:
+        raise unknown_name("class", str(targets.positive), classes)
+    return str(targets.positive)
+
+
+def _threshold(val: Labelled, positive: str, targets: Targets, unit: str) -> Threshold:
+    k = val.classes.index(positive)
+    sensitivity, specificity = targets.sensitivity, targets.specificity
+    positives, negatives = val.p[val.y == k, k], val.p[val.y != k, k]
+    cutoffs = []
+    if specificity:
+        target, others = f"A specificity of {specificity:g}", f"{unit} that are not {positive!r}"
+        highest_negative = np.float32(-_reached_by(-negatives, specificity, target, others))
+        cutoffs.append(float(np.nextafter(highest_negative, np.float32(2))))
+    if sensitivity:
+        target = f"A sensitivity of {sensitivity:g}"
+        cutoffs.append(_reached_by(positives, sensitivity, target, f"{unit} of {positive!r}"))
+    if cutoffs[0] > cutoffs[-1]:
+        raise InputError(
+            f"No threshold gives both: at a sensitivity of {sensitivity:g}, the specificity on "
+            f"the {unit} is {np.mean(negatives < cutoffs[-1]):.3f}. Lower one, or leave it out."
+        )
+    cutoff = float(np.float32(np.mean(cutoffs)))
+    if len(np.unique(val.p[:, k] >= cutoff)) == 1:
+        raise InputError(
+            f"That target is reached only by giving all {unit} the same answer. Lower it, or "
+            "train a better model."
+        )
+    return Threshold(
+        positive=positive, sensitivity=sensitivity, specificity=specificity, cutoff=cutoff
+    )
+
+
+def _sets(val: Labelled, coverage: float, each_class: bool, unit: str) -> Sets:
+    scores, target = val.p[np.arange(len(val)), val.y], f"A coverage of {coverage:g}"
+    if each_class:
+        cutoffs = {
+            name: _reached_by(scores[val.y == k], coverage, target, f"{unit} of {name!r}")
+            for k, name in enumerate(val.classes)
+            if val.p[:, k].any()
+        }
+    else:
+        cutoffs = dict.fromkeys(val.classes, _reached_by(scores, coverage, target, unit))
+    # A class without a training example has a probability of 0, and so never reaches 1.
+    cutoffs = dict.fromkeys(val.classes, 1.0) | cutoffs
+    sets = Sets(coverage=coverage, each_class=each_class, cutoffs=cutoffs)
+    if sets.members(val.p, val.classes).all():
+        raise InputError(
+            f"{target} is reached only by putting every class into every set. Lower it, or "
+            "train a better model."
+        )
+    return sets
