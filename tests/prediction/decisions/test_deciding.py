@@ -86,7 +86,10 @@ def test_one_prediction_for_each_patient(run, trained):
 def test_files_are_pooled_by_folder():
     p = np.float32([[1, 0], [0, 1], [0, 1]])
     pooled = pyro_dg.Predictions(["x/1.png", "y/1.png", "x/2.png"], ("a", "b"), p, {})
-    assert list(pooled.pooled("folder").rows())[1:] == [["x", 2, "a", 0.5, 0.5], ["y", 1, "b", 0, 1]]
+    assert list(pooled.pooled("folder").rows())[1:] == [
+        ["x", 2, "a", 0.5, 0.5],
+        ["y", 1, "b", 0, 1],
+    ]
 
 
 def test_a_class_prior_changes_no_decision(run, trained):
