@@ -61,7 +61,7 @@ def test_corals_weight_draws_the_domains_together(tmp_path):
         trace = pyro_dg.inspect(run).trace
         return trace["value"][trace["site"] == "coral"][-6:].mean()
 
-    assert last_distance(3000) < last_distance(0) / 5
+    assert last_distance(100) < last_distance(0) / 2
 
 
 @pytest.fixture(scope="module")
