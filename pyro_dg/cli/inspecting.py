@@ -26,7 +26,7 @@ def _opening_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _bound_options(command: Callable[..., None]) -> Callable[..., None]:
     examples = click.option(
-        "--examples", type=click.IntRange(2), default=256, help="For the bounds.", show_default=True
+        "--examples", type=click.IntRange(2), help="For the bounds.  [default: all of validation]"
     )
     samples = click.option(
         "--samples",
@@ -44,20 +44,23 @@ def _bound_options(command: Callable[..., None]) -> Callable[..., None]:
 @_opening_options
 @common.json_option
 def inspect(
-    runs: tuple[Path, ...], examples: int, samples: int, as_json: bool, **options: Any
+    runs: tuple[Path, ...], examples: int | None, samples: int, as_json: bool, **options: Any
 ) -> None:
     """Show the terms of each RUN's loss, and diagnose its faults. It may still be training."""
     from pyro_dg.cli.output import print_json, print_line
-    from pyro_dg.inspection.tables import all_clear, details, run_names, side_by_side
+    from pyro_dg.inspection.comparison import compared
+    from pyro_dg.inspection.tables import all_clear, details, differences, run_names, side_by_side
 
     inspectors = [pyro_dg.inspect(run, **options) for run in runs]
-    summaries = [each.summary(examples=examples, samples=samples) for each in inspectors]
+    summaries = compared(inspectors, examples, samples)
     if as_json:
         print_json(summaries)
         return
-    for table in side_by_side(summaries):
+    names = run_names(summaries)
+    paired = (differences(names, summaries, of) for of in ("test", "bounds"))
+    for table in [*side_by_side(names, summaries), *filter(None, paired)]:
         _print(table)
-    prefixes = [f"{name}: " if len(runs) > 1 else "" for name in run_names(summaries)]
+    prefixes = [f"{name}: " if len(runs) > 1 else "" for name in names]
     for prefix, summary in zip(prefixes, summaries, strict=True):
         for table in details(summary):
             _print(table, prefix)
@@ -72,16 +75,15 @@ def inspect(
 @click.option(
     "--out", type=common.PATH, metavar="FILE.html", help="[default: report.html in the first RUN]"
 )
+@click.option("--names", is_flag=True, help="Show the names of input files and of patients.")
 @_bound_options
 @_opening_options
-def report(
-    runs: tuple[Path, ...], out: Path | None, examples: int, samples: int, **options: Any
-) -> None:
+def report(runs: tuple[Path, ...], **options: Any) -> None:
     """Write one self-contained HTML page on one or more runs."""
     from pyro_dg.cli.output import print_line
 
-    inspectors = [pyro_dg.inspect(run, **options) for run in runs]
-    print_line(str(pyro_dg.report(*inspectors, out=out, examples=examples, samples=samples)))
+    page = {name: options.pop(name) for name in ("out", "names", "examples", "samples")}
+    print_line(str(pyro_dg.report(*(pyro_dg.inspect(run, **options) for run in runs), **page)))
 
 
 @click.command()

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.inspection.probe import Probe
+from pyro_dg.prediction.metrics import standard_error
 from pyro_dg.prediction.predictor import Arrays
 
 ACTIVE_SHARE = 0.01
@@ -14,19 +15,33 @@ ACTIVE_SHARE = 0.01
 LEAST_TOPIC_RANGE = 0.15
 """A topic is used if its share varies among inputs by this much of an even share, 1 / K."""
 WORST_EXAMPLES = 8
+MOST_EXAMPLES_RESAMPLED = 256
 
 
-def bounds(probe: Probe, examples: Examples, terms: Arrays, samples: int) -> dict[str, Any]:
-    """The ELBO of `examples`, which have these `terms`, and what follows from it."""
-    elbo = -sum(terms[site].mean(dtype=float) for site in probe.roles.bound)
+def bounds_by_example(probe: Probe, examples: Examples, terms: Arrays, samples: int) -> Arrays:
+    """The ELBO and the tighter bound of `examples`, which have these `terms`.
+
+    The tighter one is costly, so a few examples stand for all in its gap to the ELBO: only the
+    mean and the standard error of its entries have a meaning.
+    """
+    elbo = -np.sum([terms[site] for site in probe.roles.bound], axis=0, dtype=float)
+    few = np.sort(np.random.default_rng(0).permutation(len(elbo))[:MOST_EXAMPLES_RESAMPLED])
+    gaps = probe.tighter_bound(examples.take(few), samples) - elbo[few]
+    tighter = elbo + gaps.mean()
+    tighter[few] += (gaps - gaps.mean()) * len(elbo) / len(few)
+    return {"elbo": elbo, "importance_weighted_bound": tighter}
+
+
+def describe_bounds(probe: Probe, examples: Examples, bounds: Arrays) -> dict[str, Any]:
     shape = probe.model.problem.x_shape
     pixels = probe.predictor.kind.pixel_count(shape)
-    bits = -elbo / math.log(2) if probe.roles.is_discrete else None
+    bits = -bounds["elbo"].mean() / math.log(2) if probe.roles.is_discrete else None
     return {
         "n": len(examples),
-        "elbo": elbo,
-        "importance_weighted_bound": probe.tighter_bound(examples, samples).mean(dtype=float),
-        "samples": samples,
+        **{name: values.mean() for name, values in bounds.items()},
+        "standard_errors": {
+            name: standard_error(values, examples.groups) for name, values in bounds.items()
+        },
         "bits_per_pixel": bits / pixels if bits and pixels else None,
         "bits_per_dimension": bits and bits / math.prod(shape),
     }

@@ -5,15 +5,11 @@ from typing import Any, overload
 
 from torch import nn
 
-from pyro_dg.datasets.examples import Splits
-from pyro_dg.datasets.sources import load_data
-from pyro_dg.datasets.splitting.splits import split
-from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from pyro_dg.inspection.inspector import Inspector
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.run_inspector import RunInspector
-from pyro_dg.prediction.frozen import extract_features
+from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
 from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.prediction.run import Run, load, rebuild_predictor
 from pyro_dg.runs.checkpoint import Checkpoint
@@ -71,11 +67,13 @@ def open_run(
         predictor = rebuild_predictor(saved, device)
     folder, config = saved.folder, saved.config
 
-    splits, why_no_data = None, _FROM_PYTHON
+    stored, splits, why_no_data = None, None, _FROM_PYTHON
     is_named = data is not None or config.data is not None
     try:
         if isinstance(run, Run):
-            splits = _splits_of(run, data, data_dir) if is_named and with_data else None
+            if is_named and with_data:
+                stored = stored_splits(saved, data, data_dir)
+                splits = as_the_networks_take(stored, predictor)
         elif is_named:
             # A checkpoint has neither the features' scale nor a frozen backbone.
             experiment = prepare_again(saved, data, data_dir, device)
@@ -99,23 +97,9 @@ def open_run(
         config=config,
         metrics=metrics,
         weights_epoch=epoch,
+        run=run if isinstance(run, Run) else None,
+        stored=stored,
     )
-
-
-def _splits_of(run: Run, data: Any, data_dir: str | Path | None) -> Splits:
-    config, seed = run.config, run.settings.training.seed
-    source = config.data if data is None else data
-    dataset = load_data(source, run.settings.data, data_dir=data_dir or config.data_dir, seed=seed)
-    if fingerprint(dataset.examples) != config.fingerprint:
-        raise InputError(
-            "This is not the data that the run was trained on: its inputs, labels or domains "
-            "differ. Give the original."
-        )
-    splits = split(dataset.examples, dataset.settings, seed)
-    if (backbone := run.predictor.frozen_backbone) is None:
-        return splits
-    features = extract_features(dataset.examples, backbone, run.predictor.device).store
-    return splits.with_store(features)
 
 
 def _load_checkpoint(predictor: Predictor, folder: RunFolder) -> int:

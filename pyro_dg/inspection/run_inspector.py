@@ -1,25 +1,27 @@
 """An inspector that also reads what a run has recorded, and sums it all up."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.errors import InputError
 from pyro_dg.inspection import measures
 from pyro_dg.inspection.diagnoses import Evidence, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.records import LOSS, Records
+from pyro_dg.prediction.labelled import Labelled, saved_splits
 from pyro_dg.prediction.predictor import Arrays
+from pyro_dg.prediction.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 
-EXAMPLES = 256
 SAMPLES = 16
-MOST_EXAMPLES_RANKED = 5000
+EXAMPLES_GLANCED_AT = 256
+"""For the terms of test domains, and for the use of latents."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -30,6 +32,11 @@ class RunInspector(Inspector):
     """None while the run is unfinished."""
     weights_epoch: int
     """The selected epoch, or else the last one that the checkpoint has completed."""
+    run: Run | None = None
+    """None while it is unfinished."""
+    stored: Splits | None = None
+    """A finished run's data before any frozen backbone."""
+    _bounds: dict[tuple[int | None, int], tuple[Examples, Arrays]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Inspector of {self.config.method} in {self.folder.path}>"
@@ -37,6 +44,11 @@ class RunInspector(Inspector):
     @cached_property
     def records(self) -> Records:
         return Records.read(self.folder)
+
+    @cached_property
+    def labelled(self) -> dict[str, Labelled]:
+        """The saved predictions of "val" and "test", as far as there are any."""
+        return saved_splits(self.folder, self.config.classes) if self.metrics else {}
 
     @property
     def trace(self) -> Arrays:
@@ -49,9 +61,20 @@ class RunInspector(Inspector):
         examples, terms = self._ranked
         return examples.take(measures.worst_rows(self.probe, terms))
 
-    def summary(self, *, examples: int = EXAMPLES, samples: int = SAMPLES) -> dict[str, Any]:
-        """All that `pyro-dg inspect --json` says. The bounds use this many `examples`."""
-        if examples < 2 or samples < 1:
+    def bounds(self, count: int | None, samples: int) -> tuple[Examples, Arrays]:
+        """The held-out source examples, or `count` of them, and their bounds."""
+        if (count, samples) not in self._bounds:
+            some, terms = self._ranked
+            if count and count < len(some):
+                some = sample(some, count)
+                terms = self.probe.terms(some)
+            bounds = measures.bounds_by_example(self.probe, some, terms, samples)
+            self._bounds[count, samples] = some, bounds
+        return self._bounds[count, samples]
+
+    def summary(self, *, examples: int | None = None, samples: int = SAMPLES) -> dict[str, Any]:
+        """All that `pyro-dg inspect --json` says. The bounds use at most that many `examples`."""
+        if (examples is not None and examples < 2) or samples < 1:
             raise InputError("Give at least 2 examples and 1 sample.")
         records, selected = self.records, self.metrics and self.metrics["selected_epoch"]
         phase = records.phases[-1] if records.phases else ""
@@ -102,11 +125,12 @@ class RunInspector(Inspector):
 
     @cached_property
     def _ranked(self) -> tuple[Examples, Arrays]:
-        examples = sample(self.examples(), MOST_EXAMPLES_RANKED)
+        examples = self.examples()
         return examples, self.probe.terms(examples)
 
-    def _measure(self, count: int, samples: int) -> dict[str, Any]:
+    def _measure(self, examples: int | None, samples: int) -> dict[str, Any]:
         probe, (ranked, terms) = self.probe, self._ranked
+        count = examples or EXAMPLES_GLANCED_AT
         worst = measures.worst_rows(probe, terms)
         measured: dict[str, Any] = {
             "worst_examples": measures.describe_examples(ranked, terms, worst),
@@ -119,11 +143,10 @@ class RunInspector(Inspector):
             rows = measures.by_domain(test, probe.terms(test))
             measured["by_domain"] += [{"split": "test"} | row for row in rows]
         if probe.roles.bound:
-            some = sample(self.examples(), count)
-            bounds = measures.bounds(probe, some, probe.terms(some), samples)
-            measured["held_out"] = {"split": self.source_split} | bounds
+            bounds = measures.describe_bounds(probe, *self.bounds(examples, samples))
+            measured["held_out"] = {"split": self.source_split, "samples": samples} | bounds
             # A few validation examples could not show which units vary.
-            varied = some if len(some) >= count else sample(self.examples("train"), count)
+            varied = sample(ranked if len(ranked) >= count else self.examples("train"), count)
             measured["latents"] = measures.latent_use(probe, varied)
         return measured
 

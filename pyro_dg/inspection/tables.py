@@ -27,10 +27,18 @@ class SummaryTable:
 
 
 def run_names(summaries: Sequence[Summary]) -> list[str]:
-    """Each folder's name, or its path where names repeat."""
-    names = [Path(summary["run"]).absolute().name for summary in summaries]
-    counts = Counter(names)
-    return [n if counts[n] == 1 else s["run"] for n, s in zip(names, summaries, strict=True)]
+    """Each folder's name; where names repeat, with its parent's, or else with a number."""
+    paths = [Path(summary["run"]).resolve() for summary in summaries]
+    names = [path.name for path in paths]
+    for longer in ("{parent}/{name}", "{name} ({number})"):
+        counts = Counter(names)
+        names = [
+            longer.format(parent=path.parent.name, name=path.name, number=number)
+            if counts[name] > 1
+            else name
+            for number, (path, name) in enumerate(zip(paths, names, strict=True), 1)
+        ]
+    return names
 
 
 def all_clear(summary: Summary) -> str:
@@ -41,8 +49,7 @@ def all_clear(summary: Summary) -> str:
     return "No fault was found."
 
 
-def side_by_side(summaries: Sequence[Summary]) -> Iterator[SummaryTable]:
-    names = run_names(summaries)
+def side_by_side(names: Sequence[str], summaries: Sequence[Summary]) -> Iterator[SummaryTable]:
     columns = [_overview(summary) for summary in summaries]
     rows: list[list[Any]] = [
         [label, *(column.get(label) for column in columns)] for label in _all_keys(columns)
@@ -56,7 +63,28 @@ def side_by_side(summaries: Sequence[Summary]) -> Iterator[SummaryTable]:
         yield _terms(names, summaries)
 
 
-def details(summary: Summary) -> Iterator[SummaryTable]:
+def differences(names: Sequence[str], summaries: Sequence[Summary], of: str) -> SummaryTable | None:
+    """Each later run's "test" metrics or "bounds", minus the first run's."""
+    paired = {n: s["minus_first"][of] for n, s in zip(names[1:], summaries[1:], strict=True)}
+    if not (paired := {name: figures for name, figures in paired.items() if figures}):
+        return None
+    keys = [key for key in _all_keys(paired.values()) if key != "n"]
+    rows = [
+        [name, figures["n"], *(_signed(**figures[key]) for key in keys)]
+        for name, figures in paired.items()
+    ]
+    what = "Test metrics" if of == "test" else "Bounds"
+    title = f"{what} minus those of {names[0]} on the same examples, with 95% intervals"
+    return SummaryTable(title, ["run", "n", *(key.replace("_", " ") for key in keys)], rows)
+
+
+def _signed(difference: float | None, interval: list[float] | None) -> str | None:
+    if difference is None:
+        return None
+    return f"{difference:+.3f}" + (" ({:+.3f} to {:+.3f})".format(*interval) if interval else "")
+
+
+def details(summary: Summary, *, with_paths: bool = True) -> Iterator[SummaryTable]:
     for phase, curves in summary["by_epoch"].items():
         yield _by_epoch(curves, f" in phase {phase}" if len(summary["by_epoch"]) > 1 else "")
     if domains := summary["by_domain"]:
@@ -64,7 +92,10 @@ def details(summary: Summary) -> Iterator[SummaryTable]:
         cut = f" (the {len(shown)} largest of {len(domains)})" if len(shown) < len(domains) else ""
         title = f"Raw terms by domain, on clean inputs{cut}"
         yield _with_terms(title, ["split", "domain", "n"], shown, summary, named_by=2)
-    if worst := summary["worst_examples"]:
+    if (worst := summary["worst_examples"]) and not with_paths:
+        title = "Source examples that are explained worst"
+        yield _with_terms(title, ["domain", "label"], worst, summary)
+    elif worst:
         folder = _shared_folder([example["path"] for example in worst])
         short = [e | {"path": e["path"].removeprefix(f"{folder}/")} for e in worst]
         title = "Source examples that are explained worst" + (f", in {folder}" if folder else "")
@@ -73,6 +104,7 @@ def details(summary: Summary) -> Iterator[SummaryTable]:
 
 def _overview(summary: Summary) -> dict[str, Any]:
     held_out = summary["held_out"] or {}
+    errors = held_out.get("standard_errors", {})
     epoch = f"{summary['epoch'] or 0} ({'selected' if summary['finished'] else 'unfinished'})"
     overview = {
         "method": summary["method"],
@@ -84,7 +116,9 @@ def _overview(summary: Summary) -> dict[str, Any]:
         "training loss": summary["loss"],
         "bounds measured on": f"{held_out['n']:,} of {held_out['split']}" if held_out else None,
         "ELBO": held_out.get("elbo"),
+        "standard error of the ELBO": errors.get("elbo"),
         "importance-weighted bound": held_out.get("importance_weighted_bound"),
+        "standard error of that bound": errors.get("importance_weighted_bound"),
         "importance samples": held_out.get("samples"),
         "bits per pixel": held_out.get("bits_per_pixel"),
         "bits per dimension": held_out.get("bits_per_dimension"),

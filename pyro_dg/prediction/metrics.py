@@ -1,6 +1,6 @@
 """Measures of a classifier on labelled examples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,13 +102,9 @@ def measure_in_depth(
     scorer = Scorer(y, p)
     overall, by_class = scorer(np.ones(len(y)))
     unit = _resampling_units(groups)
-    units, rng = unit.max() + 1, np.random.default_rng(0)
-    draws = [
-        scorer(np.bincount(rng.integers(units, size=units), minlength=units)[unit].astype(float))
-        for _ in range(BOOTSTRAP_DRAWS if units > 1 else 0)
-    ]
+    draws = [scorer(weights[unit]) for weights in _bootstrap(unit.max() + 1)]
     return measure(y, p, domains) | {
-        "groups": int(units),
+        "groups": int(unit.max() + 1),
         "intervals": {name: _interval([draw[name] for draw, _ in draws]) for name in overall},
         "by_class": {
             label: {
@@ -130,10 +126,40 @@ def mean_with_interval(
     if not len(values):
         return None, None
     unit = _resampling_units(groups)
-    sums, sizes, rng = np.bincount(unit, values), np.bincount(unit), np.random.default_rng(0)
-    units = len(sizes)
-    drawn = (rng.integers(units, size=units) for _ in range(BOOTSTRAP_DRAWS if units > 1 else 0))
-    return float(values.mean()), _interval([sums[d].sum() / sizes[d].sum() for d in drawn])
+    sums, sizes = np.bincount(unit, values), np.bincount(unit)
+    draws = [weights @ sums / (weights @ sizes) for weights in _bootstrap(len(sizes))]
+    return float(values.mean(dtype=float)), _interval(draws)
+
+
+def standard_error(values: np.ndarray, groups: np.ndarray) -> float | None:
+    """Of the mean, where only whole groups are independent."""
+    sums = np.bincount(_resampling_units(groups), values - values.mean(dtype=float))
+    units = len(sums)
+    return float(np.sqrt(sums @ sums * units / (units - 1)) / len(values)) if units > 1 else None
+
+
+def paired_differences(
+    y: np.ndarray, p: np.ndarray, baseline: np.ndarray, groups: np.ndarray
+) -> dict[str, dict[str, Any]]:
+    """Each metric of `p` minus that of `baseline`. Both are scored on the same draws."""
+    ours, theirs, unit = Scorer(y, p), Scorer(y, baseline), _resampling_units(groups)
+
+    def differences(weights: np.ndarray) -> dict[str, float]:
+        first, second = ours(weights)[0], theirs(weights)[0]
+        return {name: first[name] - second[name] for name in METRICS}
+
+    draws = [differences(weights[unit]) for weights in _bootstrap(unit.max() + 1)]
+    return {
+        name: {"difference": _as_json(value), "interval": _interval([d[name] for d in draws])}
+        for name, value in differences(np.ones(len(y))).items()
+    }
+
+
+def _bootstrap(units: int) -> Iterator[np.ndarray]:
+    """For each draw, how often it holds each unit."""
+    rng = np.random.default_rng(0)
+    for _ in range(BOOTSTRAP_DRAWS if units > 1 else 0):
+        yield np.bincount(rng.integers(units, size=units), minlength=units).astype(float)
 
 
 def _resampling_units(groups: np.ndarray) -> np.ndarray:

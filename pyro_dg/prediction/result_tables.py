@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pyro_dg.prediction.metrics import METRICS
+
 Result = dict[str, Any]
 Table = tuple[list[str], list[list[Any]]]
 
 FEW_GROUPS = 20
+_FIGURES = ("sensitivity", "specificity", *METRICS)
 
 
 def result_tables(result: Result) -> Iterator[Table]:
@@ -36,7 +39,7 @@ def by_class(result: Result) -> Table:
 
 
 def metrics_table(kind: str, parts: dict[str, Result]) -> Table:
-    names = list(next(iter(parts.values()))["intervals"])
+    names = [name for name in _FIGURES if name in next(iter(parts.values()))]
     rows = [
         [
             label,

@@ -8,7 +8,6 @@ from torch.distributions import kl_divergence
 
 import pyro_dg
 from pyro_dg.inspection import measures
-from pyro_dg.inspection.inspector import sample
 from pyro_dg.inspection.sites import describe_sites
 from pyro_dg.zoo import BUILT_IN
 from tests import toys
@@ -27,7 +26,7 @@ def test_terms_agree_with_the_raw_traces(healthy):
 def test_the_elbo_has_the_bound_sites_alone_at_weight_one(healthy):
     terms, held_out = healthy.terms(), healthy.summary(samples=8)["held_out"]
     np.testing.assert_allclose(healthy.elbo(), -sum(terms[site] for site in BOUND), rtol=1e-6)
-    assert held_out["elbo"] == pytest.approx(healthy.elbo(sample(healthy.examples(), 256)).mean())
+    assert held_out["elbo"] == pytest.approx(healthy.elbo().mean(), rel=1e-6)
     assert held_out["elbo"] < held_out["importance_weighted_bound"] < 0
     bits = -held_out["elbo"] / math.log(2)
     assert held_out["bits_per_pixel"] == pytest.approx(bits / (12 * 12))

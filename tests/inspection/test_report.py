@@ -11,6 +11,8 @@ import pyro_dg
 from pyro_dg.cli.wide import print_in_parts
 from pyro_dg.inspection.figures.classifier import MOST_PARTS, parts_by_domain
 from pyro_dg.inspection.figures.style import coloured_groups
+from pyro_dg.inspection.reporting.section import without_folders
+from pyro_dg.prediction.labelled import Labelled
 from tests import toys
 
 CLASSES = ["<script>x</script>", "$\\broken{$"]
@@ -42,6 +44,7 @@ class Page(HTMLParser):
 def oddly_named(tmp_path_factory):
     x, y, domains = toys.toy_arrays()
     y = np.array(CLASSES)[(y == "dog").astype(int)]
+    y[4] = CLASSES[1]  # a wrong label, so that there is a mistake to show
     data = pyro_dg.from_arrays(x, y, np.array(DOMAINS)[np.searchsorted(["a", "b", "c"], domains)])
     out = tmp_path_factory.mktemp("runs") / "<i>&run"
     return pyro_dg.inspect(toys.train(out, data=data, test_domains=[DOMAINS[2]]), data)
@@ -50,14 +53,17 @@ def oddly_named(tmp_path_factory):
 def test_a_report_has_every_figure_and_keeps_names_as_text(oddly_named):
     page = Page(pyro_dg.report(oddly_named, samples=1))
     assert list(page.figures) == [
+        "ROC curves",
+        "Calibration by domain",
+        "Accuracy against the share referred",
+        "Confusion by domain",
+        "Worst mistakes",
         "Terms of the loss",
         "Topics by domain",
         "Latents by class and by domain",
         "Reconstructions",
         "Explained worst",
         "Conditional generation",
-        "Confusion by domain",
-        "Calibration by domain",
     ]
     assert not page.tags & {"script", "link", "i", "a"}
     assert all(text in page.text for text in [*CLASSES, "<i>&run", "latent_dim = 4"])
@@ -81,6 +87,60 @@ def test_runs_without_images_latents_or_data_get_what_applies(baseline_run, heal
     assert "healthy: Only what the run has recorded is shown." in page.text
 
 
+def test_paths_never_show_and_names_only_on_request(tmp_path):
+    x, y, domains = toys.toy_arrays("vectors")
+    y[4] = "dog"
+    rows = [f"{a},{y[n]},{domains[n]},patient-{n}" for n, a in enumerate(x[:, 0])]
+    (folder := tmp_path / "Jane Doe").mkdir()
+    (folder / "cases.csv").write_text("\n".join(["a,label,domain,group", *rows]))
+    first = toys.train(folder / "one" / "run", "erm", data=folder / "cases.csv")
+    second = toys.train(
+        folder / "two" / "run", "erm", data=folder / "cases.csv", init_from=first.path
+    )
+
+    asked = Page(pyro_dg.report(second, names=True))
+    assert "patient-4" in asked.text
+    (folder / "cases.csv").unlink()  # the error for missing data holds its path
+    both = Page(pyro_dg.report(first, second))
+    assert "two/run" in both.text
+    assert "Test metrics minus those of one/run" in both.text
+    assert "patient-" not in both.text
+    for page in (asked, both):
+        assert "Doe" not in page.text + str(page.figures)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("/home/Jane Doe/net.py:build", "net.py:build"),
+        ("C:\\Users\\jane\\weights.pt", "weights.pt"),
+        ("~/runs/cells/", "cells/"),
+        ("/cells", "cells"),
+        ("hf:/models/vit", "hf:vit"),
+        ("hf:google/vit", "hf:google/vit"),
+    ],
+)
+def test_folders_are_cut_from_absolute_paths(text, shown):
+    assert without_folders(text) == shown
+
+
+def test_runs_are_compared_on_the_same_examples(vector_run, baseline_run, table, tmp_path, cli):
+    short = toys.train(tmp_path / "short", data=table, epochs=1)
+    elsewhere = toys.train(tmp_path / "elsewhere", "erm", data=table, test_domains="a")
+    paths = [run.path for run in (vector_run, short, baseline_run, elsewhere)]
+    first, *others = json.loads(cli("inspect", *paths, "--samples", 2, "--json").stdout)
+    paired, without_bound, unpaired = (summary["minus_first"] for summary in others)
+
+    gains = pyro_dg.inspect(short).elbo() - pyro_dg.inspect(vector_run).elbo()
+    assert paired["bounds"]["elbo"]["difference"] == pytest.approx(gains.mean(), rel=1e-4)
+    low, high = paired["bounds"]["elbo"]["interval"]
+    assert high - low == pytest.approx(3.92 * gains.std() / np.sqrt(len(gains)), rel=0.2)
+    gain = others[0]["accuracy"]["test"] - first["accuracy"]["test"]
+    assert paired["test"]["accuracy"]["difference"] == pytest.approx(gain)
+    assert without_bound["bounds"] is None is not without_bound["test"]
+    assert unpaired == {"test": None, "bounds": None}
+
+
 def test_a_report_never_replaces_a_file_of_the_run(vector_run, cli):
     result = cli("report", vector_run.path, "--out", vector_run.path / "metrics.json")
     assert result.exit_code == 2
@@ -91,6 +151,10 @@ def test_runs_are_shown_side_by_side(vector_run, baseline_run, cli):
     printed = cli("inspect", vector_run.path, baseline_run.path).stdout
     elbo = pyro_dg.inspect(vector_run).summary()["held_out"]["elbo"]
     assert re.search(r"^method +hduva +matchdg$", printed, re.MULTILINE)
+    each = pyro_dg.inspect(vector_run).elbo()
+    assert elbo == pytest.approx(each.mean(), rel=1e-6)
+    error = re.search(r"^standard error of the ELBO +(\S+) +-$", printed, re.MULTILINE)[1]
+    assert float(error) == pytest.approx(each.std(ddof=1) / np.sqrt(len(each)), abs=1e-3)
     assert re.search(rf"^ELBO +{elbo:,.3f} +-$", printed, re.MULTILINE)
 
 
@@ -125,13 +189,8 @@ def test_many_groups_share_one_colour():
 
 def test_many_domains_show_the_least_accurate():
     p_cat = np.where(np.arange(30) == 17, 0.1, 0.9)
-    columns = {
-        "split": np.full(30, "val"),
-        "domain": np.arange(30).astype(str),
-        "true_label": np.full(30, "cat"),
-        "p_cat": p_cat,
-        "p_dog": 1 - p_cat,
-    }
-    titles = [part.title for part in parts_by_domain(columns, ["cat", "dog"])]
+    names = np.arange(30).astype(str)
+    val = Labelled(np.zeros(30, int), np.c_[p_cat, 1 - p_cat], names, names, names, ("cat", "dog"))
+    titles = [part.title for part in parts_by_domain({"val": val})]
     assert titles[:2] == ["val: all domains", "val: 17"]
     assert len(titles) == MOST_PARTS

@@ -3,7 +3,15 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as reference
 
-from pyro_dg.prediction.metrics import Scorer, measure, measure_in_depth, overall_metrics
+from pyro_dg.prediction.metrics import (
+    Scorer,
+    mean_with_interval,
+    measure,
+    measure_in_depth,
+    overall_metrics,
+    paired_differences,
+    standard_error,
+)
 
 
 def noisy_predictions(classes, count=200):
@@ -64,3 +72,19 @@ def test_intervals_resample_whole_groups():
     assert interval(nothing) == pytest.approx([0.451, 0.549], abs=0.01)
     assert interval(np.repeat(list("pqrs"), 100)) == [0, 1]
     assert interval(np.full(400, "one patient")) is None
+
+
+def test_pairing_finds_a_small_gain_that_separate_intervals_hide():
+    y, none = np.zeros(400, int), np.full(400, "")
+    worse, better = (np.eye(2)[(np.arange(400) >= right).astype(int)] for right in (200, 212))
+    accuracy = paired_differences(y, better, worse, none)["accuracy"]
+    assert accuracy["difference"] == pytest.approx(0.03)
+    assert 0 < accuracy["interval"][0] < 0.03 < accuracy["interval"][1] < 0.05
+    assert mean_with_interval(better[:, 0], none)[1][0] < 0.5
+
+
+def test_copies_within_a_group_do_not_shrink_the_standard_error():
+    values = np.random.default_rng(0).normal(size=20)
+    expected = values.std(ddof=1) / np.sqrt(20)
+    groups = np.arange(20).astype(str).repeat(5)
+    assert standard_error(values.repeat(5), groups) == pytest.approx(expected)

@@ -1,18 +1,23 @@
-"""Confusion and calibration, by domain."""
+"""How a classifier does: ROC curves, referral, and confusion and calibration by domain."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from pyro_dg.datasets.examples import natural_order
+from pyro_dg.datasets.examples import indices_by, natural_order
 from pyro_dg.inspection.figures.style import COLOURS, GREY, label, panels
-from pyro_dg.prediction.metrics import calibration_bins, overall_metrics
+from pyro_dg.prediction.decisions.outcomes import accuracy_of_the_rest
+from pyro_dg.prediction.decisions.rules import Threshold
+from pyro_dg.prediction.labelled import Labelled
+from pyro_dg.prediction.metrics import calibration_bins, score
 
 MOST_PARTS = 8
+MOST_CURVES = 10
 _MOST_CLASSES_COUNTED = 10
 _MOST_CLASSES_NAMED = 30
+_MOST_REFERRED = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,24 +33,16 @@ class Part:
         return self.p.argmax(1) == self.y
 
 
-def parts_by_domain(columns: dict[str, np.ndarray], classes: Sequence[str]) -> list[Part]:
-    """From `predictions.csv`. With many domains: each split whole, then the least accurate."""
-    places = {name: place for place, name in enumerate(classes)}
-    y = np.array([places.get(name, -1) for name in columns["true_label"].tolist()], dtype=int)
-    if not (y >= 0).any():
-        return []
-    p = np.stack([columns[f"p_{name}"].astype(float) for name in classes], axis=1)
+def parts_by_domain(splits: Mapping[str, Labelled]) -> list[Part]:
+    """With many domains: each split whole, and then the least accurate."""
     whole, parts = [], []
-    for split in ("test", "val"):
-        in_split = (columns["split"] == split) & (y >= 0)
-        domains = sorted(set(columns["domain"][in_split].tolist()), key=natural_order)
-        of_split = []
-        for domain in domains:
-            rows = in_split & (columns["domain"] == domain)
-            title = f"{split}: {label(domain)}" if domain else split
-            of_split.append(Part(title, y[rows], p[rows]))
-        pooled = [Part(f"{split}: all domains", y[in_split], p[in_split])]
-        whole += pooled if len(of_split) > 1 else of_split
+    for split, rows in splits.items():
+        found = {rows.domains[index[0]].item(): index for index in indices_by(rows.domains)}
+        of_split = [
+            Part(f"{split}: {label(name)}" if name else split, rows.y[index], rows.p[index])
+            for name, index in sorted(found.items(), key=lambda item: natural_order(item[0]))
+        ]
+        whole += [Part(f"{split}: all domains", rows.y, rows.p)] if len(found) > 1 else of_split
         parts += of_split
     if len(parts) <= MOST_PARTS:
         return parts
@@ -53,12 +50,56 @@ def parts_by_domain(columns: dict[str, np.ndarray], classes: Sequence[str]) -> l
     return list(dict.fromkeys([*whole, *least_accurate]))[:MOST_PARTS]
 
 
+def roc(splits: Mapping[str, Labelled], threshold: Threshold | None) -> Figure:
+    """Each class against the rest; of two classes, one. Of many, those with the least area."""
+    from sklearn.metrics import auc, roc_curve
+
+    figure, all_axes = panels(len(splits), 2, (5.2, 3.3))
+    for axes, (split, rows) in zip(all_axes, splits.items(), strict=True):
+        classes = rows.classes
+        shown = [k for k in np.unique(rows.y) if (rows.y != k).any()]
+        positive = classes.index(threshold.positive) if threshold else None
+        if len(classes) == 2:
+            shown = [k for k in shown if k == (positive or 0)]
+        curves = {k: roc_curve(rows.y == k, rows.p[:, k])[:2] for k in shown}
+        areas = {k: auc(*curve) for k, curve in curves.items()}
+        shown = sorted(sorted(shown, key=lambda k: areas[k])[:MOST_CURVES])
+        handles, names = [], [f"{label(classes[k], 14)}, {areas[k]:.3f}" for k in shown]
+        for place, k in enumerate(shown):
+            colour = COLOURS[k if len(classes) <= len(COLOURS) else place]
+            handles += axes.plot(*curves[k], color=colour, linewidth=1.2, clip_on=False)
+        if threshold and positive in shown:
+            is_called = threshold.calls(rows.p, classes) == positive
+            point = is_called[rows.y != positive].mean(), is_called[rows.y == positive].mean()
+            handles += axes.plot(*point, "o", color="black", ms=5, clip_on=False)
+            names.append("the threshold")
+        axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+        axes.set(title=split, xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
+        axes.set(xlim=(0, 1), ylim=(0, 1))
+        axes.legend(
+            handles, names, title="class, AUROC", loc="center left", bbox_to_anchor=(1, 0.5)
+        )
+    return figure
+
+
+def referral(splits: Mapping[str, Labelled]) -> Figure:
+    figure, [axes] = panels(1, 1, (5.2, 3))
+    shares = np.linspace(0, _MOST_REFERRED, 61)
+    for (split, rows), colour in zip(splits.items(), COLOURS, strict=False):
+        rest = accuracy_of_the_rest(rows.is_right, rows.p.max(1))
+        axes.plot(shares, rest[(shares * len(rest)).astype(int)], color=colour, label=split)
+    axes.set(xlabel="share referred", ylabel="accuracy of the rest", xlim=(0, _MOST_REFERRED))
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
 def confusion(parts: Sequence[Part], classes: Sequence[str]) -> Figure:
     count, names = len(classes), [label(name, 14) for name in classes]
     longest = max(map(len, names))
     is_large = count > _MOST_CLASSES_COUNTED
     side = (4.4 if is_large else 2.9 if count > 4 else 2.0) + 0.07 * longest
-    columns = 2 if is_large or len(parts) == 4 else 3
+    columns = 2 if is_large else 3 if count > 4 else 4
     figure, all_axes = panels(len(parts), columns, (side + 0.2, side + 0.5))
     for axes, part in zip(all_axes, parts, strict=True):
         counts = np.zeros((count, count), dtype=int)
@@ -90,7 +131,7 @@ def calibration(parts: Sequence[Part]) -> Figure:
         axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
         axes.plot(stated, right, color=COLOURS[0], linewidth=0.8)
         axes.scatter(stated, right, 8 + 120 * counts / counts.sum(), COLOURS[:1], clip_on=False)
-        error = overall_metrics(part.y, part.p)["calibration_error"]
+        error = score("calibration_error", part.y, part.p)
         axes.set_title(f"{part.title}\ncalibration error {error:.3f}", pad=10)
         axes.set(xlim=(0, 1), ylim=(0, 1))
     figure.supxlabel("confidence", size="medium")

@@ -1,49 +1,102 @@
 """The report as one HTML page, with its figures inside it."""
 
 import base64
-import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 import pyro_dg
 from pyro_dg.console import printable, track
+from pyro_dg.errors import listed
+from pyro_dg.inspection import tables
 from pyro_dg.inspection.figures.curves import compared_curves
 from pyro_dg.inspection.figures.style import drawing, encoded
-from pyro_dg.inspection.reporting.sections import Section, sections
+from pyro_dg.inspection.reporting import insides, performance, training
+from pyro_dg.inspection.reporting.section import Section, without_folders
 from pyro_dg.inspection.run_inspector import RunInspector
-from pyro_dg.inspection.tables import Summary, all_clear, details, run_names, side_by_side
+from pyro_dg.inspection.tables import Summary
+
+_WITH_INTERVAL = re.compile(r"([-+]?[\d.]+) (\([-+\d. to]+\))")
 
 
-def render(opened: list[RunInspector], summaries: list[Summary]) -> str:
-    names = run_names(summaries)
+def render(runs: list[RunInspector], summaries: list[Summary], with_names: bool) -> str:
+    names = tables.run_names(summaries)
+    results = [_results(run) for run in runs]
+
+    def for_each_run(sections: Callable[..., Iterable[Section]], *columns: list[Any]) -> list[Any]:
+        each = track(zip(names, runs, *columns, strict=True), "Drawing", len(runs))
+        return [(name, list(sections(*rest))) for name, *rest in each]
+
     with drawing():
+        chapters = {
+            "What was trained": [("", [training.opening(names, runs, results)])],
+            "How well it classifies": [
+                ("", list(_paired(names, summaries, "test"))),
+                *for_each_run(partial(performance.sections, with_names=with_names), results),
+            ],
+            "Inside the model": [
+                ("", list(_losses(names, runs, summaries))),
+                *for_each_run(partial(_insides, with_names=with_names), summaries),
+            ],
+        }
         return _template().render(
             version=pyro_dg.__version__,
             names=names,
-            overview=list(side_by_side(summaries)),
-            comparison=_comparison(names, opened),
-            runs=[
-                {
-                    "name": name,
-                    "summary": summary,
-                    "all_clear": all_clear(summary),
-                    "tables": list(details(summary)),
-                    "sections": list(track(sections(run), f"Drawing {name}")),
-                    "settings": run.config.settings,
-                }
-                for name, summary, run in zip(names, summaries, opened, strict=True)
-            ],
+            chapters={k: parts for k, parts in chapters.items() if any(s for _, s in parts)},
+            settings=zip(names, map(training.settings, runs), strict=True),
         )
 
 
-def _comparison(names: list[str], runs: list[RunInspector]) -> list[Section]:
+def _results(run: RunInspector) -> training.Results:
+    evaluation = run.run.evaluate() if run.run else {}
+    return {split: evaluation[split] for split in run.labelled}
+
+
+def _paired(names: list[str], summaries: list[Summary], of: str) -> Iterator[Section]:
+    caption = (
+        "An interval that holds 0 shows no difference. It allows for the choice of examples, but "
+        "not for the chance of training: for that, compare several seeds with pyro-dg bench."
+    )
+    if paired := tables.differences(names, summaries, of):
+        yield Section(paired.title, caption, tables=[replace(paired, title="")])
+    apart = [n for n, s in zip(names[1:], summaries[1:], strict=True) if not s["minus_first"][of]]
+    if apart and of == "test":
+        note = f"Not compared, since not tested on the examples of {names[0]}: {listed(apart)}."
+        yield Section("", remarks=[("note", note)])
+
+
+def _losses(
+    names: list[str], runs: list[RunInspector], summaries: list[Summary]
+) -> Iterator[Section]:
+    remarks = []
+    for name, summary in zip(names, summaries, strict=True):
+        found = [
+            ("fault", f"{fault['finding']} {fault['advice']}") for fault in summary["diagnoses"]
+        ]
+        for tone, text in found or [("healthy", tables.all_clear(summary))]:
+            remarks.append((tone, f"{name}: " * (len(runs) > 1) + text))
+    shown = [summary | {"method": without_folders(summary["method"])} for summary in summaries]
+    yield Section("", tables=list(tables.side_by_side(names, shown)), remarks=remarks)
+    yield from _paired(names, summaries, "bounds")
     begun = {name: run.records for name, run in zip(names, runs, strict=True) if run.records.phases}
-    if len(begun) < 2:
-        return []
-    caption = "Each site's raw term, as the mean of each epoch. Only runs on the same data compare."
-    return [Section("Terms compared", caption, compared_curves([*begun], [*begun.values()]))]
+    if len(begun) > 1:
+        caption = (
+            "Each site's raw term, as the mean of each epoch. Only runs on the same data compare."
+        )
+        yield Section("Terms compared", caption, compared_curves([*begun], [*begun.values()]))
+
+
+def _insides(run: RunInspector, summary: Summary, with_names: bool) -> Iterator[Section]:
+    yield from insides.sections(run)
+    worst = [e | {"path": without_folders(e["path"])} for e in summary["worst_examples"]]
+    details = tables.details(summary | {"worst_examples": worst}, with_paths=with_names)
+    yield Section("", tables=list(details))
 
 
 def _template() -> jinja2.Template:
@@ -55,18 +108,16 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"cell": _cell, "setting": _setting, "data_uri": _data_uri}
+    environment.filters |= {"cell": _cell, "data_uri": _data_uri}
     return environment.get_template("report.html.jinja")
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, int | float):
         return f"{value:,.3f}" if isinstance(value, float) else f"{value:,}"
+    if figure := _WITH_INTERVAL.fullmatch(str(value)):
+        return Markup("{} <small>{}</small>").format(*figure.groups())
     return "-" if value is None else str(value)
-
-
-def _setting(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _data_uri(figure: Figure) -> str:

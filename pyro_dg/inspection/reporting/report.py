@@ -9,9 +9,10 @@ from pathlib import Path
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
+from pyro_dg.inspection.comparison import compared
 from pyro_dg.inspection.generation import generate
 from pyro_dg.inspection.opening import open_run
-from pyro_dg.inspection.run_inspector import EXAMPLES, SAMPLES, RunInspector
+from pyro_dg.inspection.run_inspector import SAMPLES, RunInspector
 from pyro_dg.prediction.run import Run
 
 MOST_SEEDS_DRAWN = 64
@@ -20,11 +21,13 @@ MOST_SEEDS_DRAWN = 64
 def report(
     *runs: Run | RunInspector | str | Path,
     out: str | Path | None = None,
-    examples: int = EXAMPLES,
+    names: bool = False,
+    examples: int | None = None,
     samples: int = SAMPLES,
 ) -> Path:
     """Write one self-contained HTML page, by default `report.html` in the first run's folder.
 
+    Only with `names` does it show the names of input files and of groups, such as patients.
     For a run whose data has moved or came from Python, give `inspect(run, data)`.
     """
     from pyro_dg.inspection.reporting.page import render
@@ -33,8 +36,7 @@ def report(
         raise InputError("There is nothing to report on. Give at least one run.")
     opened = [run if isinstance(run, RunInspector) else open_run(run) for run in runs]
     path = _destination(out, "report.html", opened, (".html", ".htm"))
-    summaries = [run.summary(examples=examples, samples=samples) for run in opened]
-    return _write(path, render(opened, summaries).encode())
+    return _write(path, render(opened, compared(opened, examples, samples), names).encode())
 
 
 def write_generated(
@@ -42,7 +44,7 @@ def write_generated(
 ) -> Path:
     """Save the grid of generated images, by default as `generated.png` in the run's folder."""
     from pyro_dg.inspection.figures.style import drawing, encoded
-    from pyro_dg.inspection.reporting.sections import generation_grid
+    from pyro_dg.inspection.reporting.insides import generation_grid
 
     if len(seeds) > MOST_SEEDS_DRAWN:
         raise InputError(
@@ -52,7 +54,9 @@ def write_generated(
     path = _destination(out, "generated.png", [run], (".png", ".svg", ".pdf"), inputs)
     images = generate(run.probe, seeds, at_mean=at_mean, seed=seed)
     with drawing():
-        return _write(path, encoded(generation_grid(run, seeds, images), path.suffix[1:].lower()))
+        return _write(
+            path, encoded(generation_grid(run, seeds, images, seeds.paths), path.suffix[1:].lower())
+        )
 
 
 def _destination(

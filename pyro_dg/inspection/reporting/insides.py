@@ -1,17 +1,17 @@
-"""Which figures a run gets, and what each one says."""
+"""The report's figures of what is inside a model: its terms, its latents and what it decodes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.errors import InputError
-from pyro_dg.inspection.figures import classifier, curves, latents
+from pyro_dg.inspection.figures import curves, latents
 from pyro_dg.inspection.figures.images import image_grid
 from pyro_dg.inspection.generation import generate
 from pyro_dg.inspection.inspector import Inspector, sample
+from pyro_dg.inspection.reporting.section import Section
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.prediction.labelled import saved_predictions
 from pyro_dg.runs.folder import PREDICTIONS
@@ -20,13 +20,6 @@ _POINTS = {"source": 600, "test": 300}
 _MARKS = "Dots are source examples, and crosses test examples."
 _RECONSTRUCTED = 12
 _MOST_CLASSES_GENERATED = 20
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    caption: str
-    figure: Figure | None = None
 
 
 def sections(run: RunInspector) -> Iterator[Section]:
@@ -40,18 +33,20 @@ def sections(run: RunInspector) -> Iterator[Section]:
             yield from _images(run)
         except InputError as refusal:
             yield Section("Not every image can be drawn", str(refusal))
-    if run.metrics is not None:
-        yield from _classifier(run)
 
 
 def generation_grid(
-    run: Inspector, seeds: Examples, images: np.ndarray, most_classes: int | None = None
+    run: Inspector,
+    seeds: Examples,
+    images: np.ndarray,
+    names: Iterable[str],
+    most_classes: int | None = None,
 ) -> Figure:
-    """Each seed image, and beside it what was generated from it."""
+    """Each seed image, and beside it what was generated from it. `names` stand in for domains."""
     originals = run.probe.batch(seeds).x[0].cpu().numpy()
     grid = np.concatenate([originals[:, None], images[:, :most_classes]], axis=1)
     domains = names_of(seeds.d, seeds.domains).tolist()
-    rows = [f"domain {d}" if d else path for d, path in zip(domains, seeds.paths, strict=True)]
+    rows = [f"domain {d}" if d else name for d, name in zip(domains, names, strict=True)]
     return _grid(run, grid, rows, ["seed", *run.probe.model.problem.classes[:most_classes]])
 
 
@@ -129,7 +124,8 @@ def _images(run: RunInspector) -> Iterator[Section]:
     )
     if images.shape[1] > _MOST_CLASSES_GENERATED:
         caption += f" These are the first {_MOST_CLASSES_GENERATED}; pyro-dg generate draws all."
-    grid = generation_grid(run, seeds, images, _MOST_CLASSES_GENERATED)
+    numbers = (f"seed {number + 1}" for number in range(len(seeds)))
+    grid = generation_grid(run, seeds, images, numbers, _MOST_CLASSES_GENERATED)
     yield Section("Conditional generation", caption, grid)
 
 
@@ -137,26 +133,3 @@ def _reconstructions(run: RunInspector, examples: Examples) -> Figure:
     pairs = np.stack([run.probe.batch(examples).x[0].cpu(), run.probe.reconstructions(examples)])
     classes = names_of(examples.y, examples.classes).tolist()
     return _grid(run, pairs, ["input", "decoded"], classes)
-
-
-def _classifier(run: RunInspector) -> Iterator[Section]:
-    columns = saved_predictions(run.folder)
-    with run.folder.reading(PREDICTIONS):
-        parts = classifier.parts_by_domain(columns, run.config.classes)
-    if not parts:
-        return
-    many = (
-        f" Where there are over {classifier.MOST_PARTS} domains, the whole splits come first, "
-        "and then the least accurate domains."
-    ) * (len(parts) == classifier.MOST_PARTS)
-    yield Section(
-        "Confusion by domain",
-        f"The darker a cell, the larger its share of the true class.{many}",
-        classifier.confusion(parts, run.config.classes),
-    )
-    yield Section(
-        "Calibration by domain",
-        "Points under the diagonal are overconfident. A point's size shows how many examples it "
-        "stands for. The temperature was fitted on the validation split, if there is one.",
-        classifier.calibration(parts),
-    )

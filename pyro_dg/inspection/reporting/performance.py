@@ -1,0 +1,141 @@
+"""The report's sections on how well a run classifies."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.examples import UNKNOWN, names_of
+from pyro_dg.inspection.figures import classifier
+from pyro_dg.inspection.figures.images import image_grid
+from pyro_dg.inspection.reporting.section import Section, table, without_folders
+from pyro_dg.inspection.reporting.training import Results
+from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.inspection.tables import MOST_DOMAINS, SummaryTable
+from pyro_dg.kinds import KINDS
+from pyro_dg.prediction import result_tables
+from pyro_dg.prediction.decisions.rules import Rules
+from pyro_dg.prediction.labelled import Labelled
+from pyro_dg.prediction.metrics import mean_with_interval
+
+WORST_MISTAKES = 12
+_TITLES = {"test": "test", "val": "validation"}
+
+
+def sections(run: RunInspector, results: Results, with_names: bool) -> Iterator[Section]:
+    """Of the test split, or else of validation."""
+    if not (present := [split for split in _TITLES if split in results]):
+        return
+    split, splits = present[0], {_TITLES[split]: run.labelled[split] for split in present}
+    rules = run.run.decisions.per.get("input", Rules()) if run.run else Rules()
+    yield _overall({_TITLES[split]: results[split] for split in present})
+    yield from _in_parts(run.labelled[split], results[split], _TITLES[split])
+    yield from _curves(splits, rules)
+    yield _worst_mistakes(run, split, with_names)
+
+
+def _overall(results: Results) -> Section:
+    notes = [
+        f"{title.capitalize()}: {first}. {' '.join(rest)}".strip()
+        for title, result in results.items()
+        for first, *rest in [result_tables.sample_notes(result)]
+    ]
+    rows = results | {
+        f"{title}, per group": result["per_group"]
+        for title, result in results.items()
+        if "per_group" in result
+    }
+    warning = "This run has no labelled test domain. Expect less in a new one than on validation."
+    return Section(
+        "Overall",
+        " ".join(notes),
+        tables=[table(*result_tables.metrics_table("split", rows))],
+        remarks=[] if "test" in results else [("note", warning)],
+    )
+
+
+def _in_parts(rows: Labelled, result: dict[str, Any], title: str) -> Iterator[Section]:
+    if len(domains := result["by_domain"]) > 1:
+        worst = sorted(domains, key=lambda name: domains[name]["accuracy"])[:MOST_DOMAINS]
+        parts = {name: domains[name] | _accuracy_interval(rows, name) for name in worst}
+        caption = f"Of the {title} examples, the least accurate domain first."
+        caption += f" These are {len(worst)} of {len(domains):,}." * (len(worst) < len(domains))
+        yield Section(
+            "By domain", caption, tables=[table(*result_tables.metrics_table("domain", parts))]
+        )
+    caption = f"Each class against the rest, on the {title} examples."
+    yield Section("By class", caption, tables=[table(*result_tables.by_class(result))])
+    for unit, part in (("", result), (" per group", result.get("per_group", {}))):
+        if decisions := part.get("decisions"):
+            caption = f"Fitted on validation data, and measured on the {title} examples."
+            yield Section(
+                f"Decisions{unit}", caption, tables=[table(*result_tables.decisions(decisions))]
+            )
+
+
+def _accuracy_interval(rows: Labelled, domain: str) -> dict[str, Any]:
+    rows = rows.take(rows.domains == domain)
+    return {"intervals": {"accuracy": mean_with_interval(rows.is_right, rows.groups)[1]}}
+
+
+def _curves(splits: dict[str, Labelled], rules: Rules) -> Iterator[Section]:
+    parts, classes = classifier.parts_by_domain(splits), next(iter(splits.values())).classes
+    yield Section(
+        "ROC curves",
+        "What each threshold on a class's probability finds, against its false alarms."
+        + " The classes with the least area are drawn." * (len(classes) > classifier.MOST_CURVES),
+        classifier.roc(splits, rules.threshold),
+    )
+    yield Section(
+        "Calibration by domain",
+        "Points under the diagonal are overconfident. A point's size shows how many examples it "
+        "stands for. The temperature was fitted on the validation split, if there is one.",
+        classifier.calibration(parts),
+    )
+    yield Section(
+        "Accuracy against the share referred",
+        "The least confident examples go to a person first.",
+        classifier.referral(splits),
+    )
+    many = (
+        f" Where there are over {classifier.MOST_PARTS} domains, the whole splits come first, "
+        "and then the least accurate domains."
+    ) * (len(parts) == classifier.MOST_PARTS)
+    yield Section(
+        "Confusion by domain",
+        f"The darker a cell, the larger its share of the true class.{many}",
+        classifier.confusion(parts, classes),
+    )
+
+
+def _worst_mistakes(run: RunInspector, split: str, with_names: bool) -> Section:
+    rows = run.labelled[split]
+    wrong = np.flatnonzero(~rows.is_right)
+    if not len(wrong):
+        return Section("Worst mistakes", f"No {_TITLES[split]} example is classified wrongly.")
+    worst = wrong[np.argsort(-rows.p[wrong].max(1), kind="stable")[:WORST_MISTAKES]]
+    figure, picture = None, KINDS[run.config.kind].picture
+    if run.stored and picture:
+        examples = getattr(run.stored, split)
+        images = picture(examples.take(examples.y != UNKNOWN).inputs(worst))
+        figure = image_grid(images[None], [" "], [str(k + 1) for k in range(len(worst))])
+    caption = (
+        f"The most confident of the {len(wrong):,} wrong predictions on {_TITLES[split]} "
+        "examples. Some may be wrong labels."
+    )
+    return Section("Worst mistakes", caption, figure, [_mistakes(rows.take(worst), with_names)])
+
+
+def _mistakes(rows: Labelled, with_names: bool) -> SummaryTable:
+    columns = {
+        "": list(range(1, len(rows) + 1)),
+        "true class": names_of(rows.y, rows.classes).tolist(),
+        "predicted": names_of(rows.p.argmax(1), rows.classes).tolist(),
+        "confidence": rows.p.max(1).tolist(),
+        "domain": rows.domains.tolist(),
+    }
+    if with_names:
+        columns["group"] = rows.groups.tolist()
+        columns["input"] = [without_folders(path) for path in rows.paths.tolist()]
+    columns = {title: values for title, values in columns.items() if any(values)}
+    return table(list(columns), list(zip(*columns.values(), strict=True)))

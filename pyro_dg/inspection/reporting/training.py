@@ -1,0 +1,77 @@
+"""The report's opening and its end: what was trained on what, and with which settings."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from pyro_dg.errors import listed
+from pyro_dg.inspection.reporting.section import Section, table, without_folders
+from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.kinds import KINDS
+from pyro_dg.prediction.result_tables import with_interval
+from pyro_dg.runs.config import SplitSummary
+
+Results = dict[str, dict[str, Any]]
+"""The evaluation of each split that has labels."""
+
+
+def opening(
+    names: Sequence[str], runs: Sequence[RunInspector], all_results: Sequence[Results]
+) -> Section:
+    columns = [_facts(run, results) for run, results in zip(runs, all_results, strict=True)]
+    rows = [[fact, *(column[fact] for column in columns)] for fact in columns[0]]
+    remarks = [
+        ("note", f"{name}: " * (len(runs) > 1) + note)
+        for name, run in zip(names, runs, strict=True)
+        for note in _notes(run)
+    ]
+    header = ["", *names] if len(runs) > 1 else []
+    return Section("", tables=[table(header, rows)], remarks=remarks)
+
+
+def settings(run: RunInspector) -> dict[str, str]:
+    return {
+        name: without_folders(value)
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+        for name, value in sorted(run.config.settings.items())
+    }
+
+
+def _facts(run: RunInspector, results: Results) -> dict[str, Any]:
+    config, metrics = run.config, run.metrics
+    method = [config.method, config.guide and f"guide {without_folders(config.guide)}"]
+    if config.backbone_recipe:
+        frozen = "frozen " * run.settings.method.freeze
+        method.append(f"on {frozen}{without_folders(config.backbone_recipe['name'])}")
+    facts = {
+        "Method": ", ".join(without_folders(part) for part in method if part),
+        "Data": PurePath(config.data).name if config.data else "passed from Python",
+        "Inputs": KINDS[config.kind].describe(config.data_shape, run.settings.data),
+        "Classes": listed(config.classes),
+        "Trained on": _examples(config.splits["train"]),
+        "Validated on": _examples(config.splits["val"]),
+        "Tested on": _examples(config.splits["test"]),
+        "Epoch kept": metrics and f"{metrics['selected_epoch']} of {metrics['epochs']}",
+    }
+    for split, title in (("val", "Validation accuracy"), ("test", "Test accuracy")):
+        result = results.get(split)
+        facts[title] = result and with_interval(result["accuracy"], result["intervals"]["accuracy"])
+    return facts
+
+
+def _examples(split: SplitSummary) -> str | None:
+    origin = f" from {listed(split.domains)}" if split.domains else ""
+    return f"{split.n:,} examples{origin}" if split.n else None
+
+
+def _notes(run: RunInspector) -> Iterator[str]:
+    """Those of `inspect` quote errors and commands, and so paths."""
+    if run.metrics is None:
+        state = "has failed" if run.folder.failure else "has not finished"
+        yield f"This run {state}. It is shown as it was after {run.weights_epoch} epochs."
+    if run.splits is None:
+        yield "Only what the run has recorded is shown. For the rest, give its data with --data."
+    elif run.source_split == "train":
+        yield "This run has no validation data, so training data stands in for it."
