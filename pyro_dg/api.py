@@ -4,6 +4,7 @@ from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.errors import InputError, RunError
+from pyro_dg.estimator import ZooClassifier
 from pyro_dg.guides.base import Guide
 from pyro_dg.guides.diva import DIVAGuide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
@@ -75,6 +76,7 @@ __all__ = [
     "Sampler",
     "StyleEncoder",
     "VBCLSModel",
+    "ZooClassifier",
     "from_arrays",
     "inspect",
     "load",

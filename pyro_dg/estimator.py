@@ -1,0 +1,130 @@
+"""Any method of the zoo as a scikit-learn classifier."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pyro_dg.datasets.arrays import from_arrays
+from pyro_dg.errors import InputError
+from pyro_dg.prediction.run import Run, load
+from pyro_dg.runs.choices import MethodLike
+from pyro_dg.runs.folder import CHECKPOINT, METRICS, RunFolder
+from pyro_dg.training.api import train
+
+
+class ZooClassifier(ClassifierMixin, BaseEstimator):
+    """Trains `method`. Other keywords are `guide` and settings; each is a parameter to search over.
+
+    The fitted run is kept in memory, as the files of its folder. `save` writes them out.
+    """
+
+    # In a search, `groups` are most often meant for the splitter alone.
+    __metadata_request__fit: ClassVar = {"domains": True, "groups": False}
+
+    def __init__(self, method: MethodLike = "hduva", **settings: Any):
+        self.method = method
+        self._given = settings  # scikit-learn lets only named parameters be set here
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The method, and the settings that were given. The preset fills in the rest."""
+        public = {name: v for name, v in vars(self).items() if "_" not in (name[0], name[-1])}
+        return self._given | public
+
+    def set_params(self, **params: Any) -> Self:
+        """Which settings there are depends on the method, so `fit` checks the names."""
+        self.__dict__.update(params)
+        return self
+
+    def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
+        """`X` is as for `from_arrays`. No group, such as a patient, both trains and validates."""
+        settings = self.get_params()
+        if "out" in settings:
+            raise InputError("ZooClassifier keeps no folder. Leave `out` out, and call save(path).")
+        classes, names = _classes_and_names(y)
+        inputs = self._checked(X, reset=True)
+        data = from_arrays(inputs, names, domains, groups, kind=settings.get("kind"))
+        with TemporaryDirectory() as scratch:
+            self._run = train(data=data, out=scratch, **settings)
+            self._files = _files_of(self._run)
+        # The files hold a copy of a user's code, but not of a class from a notebook.
+        unsaved = {role for role, record in self._run.config.code.items() if record.file is None}
+        self._loading = {k: v for k, v in settings.items() if k in {"device", *unsaved}}
+        self._columns = [self._run.classes.index(name) for name in _names(classes)]
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """[inputs, classes], in the order of `classes_`."""
+        check_is_fitted(self)
+        predictions = self._run.predict(self._checked(X, reset=False), labels_only=True)
+        probabilities = predictions.probabilities[:, self._columns].astype(float)
+        return probabilities / probabilities.sum(1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        most_probable = self.predict_proba(X).argmax(1)
+        return self.classes_[most_probable]
+
+    def save(self, path: str | Path) -> Run:
+        """Write the fitted run into a folder, for `export`, `adapt`, `report` and the rest."""
+        check_is_fitted(self)
+        return self._unpacked(RunFolder(path))
+
+    def __getattr__(self, name: str) -> Any:
+        given = vars(self).get("_given", {})
+        return given[name] if name in given else object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_run"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_files" in state:
+            with TemporaryDirectory() as scratch:
+                self._run = self._unpacked(RunFolder(scratch))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        return validate_data(self, X, reset=reset, allow_nd=True)
+
+    def _unpacked(self, folder: RunFolder) -> Run:
+        folder.require_free()
+        with folder.locked():
+            for name, content in self._files.items():
+                folder.write_bytes(name, content)
+        # Its code is what this estimator was given, or part of a pickle, which can run any code.
+        return load(folder.path, trust_code=True, **self._loading)
+
+
+def _classes_and_names(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels, and the name of each example's class in the run."""
+    y = column_or_1d(y, warn=True)
+    check_classification_targets(y)
+    classes, indices = np.unique(y, return_inverse=True)
+    if len(classes) == 1:
+        raise InputError("y holds only one class. Give examples of at least two.")
+    return classes, np.array(_names(classes))[indices]
+
+
+def _names(classes: np.ndarray) -> list[str]:
+    """A run trims its names, and takes an empty one for unknown. Here every label is a class."""
+    names = [str(label) for label in classes]
+    return names if all(name and name == name.strip() for name in names) else list(map(repr, names))
+
+
+def _files_of(run: Run) -> dict[str, bytes]:
+    """The metrics come last, since they mark a folder as finished."""
+    files = [path for path in run.path.glob("[!.]*") if path.is_file() and path.name != CHECKPOINT]
+    return {path.name: path.read_bytes() for path in sorted(files, key=lambda p: p.name == METRICS)}
