@@ -58,7 +58,7 @@ def _executed(path: Path, source: bytes) -> ModuleType:
             if isinstance(error, KeyboardInterrupt):
                 raise
             raise InputError(
-                f"{path} failed as it was loaded{_explained(error)} "
+                f"{path} failed as it was loaded{explained(error)} "
                 "Fix the file; --debug shows the traceback."
             ) from error
     return sys.modules[name]
@@ -79,7 +79,7 @@ def blaming(what: str, *classes: type, hint: str = "") -> Iterator[None]:
         if all(kind.__module__.startswith("pyro_dg.") for kind in classes):
             raise
         raise InputError(
-            f"{what}{_explained(error)} {hint or 'Fix the code'}; --debug shows the traceback."
+            f"{what}{explained(error)} {hint or 'Fix the code'}; --debug shows the traceback."
         ) from error
 
 
@@ -90,7 +90,7 @@ def _without_trace_table(error: BaseException) -> BaseException:
     return error
 
 
-def _explained(error: BaseException) -> str:
+def explained(error: BaseException) -> str:
     """The user's last line in the traceback, and the error on one line."""
     place = ""
     for frame in traceback.extract_tb(error.__traceback__):

@@ -8,6 +8,7 @@ from pyro_dg.cli.common import with_error_handling
 from pyro_dg.cli.data import data
 from pyro_dg.cli.decide import decide
 from pyro_dg.cli.evaluate import evaluate
+from pyro_dg.cli.export import export
 from pyro_dg.cli.inspecting import generate, inspect, report
 from pyro_dg.cli.listing import list_
 from pyro_dg.cli.predict import predict
@@ -26,6 +27,7 @@ def main(debug: bool) -> None:
 
 
 for command in (
-    train, resume, evaluate, decide, predict, trace, inspect, report, generate, bench, list_, data
+    train, resume, evaluate, decide, predict, export,
+    trace, inspect, report, generate, bench, list_, data
 ):  # fmt: skip
     main.add_command(with_error_handling(command))

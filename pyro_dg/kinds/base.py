@@ -46,6 +46,19 @@ class Kind(ABC):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         """Scales and augments stored inputs."""
 
+    def as_stored(self, inputs: Tensor, settings: DataSettings) -> Tensor:
+        """What `read_inputs` does to an array of the right shape, for an exported model to do."""
+        return inputs
+
+    def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
+        """Inputs of the type and range of real ones, always the same, to check an export with."""
+        noise = np.random.default_rng(0).standard_normal((count, *shape), np.float32)
+        return preprocessor.shift.numpy() + preprocessor.scale.numpy() * noise
+
+    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
+        """As JSON: how the user of an exported model makes its input from their own data."""
+        return {}
+
     def explained_shape(self, shape: Shape, settings: EncoderSettings) -> Shape:
         """The shape of `batch.x`, which a likelihood explains."""
         return shape

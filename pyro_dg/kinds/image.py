@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.images.inputs import read_image_inputs
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.kinds import image_augmentation
@@ -49,6 +50,22 @@ class ImageKind(Kind):
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return PixelScaler(x_shape, domains)
+
+    def as_stored(self, inputs: Tensor, settings: DataSettings) -> Tensor:
+        if not pixels.alters_bytes(settings.window):
+            return inputs
+        levels = np.arange(256, dtype=np.uint8).reshape(1, 1, 1, -1)
+        windowed = pixels.reshaped(levels, levels.shape[1:], settings.window)
+        return torch.tensor(windowed.ravel())[inputs.long()]
+
+    def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
+        """Blots of colour: pure noise would look the same to a network every time."""
+        blots = np.random.default_rng(0).integers(256, size=(count, shape[0], 5, 5), dtype=np.uint8)
+        return pixels.reshaped(blots, shape, None)
+
+    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
+        steps = pixels.steps_in_words(shape, settings.window)
+        return {"window": settings.window, "preparation": steps}
 
     def explained_shape(self, shape: Shape, settings: EncoderSettings) -> Shape:
         channels, *sides = shape

@@ -38,6 +38,9 @@ class VectorKind(Kind):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)
 
+    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
+        return {"features": settings.feature_columns or None}
+
     def class_encoder(
         self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None
     ) -> Network:

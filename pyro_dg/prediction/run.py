@@ -22,6 +22,7 @@ from pyro_dg.nets.backbones import rebuild_backbone
 from pyro_dg.prediction.decisions.fitting import Targets, decide
 from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
 from pyro_dg.prediction.evaluation import evaluate, labelled_as
+from pyro_dg.prediction.export.writing import export
 from pyro_dg.prediction.labelled import Labelled, saved_splits
 from pyro_dg.prediction.predictions import Predictions, complete_prior
 from pyro_dg.prediction.predictor import BATCH_SIZE, Outputs, Predictor
@@ -142,6 +143,12 @@ class Run:
         names = names_of(examples.d, examples.domains)
         test = Labelled(y, p, names, examples.groups, examples.paths, self.classes)
         return {"val": None, "test": evaluate(test, self.decisions)}
+
+    def export(self, path: str | Path) -> Path:
+        """Write FILE.onnx or FILE.pt2, checked against `predict`, and a description beside it."""
+        copy = rebuild_predictor(self.saved, "cpu")
+        copy.load(self.predictor.state_dict())
+        return export(Run(self.saved, copy), Path(path).expanduser())
 
     def read(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
         """Chunks of `inputs` as the networks take them, with what labels and domains they name."""

@@ -85,6 +85,26 @@ def to_pixels(picture: Picture, shape: tuple[int, ...], window: Window | None) -
     return np.broadcast_to(values.transpose(2, 0, 1), shape)
 
 
+def steps_in_words(shape: tuple[int, ...], window: Window | None) -> list[str]:
+    """`to_pixels`, for the user of an exported model, which applies an 8-bit window itself."""
+    channels, height, width = shape
+    steps = ["Turn the image upright. For DICOM, apply its rescaling and undo MONOCHROME1."]
+    if window:
+        low, high = window
+        if alters_bytes(window):
+            steps.append(f"Clip its values to {low:g} to {high:g}, and round them.")
+        else:
+            steps.append(
+                f"Unless it has 8 bits, map {low:g} to 0 and {high:g} to 255, clip and round."
+            )
+    return [
+        *steps,
+        f"Convert it to 8-bit {'grey' if channels == 1 else 'RGB'}.",
+        f"Stretch it to {width} wide and {height} high, as Pillow's bilinear resize does.",
+        "Put the channels first. Do not divide by 255.",
+    ]
+
+
 def reshaped(images: np.ndarray, shape: tuple[int, ...], window: Window | None) -> np.ndarray:
     """Images in store form, treated as if they had been read from files."""
     if images.shape[1:] == shape and not alters_bytes(window):

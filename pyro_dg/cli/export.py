@@ -1,0 +1,21 @@
+"""`pyro-dg export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import pyro_dg
+from pyro_dg.cli import common
+
+if TYPE_CHECKING:
+    from pyro_dg.runs.trust import Trust
+
+
+@click.command()
+@common.run_argument
+@click.option("--out", type=common.PATH, required=True, metavar="FILE.onnx|FILE.pt2")
+@common.trust_option
+def export(run: Path, out: Path, trust_code: "Trust") -> None:
+    """Write a model that predicts without pyro-dg: ONNX, or torch.export."""
+    pyro_dg.load(run, device="cpu", trust_code=trust_code).export(out)

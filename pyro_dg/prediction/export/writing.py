@@ -1,0 +1,134 @@
+"""Exporting a run: trace it, check the result against `predict`, and only then write it."""
+
+import io
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import pyro_dg
+from pyro_dg.console import log
+from pyro_dg.errors import InputError
+from pyro_dg.files import replacing
+from pyro_dg.prediction.export.formats import FORMATS, Runner
+from pyro_dg.prediction.export.graph import INPUT, OUTPUT, trace
+from pyro_dg.usercode import explained
+
+if TYPE_CHECKING:
+    from pyro_dg.prediction.run import Run
+
+TOLERANCE = 1e-4
+_BATCH_SIZES = (1, 2, 13)
+_TRACED = 3  # not among the sizes checked, so that a graph that is tied to it fails the check
+_OTHERWISE = "Or predict with the run itself"
+
+
+def export(run: "Run", path: Path) -> Path:
+    """`run` must be a copy on the CPU: tracing may leave its networks unfit for other use."""
+    notes_path = path.with_name(f"{path.name}.json")
+    if (form := FORMATS.get(path.suffix.lower())) is None:
+        raise InputError(f"{path} names no format. End it with {' or '.join(FORMATS)}.")
+    for written in (path, notes_path):
+        run.folder.require_foreign(written)
+    _require_single_inputs(run)
+    form.require_libraries()
+
+    inputs = run.kind.made_up(sum(_BATCH_SIZES), run.config.data_shape, run.predictor.preprocessor)
+    expected = run.predict(inputs, labels_only=True).probabilities
+    notes = json.dumps(_description(run, inputs), indent=2) + "\n"
+    with _explaining_failure(run, path.suffix), _quiet_exporters():
+        content = form.serialize(trace(run, inputs[:_TRACED]), notes)
+        difference = _largest_difference(form.runner(content), inputs, expected)
+    if not difference <= TOLERANCE:
+        raise InputError(
+            f"The exported {_culprit(run)} differs from predict by {difference:.2g} in a "
+            "probability, so nothing was written. Make each answer depend on its own input alone, "
+            f"and not on chance or on the rest of the batch. {_OTHERWISE}."
+        )
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch, replacing(notes_path) as notes_scratch:
+            scratch.write_bytes(content)
+            notes_scratch.write_text(notes, encoding="utf-8")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Choose a folder that is writable and has room."
+        ) from error
+    log.info(
+        f"Wrote {path}, and its description to {notes_path.name}. On {len(inputs)} made-up inputs, "
+        f"its probabilities lie within {difference:.1g} of predict's."
+    )
+    return path
+
+
+def _require_single_inputs(run: "Run") -> None:
+    if sites := run.predictor.domain_sites:
+        raise InputError(
+            f"This run cannot be exported: its guide infers site {min(sites)!r} from all inputs "
+            "of a domain together, but an exported model answers each input alone. Train with "
+            f"that site in batch.example_plate() too. {_OTHERWISE}."
+        )
+
+
+def _description(run: "Run", inputs: np.ndarray) -> dict[str, Any]:
+    config, prior = run.config, run.predictor.class_prior.tolist()
+    return {
+        "pyro_dg": pyro_dg.__version__,
+        "method": config.method,
+        "kind": config.kind,
+        "input": {"name": INPUT, "dtype": inputs.dtype.name, "shape": ["batch", *inputs.shape[1:]]},
+        "output": {"name": OUTPUT, "dtype": "float32", "shape": ["batch", len(run.classes)]},
+        "classes": run.classes,
+        "class_prior": dict(zip(run.classes, prior, strict=True)),
+        **run.kind.input_notes(config.data_shape, run.settings.data),
+        "decisions": run.decisions.model_dump(exclude_none=True)["per"],
+    }
+
+
+def _largest_difference(runner: Runner, inputs: np.ndarray, expected: np.ndarray) -> float:
+    batches = np.split(inputs, np.cumsum(_BATCH_SIZES)[:-1])
+    return float(np.abs(np.concatenate([runner(batch) for batch in batches]) - expected).max())
+
+
+def _culprit(run: "Run") -> str:
+    """The code that a user chose, or else the method."""
+    names = [record.name for record in run.config.code.values()]
+    if recipe := run.config.backbone_recipe:
+        names.append(f"backbone {recipe['name']}")
+    return " with ".join(names) or run.config.method
+
+
+@contextmanager
+def _explaining_failure(run: "Run", suffix: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Exporters raise errors of every type.
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        other_format = " The format .pt2 knows more operations." * (suffix.lower() == ".onnx")
+        raise InputError(
+            f"{_culprit(run)} cannot be exported{explained(cause)} Prediction must consist of "
+            "torch operations: no NumPy, no .item(), no `if` on a tensor's value, and x.shape[0] "
+            f"in place of len(x).{other_format} {_OTHERWISE}; --debug shows the traceback."
+        ) from error
+
+
+@contextmanager
+def _quiet_exporters() -> Iterator[None]:
+    """They speak of their own insides, and print a whole graph when they fail."""
+    disabled = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)

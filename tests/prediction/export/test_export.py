@@ -1,0 +1,140 @@
+import json
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pyro.distributions as dist
+import pytest
+import torch
+from click.testing import CliRunner
+from torch import nn
+
+import pyro_dg
+from pyro_dg.cli import main
+from pyro_dg.errors import InputError
+from pyro_dg.prediction.export.formats import NOTES
+from tests import toys
+
+ROOT = Path(__file__).parents[3]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return toys.train(tmp_path_factory.mktemp("run"), "hduva", "vectors")
+
+
+def assert_predicts_alike(exported, run, x):
+    expected = run.predict(x).probabilities
+    assert np.ptp(expected, axis=0).max() > 1e-3
+    np.testing.assert_allclose(exported(x), expected, atol=1e-5)
+    np.testing.assert_allclose(exported(x[:1]), expected[:1], atol=1e-5)
+
+
+def torch_program(path):
+    module = torch.export.load(path).module()
+    return lambda x: module(torch.tensor(x)).numpy()
+
+
+def test_onnx_gives_the_probabilities_of_predict(run, tmp_path):
+    pytest.importorskip("onnxscript")
+    onnxruntime = pytest.importorskip("onnxruntime")
+    out = tmp_path / "new" / "model.onnx"
+    result = CliRunner().invoke(main, ["export", str(run.path), "--out", str(out)])
+    assert (result.exit_code, result.stdout) == (0, ""), result.output
+    assert sorted(path.name for path in out.parent.iterdir()) == ["model.onnx", "model.onnx.json"]
+
+    session, x = onnxruntime.InferenceSession(out), toys.toy_arrays("vectors", 100, seed=1)[0]
+    assert run.metrics["temperature"] != 1
+    assert_predicts_alike(lambda x: session.run(["probabilities"], {"input": x})[0], run, x)
+    notes = json.loads(out.with_suffix(".onnx.json").read_text())
+    assert notes["classes"] == ["cat", "dog"]
+    assert notes["input"] == {"name": "input", "dtype": "float32", "shape": ["batch", 6]}
+    assert json.loads(session.get_modelmeta().custom_metadata_map[NOTES]) == notes
+    assert str(ROOT).encode() not in out.read_bytes()
+
+
+def test_a_torch_program_takes_bytes_and_applies_their_window(tmp_path):
+    run = toys.train(tmp_path / "run", "hduva", "images", window="20,200")
+    run.decide(refer=0.3)
+    out, x = run.export(tmp_path / "model.pt2"), toys.toy_arrays("images", 100, seed=1)[0]
+    assert_predicts_alike(torch_program(out), run, x)
+    notes = json.loads(out.with_suffix(".pt2.json").read_text())
+    assert notes["input"]["dtype"] == "uint8" and notes["window"] == [20, 200]
+    assert notes["decisions"]["input"]["referral"]["share"] == 0.3
+
+    shapes = [tensor.shape for tensor in torch.export.load(out).constants.values()]
+    assert run.predictor.training_styles.shape not in shapes
+    with zipfile.ZipFile(out) as archive:
+        assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
+
+
+def test_a_frozen_backbone_is_inside(tmp_path):
+    code = "from torch import nn\n\ndef net():\n    return nn.Conv2d(3, 8, 3)\n"
+    (tmp_path / "own.py").write_text(code)
+    run = toys.train(tmp_path / "run", "erm", backbone=f"{tmp_path}/own.py:net", freeze=True)
+    out = run.export(tmp_path / "model.pt2")
+    x = next(run.kind.read_inputs(toys.toy(), run.settings.data, run.config.data_shape, ()))
+    assert_predicts_alike(torch_program(out), run, x.inputs())
+
+
+class Head(nn.Module):
+    def __init__(self, head, change):
+        super().__init__()
+        self.head, self.change = head, change
+
+    def forward(self, features):
+        q = self.head(features)
+        return dist.Normal(self.change(q.mean), q.stddev).to_event(1)
+
+
+class Branching(pyro_dg.HierarchicalGuide):
+    def __init__(self, model):
+        super().__init__(model)
+        self.q_z_y = Head(self.q_z_y, self.change)
+
+    @staticmethod
+    def change(loc):
+        return loc if loc.abs().max() < 100 else loc.tanh()
+
+
+class Centring(Branching):
+    @staticmethod
+    def change(loc):
+        return loc - loc.mean(1, keepdim=True)
+
+
+@pytest.mark.parametrize(
+    ("method", "guide", "message"),
+    [
+        ("hduva", Branching, r"Branching cannot be exported, in test_export.py at line \d+ \(ret"),
+        ("hduva", Centring, "Centring differs from predict.*its own input alone"),
+        (f"{ROOT}/examples/domain_offset.py:DomainOffset", None, "site 'u'.*example_plate"),
+    ],
+    ids=["branch", "batch", "domain"],
+)
+def test_what_cannot_be_exported_is_explained_and_nothing_is_lost(tmp_path, method, guide, message):
+    run = toys.train(tmp_path / "run", method, "vectors", guide=guide, epochs=1)
+    (out := tmp_path / "model.pt2").write_text("earlier")
+    x = toys.toy_arrays("vectors")[0]
+    before = run.predict(x).probabilities
+    with pytest.raises(InputError, match=message):
+        run.export(out)
+    assert out.read_text() == "earlier" and set(tmp_path.iterdir()) == {run.path, out}
+    np.testing.assert_array_equal(run.predict(x).probabilities, before)
+
+
+def test_bad_requests_are_explained(run, tmp_path, monkeypatch):
+    (tmp_path / "folder.pt2").mkdir()
+    (tmp_path / "file").touch()
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    messages = {
+        "model.pkl": "End it with .onnx or .pt2",
+        "folder.pt2": "is a folder",
+        "file/model.pt2": "Cannot write",
+        "model.onnx": "pip install .*onnxscript",
+    }
+    for name, message in messages.items():
+        with pytest.raises(InputError, match=message):
+            run.export(tmp_path / name)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["file", "folder.pt2"]
