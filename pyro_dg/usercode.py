@@ -45,7 +45,7 @@ def object_in(path: Path, source: bytes, name: str) -> Any:
 
 
 def _executed(path: Path, source: bytes) -> ModuleType:
-    """Once for each content and folder, so that a file's method and guide share their classes."""
+    """Runs a file once for each content and folder, so its method and guide share their classes."""
     digest = hashlib.sha256(bytes(path.resolve().parent) + source).hexdigest()
     name = f"pyro_dg_user_{digest[:12]}"
     if name not in sys.modules:

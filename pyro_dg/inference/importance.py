@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
+from pyro_dg.inference.checks.sites import auxiliary_sites, is_deterministic
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.modes import evaluating
-from pyro_dg.inference.site_checks import auxiliary_sites, is_deterministic
 from pyro_dg.inference.weights import Program
 
 

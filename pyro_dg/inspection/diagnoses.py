@@ -40,7 +40,7 @@ class Evidence:
     records: Records
     training_examples: int
     terms: Mapping[str, Mapping[str, float]]
-    """Of the last phase; empty until it has begun."""
+    """The terms of the last phase; empty until it has begun."""
     latents: Mapping[str, Mapping[str, Any]]
     """Empty without the run's data."""
     selected_epoch: int | None

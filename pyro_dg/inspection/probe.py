@@ -17,12 +17,12 @@ from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError
+from pyro_dg.inference.checks.sites import auxiliary_sites, is_point
 from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.importance import importance_weighted_bound
 from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.point import estimated_centre
-from pyro_dg.inference.site_checks import auxiliary_sites, is_point
 from pyro_dg.inference.weights import Program
 from pyro_dg.inspection.sites import innermost
 from pyro_dg.nets.distributions import DiscretizedLogistic
@@ -96,7 +96,7 @@ class Probe:
         return self._gather(lambda batch: self._of_latents(self.guide, batch), data)
 
     def centres(self, batch: Batch) -> dict[str, Tensor]:
-        """Of each posterior, given what labels `batch` has. Call it while `running`."""
+        """Each posterior's centre, given what labels `batch` has. Call it while `running`."""
         return {
             name: site["value"] for name, site in _latents(_AtCentres()(self.guide), batch).items()
         }

@@ -8,10 +8,10 @@ from torch import nn
 from torch.distributions import Distribution, Independent
 
 from pyro_dg.devices import seeded
+from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.modes import rehearsing
-from pyro_dg.inference.site_checks import auxiliary_sites
 from pyro_dg.models.base import Model
 from pyro_dg.training.setup.experiment import Experiment
 

@@ -75,7 +75,7 @@ class Kind(ABC):
 
     @abstractmethod
     def style_encoder(self, shape: Shape, settings: AutoencoderSettings) -> Network:
-        """For the latents that are not the class's."""
+        """The encoder of the latents that are not the class's."""
 
     @abstractmethod
     def decoder(
@@ -90,7 +90,7 @@ class Kind(ABC):
     def likelihood(
         self, loc: Tensor, scale: Tensor, settings: AutoencoderSettings
     ) -> dist.TorchDistribution:
-        """Of each number in an input, given the decoder's output."""
+        """The distribution of each number in an input, given the decoder's output."""
         return dist.Normal(loc, scale)
 
     @abstractmethod

@@ -48,7 +48,7 @@ class Predictor(nn.Module):
         self.guide = guide
         self.frozen_backbone = frozen_backbone
         self.kind = kind_of(problem.input_shape)
-        """Of what the model takes: vectors, behind a frozen backbone."""
+        """The kind of the model's inputs. Behind a frozen backbone, those are vectors."""
         self.preprocessor = self.kind.preprocessor(
             problem.input_shape, problem.x_shape, len(problem.domains)
         )

@@ -39,7 +39,7 @@ class Run:
         self.saved = saved
         self.folder, self.config, self.settings = saved.folder, saved.config, saved.settings
         self.kind = KINDS[saved.config.kind]
-        """Of the inputs as they are read, before any frozen backbone."""
+        """The kind of the inputs as they are read, before any frozen backbone."""
         self.predictor = predictor.eval()
         self.domain_sites = predictor.domain_sites
 

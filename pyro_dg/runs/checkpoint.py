@@ -36,7 +36,7 @@ class Checkpoint:
     best: Tensors = field(default_factory=dict)
     """The model and guide of the best epoch so far."""
     scaling: Tensors = field(default_factory=dict)
-    """Of the inputs. It may stem from `init_from`, and so does not follow from the data."""
+    """The inputs' scaling. It may stem from `init_from`, and so does not follow from the data."""
 
     def write(self, folder: RunFolder) -> None:
         tensors = {

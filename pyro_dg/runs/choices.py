@@ -31,7 +31,7 @@ class CodeRecord(BaseModel):
     file: str | None
     """None for a class of a notebook, a script or a function: no file can be run to get it."""
     sha256: str | None = Field(pattern="^[0-9a-f]{64}$")
-    """Of the file, or else of the source of the class's functions, if Python has kept that."""
+    """The digest of the file, or else of the class's functions, if Python has kept their source."""
 
 
 @dataclass(frozen=True)

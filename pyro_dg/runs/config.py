@@ -33,7 +33,7 @@ class RunConfig(BaseModel):
     fingerprint: str
     kind: str
     data_shape: tuple[int, ...]
-    """Of one input as it is read, before any frozen backbone."""
+    """The shape of one input as it is read, before any frozen backbone."""
     classes: tuple[str, ...]
     domains: tuple[str, ...]
     splits: dict[str, SplitSummary]
@@ -50,7 +50,7 @@ class RunConfig(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _with_a_kind(cls, content: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 names none."""
+        """A run of format 1 gets its kind from its shape."""
         return {"kind": kind_name(content["data_shape"]), **content}
 
     @model_validator(mode="after")

@@ -71,7 +71,7 @@ class RunFolder:
 
     @property
     def is_finished(self) -> bool:
-        """The metrics are written last."""
+        """Whether `metrics.json` exists, which is written last."""
         return self.has(METRICS)
 
     def require_run(self) -> None:

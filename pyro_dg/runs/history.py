@@ -69,7 +69,7 @@ class History:
             self.board.catch_up()
 
     def _checksum(self, name: str) -> int:
-        """Of the part of a file that the checkpoint covers."""
+        """The CRC of the part of a file that the checkpoint covers."""
         checksum, left = 0, self.lengths[name]
         if left:
             with self.folder.reading(name) as path, path.open("rb") as file:

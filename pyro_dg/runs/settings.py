@@ -29,7 +29,7 @@ class TrainingSettings(SamplingSettings):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """auto (CUDA when present), cpu, cuda or cuda:N."""
     precision: Literal["float32", "bf16"] = "float32"
-    """Of the encoders and the decoder while they train. All else is always float32."""
+    """The arithmetic of the encoders and the decoder in training. All else is always float32."""
     compile: bool = False
     """Train the encoders and the decoder through torch.compile."""
     epochs: int = Field(20, ge=1)

@@ -60,7 +60,7 @@ Trust = bool | Consent
 
 
 def copy_name(role: Role, record: CodeRecord) -> str:
-    """Named by its content, so that it never replaces a file of the user's."""
+    """The run's copy of a file is named by its content, so it never replaces the user's own."""
     return f"{role}-{(record.sha256 or '')[:12]}.py"
 
 
@@ -113,7 +113,7 @@ def _guide(config: RunConfig, folder: RunFolder, consent: Consent, method: Choic
 
 
 def _warn_if_ignored(role: Role, named: object, own: str | None, folder: RunFolder) -> None:
-    """Not an error, since one command may open several runs."""
+    """Naming code that a run does not use is no error: one command may open several runs."""
     if named not in (None, own):
         log.warning(f"The run in {folder.path} keeps its own {role}, and not the one you named.")
 

@@ -1,1 +1,1 @@
-"""Training those runs, on this computer or on Slurm."""
+"""Training a bench's runs, on this computer or on Slurm."""

@@ -100,7 +100,7 @@ def _submit(tasks: Sequence[Task], options: Mapping[str, Any]) -> None:
 
 
 def _watch(tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
-    """By `squeue`, since submitit's own watcher needs a cluster with accounting."""
+    """Asks `squeue`, since submitit's own watcher needs a cluster with accounting."""
     left, polls_absent = list(tasks), dict.fromkeys((task.name for task in tasks), 0)
     while left:
         sleep(_SECONDS_BETWEEN_POLLS)

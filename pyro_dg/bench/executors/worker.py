@@ -14,7 +14,7 @@ from pyro_dg.bench.tables.results import METRICS
 from pyro_dg.console import log
 from pyro_dg.errors import explain
 from pyro_dg.files import replacing
-from pyro_dg.inference.site_checks import auxiliary_sites
+from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inspection.records import Records
 from pyro_dg.prediction.run import Run
 from pyro_dg.runs.folder import CONFIG, RunFolder
@@ -100,7 +100,7 @@ def _row(run: Run) -> Row:
 
 
 def _elbo(run: Run) -> float | None:
-    """Of the selected epoch on training data, at weight 1, so that any weights can be compared."""
+    """The selected epoch's training ELBO. It is unweighted, so any weights can be compared."""
     if not run.model.classifies_from:
         return None
     domains = Records.read(run.folder).by_domain(run.metrics["selected_epoch"])

@@ -35,7 +35,7 @@ from pyro_dg.training.setup.warm_start import warm_start
 @dataclass
 class Checked:
     jobs: list[Job] = field(default_factory=list)
-    """Seed by seed, so that a stopped bench leaves whole tables of fewer seeds."""
+    """Ordered by seed, so that a stopped bench leaves whole tables of fewer seeds."""
     unchecked: list[str] = field(default_factory=list)
     """What a dry run could not check without a download."""
 
@@ -90,7 +90,7 @@ class _Checker:
         return str(path.resolve())
 
     def _variants(self, data: DataEntry) -> Iterator[tuple[MethodEntry, Variant]]:
-        """With all the checks that need no data, so that those answer at once."""
+        """Each method's variants. The checks that need no data come first, and answer at once."""
         self._source(data)
         for method in self.spec.methods:
             kind = self.kinds[method.label]

@@ -43,15 +43,15 @@ class Place:
 class Job:
     place: Place
     arguments: dict[str, Any]
-    """Of `pyro_dg.train`."""
+    """The arguments of `pyro_dg.train`."""
     identity: Row
     """The cells by which a row of the results is known to be this run's."""
     defaults: Row
-    """Stand in for the cells of settings that are newer than a row."""
+    """The default settings, assumed for a row that was saved before a setting existed."""
 
     @property
     def fixed_settings(self) -> Row:
-        """Those that the spec gives, but for the ones that vary within a table."""
+        """The settings that the spec gives, without those that vary within a table."""
         varied = dict(self.place.condition + self.place.point)
         others = {"method", "guide", "data", "seed", "test_domains", *varied}
         given = self.arguments.keys() - others
@@ -59,7 +59,7 @@ class Job:
 
     @cached_property
     def name(self) -> str:
-        """Of its folder and its log."""
+        """The name of the run's folder and of its log."""
         identity = self.identity
         own = {name: cell for name, cell in identity.items() if cell != self.defaults.get(name)}
         digest = hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:10]

@@ -18,7 +18,7 @@ _UPRIGHT_LETTERS = 70
 
 
 def plot(tables: Sequence[ResultTable], spec: Spec) -> bytes:
-    """As a PNG. Bars are one SD over seeds."""
+    """The plot as a PNG. Error bars are one SD over seeds."""
     drawers = [(_conditions if spec.conditions else _domains, table) for table in tables]
     drawers += [(_grid, part) for table in tables for part in _by_condition(table) if part.has_grid]
     with drawing():

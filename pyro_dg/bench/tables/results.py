@@ -66,7 +66,7 @@ def _same(one: str, other: str, default: str) -> bool:
 
 
 def _plain(cell: str) -> str:
-    """The same for all the ways in which a spreadsheet saves a value."""
+    """A cell in one spelling, however a spreadsheet has saved it."""
     if _is_number(cell):
         return f"{float(cell.replace(',', '.')):.12g}"
     return cell.lower() if cell.lower() in ("true", "false") else cell

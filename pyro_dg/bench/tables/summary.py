@@ -58,14 +58,14 @@ class Spread:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Student's, for the mean. Seeds that agree by chance say nothing of its width."""
+        """Student's t interval of the mean. Seeds that agree by chance say nothing of its width."""
         if self.mean is None or self.sd is None or self.sd < _ROUNDING:
             return None
         half = student.ppf((1 + CONFIDENCE) / 2, self.n - 1) * self.sd / math.sqrt(self.n)
         return self.mean - half, self.mean + half
 
     def minus(self, other: Self) -> Self:
-        """Seed by seed: two methods with one seed have the same split."""
+        """The differences seed by seed, since two methods with one seed have the same split."""
         ours, theirs = self.by_seed, other.by_seed
         return type(self)({seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs})
 
@@ -87,7 +87,7 @@ class Line:
     method: str
     by_domain: dict[str, Spread]
     oracle_by_domain: dict[str, Spread]
-    """With the settings that are best on the test domain itself."""
+    """The scores under the settings that are best on the test domain itself."""
     candidates: list[Candidate]
     rows: list[Row]
     given: Row

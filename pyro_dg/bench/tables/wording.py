@@ -40,7 +40,7 @@ def domain_title(domain: str) -> str:
 
 
 def protocol(lines: Iterable[Line], spec: Spec) -> dict[str, str]:
-    """Read from the rows, so that it tells what has run."""
+    """The protocol in words. It is read from the rows, so it tells what has really run."""
     lines = [line for line in lines if line.rows]
     if not lines:
         return {}

@@ -44,7 +44,7 @@ def input_digests(examples: Examples) -> list[bytes]:
 
 
 def _digests(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Those of cached images are cached too: reading gigabytes can outlast a run on features."""
+    """A digest for each row. A cached store's are cached too, since gigabytes are slow to read."""
     stamp = cache_stamp(store)
     if stamp is None:
         return _hash_rows(store, rows)

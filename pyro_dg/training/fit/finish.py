@@ -73,7 +73,7 @@ def _table(split: str, examples: Examples, predictions: Predictions) -> list[lis
 
 
 def _class_prior_as_sampled(experiment: Experiment) -> torch.Tensor:
-    """Balancing, and equal rows for unequal domains, both change what the classifier has seen."""
+    """The class shares that the classifier saw, which balancing and rows by domain both change."""
     train, settings = experiment.splits.train, experiment.settings.training
     sampler = experiment.phases[-1].sampler(train, settings)
     rng = np.random.default_rng(settings.seed)

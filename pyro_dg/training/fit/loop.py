@@ -29,7 +29,7 @@ class Status:
     epochs: int
     loss: float
     share_done: float
-    """Of all phases, if none stops early."""
+    """The share of all phases' epochs that is done, if none stops early."""
 
 
 class Trainer:
@@ -42,7 +42,7 @@ class Trainer:
         self.experiment = experiment
         self.folder = folder
         self.signals: list[int] = []
-        """Those that have asked training to stop."""
+        """The signals that have asked training to stop."""
         self.settings = experiment.settings.training
         self.feed = experiment.feed(experiment.splits.train)
         self.feed.source.keep_on_device()

@@ -35,7 +35,7 @@ _FEWEST_COLUMNS = 2  # BatchNorm cannot train on one example
 class _Result(NamedTuple):
     path: Path
     shapes: dict[str, tuple[int, ...]]
-    """Of the predictor's own buffers, some of which get their size when training ends."""
+    """The shapes of the predictor's own buffers, some of which are sized when training ends."""
 
 
 def fit_together(set_up: Callable[[], TrainingJob]) -> Run:

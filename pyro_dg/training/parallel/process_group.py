@@ -36,7 +36,7 @@ class ProcessGroup:
         self.rank = rank
         self.size = size
         self.signals: list[int] = []
-        """Those that any process has caught."""
+        """The signals that any process has caught."""
         self._has_failed = False
         self._groups: dict[str, Any] = {"cpu": dist.new_group(backend="gloo", timeout=_PATIENCE)}
 

@@ -12,11 +12,11 @@ from pyro_dg.console import log
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.inference.checks.parameters import check_ownership, no_gradient, without_gradient
+from pyro_dg.inference.checks.trial import DOMAIN, LABEL, Trial, run_trial
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.modes import evaluating, rehearsing
-from pyro_dg.inference.parameter_checks import check_ownership, no_gradient, without_gradient
 from pyro_dg.inference.point import point_estimates
-from pyro_dg.inference.trial import DOMAIN, LABEL, Trial, run_trial
 from pyro_dg.models.base import Model
 from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import ROWS_CURE, Phase
@@ -157,7 +157,7 @@ def _refuse_labels(trial: Trial, site: str) -> None:
 
 
 def _a_few(batch: Batch, rows: int, columns: int) -> Batch:
-    """From both ends of a row, since its unlabelled examples come last."""
+    """A small batch, from both ends of each row, since unlabelled examples come last."""
     length = batch.y.shape[1]
     chosen = torch.linspace(0, length - 1, min(columns, length)).long().tolist()
     return _mapped(batch, lambda part: part[:rows, chosen])

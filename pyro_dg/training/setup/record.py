@@ -44,7 +44,7 @@ def _data_reference(data: Any) -> str | None:
 
 
 def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    """So that `resume` works from any working directory."""
+    """Absolute paths let `resume` work from any working directory."""
     names = ["backbone_weights", "init_from"]
     if is_file_reference(settings["backbone"]):
         names.append("backbone")

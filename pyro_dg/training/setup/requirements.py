@@ -11,7 +11,7 @@ from pyro_dg.zoo.method import Method
 
 
 def check_kind(name: str, method: Method, examples: Examples) -> None:
-    """Of the data as it was read, before any frozen backbone."""
+    """Refuse inputs that the method or its backbone cannot take."""
     kind = KINDS[examples.kind]
     if method.needs().images and (method.freeze or kind.name != "image"):
         fault = (

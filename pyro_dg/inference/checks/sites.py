@@ -141,7 +141,7 @@ def check_density(guide_site: Any, auxiliary: Collection[str]) -> None:
 
 
 def check_auxiliary_in_the_bound(guide_site: Any) -> None:
-    """For an auxiliary latent that the bound's terms depend on."""
+    """Refuse an auxiliary latent that the bound's terms depend on, unless it is a point."""
     if not is_point(guide_site):
         raise InputError(
             f"The auxiliary site {guide_site['name']!r} breaks the bound: the bound's terms use "

@@ -14,8 +14,8 @@ from torch import nn
 
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
-from pyro_dg.inference import site_checks
-from pyro_dg.inference.dependencies import Dependencies
+from pyro_dg.inference.checks import sites as site_checks
+from pyro_dg.inference.checks.dependencies import Dependencies
 from pyro_dg.inference.elbo import SiteELBO, Term, sample_sites
 from pyro_dg.usercode import blaming
 

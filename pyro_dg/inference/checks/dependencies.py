@@ -54,7 +54,7 @@ class Dependencies(TorchFunctionMode):
 
 
 def _read_by(operation: str, inputs: list[Any]) -> list[Any]:
-    """Without the input that lends only its shape or type, as in `zeros_like` or `type_as`."""
+    """The inputs that an operation reads. `zeros_like` and `type_as` only borrow from one."""
     if operation.endswith("_like") or operation.startswith("new_"):
         return inputs[1:]
     return inputs[:1] if operation.endswith("_as") or operation == "to" else inputs

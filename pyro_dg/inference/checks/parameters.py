@@ -8,8 +8,8 @@ from pyro.poutine import Trace
 from torch import Tensor, nn
 
 from pyro_dg.errors import InputError, listed
-from pyro_dg.inference.dependencies import gradient_leaves
-from pyro_dg.inference.trial import Trial
+from pyro_dg.inference.checks.dependencies import gradient_leaves
+from pyro_dg.inference.checks.trial import Trial
 from pyro_dg.nets.backbones import Backbone
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pyro_dg.inference.dependencies import Dependencies, gradient_leaves
+from pyro_dg.inference.checks.dependencies import Dependencies, gradient_leaves
 
 
 def written_into_a_view(a, b):

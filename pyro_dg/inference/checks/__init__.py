@@ -1,0 +1,1 @@
+"""Whether a model and a guide fit together, and whether their loss is a bound."""
