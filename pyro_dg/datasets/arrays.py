@@ -71,7 +71,7 @@ def as_store(x: Any, first_row: int = 0) -> np.ndarray:
             "images as [N, C, H, W], [N, H, W, C] or [N, H, W]."
         )
     if x.ndim == 2:
-        return _vectors(x, first_row)
+        return _vectors(x, first_row, has_gaps=True)
     return _bytes(channels_first(x), first_row)
 
 
@@ -136,9 +136,9 @@ def _chunks(x: np.ndarray) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(x), step))
 
 
-def _check_finite(x: np.ndarray, first_row: int) -> None:
+def _check_finite(x: np.ndarray, first_row: int, has_gaps: bool = False) -> None:
     for chunk in _chunks(x):
-        if len(places := np.argwhere(~np.isfinite(x[chunk]))):
+        if len(places := np.argwhere(np.isinf(x[chunk]) if has_gaps else ~np.isfinite(x[chunk]))):
             row, *rest = places[0].tolist()
             value = x[chunk][(row, *rest)]
             column = f", column {rest[0]}" if x.ndim == 2 else ""
@@ -148,7 +148,7 @@ def _check_finite(x: np.ndarray, first_row: int) -> None:
             )
 
 
-def _vectors(x: np.ndarray, first_row: int) -> np.ndarray:
+def _vectors(x: np.ndarray, first_row: int, has_gaps: bool = False) -> np.ndarray:
     if x.dtype.kind == "c":
         raise InputError("x holds complex numbers. Give real and imaginary parts as columns.")
     try:
@@ -156,7 +156,7 @@ def _vectors(x: np.ndarray, first_row: int) -> np.ndarray:
             vectors = x.astype(np.float32, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"x must hold numbers alone ({error}). Encode or drop the rest.") from None
-    _check_finite(vectors, first_row)
+    _check_finite(vectors, first_row, has_gaps)
     return vectors
 
 

@@ -25,6 +25,8 @@ class DataSettings(SignalSettings, TableSettings):
     """Domains to train on. By default, all others."""
     val_domains: Names = ()
     """Source domains held out whole for validation, in place of `val_fraction`."""
+    earlier_only: bool = False
+    """Train only on the domains that come before the first test domain, such as earlier periods."""
     val_fraction: float = Field(0.2, ge=0, lt=1)
     """Share of the source examples held out for validation. No group is divided."""
     train_fraction: float = Field(1.0, gt=0, le=1)
@@ -49,6 +51,8 @@ class DataSettings(SignalSettings, TableSettings):
     """1 for grey, 3 for colour. By default, 3 if any training image has colour."""
     window: Annotated[tuple[float, float] | None, CommaSeparated] = None
     """LOW,HIGH: the pixel values that become black and white. By default, the bits in use."""
+    scaling: Literal["robust", "standard"] = "robust"
+    """Of vectors: one that withstands codes and long tails, or by mean and deviation alone."""
     augment: Annotated[tuple[Augmentation, ...], CommaSeparated] = ()
     """none; or for images flips, crops, stain, colour; for signals shift, gain, masking, noise."""
 

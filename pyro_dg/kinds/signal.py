@@ -93,7 +93,7 @@ class ChannelScaler(Preprocessor):
         super().__init__(torch.zeros(shape[0], 1), torch.ones(shape[0], 1), domains)
         self.explained = nn.Identity() if x_shape == shape else signals.Spectrogram(shape)
 
-    def fit(self, train: Examples) -> None:
+    def fit(self, train: Examples, settings: DataSettings) -> None:
         count = min(len(train), max(64, _VALUES_TO_FIT // int(np.prod(train.shape))))
         x = train.inputs(np.linspace(0, len(train) - 1, count).astype(int))
         mean, deviation = x.mean((0, 2), np.float64), x.std((0, 2), np.float64)

@@ -14,13 +14,13 @@ from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.tables.inputs import read_vector_inputs
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
+from pyro_dg.kinds.vector_scaling import Standardizer
 from pyro_dg.nets import decoders, encoders
 from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
 LEAST_SCALE = 0.1
-_CHUNK = 4096
 
 
 class VectorKind(Kind):
@@ -37,6 +37,11 @@ class VectorKind(Kind):
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)
+
+    def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
+        curved = torch.from_numpy(super().made_up(count, shape, preprocessor))
+        centre, knee = preprocessor.get_buffer("centre"), preprocessor.get_buffer("knee")
+        return torch.where(knee > 0, centre + knee * curved.sinh(), curved).numpy()
 
     def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
         return {"features": settings.feature_columns or None}
@@ -79,21 +84,3 @@ class VectorKind(Kind):
             three_codes={"gamma_y": 1e5, "beta_y": 10.0, "beta_d": 1.0, "beta_x": 3.0},
             vbcls={"alpha": 0.01, "beta": 1e4},
         )
-
-
-class Standardizer(Preprocessor):
-    """Gives each feature a mean of 0 and a deviation of 1 on the training data."""
-
-    is_fitted_to_data = True
-
-    def __init__(self, shape: Shape, domains: int):
-        super().__init__(torch.zeros(shape), torch.ones(shape), domains)
-
-    def fit(self, train: Examples) -> None:
-        chunks = [slice(start, start + _CHUNK) for start in range(0, len(train), _CHUNK)]
-        mean = sum(train.inputs(chunk).sum(0, dtype=np.float64) for chunk in chunks) / len(train)
-        squares = sum(np.square(train.inputs(chunk) - mean).sum(0) for chunk in chunks)
-        deviation = np.sqrt(squares / len(train))
-        is_constant = deviation <= 1e-7 * np.abs(mean)
-        self.shift.copy_(torch.as_tensor(mean))
-        self.scale.copy_(torch.as_tensor(np.where(is_constant, 1.0, deviation)))

@@ -153,7 +153,10 @@ class Run:
     def read(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
         """Chunks of `inputs` as the networks take them, with what labels and domains they name."""
         chunks = self.kind.read_inputs(inputs, settings, self.config.data_shape, self.classes)
-        return map(self.predictor.past_frozen_backbone, chunks)
+        chunks = map(self.predictor.past_frozen_backbone, chunks)
+        if self.predictor.frozen_backbone is not None:
+            return chunks  # its features mean nothing to a user
+        return self.predictor.preprocessor.noting_oddities(chunks, "the inputs")
 
     def _predictions(
         self, chunks: Iterable[Examples], labels_only: bool, batch_size: int = BATCH_SIZE

@@ -9,6 +9,7 @@ from pyro_dg.models.base import Problem
 from pyro_dg.runs.choices import CodeRecord, Role
 
 FORMAT = 2
+_FIRST_WAYS = {"scaling": "standard", "labels_as_written": True, "categories": {}}
 
 
 class SplitSummary(BaseModel):
@@ -52,6 +53,12 @@ class RunConfig(BaseModel):
     def _with_a_kind(cls, content: dict[str, Any]) -> dict[str, Any]:
         """A run of format 1 gets its kind from its shape."""
         return {"kind": kind_name(content["data_shape"]), **content}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_first_ways(cls, content: dict[str, Any]) -> dict[str, Any]:
+        """A run that is older than one of these settings goes on as it began."""
+        return {**content, "settings": _FIRST_WAYS | content["settings"]}
 
     @model_validator(mode="after")
     def _describes_one_problem(self) -> Self:

@@ -65,7 +65,7 @@ def test_labels_of_plus_and_minus_one_get_a_warning(caplog):
         (np.zeros((0, 3)), None, "one or more"),
         ([[1, 2], [3]], None, "differ in shape"),
         ([["a", "1"]], None, "numbers alone"),
-        ([[1, 2], [3, np.nan]], None, "NaN in example 1, column 1"),
+        ([[1, 2], [3, np.inf]], None, "infinite value in example 1, column 1"),
         ([[1e300, 2]], None, "infinite value in example 0, column 0"),
         (IMAGES, [0, 1], "holds 4 examples"),
         (IMAGES, np.eye(4), "one-hot"),

@@ -108,9 +108,15 @@ class _Checker:
         """But for those that the settings name as sources. Without any, the data's own test set."""
         method, variant = self.variants[data.label][0]
         given = Settings.parse(self.kinds[method.label], variant.settings)
-        examples = read_data(self._source(data), given, self.data_dir).examples
-        taken = given.data.source_domains + given.data.val_domains
-        return [(name,) for name in examples.present_domains if name not in taken] or [()]
+        dataset = read_data(self._source(data), given, self.data_dir)
+        read, present = dataset.settings, dataset.examples.present_domains
+        taken = {*given.data.source_domains, *given.data.val_domains}
+        if read.earlier_only:  # the first has nothing to learn from
+            taken |= {*present[:1], *read.source_domains, *read.val_domains}
+        folds = NAMED[data.data].folds if data.data in NAMED else ()
+        free = [name for name in present if name not in taken]
+        held_out = [tuple(name for name in fold if name in free) for fold in folds]
+        return list(filter(None, held_out)) or [(name,) for name in free] or [()]
 
     def _job(
         self,

@@ -1,6 +1,6 @@
 """The batch that models and guides see, and the feed that makes it from stored examples."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
 from pyro_dg.datasets.feeding.transfer import InputSource, upload
+from pyro_dg.datasets.settings import DataSettings
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,12 @@ class Preprocessor(nn.Module):
         self.register_buffer("shift", shift)
         self.register_buffer("scale", scale)
 
-    def fit(self, train: Examples) -> None:
+    def fit(self, train: Examples, settings: DataSettings) -> None:
         """Set the scaling from the training data."""
+
+    def noting_oddities(self, chunks: Iterable[Examples], source: str) -> Iterator[Examples]:
+        """Pass the chunks on. After the last, tell what in them the scaling had to work around."""
+        return iter(chunks)
 
     def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
         """`x` and `x_aug` of stored inputs [n, ...]."""

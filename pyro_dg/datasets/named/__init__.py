@@ -11,6 +11,7 @@ from pyro_dg.datasets.named import (
     colours,
     digits,
     emg_gestures,
+    gas_drift,
     malaria,
     mnist,
     office_caltech,
@@ -28,6 +29,8 @@ class NamedSet:
     """Takes the data folder, the settings and the seed."""
     protocol: Mapping[str, Any]
     """The defaults of the settings that the user does not give."""
+    folds: tuple[tuple[str, ...], ...] = ()
+    """The test domains that `bench` holds out in turn. By default, each by itself."""
 
 
 _COLOUR_MNIST = {"test_domains": ("1",), "val_fraction": 0.5, "augment": ("colour", "crops")}
@@ -89,10 +92,17 @@ NAMED: dict[str, NamedSet] = {
         office_caltech.read,
         {"test_domains": ("caltech",), "val_fraction": 0.1},
     ),
+    "gas-drift": NamedSet(
+        "Six gases in 128 features of drifting sensors, in ten batches; needs your own copy",
+        gas_drift.read,
+        {"test_domains": ("batch9",), "earlier_only": True, "val_fraction": 0.1},
+        gas_drift.FOLDS,
+    ),
     "emg-gestures": NamedSet(
         "Six hand gestures in 8 channels of EMG, from 36 people; needs your own copy",
         emg_gestures.read,
         {"test_domains": emg_gestures.FOLDS[0], "val_fraction": 0.1},
+        emg_gestures.FOLDS,
     ),
     "spoken-digits": NamedSet(
         "Ten digits spoken by six people; needs your own copy",

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, natural_order, renumbered
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.splitting.holdout import hold_out, ranks_in_class, stratified
 from pyro_dg.datasets.splitting.shift import shift_sources, shift_test
@@ -78,6 +78,15 @@ def _sources_and_test(examples: Examples, settings: DataSettings) -> tuple[Examp
     is_marked = examples.splits == "test"
     is_test = in_domains(examples, settings.test_domains) if settings.test_domains else is_marked
     is_source = ~is_test & ~is_marked
+    if settings.earlier_only and settings.test_domains:
+        first = min(settings.test_domains, key=natural_order)
+        earlier = (name for name in examples.domains if natural_order(name) < natural_order(first))
+        is_source &= in_domains(examples, tuple(earlier))
+        if not is_source.any():
+            raise InputError(
+                f"No domain comes before {first}, so there is nothing to train on. "
+                "Choose a later test domain, or use --set earlier_only=false."
+            )
     if settings.source_domains:
         is_source &= in_domains(examples, settings.source_domains + settings.val_domains)
     for setting in ("source_domains", "val_domains"):

@@ -26,6 +26,8 @@ class TableSettings(Options):
     """The encoding of a table that is neither Unicode nor Windows-1252, such as cp1251."""
     sheet: str | None = None
     """The sheet of a workbook that holds the table, where several might."""
+    labels_as_written: bool = False
+    """Take every label as a class, even NA among numbers, or a measurement."""
     categories: dict[str, tuple[str, ...]] | None = None
     """The values that each column of categories has in the sources. A run fills this in."""
 

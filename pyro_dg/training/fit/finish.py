@@ -33,6 +33,8 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
     for name, examples in (("val", splits.val), ("test", splits.test)):
         if not len(examples):
             continue
+        if name == "test" and predictor.frozen_backbone is None:
+            [examples] = predictor.preprocessor.noting_oddities([examples], "the test data")
         outputs = predictor.outputs(examples)
         if not np.isfinite(outputs.logits).all():  # as after a last step that diverged
             raise RunError(

@@ -148,7 +148,7 @@ def build(plan: Plan, device: torch.device) -> Experiment:
         with blaming(fault, type(settings.method), type(guide)):
             phases = settings.method.phases(model, guide)
     predictor = Predictor(model, guide, plan.frozen_backbone)
-    predictor.preprocessor.fit(train)
+    predictor.preprocessor.fit(train, settings.data)
     experiment = Experiment(choices, settings, plan.examples, plan.splits, predictor, phases)
     _networks(experiment).to(device)
     experiment = _checked(experiment)

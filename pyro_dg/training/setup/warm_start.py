@@ -30,5 +30,5 @@ def warm_start(experiment: Experiment) -> None:
         log.warning(f"These weights do not fit those of {source} and start afresh: {listed(fresh)}")
     else:
         # The copied layers expect features that are standardized as they were then.
-        fitting += [name for name in ours if name.startswith("preprocessor.")]
+        fitting += [name for name in theirs if name.startswith("preprocessor.")]
     experiment.predictor.load_state_dict({name: theirs[name] for name in fitting}, strict=False)

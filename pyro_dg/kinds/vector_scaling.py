@@ -1,0 +1,132 @@
+"""Scaling feature vectors and filling their gaps, in operations that can be exported."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.errors import listed
+from pyro_dg.kinds.vector_fitting import WIDEST, Scaling, fit_scaling
+
+_BLOCK_VALUES = 2**21
+_FEWEST_ACTIVATIONS = 100
+_STANDARD_REACH = 1e12
+"""In deviations. Further out, a network's sums would overflow."""
+
+
+class Standardizer(Preprocessor):
+    """Has a buffer for each field of `Scaling`, with an entry for each feature."""
+
+    is_fitted_to_data = True
+
+    centre: Tensor
+    knee: Tensor
+    limit: Tensor
+    lowest: Tensor
+    highest: Tensor
+    fill: Tensor
+
+    def __init__(self, shape: Shape, domains: int):
+        super().__init__(torch.zeros(shape), torch.ones(shape), domains)
+        for name, value in Scaling()._asdict().items():
+            self.register_buffer(name, torch.full(shape, value))
+        self.register_load_state_dict_pre_hook(_complete_first_format)
+
+    def fit(self, train: Examples, settings: DataSettings) -> None:
+        if settings.scaling == "standard":
+            self.load_state_dict(_standard(*_mean_and_deviation(train)))
+            return
+        is_activation = _are_activations(train)
+        scalings = [
+            fit_scaling(column.astype(float), train.y, train.d, is_activation=is_activation)
+            for block in _blocks(train)
+            for column in block
+        ]
+        self.load_state_dict(dict(zip(Scaling._fields, torch.tensor(scalings).T, strict=True)))
+
+    def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
+        is_real = (stored >= self.lowest) & (stored <= self.highest)  # false of NaN
+        x = torch.where(is_real, stored, self.centre)
+        is_curved = self.knee > 0
+        bent = (x - self.centre) / torch.where(is_curved, self.knee, 1.0)
+        x = (torch.where(is_curved, _asinh(bent), x) - self.shift) / self.scale
+        x = torch.where(is_real, x.clamp(-self.limit, self.limit), self.fill)
+        return x, x
+
+    def noting_oddities(self, chunks: Iterable[Examples], source: str) -> Iterator[Examples]:
+        lowest, highest = self.lowest.cpu().numpy(), self.highest.cpu().numpy()
+        rows, names = 0, [f"column {place + 1}" for place in range(len(lowest))]
+        gaps, far_out = np.zeros((2, len(lowest)), int)
+        for chunk in chunks:
+            for part in chunk.in_chunks(_BLOCK_VALUES // len(lowest) + 1):
+                x = part.inputs()
+                gaps += np.isnan(x).sum(0)
+                far_out += ((x < lowest) | (x > highest)).sum(0)
+            rows, names = rows + len(chunk), list(chunk.features) or names
+            yield chunk
+        is_constant = self.limit.cpu().numpy() == 0
+        notes = {
+            "is wholly missing, so the predictions rest on the other features": (
+                (gaps == rows) & (rows > 0) & ~is_constant
+            ),
+            "has gaps, which are filled as in training": (gaps > 0) & (gaps < rows),
+            "has codes or values far outside the training range, which count as missing": (
+                (far_out > 0) & ~is_constant
+            ),
+            "differs from the one value that it had in training, and is not used": (
+                (far_out > 0) & is_constant
+            ),
+        }
+        for note, is_meant in notes.items():
+            if meant := [repr(names[place]) for place in np.flatnonzero(is_meant)]:
+                each = "each of " if len(meant) > 1 else ""
+                log.warning("In %s, %s%s %s.", source, each, listed(meant), note)
+
+
+def _asinh(x: Tensor) -> Tensor:
+    """Several times as fast as torch's own."""
+    size = x.abs().clamp(max=1e18)
+    return x.sign() * (size + (size * size + 1).sqrt()).log()
+
+
+def _blocks(train: Examples) -> Iterator[np.ndarray]:
+    """A few features at a time, as [features, examples]."""
+    step = _BLOCK_VALUES // len(train) + 1
+    for start in range(0, train.shape[0], step):
+        yield train.store[:, start : start + step][train.rows].T
+
+
+def _are_activations(train: Examples) -> bool:
+    """Whether the features look like a backbone's: many, never negative, and no counts."""
+    if train.shape[0] < _FEWEST_ACTIVATIONS or any((block < 0).any() for block in _blocks(train)):
+        return False
+    return any((block % 1 > 0).any() for block in _blocks(train))
+
+
+def _mean_and_deviation(train: Examples) -> tuple[Tensor, Tensor]:
+    blocks = (np.ma.masked_invalid(block.astype(float)) for block in _blocks(train))
+    moments = [(block.mean(1).filled(0), block.std(1).filled(0)) for block in blocks]
+    mean, deviation = np.concatenate(moments, axis=1)
+    deviation[deviation <= 1e-7 * np.abs(mean)] = 1
+    return torch.tensor(mean).float(), torch.tensor(deviation).float()
+
+
+def _standard(shift: Tensor, scale: Tensor) -> dict[str, Tensor]:
+    """The buffers for a plain shift and scale."""
+    reach = (_STANDARD_REACH * scale).clamp(max=WIDEST / 2)
+    buffers = {name: torch.full_like(shift, value) for name, value in Scaling()._asdict().items()}
+    own = {"shift": shift, "scale": scale, "lowest": shift - reach, "highest": shift + reach}
+    return buffers | own
+
+
+def _complete_first_format(_: Any, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+    """Runs of format 1 saved a shift and a scale alone."""
+    if f"{prefix}shift" in state and f"{prefix}scale" in state and f"{prefix}knee" not in state:
+        buffers = _standard(state[f"{prefix}shift"], state[f"{prefix}scale"])
+        state.update({prefix + name: values for name, values in buffers.items()})
