@@ -59,6 +59,8 @@ def sample(name, count=400):
 
 def differences(run, x, folder, python):
     """From `predict`: of ONNX at batch sizes 1 and 100, and of torch.export at either."""
+    (resized,) = run.kind.read_inputs(x, run.settings.data, run.config.data_shape, ())
+    x = resized.inputs()
     expected = run.predict(x).probabilities
     files = [run.export(folder / "model.onnx"), folder / "x.npy", folder / "p.npy"]
     np.save(files[1], x)
