@@ -37,12 +37,12 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         return self._given | public
 
     def set_params(self, **params: Any) -> Self:
-        """Which settings there are depends on the method, so `fit` checks the names."""
+        """Take any name. Which settings there are depends on the method, so `fit` checks them."""
         self.__dict__.update(params)
         return self
 
     def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
-        """`X` is as for `from_arrays`. No group, such as a patient, both trains and validates."""
+        """Train on `X`, which is as for `from_arrays`. No group both trains and validates."""
         settings = self.get_params()
         if "out" in settings:
             raise InputError("ZooClassifier keeps no folder. Leave `out` out, and call save(path).")
@@ -60,7 +60,7 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """[inputs, classes], in the order of `classes_`."""
+        """Calibrated probabilities [inputs, classes], in the order of `classes_`."""
         check_is_fitted(self)
         predictions = self._run.predict(self._checked(X, reset=False), labels_only=True)
         probabilities = predictions.probabilities[:, self._columns].astype(float)
@@ -119,12 +119,12 @@ def _classes_and_names(y: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _names(classes: np.ndarray) -> list[str]:
-    """A run trims its names, and takes an empty one for unknown. Here every label is a class."""
+    """A distinct name for each class, though a run trims names and takes "" for unknown."""
     names = [str(label) for label in classes]
     return names if all(name and name == name.strip() for name in names) else list(map(repr, names))
 
 
 def _files_of(run: Run) -> dict[str, bytes]:
-    """The metrics come last, since they mark a folder as finished."""
+    """A run's files by name. The metrics come last, since they mark a folder as finished."""
     files = [path for path in run.path.glob("[!.]*") if path.is_file() and path.name != CHECKPOINT]
     return {path.name: path.read_bytes() for path in sorted(files, key=lambda p: p.name == METRICS)}

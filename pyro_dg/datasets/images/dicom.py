@@ -18,7 +18,7 @@ _LIBRARIES = ("pydicom", "pylibjpeg", "libjpeg", "openjpeg", "gdcm", "jpeg_ls")
 
 
 def installed_libraries() -> list[str]:
-    """They decide which files can be read, and so belong in the key of a cached verdict."""
+    """The libraries that decide which files can be read, for the key of a cached verdict."""
     return [name for name in _LIBRARIES if find_spec(name)]
 
 
@@ -39,7 +39,7 @@ def is_scan(file: File) -> bool:
 
 
 def read_scan(stream: IO[bytes]) -> Image.Image:
-    """Rescaled, and with high values bright. The file's own display window is not applied."""
+    """The image, rescaled and with high values bright. Its own display window is not applied."""
     if not find_spec("pydicom"):
         raise Unreadable("a DICOM file, which needs pydicom: run pip install pydicom")
     from pydicom.pixels import apply_color_lut
@@ -57,7 +57,7 @@ def read_scan(stream: IO[bytes]) -> Image.Image:
 
 
 def _is_document(stream: IO[bytes]) -> bool:
-    """Such as the DICOMDIR or a dose report, which are exported along with the images."""
+    """Whether it is a DICOMDIR, a dose report or the like, which come along with the images."""
     with suppress(Exception):  # A damaged file, or a missing pydicom, is named when it is read.
         from pydicom import dcmread
 

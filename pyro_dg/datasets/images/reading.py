@@ -220,7 +220,7 @@ def warn_of_poor_window(files: list[File], peaks: np.ndarray, window: pixels.Win
 
 @contextmanager
 def _quiet_decoders() -> Iterator[None]:
-    """They warn of odd metadata, and of sizes below our own limit."""
+    """Pillow and pydicom warn of odd metadata, and of sizes below our own limit."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
         yield

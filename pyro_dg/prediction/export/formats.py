@@ -21,7 +21,7 @@ Runner = Callable[[np.ndarray], np.ndarray]
 
 
 class Format(ABC):
-    def require_libraries(self) -> None:  # noqa: B027 (most need none)
+    def require_libraries(self) -> None:  # noqa: B027 (torch may be enough)
         pass
 
     @abstractmethod
@@ -29,7 +29,7 @@ class Format(ABC):
 
     @abstractmethod
     def runner(self, content: bytes) -> Runner:
-        """As a user would run the file."""
+        """Load the bytes as a user would load the file."""
 
 
 class Onnx(Format):

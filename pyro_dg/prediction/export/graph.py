@@ -16,9 +16,11 @@ INPUT, OUTPUT = "input", "probabilities"
 
 
 class Classify(nn.Module):
-    """The predictor is no submodule, so that the graph keeps only the tensors that it uses.
+    """Raw inputs to probabilities.
 
-    That leaves out the decoder, and what the run remembers of its training examples.
+    The predictor is no submodule, for two reasons. The graph keeps only the tensors that it uses:
+    no decoder, and nothing that the run remembers of its training examples. And the tracer cannot
+    follow a submodule that is left by an exception, as a guide is once the class is known.
     """
 
     def __init__(self, run: "Run"):
@@ -30,7 +32,7 @@ class Classify(nn.Module):
 
 
 def trace(run: "Run", inputs: np.ndarray) -> ExportedProgram:
-    """For any batch size. `inputs` must be two or more: torch takes a size of one as fixed."""
+    """A graph for any batch size. Give two or more `inputs`: torch takes a size of 1 as fixed."""
     predictor = run.predictor.requires_grad_(False)
     with evaluating(predictor):
         program = torch.export.export(

@@ -29,7 +29,7 @@ _OTHERWISE = "Or predict with the run itself"
 
 
 def export(run: "Run", path: Path) -> Path:
-    """`run` must be a copy on the CPU: tracing may leave its networks unfit for other use."""
+    """Write the model and its description. Give a copy on the CPU: tracing may alter a run."""
     notes_path = path.with_name(f"{path.name}.json")
     if (form := FORMATS.get(path.suffix.lower())) is None:
         raise InputError(f"{path} names no format. End it with {' or '.join(FORMATS)}.")
@@ -97,7 +97,7 @@ def _largest_difference(runner: Runner, inputs: np.ndarray, expected: np.ndarray
 
 
 def _culprit(run: "Run") -> str:
-    """The code that a user chose, or else the method."""
+    """The name of the code that a user chose, or else of the method."""
     names = [record.name for record in run.config.code.values()]
     if recipe := run.config.backbone_recipe:
         names.append(f"backbone {recipe['name']}")
@@ -124,7 +124,7 @@ def _explaining_failure(run: "Run", suffix: str) -> Iterator[None]:
 
 @contextmanager
 def _quiet_exporters() -> Iterator[None]:
-    """They speak of their own insides, and print a whole graph when they fail."""
+    """Exporters warn of their own insides, and print a whole graph when they fail."""
     disabled = logging.root.manager.disable
     logging.disable()
     try:
