@@ -32,7 +32,7 @@ def data(
     from pyro_dg.datasets.overview import overview
     from pyro_dg.datasets.sources import load_data
     from pyro_dg.datasets.splitting.splits import in_domains, warn_of_leaks
-    from pyro_dg.inspection.figures.samples import save_samples
+    from pyro_dg.datasets.tables.features.dataset import note_columns
     from pyro_dg.kinds import KINDS
     from pyro_dg.runs.settings import Settings
     from pyro_dg.zoo import find_method
@@ -47,6 +47,7 @@ def data(
     warn_of_leaks(dataset.examples, read)
     summary = overview(dataset)
     if as_json:
+        note_columns(summary)
         print_json(summary)
     else:
         examples = dataset.examples
@@ -55,6 +56,8 @@ def data(
         _print_counts(summary)
         _print_notes(summary)
     if out:
+        from pyro_dg.inspection.figures.samples import save_samples
+
         save_samples(dataset.examples, out, seed)
         log.info("Saved samples to %s", out)
 
@@ -76,9 +79,10 @@ def _print_counts(summary: dict[str, Any]) -> None:
 
 def _print_notes(summary: dict[str, Any]) -> None:
     from pyro_dg.cli.output import print_line
+    from pyro_dg.datasets.tables.features.dataset import columns_in_words
     from pyro_dg.errors import listed
 
-    notes = []
+    notes = [f"{title}: {line}" for title, line in columns_in_words(summary).items()]
     if summary["test_domains"]:
         notes.append(f"Held out for the test: {listed(summary['test_domains'])}")
     if summary["groups"]:

@@ -1,13 +1,18 @@
 """Examples from arrays and tensors."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.tables.array_files import MOST_UNPACKED_BYTES
+from pyro_dg.datasets.tables.features.part import coded
 from pyro_dg.errors import InputError
 
 _CHUNK_VALUES = 2**22
@@ -23,7 +28,8 @@ def from_arrays(
     Args:
         x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W] with 1
             or 3 channels. Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
-            so they may be mapped from disk. A DataFrame's columns name the features.
+            so they may be mapped from disk. Vectors may be sparse, and NaN in them is missing.
+            A DataFrame's columns name the features, and may hold categories.
         y: One label per example, of any type. None, NaN, "" and -1 mean unknown.
         domains: One domain per example, likewise.
         groups: One patient, or other unit that no split may divide, per example.
@@ -31,6 +37,9 @@ def from_arrays(
     """
     if kind not in (None, "signal"):
         raise InputError(f'kind is {kind!r}. Give "signal", or leave it out: the shape tells.')
+    levels: dict[str, tuple[str, ...]] = {}
+    if isinstance(x, pd.DataFrame) and not kind:
+        x, levels = _with_text_as_codes(x)
     store = as_signals(x) if kind else as_store(x)
     examples = Examples.from_names(
         store,
@@ -42,13 +51,40 @@ def from_arrays(
         log.warning("The label -1 means unknown. If it is a class here, rename it to 0.")
     columns = tuple(getattr(x, "columns", ()))
     is_named = all(isinstance(column, str) for column in columns)
-    return replace(examples, features=columns if is_named else ())
+    return replace(examples, features=columns if is_named else (), levels=levels)
+
+
+def _with_text_as_codes(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
+    """Which of these columns hold categories is decided once the sources are known."""
+    levels, numbers = {}, frame.copy(deep=False)
+    for place, (name, dtype) in enumerate(frame.dtypes.items()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
+            continue
+        column = frame.iloc[:, place]
+        with suppress(TypeError, ValueError):
+            if dtype.kind not in "mM":
+                numbers.isetitem(place, column.to_numpy(float, na_value=np.nan))
+                continue
+        codes, levels[str(name)] = coded(column)
+        numbers.isetitem(place, codes)
+    return numbers.rename(columns=str) if levels else numbers, levels
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsr")
 
 
 def as_numpy(values: Any, what: str) -> np.ndarray:
     """An array, from a tensor on any device too."""
+    if is_sparse(values):
+        if (size := 4 * math.prod(values.shape)) > MOST_UNPACKED_BYTES:
+            raise InputError(
+                f"The sparse matrix unpacks to {size / 2**30:,.1f} GiB, above the limit of "
+                f"{MOST_UNPACKED_BYTES / 2**30:g} GiB. Reduce its columns, as by TruncatedSVD."
+            )
+        return values.astype(np.float32).toarray()
     if hasattr(values, "detach"):
-        tensor = values.detach().cpu()
+        tensor = values.detach().cpu().to_dense()
         is_narrow_float = tensor.is_floating_point() and tensor.element_size() < 4
         return (tensor.float() if is_narrow_float else tensor).numpy()
     if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):

@@ -1,6 +1,6 @@
 """What `load_data` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.settings import DataSettings
@@ -14,3 +14,6 @@ class Dataset:
     """As they were used. Given again, they read other files in just the same way."""
     skipped: tuple[Skipped, ...] = ()
     """The files that were left out, each with its reason."""
+    label_column: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    """A table's columns that are not used, each with its reason."""

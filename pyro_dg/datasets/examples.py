@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -76,6 +76,8 @@ class Examples:
     domains: tuple[str, ...]
     features: tuple[str, ...] = ()
     """The name of each column of the vectors, if the source gives them."""
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For columns of text that are not yet encoded: the values whose places the store holds."""
 
     @classmethod
     def from_names(

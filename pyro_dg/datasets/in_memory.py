@@ -14,7 +14,7 @@ from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, kind_name
 from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.settings import LARGEST_SIDE, SMALLEST_SIDE, DataSettings
-from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.errors import InputError
 
 
 def read_examples(examples: Examples, settings: DataSettings) -> Dataset:
@@ -22,24 +22,10 @@ def read_examples(examples: Examples, settings: DataSettings) -> Dataset:
     if examples.kind == "signal":
         return Dataset(examples, settings.model_copy(update={"kind": "signal"}))
     if examples.kind == "vector":
-        examples = _with_chosen_columns(examples, settings)
-        return Dataset(examples, settings.model_copy(update={"feature_columns": examples.features}))
+        return Dataset(examples, settings)
     shape = _wanted_shape(examples.shape, settings)
     store = pixels.reshaped(examples.store, shape, settings.window)
     return _dataset(replace(examples, store=store), settings)
-
-
-def _with_chosen_columns(examples: Examples, settings: DataSettings) -> Examples:
-    """Columns without names can only be taken as they come."""
-    names = examples.features
-    wanted = settings.feature_columns or tuple(n for n in names if n not in settings.ignore_columns)
-    if not names or wanted == names:
-        return examples
-    places = {name: place for place, name in enumerate(names)}
-    for name in wanted:
-        if name not in places:
-            raise unknown_name("feature column", name, names)
-    return replace(examples, store=examples.store[:, [places[n] for n in wanted]], features=wanted)
 
 
 def read_torch_dataset(source: Any, settings: DataSettings) -> Dataset:

@@ -25,9 +25,9 @@ def as_paths(inputs: Any) -> list[Path] | None:
 
 
 def starts_of_chunks(array: np.ndarray) -> range:
-    if not array.ndim or not len(array):
+    if not array.ndim or not array.shape[0]:
         raise InputError("There is nothing to predict. Give paths, PIL images or an array.")
-    return range(0, len(array), CHUNK)
+    return range(0, array.shape[0], CHUNK)
 
 
 def named_by_position(x: np.ndarray, start: int) -> Examples:

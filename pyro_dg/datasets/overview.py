@@ -1,4 +1,4 @@
-"""What was read: counts by domain and class."""
+"""What was read: counts by domain and class, and what became of a table's columns."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -37,6 +37,10 @@ def overview(dataset: Dataset) -> dict[str, Any]:
             for d, domain in domains.items()
         },
         "skipped": dict(skipped),
+        "label_column": dataset.label_column,
+        "features": list(settings.feature_columns),
+        "categories": {name: list(values) for name, values in (settings.categories or {}).items()},
+        "left_out": dataset.left_out,
     }
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pyro_dg.console import log
@@ -14,11 +15,13 @@ from pyro_dg.datasets.images.reading import Record, read_images
 from pyro_dg.datasets.images.split_lists import is_split_list, read_split_lists
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.storage.listing import File, Skipped, list_files
+from pyro_dg.datasets.tables.features.dataset import read_vectors
+from pyro_dg.datasets.tables.files import Source
 from pyro_dg.errors import InputError
 
 _FORMS = (
-    "Give a folder or zip of class/image or domain/class/image, a manifest (.csv, .tsv), "
-    "or a table of features (.csv, .tsv, .npz, .mat)."
+    "Give a folder or zip of class/image or domain/class/image, "
+    "or a table of images or of features (.csv, .tsv, .xlsx, .parquet, .npz, .mat)."
 )
 
 
@@ -34,14 +37,11 @@ def is_table(path: Path) -> bool:
 
 
 def read_path(path: Path, settings: DataSettings) -> Dataset:
-    skipped: list[Skipped] = []
-    if is_table(path):
-        if not tables.is_manifest(path, settings):
-            return read_vectors(path, settings)
-        rows = tables.read_manifest(path, settings)
-        records = [Record(File.at(row.path), *row[1:]) for row in rows]
-        return read_images(_with_groups(records, settings.group_pattern), settings, skipped)
+    is_plain = path.suffix.lower() in tables.PLAIN_SUFFIXES and not path.is_dir()
+    if is_table(path) or (is_plain and not is_split_list(File.at(path))):
+        return read_table_source(path, settings)
 
+    skipped: list[Skipped] = []
     files = list_files(path, skipped)
     lists = [file for file in files if is_split_list(file)]
     images = keep_images([file for file in files if not is_split_list(file)], skipped)
@@ -69,9 +69,14 @@ def read_path(path: Path, settings: DataSettings) -> Dataset:
     return read_images(_with_groups(records, settings.group_pattern), settings, skipped)
 
 
-def read_vectors(path: Path, settings: DataSettings) -> Dataset:
-    examples = tables.read_features(path, settings)
-    return Dataset(examples, settings.model_copy(update={"feature_columns": examples.features}))
+def read_table_source(source: Source, settings: DataSettings) -> Dataset:
+    """A manifest or features, in a file or a DataFrame."""
+    if not tables.is_manifest(source, settings):
+        return read_vectors(source, settings)
+    rows = tables.read_manifest(source, settings)
+    records = [Record(File.at(row.path), *row[1:]) for row in rows]
+    dataset = read_images(_with_groups(records, settings.group_pattern), settings, [])
+    return replace(dataset, label_column=tables.label_column(source, settings))
 
 
 def _is_manifest(path: Path, settings: DataSettings) -> bool:

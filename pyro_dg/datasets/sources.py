@@ -1,4 +1,4 @@
-"""One way in for every source of data: a name, a path, examples or a torch Dataset."""
+"""One way in for every source of data: a name, a path, a DataFrame, examples or a torch Dataset."""
 
 import os
 import re
@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import UNKNOWN, Examples, number_names
 from pyro_dg.datasets.in_memory import read_examples, read_torch_dataset
 from pyro_dg.datasets.named import NAMED
-from pyro_dg.datasets.paths import existing, read_path
+from pyro_dg.datasets.paths import existing, read_path, read_table_source
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.storage.download import data_folder
+from pyro_dg.datasets.tables.features.dataset import with_encoded_features
+from pyro_dg.datasets.tables.names import refuse_measurements
 from pyro_dg.errors import InputError, unknown_name
 
 
@@ -27,7 +30,16 @@ def load_data(
     that name, which can be given as `./name`.
     """
     dataset = _read(source, settings, None if data_dir is None else Path(data_dir), seed)
-    return _with_patients_as_domains(dataset) if settings.domain_by == "patient" else dataset
+    examples = dataset.examples
+    if not settings.labels_as_written:
+        counts = np.bincount(examples.y[examples.y != UNKNOWN])
+        refuse_measurements(examples.classes, counts, dataset.label_column)
+    if settings.domain_by == "patient":
+        dataset = _with_patients_as_domains(dataset)
+    if examples.kind != "vector":
+        return dataset
+    is_named = isinstance(source, str | os.PathLike)
+    return with_encoded_features(dataset, str(source) if is_named else "the data")
 
 
 def _read(source: Any, settings: DataSettings, data_dir: Path | None, seed: int) -> Dataset:
@@ -42,14 +54,16 @@ def _read(source: Any, settings: DataSettings, data_dir: Path | None, seed: int)
         return read_path(existing(os.fspath(source)), settings)
     if isinstance(source, Examples):
         return read_examples(source, settings)
+    if isinstance(source, pd.DataFrame):
+        return read_table_source(source, settings)
 
     import torch.utils.data
 
     if isinstance(source, torch.utils.data.Dataset):
         return read_torch_dataset(source, settings)
     raise InputError(
-        f"Cannot read data from a {type(source).__name__}. Give a name, a path, a torch Dataset "
-        "(not its DataLoader), or from_arrays(x, y, domains)."
+        f"Cannot read data from a {type(source).__name__}. Give a name, a path, a DataFrame, a "
+        "torch Dataset (not its DataLoader), or from_arrays(x, y, domains)."
     )
 
 
@@ -74,6 +88,5 @@ def _with_patients_as_domains(dataset: Dataset) -> Dataset:
     }
     sources = tuple(p for p in spelt["source_domains"] if p not in spelt["test_domains"])
     spelt["source_domains"] = sources or spelt["source_domains"]
-    return Dataset(
-        replace(examples, d=d, domains=patients), settings.model_copy(update=spelt), dataset.skipped
-    )
+    examples = replace(examples, d=d, domains=patients)
+    return replace(dataset, examples=examples, settings=settings.model_copy(update=spelt))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.tables.features.encoding import input_names
 from pyro_dg.datasets.tables.inputs import read_vector_inputs
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
@@ -33,7 +34,7 @@ class VectorKind(Kind):
     def read_inputs(
         self, inputs: Any, settings: DataSettings, shape: Shape, classes: Sequence[str]
     ) -> Iterator[Examples]:
-        return read_vector_inputs(inputs, settings, shape)
+        return read_vector_inputs(inputs, settings, shape, classes)
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)
@@ -44,7 +45,8 @@ class VectorKind(Kind):
         return torch.where(knee > 0, centre + knee * curved.sinh(), curved).numpy()
 
     def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
-        return {"features": settings.feature_columns or None}
+        notes = {"features": input_names(settings) or None, "missing": "NaN"}
+        return notes | ({"categories": settings.categories} if settings.categories else {})
 
     def class_encoder(
         self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None

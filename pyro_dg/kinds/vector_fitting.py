@@ -20,7 +20,8 @@ _QUANTILES = (np.arange(128) + 0.5) / 128
 # In nats a value: by how much a curve must bring a feature nearer to a normal distribution.
 _LEAST_GAIN = 0.02
 _LEAST_GAIN_OFF_CENTRE = 0.1
-_GAIN_OF_A_LONG_TAIL = 1.5
+_LONG_TAIL = 30
+"""The largest values as a multiple of the median, which no rectified unit reaches."""
 _TELLING_GAP = 3.0
 _TELLING_LEVEL = 1e-6
 
@@ -112,9 +113,9 @@ def _best_curve(values: np.ndarray, is_activation: bool) -> Scaling:
         slopes = 1 / np.hypot(sample - scaling.centre, scaling.knee)
         return np.log(sample.std() / scaling.curve(sample).std()) + np.log(slopes).mean()
 
-    skewed, two_tailed = bent(0.0, 0.1), bent(sample[len(sample) // 2], 0.5)
-    if is_activation and gain(skewed) < _GAIN_OF_A_LONG_TAIL:
+    if is_activation and sample[-2] < _LONG_TAIL * bent(0.0, 0.5).knee:
         return Scaling()
+    skewed, two_tailed = bent(0.0, 0.1), bent(sample[len(sample) // 2], 0.5)
     margins = (0, gain(skewed) - _LEAST_GAIN, gain(two_tailed) - _LEAST_GAIN_OFF_CENTRE)
     return (Scaling(), skewed, two_tailed)[int(np.argmax(margins))]
 

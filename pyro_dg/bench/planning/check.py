@@ -18,7 +18,7 @@ from pyro_dg.console import log, track
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
 from pyro_dg.datasets.sources import NAMED
-from pyro_dg.datasets.splitting.splits import split
+from pyro_dg.datasets.splitting.splits import split, time_order
 from pyro_dg.datasets.storage.download import without_downloads
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, MissingData, unknown_name
@@ -112,7 +112,9 @@ class _Checker:
         read, present = dataset.settings, dataset.examples.present_domains
         taken = {*given.data.source_domains, *given.data.val_domains}
         if read.earlier_only:  # the first has nothing to learn from
-            taken |= {*present[:1], *read.source_domains, *read.val_domains}
+            first = min(map(time_order, present), default=None)
+            taken |= {name for name in present if time_order(name) == first}
+            taken |= {*read.source_domains, *read.val_domains}
         folds = NAMED[data.data].folds if data.data in NAMED else ()
         free = [name for name in present if name not in taken]
         held_out = [tuple(name for name in fold if name in free) for fold in folds]

@@ -4,13 +4,15 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import get_args
 
 from pyro_dg.bench.planning.job import Job, Row
 from pyro_dg.bench.planning.spec import Metric
+from pyro_dg.datasets.tables.cells import texts
+from pyro_dg.datasets.tables.files import open_table
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.datasets.tables.text import clean, open_table
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
 from pyro_dg.safe_csv import as_given, write_rows
@@ -80,10 +82,9 @@ def _read(path: Path) -> Iterable[Row]:
     for name in required:
         if name not in header:
             raise InputError(f"{path} has no column {name}, so it holds no bench's results. {cure}")
-    for line, cells in table.rows():
-        row = {
-            name: as_given(clean(cell)) for name, cell in zip(header, cells, strict=True) if name
-        }
+    lines = (zip(c.index, *(texts(c[i]) for i in c), strict=True) for c in table.chunks())
+    for line, *cells in chain.from_iterable(lines):
+        row = {name: as_given(cell) for name, cell in zip(header, cells, strict=True) if name}
         row |= {name: cell.replace(",", ".") for name, cell in row.items() if _is_number(cell)}
         for name in (*FIGURES, *COUNTS):
             is_optional = name not in (*COUNTS, "test_accuracy")

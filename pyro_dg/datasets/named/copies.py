@@ -8,9 +8,9 @@ from pathlib import Path
 from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, names_of, number_names
-from pyro_dg.datasets.paths import read_vectors
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.storage.download import find
+from pyro_dg.datasets.tables.features.dataset import read_vectors
 from pyro_dg.errors import MissingData
 
 

@@ -55,9 +55,34 @@ def in_domains(examples: Examples, names: tuple[str, ...]) -> np.ndarray:
                 f"The domain {name!r} was asked for, but the data has no domains. Lay it out as "
                 "domain/class/image, give the table a domain column, or name no domain."
             )
-        if name not in examples.domains:
+        if not _domains_meant(examples, (name,)):
             raise unknown_name("domain", name, examples.domains)
-    return np.isin(examples.d, [examples.domains.index(name) for name in names])
+    return np.isin(examples.d, _domains_meant(examples, names))
+
+
+def source_mask(examples: Examples, settings: DataSettings) -> np.ndarray:
+    """Which examples may train or validate. The domains' names are not checked."""
+    tested = _domains_meant(examples, settings.test_domains)
+    is_source = ~np.isin(examples.d, tested) & (examples.splits != "test")
+    if settings.source_domains:
+        named = settings.source_domains + settings.val_domains
+        is_source &= np.isin(examples.d, _domains_meant(examples, named))
+    if settings.earlier_only and tested:
+        times = [time_order(name) for name in examples.domains]
+        first = min(times[d] for d in tested)
+        is_source &= np.isin(examples.d, [d for d, time in enumerate(times) if time < first])
+    return is_source
+
+
+def time_order(domain: str) -> tuple[list[str | int], str]:
+    """A sort key for periods. Among nested domains, the period is the innermost."""
+    return natural_order(domain.rpartition("/")[2])
+
+
+def _domains_meant(examples: Examples, names: tuple[str, ...]) -> list[int]:
+    """A name that is no domain stands for those nested in it: F1 for F1/M1 and F1/M2."""
+    outer = tuple(f"{name}/" for name in names if name not in examples.domains)
+    return [d for d, name in enumerate(examples.domains) if name in names or name.startswith(outer)]
 
 
 def _check_groups(examples: Examples, settings: DataSettings) -> None:
@@ -77,24 +102,20 @@ def _check_groups(examples: Examples, settings: DataSettings) -> None:
 def _sources_and_test(examples: Examples, settings: DataSettings) -> tuple[Examples, Examples]:
     is_marked = examples.splits == "test"
     is_test = in_domains(examples, settings.test_domains) if settings.test_domains else is_marked
-    is_source = ~is_test & ~is_marked
-    if settings.earlier_only and settings.test_domains:
-        first = min(settings.test_domains, key=natural_order)
-        earlier = (name for name in examples.domains if natural_order(name) < natural_order(first))
-        is_source &= in_domains(examples, tuple(earlier))
-        if not is_source.any():
-            raise InputError(
-                f"No domain comes before {first}, so there is nothing to train on. "
-                "Choose a later test domain, or use --set earlier_only=false."
-            )
     if settings.source_domains:
-        is_source &= in_domains(examples, settings.source_domains + settings.val_domains)
+        in_domains(examples, settings.source_domains + settings.val_domains)
+    is_source = source_mask(examples, settings)
     for setting in ("source_domains", "val_domains"):
         if both := [name for name in getattr(settings, setting) if name in settings.test_domains]:
             raise InputError(
                 f"{listed(both)} cannot be both a test domain and in {setting}. "
                 "Take it out of that setting, or choose another --test-domain."
             )
+    if not is_source.any() and settings.earlier_only:
+        raise InputError(
+            "No source comes before the test domain, so there is nothing to train on. "
+            "Choose a later test domain, or use --set earlier_only=false."
+        )
     if not is_source.any():
         raise InputError(
             "No examples are left to train on: all are held out for the test. "

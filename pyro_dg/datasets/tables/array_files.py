@@ -10,7 +10,8 @@ from pyro_dg.datasets.tables.formats import first_bytes
 from pyro_dg.errors import InputError
 
 MOST_UNPACKED_BYTES = 8 * 2**30
-_BYTES_PER_DOUBLE = 8
+_BYTES_PER_FLOAT, _BYTES_PER_DOUBLE = 4, 8
+_SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets")
 
 
 def load_variables(path: Path) -> dict[str, np.ndarray]:
@@ -33,10 +34,24 @@ def _load_npz(path: Path) -> dict[str, np.ndarray]:
     with zipfile.ZipFile(path) as archive:
         members = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
         _check_size(path, sum(entry.file_size for entry in members))
-        return {
+        variables = {
             entry.filename.removesuffix(".npy"): _read_member(path, archive, entry)
             for entry in members
         }
+    if {"format", "shape", "data"} <= variables.keys():  # as scipy.sparse.save_npz writes
+        others = {name: array for name, array in variables.items() if name not in _SPARSE_PARTS}
+        return others | {"features": _load_sparse(path)}
+    return variables
+
+
+def _load_sparse(path: Path) -> np.ndarray:
+    import scipy.sparse
+
+    matrix = scipy.sparse.load_npz(path)
+    _check_size(path, _BYTES_PER_FLOAT * math.prod(matrix.shape))
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()  # indices out of range would crash the next line
+    return matrix.astype(np.float32).toarray()
 
 
 def _read_member(path: Path, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray:

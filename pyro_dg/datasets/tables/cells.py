@@ -8,6 +8,7 @@ import pandas as pd
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?"}
 _NO_NUMBER = {*_NO_VALUE, "none", "-", "--", ".", "\u2013", "\u2014", "n.a.", "missing"}
+_MOST_GRADES = 10
 _SPACE_GROUPS = " '\u2019\u00a0\u202f"
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_SPACE_GROUPS}]\d{{3}})+([{mark}]\d*)?")
@@ -74,4 +75,6 @@ def is_number(cell: str) -> bool:
 def are_numbers(cells: Iterable[str]) -> bool:
     """Whether a column is meant as numbers. One that is must then be right in every cell."""
     filled = [cell for cell in cells if not is_missing_number(cell)]
-    return 2 * sum(map(is_number, filled)) >= max(len(filled), 1)
+    words = [cell for cell in filled if not is_number(cell)]
+    are_grades = len(set(words)) < len(words) and len(set(filled)) <= _MOST_GRADES  # 1, 2, 3+
+    return bool(filled) and 2 * len(words) <= len(filled) and not are_grades

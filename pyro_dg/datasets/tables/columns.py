@@ -9,9 +9,10 @@ from pathlib import Path
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, listed, unknown_name
 
-# For each role: its own name, which wins; its synonyms; and names too short to trust when
-# anything else fits (the y of x, y, z is a feature).
-_ROLE_NAMES = {
+_OUTCOMES = "outcome activity gesture fault species"
+# For each role: its own name, which wins; its synonyms; and names that count only if nothing else
+# fits, since they may as well be features.
+_ROLE_NAMES: dict[str, tuple[str, ...]] = {
     "path": (
         "path",
         "paths filepath file filename image imagepath imagefile imagename img imgpath",
@@ -21,17 +22,23 @@ _ROLE_NAMES = {
         "label",
         "labels class classes classname classlabel labelname target targets category diagnosis",
         "y",
+        _OUTCOMES,
     ),
     "domain": ("domain", "domains domainname domainid site siteid hospital hospitalid", ""),
     "group": ("group", "groups groupid patient patientid subject subjectid", ""),
     "split": ("split", "splits subset partition", "set"),
 }
 _BOOKKEEPING = {
-    name for own, synonyms, _ in _ROLE_NAMES.values() for name in (own, *synonyms.split())
-}
+    name for own, synonyms, *_ in _ROLE_NAMES.values() for name in (own, *synonyms.split())
+} - {"category"}
 _IDENTIFIER = re.compile(
-    r"(?i:|#|ids?|idx|index|no\.?|nr\.?|row|name|uu?id|mrn|fold|unnamed: \d+|.*[ _.-](id|idx))"
+    r"(?i:|#|ids?|idx|index|no\.?|nr\.?|row|name|uu?id|mrn|fold|.*[ _.-](id|idx))"
+    r"|Unnamed: [\d._]+|(?i:unnamed: \d+)|level_0|__index_level_\d+__"
     r"|.*[a-z](Id|ID)|(?i:(sample|case|row|record|class|label|image|slide|study)id)"
+)
+_CELL_PROFILER = re.compile(
+    r"(Image_)?(Metadata|FileName|PathName|URL|MD5Digest|ExecutionTime)_.*|Group_(Index|Number)"
+    r"|(.*_)?(Image|Object|Table)_?Number"
 )
 
 
@@ -43,13 +50,23 @@ def loose(name: str) -> str:
 def header_names(settings: TableSettings) -> set[str]:
     """Loose names that mark a row as the header."""
     named = [getattr(settings, f"{role}_column") or "" for role in _ROLE_NAMES]
-    named += [*settings.feature_columns, *settings.ignore_columns, "y"]
+    named += (settings.domain_column or "").split(",")
+    named += [*settings.feature_columns, *settings.ignore_columns, "y", "category"]
+    named += [] if settings.labels_as_written else _OUTCOMES.split()
     return (_BOOKKEEPING | {loose(name) for name in named}) - {""}
 
 
-def is_bookkeeping(name: str) -> bool:
-    """Whether a column identifies or labels a row, and so would leak as a feature."""
-    return loose(name) in _BOOKKEEPING or _IDENTIFIER.fullmatch(name) is not None
+def bookkeeping(name: str) -> str | None:
+    """What a column is, if it identifies or labels a row, and so would leak as a feature."""
+    if loose(name) in _BOOKKEEPING and loose(name) in ("label", *_ROLE_NAMES["label"][1].split()):
+        return "a second label"
+    if loose(name) in _BOOKKEEPING or _IDENTIFIER.fullmatch(name):
+        return "an identifier"
+    return "CellProfiler's bookkeeping" if _CELL_PROFILER.fullmatch(name) else None
+
+
+def could_be_the_label(name: str) -> bool:
+    return loose(name) in _OUTCOMES.split()
 
 
 class Columns:
@@ -77,29 +94,45 @@ class Columns:
             )
         return found[0]
 
-    def roles(self, *, strict: bool) -> dict[str, int]:
-        """The column of each role that has one. If `strict`, those the settings name must exist."""
+    def roles(self, *, strict: bool, has_coordinates: bool = True) -> dict[str, int]:
+        """The column of each role that has one. Nested domains add "outer domain 1" and so on.
+
+        If `strict`, the columns that the settings name must exist, and a doubt is an error.
+        """
         named = {role: getattr(self.settings, f"{role}_column") for role in _ROLE_NAMES}
+        if named["domain"] and not self.matches(named["domain"]):
+            *outer, named["domain"] = (name.strip() for name in named["domain"].split(","))
+            named |= {f"outer domain {level}": name for level, name in enumerate(outer, 1)}
         roles = {
             role: self.index(name)
             for role, name in named.items()
-            if name and (strict or self.matches(name))
+            if name and (strict or len(self.matches(name)) == 1)
         }
+        if any(role not in roles for role in named if role.startswith("outer")):
+            roles.pop("domain", None)
         taken = self.ignored | set(roles.values())
+        if has_coordinates and not self.settings.labels_as_written:
+            taken.update(self._y_as_a_coordinate(taken))
         taken.update(i for name in self.settings.feature_columns for i in self.matches(name))
-        for role, name in named.items():
-            if not name and (guess := self._guess(role, taken)) is not None:
-                roles[role] = guess
+        for role in _ROLE_NAMES:
+            found = [] if named[role] else self._named_like(role, taken)
+            if len(found) > 1 and strict:
+                raise self.ambiguous(role, found)
+            if len(found) == 1:
+                roles[role] = found[0]
         return roles
 
-    def _guess(self, role: str, taken: set[int]) -> int | None:
+    def _named_like(self, role: str, taken: set[int]) -> list[int]:
         for names in _ROLE_NAMES[role]:
-            found = [i for name in names.split() for i in self.matches(name) if i not in taken]
-            if len(found) > 1:
-                raise self.ambiguous(role, found)
-            if found:
-                return found[0]
-        return None
+            if found := [i for name in names.split() for i in self.matches(name) if i not in taken]:
+                return found
+        return []
+
+    def _y_as_a_coordinate(self, taken: set[int]) -> list[int]:
+        """The y of x, y, z, or of x, y beside another column that can be the label."""
+        x, y, z = (set(self.matches(name)) - taken for name in "xyz")
+        has_outcome = any(map(could_be_the_label, self.names))
+        return [i for i in y if i - 1 in x and (i + 1 in z or has_outcome)]
 
     def missing(self, role: str) -> InputError:
         return InputError(

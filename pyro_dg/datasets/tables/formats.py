@@ -1,4 +1,4 @@
-"""The kinds of table file that are read, and advice on those that are not."""
+"""The kinds of table file that are read."""
 
 from pathlib import Path
 
@@ -8,8 +8,9 @@ TEXT_SUFFIXES = (".csv", ".tsv")
 ARRAY_SUFFIXES = (".npz", ".mat")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
-TABLE_SUFFIXES = TEXT_SUFFIXES + ARRAY_SUFFIXES + SPREADSHEET_SUFFIXES
-"""Spreadsheets are listed so that they reach the readers, which say how to convert them."""
+TABLE_SUFFIXES = TEXT_SUFFIXES + ARRAY_SUFFIXES + SPREADSHEET_SUFFIXES + PARQUET_SUFFIXES
+PLAIN_SUFFIXES = (".txt", ".dat", ".data", ".tab")
+"""Endings of a table only where the file itself is given. In a folder, it may be anything."""
 
 _SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -23,16 +24,6 @@ def first_bytes(path: Path, count: int) -> bytes:
 
 
 def is_workbook(path: Path) -> bool:
-    """Even one that was merely renamed to .csv."""
-    return (
-        first_bytes(path, 4) in _SPREADSHEET_STARTS or path.suffix.lower() in SPREADSHEET_SUFFIXES
-    )
-
-
-def refuse_spreadsheet(path: Path) -> None:
-    """Stop at a workbook, even one that was merely renamed to .csv."""
-    if path.suffix.lower() in SPREADSHEET_SUFFIXES or first_bytes(path, 4) in _SPREADSHEET_STARTS:
-        raise InputError(
-            f"{path} is a spreadsheet, not a text table. "
-            "Save the sheet as CSV (in Excel: Save As, CSV UTF-8) and give that file."
-        )
+    """Whether a file is a workbook, even one that was merely renamed to .csv."""
+    is_renamed = first_bytes(path, 4) in _SPREADSHEET_STARTS
+    return is_renamed or path.suffix.lower() in SPREADSHEET_SUFFIXES

@@ -1,6 +1,8 @@
 """Settings for reading tables."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import PositiveInt, field_validator
 
 from pyro_dg.options import Names, Options
 
@@ -11,13 +13,19 @@ class TableSettings(Options):
     label_column: str | None = None
     """The column, or the variable of a .npz or .mat file, that holds the classes."""
     domain_column: str | None = None
-    """The column or variable that holds the domains."""
+    """The column or variable that holds the domains, or nested ones as in factory,machine."""
+    period: Literal["year", "quarter", "month", "week", "day", "hour"] | PositiveInt | None = None
+    """Makes periods of the last domain column: year, quarter, month, week, day, hour or a width."""
+    date_format: str | None = None
+    """How the dates are written, such as %d/%m/%Y, where they could be read in two ways."""
     group_column: str | None = None
     """The column or variable that holds the patient, or another group that no split may divide."""
     split_column: str | None = None
     """The column or variable that assigns rows to train, val or test."""
     feature_columns: Names = ()
-    """The columns that are features, in order. By default, all numbers but identifiers."""
+    """The columns that are features, in order. By default, all but identifiers, dates and text."""
+    category_columns: Names = ()
+    """Columns to read as categories, though they hold numbers or many values."""
     ignore_columns: Names = ()
     """Columns or variables to leave out."""
     decimal_mark: Literal["auto", "point", "comma"] = "auto"
@@ -35,3 +43,8 @@ class TableSettings(Options):
     def is_fitted(self) -> bool:
         """Whether these are a run's settings, which say how its own table was read."""
         return self.categories is not None
+
+    @field_validator("domain_column", mode="before")
+    @classmethod
+    def _join_nested(cls, value: Any) -> Any:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else value

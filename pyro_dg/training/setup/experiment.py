@@ -11,9 +11,11 @@ import torch
 from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.datasets.feeding.sampling import ProportionalDomainSampler, Sampler
+from pyro_dg.datasets.overview import overview
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.datasets.storage.fingerprint import fingerprint
-from pyro_dg.devices import choose_device, seeded
+from pyro_dg.datasets.tables.features.dataset import note_columns
+from pyro_dg.devices import choose_device, process_rank, seeded
 from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
 from pyro_dg.inference.domain_latents import over_whole_domains
@@ -105,6 +107,8 @@ def prepare_chosen(
 ) -> Experiment:
     device = choose_device(given.training.device)
     dataset = read_data(data, given, data_dir)
+    if not given.data.is_fitted and process_rank() == 0:
+        note_columns(overview(dataset))
     splits = split(dataset.examples, dataset.settings, given.training.seed)
     check_kind(choices["method"].name, given.method, dataset.examples)
     backbone = load_frozen(given.method, dataset.examples.shape)

@@ -6,8 +6,9 @@ import scipy.io
 import scipy.sparse
 
 from pyro_dg.datasets.examples import UNKNOWN
-from pyro_dg.datasets.tables import TableSettings, array_files, read_features
+from pyro_dg.datasets.tables import array_files
 from pyro_dg.errors import InputError
+from tests.datasets.tables.reading import read_features
 
 X = np.array([[0.5, 1], [2, 3], [4, 5]])
 Y = np.array([10, 1, 2])
@@ -21,7 +22,7 @@ def read(tmp_path):
             scipy.io.savemat(file, variables)
         else:
             np.savez_compressed(file, **variables)
-        return read_features(file, TableSettings(**settings), labelled=labelled)
+        return read_features(file, labelled=labelled, **settings)
 
     return read
 
@@ -63,6 +64,17 @@ def test_domains_groups_splits_and_names_come_along(read):
     assert examples.splits.tolist() == ["train", "val", "test"]
 
 
+def test_a_sparse_npz_and_nan_are_read(tmp_path):
+    x = np.where(X == 3, np.nan, X)
+    scipy.sparse.save_npz(tmp_path / "a.npz", scipy.sparse.csr_array(x))
+    np.savez(tmp_path / "b.npz", y=Y, **np.load(tmp_path / "a.npz"))
+    np.testing.assert_array_equal(read_features(tmp_path / "b.npz").inputs(), x)
+
+
+def test_variables_named_x_y_z_are_no_coordinates(read):
+    assert read(".npz", {"x": X, "y": Y, "z": Y}).classes == ("1", "2", "10")
+
+
 def test_plus_and_minus_one_are_two_classes(read):
     assert read(".npz", {"x": X, "y": [1, -1, 1]}).y.tolist() == [0, 1, 0]
 
@@ -79,7 +91,7 @@ def test_features_to_predict_need_no_labels(read):
         ({"a": X, "b": X, "y": Y}, r"one matrix of numbers, but has: a \(3, 2\), b"),
         ({"x": X, "y": [1, 2, 3, 4]}, "4 entries for 3 rows"),
         ({"x": X, "y": np.eye(3)}, "one-hot"),
-        ({"x": np.where(X == 3, np.nan, X), "y": Y}, "row 2, column 2 .*nan"),
+        ({"x": np.where(X == 3, np.inf, X), "y": Y}, "row 2, column 2 .*inf"),
         ({"x": X, "y": Y, "feature_names": ["p"]}, "2 features, but 1 are named"),
         ({"x": X, "y": Y.astype(object)}, "'y' holds pickled"),
     ],
@@ -101,7 +113,7 @@ def test_a_header_that_claims_a_huge_array_is_refused(tmp_path):
         header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
         np.lib.format.write_array_header_1_0(file, header)
     with pytest.raises(InputError, match="above the limit"):
-        read_features(tmp_path / "a.npz", TableSettings())
+        read_features(tmp_path / "a.npz")
 
 
 @pytest.mark.parametrize(
@@ -115,11 +127,11 @@ def test_a_header_that_claims_a_huge_array_is_refused(tmp_path):
 def test_unreadable_files_are_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
-        read_features(tmp_path / name, TableSettings())
+        read_features(tmp_path / name)
 
 
 def test_office_caltech(shared_data):
-    examples = read_features(shared_data / "office_caltech10", TableSettings())
+    examples = read_features(shared_data / "office_caltech10")
     counts = dict(zip(examples.domains, np.bincount(examples.d), strict=True))
     assert counts == {"amazon": 958, "Caltech10": 1123, "dslr": 157, "webcam": 295}
     assert (examples.shape, len(examples.classes)) == ((800,), 10)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pyro_dg.datasets.examples import UNKNOWN
-from pyro_dg.datasets.tables import TableSettings, read_features
 from pyro_dg.errors import InputError
+from tests.datasets.tables.reading import read_features
 
 CLEAN = "area,depth,label,domain\n1234.5,-0.25,10,a\n2,1e-3,2,\n0.125,7,,b\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -14,7 +14,7 @@ VALUES = np.float32([[1234.5, -0.25], [2, 0.001], [0.125, 7]])
 def read(tmp_path):
     def read(text, labelled=True, **settings):
         (tmp_path / "cells.csv").write_text(text, encoding="utf-8")
-        return read_features(tmp_path / "cells.csv", TableSettings(**settings), labelled=labelled)
+        return read_features(tmp_path / "cells.csv", labelled=labelled, **settings)
 
     return read
 
@@ -28,6 +28,11 @@ AS_SAVED = {
     "typographic minus": CLEAN.replace("-0", "\u22120"),
     "title": "Measured in May\n\n" + GERMAN,
     "savetxt header": "# " + CLEAN,
+    "title with a known name": "Patient,site,May\n" + CLEAN,
+    "r row names": '"area" "depth" "label" "domain"\n"1" 1234.5 -0.25 10 "a"\n"2" 2 1e-3 2 ""\n'
+    '"3" 0.125 7 NA "b"\n',
+    "r without quotes": "area\tdepth\tlabel\tdomain\n"
+    + "".join(f"s{i}\t{row}\n" for i, row in enumerate(CLEAN.split()[1:])).replace(",", "\t"),
     "total": CLEAN + "Total,6.751,,\n",
     "markdown fence": f"```csv\n{CLEAN}```\n",
     "pandas index": ",area,depth,label,domain\n5,1234.5,-0.25,10,a\n1,2,1e-3,2,\n3,0.125,7,,b\n",
@@ -50,7 +55,7 @@ def test_identifiers_text_and_second_labels_are_no_features(read, caplog):
     assert examples.features == ("acid", "y")
     assert examples.inputs()[5].tolist() == [25, 2]
     assert (examples.paths[5], examples.groups[5]) == ("s5", "2")
-    assert "'slideID', 'counter', 'note', 'class' left out" in caplog.text
+    assert "'slideID' (an identifier); 'class' (a second label); 'counter' (numbers" in caplog.text
 
 
 def test_a_class_named_total_is_kept(read):
@@ -84,10 +89,8 @@ def test_a_later_number_settles_the_decimal_mark(read):
 @pytest.mark.parametrize(
     ("cell", "fault"),
     [
-        ("", "the value is missing"),
-        ("NaN", "the value is missing"),
         ("-inf", "-inf is infinite"),
-        ("1e39", "1e39 is infinite or too large"),
+        ("1e39", r"1e\+39 is infinite or too large"),
         ("#DIV/0!", "'#DIV/0!' is not a number"),
         ("1_2", "'1_2' is not a number"),
         ('"0,5"', "'0,5' is not a number with a decimal point"),
@@ -107,6 +110,9 @@ def test_a_bad_value_is_named_by_line_and_column(read, cell, fault):
         ("note,label\nfine,x\n", {}, "no column of numbers"),
         ("a,a,label\n1,2,x\n", {}, "2 columns named 'a'"),
         ("a,label\n5 mm,x\n", {}, "'5 mm' is not a number"),
+        ("a,label\n0,5,x\n1,5,z\n", {}, "line 2, has 3 cells"),
+        ("id,a,label\n1,5,x\n2,0,5,z\n3,7,x\n", {}, "line 3, has 4 cells"),
+        ('a,note,label\n1,"so,x\n2,b,z\n3,so",x\n', {}, "line 2, is not valid CSV"),
         (CLEAN, {"feature_columns": "deepth"}, "Did you mean 'depth'"),
         (CLEAN, {"feature_columns": "area", "label_column": "area"}, "cannot be a feature"),
     ],
@@ -121,21 +127,18 @@ def test_a_folder_has_a_file_for_each_domain_with_columns_in_any_order(tmp_path)
     (tmp_path / "south_v2.TSV").write_text("Label\tB\tA\ndog\t4\t3\n")
     for litter in ("._north_v2.csv", "~$north.xlsx", "north_v2.xlsx", "notes.txt"):
         (tmp_path / litter).write_bytes(b"\0")
-    examples = read_features(tmp_path, TableSettings())
+    examples = read_features(tmp_path)
     assert examples.inputs().tolist() == [[1, 2], [3, 4]]
     assert (examples.domains, examples.classes) == (("north", "south"), ("cat", "dog"))
     (tmp_path / "west_v2.csv").write_text("a,label\n1,cat\n")
+    np.testing.assert_array_equal(read_features(tmp_path).inputs()[2], [1, np.nan])
+    (tmp_path / "west_v2.csv").write_text("c,label\n1,cat\n")
     with pytest.raises(InputError, match=r"west_v2\.csv has 1 features"):
-        read_features(tmp_path, TableSettings())
+        read_features(tmp_path)
 
 
 def test_files_named_train_and_test_are_splits(tmp_path):
     for name in ("train", "test"):
         (tmp_path / f"{name}.csv").write_text("a,label\n1,cat\n")
-    examples = read_features(tmp_path, TableSettings())
+    examples = read_features(tmp_path)
     assert (examples.splits.tolist(), examples.domains) == (["test", "train"], ())
-
-
-def test_a_workbook_is_refused_with_advice(tmp_path):
-    with pytest.raises(InputError, match="Save the sheet as CSV"):
-        read_features(tmp_path / "cells.xlsx", TableSettings())

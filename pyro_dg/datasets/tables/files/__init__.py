@@ -1,16 +1,24 @@
 """Opening a table, whatever its format. pandas does the parsing."""
 
 from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
 
 from pyro_dg.datasets.tables.files.delimited import DelimitedTable
 from pyro_dg.datasets.tables.files.table import Table
-from pyro_dg.datasets.tables.files.typed import ParquetTable, open_workbook
+from pyro_dg.datasets.tables.files.typed import FrameTable, ParquetTable, open_workbook
 from pyro_dg.datasets.tables.formats import PARQUET_SUFFIXES, is_workbook
 from pyro_dg.datasets.tables.settings import TableSettings
 
+Source: TypeAlias = Path | pd.DataFrame
+FRAME_NAME = "the DataFrame"
 
-def open_table(path: Path, settings: TableSettings) -> Table:
+
+def open_table(path: Source, settings: TableSettings) -> Table:
     """Find the header of delimited text, a workbook or a Parquet file."""
+    if isinstance(path, pd.DataFrame):
+        return FrameTable(path, settings, FRAME_NAME)
     if is_workbook(path):
         return open_workbook(path, settings)
     if path.suffix.lower() in PARQUET_SUFFIXES:

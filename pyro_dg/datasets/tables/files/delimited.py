@@ -172,8 +172,8 @@ def _layout(path: Path, lines: list[str], known: set[str]) -> tuple[str, Rows, i
         raise _not_text(path, "Unicode or Windows-1252")
     layouts = []
     for delimiter in (*_DELIMITERS, _SPACES):
-        if delimiter != "," and not re.search(delimiter.replace("|", r"\|"), text):
-            continue
+        if delimiter in ",;|" and delimiter not in text:
+            continue  # it would give one column, as the tab does
         rows = _split(lines, delimiter)
         if widths := [width(row) for row in rows if width(row)]:
             place = header_among(rows, known)
@@ -201,10 +201,10 @@ def _split(lines: list[str], delimiter: str) -> Rows:
 def _has_row_names(names: list[str], below: Rows, delimiter: str, is_quoted: bool) -> bool:
     """R starts each row with a name of its own, and writes nothing above them."""
     rows = [row for row in below if width(row)]
-    widths, firsts = {width(row) for row in rows}, [row[0] for row in rows]
-    if max(widths, default=0) != len(names) + 1 or len(set(firsts)) < len(firsts):
+    are_longer, firsts = [width(row) == len(names) + 1 for row in rows], [row[0] for row in rows]
+    if 2 * sum(are_longer) <= len(rows) or len(set(firsts)) < len(firsts):
         return False
     if is_quoted or firsts == [str(count + 1) for count in range(len(rows))]:
         return True
     are_measured = any(re.fullmatch(r"-?\d*[.,]\d+", first) for first in firsts)
-    return delimiter in ("\t", _SPACES) and len(widths) == 1 and not are_measured
+    return delimiter in ("\t", _SPACES) and not are_measured

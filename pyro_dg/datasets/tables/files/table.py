@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
-from pyro_dg.datasets.tables.cells import clean, texts
+from pyro_dg.datasets.tables.cells import clean, is_number, texts
 from pyro_dg.datasets.tables.columns import Columns, loose
 
 ROWS_SEARCHED_FOR_HEADER = 30
@@ -31,6 +31,7 @@ class Table(ABC):
     """Whether a person may have added empty rows, repeated headers and a total."""
     usual_decimal_mark: str | None = "."
     """What 1.234 means if nothing else tells. None where it is as likely to be thousands."""
+    _total = ""
 
     @abstractmethod
     def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
@@ -89,8 +90,6 @@ class Table(ABC):
                 chunk = chunk.iloc[:-1]
             yield chunk
 
-    _total = ""
-
     def note_total(self) -> None:
         """For after the last chunk."""
         if self._total:
@@ -104,9 +103,10 @@ def header_among(rows: Sequence[Sequence[str]], known: set[str]) -> int:
     usual = median_low(width(rows[place]) for place in filled[len(filled) // 2 :])
 
     def rank(place: int) -> tuple[bool, bool]:
-        row = rows[place]
-        is_above_row_names = place == filled[0] and 1 < width(row) == usual - 1
-        return known_names(row, known) > 0, width(row) >= usual or is_above_row_names
+        row, below = rows[place], rows[place + 1] if place + 1 < len(rows) else []
+        # R's header is one short. A title may be too, but then no numbers follow it.
+        is_of_r = place == filled[0] and 1 < width(row) == usual - 1 and any(map(is_number, below))
+        return known_names(row, known) > 0, width(row) >= usual or is_of_r
 
     return max(filled, key=rank)
 

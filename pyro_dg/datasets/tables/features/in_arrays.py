@@ -3,25 +3,29 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from pyro_dg.console import log
 from pyro_dg.datasets.tables.array_files import load_variables
+from pyro_dg.datasets.tables.cells import text_of
 from pyro_dg.datasets.tables.columns import Columns, loose
-from pyro_dg.datasets.tables.feature_file import FeatureFile
-from pyro_dg.datasets.tables.names import split_name
+from pyro_dg.datasets.tables.features.part import Origin, Part, named_rows
+from pyro_dg.datasets.tables.files.typed import FrameTable
+from pyro_dg.datasets.tables.roles import RoleReader
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.datasets.tables.text import clean
 from pyro_dg.errors import InputError, listed
 
 _MATRIX_NAMES = ("x", "features", "fts", "feas", "fea", "embeddings", "data")
 _NUMBER_KINDS = "biuf"
 
 
-def read_array_features(path: Path, settings: TableSettings, *, labelled: bool) -> FeatureFile:
+def array_part(path: Path, settings: TableSettings, *, labelled: bool) -> Part:
     variables = load_variables(path)
     arrays = list(variables.values())
     columns = Columns(path, list(variables), settings)
-    roles = columns.roles(strict=labelled)
+    roles = columns.roles(strict=labelled, has_coordinates=False)
+    if not labelled:
+        roles.pop("split", None)
     matrix = _matrix_index(columns, arrays, set(roles.values()))
     values = arrays[matrix]
     cells = {role: _as_text(path, columns.names[i], arrays[i]) for role, i in roles.items()}
@@ -37,11 +41,22 @@ def read_array_features(path: Path, settings: TableSettings, *, labelled: bool) 
                 f"In {path}, {columns.names[index]!r} has {len(cells[role])} entries for "
                 f"{len(values)} rows of features. Save one entry for each row."
             )
-    if "split" in cells:
-        cells["split"] = [split_name(cell, str(path)) for cell in cells["split"]]
     named = [_as_text(path, "feature_names", arrays[i]) for i in columns.matches("feature_names")]
-    values, features = _chosen(path, values, tuple(named[0]) if named else (), settings)
-    return FeatureFile(path, _finite_floats(path, values, features), features, cells)
+    features = tuple(named[0]) if named else ()
+    if features and len(features) != values.shape[1]:
+        raise InputError(
+            f"{path} has {values.shape[1]} features, but {len(features)} are named. "
+            "Save the name of every column as 'feature_names'."
+        )
+    described = pd.DataFrame(cells, index=range(len(values)), dtype=object)
+    table = FrameTable(described, settings, path)
+    role_reader = RoleReader(table, {role: i for i, role in enumerate(cells)}, strict=labelled)
+    by_role = role_reader.cells(next(table.parse(len(values), (), ".")))
+    label = columns.names[roles.get("label", matrix)] if "label" in cells else None
+    origin = Origin(str(path), features, label, date_format=role_reader.date_format, is_table=False)
+    return Part(
+        origin, _floats(path, values, features), named_rows(by_role, path.name, 0, len(values))
+    )
 
 
 def _matrix_index(columns: Columns, arrays: list[np.ndarray], taken: set[int]) -> int:
@@ -89,41 +104,17 @@ def _as_text(path: Path, name: str, array: np.ndarray) -> list[str]:
 def _entry_text(entry: object) -> str:
     if isinstance(entry, np.ndarray):  # a cell of a MATLAB cell array
         return "".join(map(_entry_text, entry.ravel().tolist()))
-    if isinstance(entry, bytes):
-        return clean(entry.decode(errors="backslashreplace"))
-    if isinstance(entry, float):
-        return "" if np.isnan(entry) else str(int(entry) if entry.is_integer() else entry)
-    return clean(str(entry))
+    return text_of(entry)
 
 
-def _chosen(
-    path: Path, values: np.ndarray, names: tuple[str, ...], settings: TableSettings
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Apply `feature_columns`. Columns without names can only be taken as they come."""
-    wanted = settings.feature_columns
-    expected = len(names or wanted)
-    if expected and expected != values.shape[1]:
-        raise InputError(
-            f"{path} has {values.shape[1]} features, but {expected} are named. "
-            "Save the name of every column as 'feature_names'."
-        )
-    if not names:
-        return values, wanted
-    columns = Columns(path, names, settings)
-    kept = [name for i, name in enumerate(names) if i not in columns.ignored]
-    order = [columns.index(name) for name in wanted or kept]
-    return values[:, order], tuple(names[index] for index in order)
-
-
-def _finite_floats(path: Path, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+def _floats(path: Path, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
     with np.errstate(over="ignore"):
         floats = np.ascontiguousarray(values, dtype=np.float32)
-    finite = np.isfinite(floats)
-    if not finite.all():
-        row, column = divmod(int(finite.argmin()), floats.shape[1])
+    if (is_infinite := np.isinf(floats)).any():
+        row, column = divmod(int(is_infinite.argmax()), floats.shape[1])
         raise InputError(
             f"{path}, row {row + 1}, column {names[column] if names else column + 1} (counting "
-            f"from 1): {values[row, column]} is missing, infinite or too large. "
-            "Correct the value or remove the row."
+            f"from 1): {values[row, column]} is infinite or too large. "
+            "Correct the value, or make it NaN."
         )
     return floats

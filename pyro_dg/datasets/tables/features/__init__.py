@@ -1,0 +1,1 @@
+"""Feature vectors: reading their columns, choosing among them, and encoding categories."""

@@ -1,0 +1,119 @@
+"""Which columns are features, and which values their categories have, judged on the sources."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import mean
+
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples, natural_order
+from pyro_dg.datasets.tables.cells import is_missing, is_missing_number, is_number
+from pyro_dg.datasets.tables.columns import Columns, loose
+from pyro_dg.datasets.tables.features.encoding import TRUTH_OF, TRUTHS
+from pyro_dg.datasets.tables.features.part import words_of
+from pyro_dg.datasets.tables.names import folded
+from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.errors import InputError
+
+MOST_LEVELS = 100
+MOST_NAMED_LEVELS = 1000
+_MOST_WORDS = 4
+_VALUES_JUDGED = 200
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}:\d\d|(19|20)\d\d[-/](\d\d|q\d|w\d\d)$|\d+ days"
+    rf"|(\w+,? )?(\d{{1,2}}\.?[- /]{_MONTH}[- /,]|{_MONTH}[- /]\d)",
+    re.IGNORECASE,
+)
+_NAME_OF_A_DATE = re.compile(r"(^|[ _.-])(date|datetime|timestamp)($|[ _.-])", re.IGNORECASE)
+_EARLIEST_DATE = 10_000
+"""As a spreadsheet's day, a Unix time or YYYYMMDD."""
+_NAMES_OF_NOTES = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
+_WITH_A_UNIT = re.compile(
+    r"[-+\u2212(]?([$\u20ac\u00a3] ?-?\d[\d.,]*\)?"
+    r"|\d[\d.,]*(\s?[%\u20ac\u00b0]\w?|\s[^\W\d]\S{0,5}))"
+)
+
+
+def choose_features(
+    sources: Examples, settings: TableSettings, name: str
+) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]], dict[str, str]]:
+    """The features, the values of those that are categories, and why the others are left out."""
+    columns = Columns(name, sources.features, settings)
+    wanted = [columns.index(name) for name in settings.feature_columns]
+    as_text = {columns.index(name) for name in settings.category_columns if columns.matches(name)}
+    features, categories, left_out = [], {}, {}
+    for place in wanted or range(len(sources.features)):
+        column, reason = sources.features[place], None
+        if place in columns.ignored and not wanted:
+            reason = "in ignore_columns"
+        elif column in sources.levels or place in as_text:
+            counts = _counts(sources, place)
+            reason = None if place in as_text and counts else _unfit(column, counts, name)
+            if reason and wanted and counts and len(counts) > 1:
+                raise InputError(
+                    f"In {name}, {column!r} cannot be a feature: it holds {reason}. Take it out of "
+                    "feature_columns, or name it in category_columns too."
+                )
+            if not reason:
+                categories[column] = _levels(counts)
+        elif not wanted and _is_numeric_date(sources, place):
+            reason = "dates"
+        if reason:
+            left_out[column] = reason
+        else:
+            features.append(column)
+    return tuple(features), categories, left_out
+
+
+def _counts(sources: Examples, place: int) -> dict[str, int]:
+    """How often each value occurs, under its commonest spelling."""
+    codes, words = words_of(sources, place)
+    spelt = Counter[str]()
+    for word, count in zip(words, np.bincount(codes[sources.rows]).tolist(), strict=False):
+        if count and not is_missing(word):
+            spelt[word] += count
+    spellings: dict[str, str] = {}
+    counts = Counter[str]()
+    for word in sorted(spelt, key=lambda word: (-spelt[word], word)):
+        counts[spellings.setdefault(folded(word), word)] += spelt[word]
+    return dict(counts.most_common())
+
+
+def _unfit(column: str, counts: dict[str, int], name: str) -> str | None:
+    """Why a column of text holds no categories, if it does not."""
+    words = list(counts)[:_VALUES_JUDGED]
+    if all(map(is_missing_number, words)):
+        return "no values in the sources"
+    if _are_truths(words):
+        return None
+    if mean(bool(_DATE.match(word)) for word in words) > 0.5:
+        return "dates"
+    if loose(column) in _NAMES_OF_NOTES or mean(len(w.split()) for w in words) > _MOST_WORDS:
+        return "free text"
+    if len(counts) <= min(MOST_LEVELS, sum(counts.values()) / 2):
+        return None if len(counts) > 1 else "one value in the sources"
+    if mean(bool(_WITH_A_UNIT.fullmatch(word)) for word in words) > 0.5:
+        word = next(word for word in words if _WITH_A_UNIT.fullmatch(word))
+        raise InputError(
+            f"{name}, column {column!r}: {word!r} is not a number. Save the numbers without their "
+            "unit, or leave the column out with --set ignore_columns=NAME."
+        )
+    if mean(map(is_number, words)) > 0.5 and not all(map(is_number, words)):
+        return f"numbers mixed with text such as {next(w for w in words if not is_number(w))!r}"
+    return "identifiers or free text"
+
+
+def _levels(counts: dict[str, int]) -> tuple[str, ...]:
+    words = list(counts)[:MOST_NAMED_LEVELS]
+    return TRUTHS if _are_truths(words) else tuple(sorted(words, key=natural_order))
+
+
+def _are_truths(words: Sequence[str]) -> bool:
+    return {TRUTH_OF.get(folded(word)) for word in words} == set(TRUTHS)
+
+
+def _is_numeric_date(sources: Examples, place: int) -> bool:
+    is_named_so = _NAME_OF_A_DATE.search(sources.features[place])
+    return bool(is_named_so and (sources.store[sources.rows, place] >= _EARLIEST_DATE).any())

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+
+from pyro_dg import from_arrays
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.kinds.vector_scaling import Standardizer
+
+N = 400
+RNG = np.random.default_rng(0)
+A = RNG.normal(size=N)
+Y = RNG.integers(2, size=N)
+
+
+def fitted(x, y=Y, domains=None, **settings):
+    x = np.reshape(x, (N, -1))
+    scaler = Standardizer(x.shape[1:], 1)
+    scaler.fit(from_arrays(x, y, domains), DataSettings(**settings))
+
+    def scaled(values):
+        stored = torch.tensor(values, dtype=torch.float32).reshape(-1, x.shape[1])
+        return scaler.views(stored)[0].numpy().squeeze()
+
+    return scaled
+
+
+def test_a_normal_feature_is_standardized():
+    assert fitted(50 + 3 * A)(50 + 3 * A) == pytest.approx((A - A.mean()) / A.std(), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[1e30], [-9999] * 3, [-9999] * 240, [-9999, 9999, -999, 1e6], [-99] * 5, [0] * 80, [np.nan]],
+    ids=lambda cells: f"{len(cells)} of {cells[0]}",
+)
+def test_codes_and_wild_cells_count_as_missing_and_move_nothing_else(cells):
+    x = 120 + 10 * A
+    scaled = fitted(np.r_[cells, x[len(cells) :]])
+    assert scaled(x) == pytest.approx(fitted(x)(x), abs=0.3)
+    assert not scaled(cells).any()
+
+
+@pytest.mark.parametrize("x", [np.exp(4 * A), 1000 + np.sinh(3 * A), np.round(np.exp(2 + 2 * A))])
+def test_long_tails_and_counts_are_straightened(x):
+    assert np.corrcoef(fitted(x)(x), A)[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("x", [A + 100 * (A > 1.5), 5000.0 * (A > 2.5), np.round(A)])
+def test_a_rare_cluster_or_flag_is_no_code(x):
+    scaled = fitted(x)(x)
+    assert scaled[x.argmax()] == scaled.max() > 2
+
+
+def test_a_backbones_activations_are_not_bent():
+    x = np.maximum(RNG.normal(size=(N, 100)), 0) ** 2
+    is_small = x[:, 0] < 2
+    assert np.corrcoef(fitted(x)(x)[is_small, 0], x[is_small, 0])[0, 1] > 0.9999
+
+
+def test_a_feature_that_was_constant_is_not_used():
+    assert fitted(np.full(N, 1200))([1200, 1400, np.nan]).tolist() == [0, 0, 0]
+
+
+def test_far_values_are_clipped_and_absurd_ones_are_missing():
+    assert fitted(A)([9, -9, -9999, -3.4028e38]).tolist() == [5, -5, 0, 0]
+
+
+def test_gaps_that_tell_of_the_class_are_kept_apart_from_values():
+    x = np.where((Y == 1) & (RNG.random(N) < 0.6), np.nan, A - Y)
+    assert fitted(x)([np.nan]) == -3
+
+
+def test_gaps_that_only_tell_of_the_site_are_the_mean():
+    site = np.where(RNG.random(N) < 0.9, Y, 1 - Y)
+    assert fitted(np.where(site, np.nan, A), domains=site)([np.nan]) == 0
+
+
+def test_the_standard_scaling_is_what_the_first_format_saved():
+    x = np.exp(A)
+    assert fitted(x, scaling="standard")(x) == pytest.approx((x - x.mean()) / x.std(), abs=1e-5)
+    scaler = Standardizer((1,), 1)
+    scaler.fit(from_arrays(x[:, None], Y), DataSettings())
+    scaler.load_state_dict({"shift": torch.tensor([2.0]), "scale": torch.tensor([4.0])})
+    stored = torch.tensor([[402.0], [-3e38]])
+    assert scaler.views(stored)[0].tolist() == [[100], [0]]
