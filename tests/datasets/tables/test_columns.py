@@ -93,6 +93,7 @@ def test_what_is_no_feature_is_named_with_its_reason(caplog, name, values, reaso
     [
         (10 - 3 * Y, "nearly gives the label away"),
         (Y + NOISE[:, 0] / 10, "nearly gives the label away"),
+        (np.where(np.arange(N) % 30, Y, 1 - Y), "nearly gives the label away"),
         (np.where(Y, "bad", "good"), "nearly gives the label away"),
         (np.arange(N) // 2, "follows the order of the rows"),
         (np.arange(N) % 30 * 5, "follows the order of the rows"),
@@ -106,7 +107,7 @@ def test_a_feature_that_flatters_is_named(caplog, values, warning):
 
 
 def test_good_features_get_no_warning(caplog):
-    load(BASE.assign(b=Y + NOISE[:, 0] / 2, c=1.0).sort_values("label"))
+    load(BASE.assign(b=Y + NOISE[:, 0] / 3, c=1.0).sort_values("label"))
     assert not caplog.messages
 
 

@@ -10,8 +10,9 @@ from pyro_dg.errors import listed
 _FEWEST_ROWS = 20
 _ROWS_JUDGED = 2000
 _BLOCK = 256
-_MOST_CONFUSION = 0.2
-"""As a share of chance's. A feature that is right of 95% of the rows has about this much."""
+# As shares of chance's confusion. Of two classes, they stand for about 95% and 98% right.
+_MOST_CONFUSION_OF_A_CODE = 0.2
+_MOST_CONFUSION_OF_A_MEASUREMENT = 0.07
 _LEAST_ORDER = 0.95
 _FEWEST_STEPS = 12
 
@@ -59,12 +60,15 @@ def warn_of_other_labels(features: tuple[str, ...], label_column: str) -> None:
 
 def _tell_the_label(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Whether rows that are neighbours in a column nearly always share their class."""
-    in_order = y[np.argsort(columns, axis=1, kind="stable")]
+    order, classes = np.argsort(columns, axis=1, kind="stable"), len(np.unique(y))
+    ranked = np.take_along_axis(columns, order, axis=1)
+    is_code = (ranked[:, 1:] > ranked[:, :-1]).sum(1) < 2 * classes
+    most = np.where(is_code, _MOST_CONFUSION_OF_A_CODE, _MOST_CONFUSION_OF_A_MEASUREMENT)
     chance = 1 - np.square(np.bincount(y) / len(y)).sum()
     # Even a perfect copy changes class between one value and the next.
-    changes = (np.diff(in_order, axis=1) != 0).sum(1) - (len(np.unique(y)) - 1)
-    expected = chance * (len(y) - len(np.unique(y)))
-    return (changes < _MOST_CONFUSION * expected) & (expected >= _FEWEST_ROWS / 4)
+    changes = (np.diff(y[order], axis=1) != 0).sum(1) - (classes - 1)
+    expected = chance * (len(y) - classes)
+    return (changes < most * expected) & (expected >= _FEWEST_ROWS / 4)
 
 
 def _count(columns: np.ndarray) -> np.ndarray:
