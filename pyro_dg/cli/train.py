@@ -62,10 +62,8 @@ def _print_summary(run: "Run") -> None:
         has_test = run.config.splits["test"].n > 0
         cure = "label some test examples" if has_test else "name a domain with --test-domain"
         print_line(f"\nThere is no held-out figure. For one, {cure}.")
-    elif sites := run.domain_sites:
-        print_line(
-            f"\nThese figures are adapted: {listed(sorted(sites))} saw each domain's inputs."
-        )
+    elif note := run.predictor.adaptation_note:
+        print_line(f"\n{note}")
     folder = shlex.quote(str(run.path))
     runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
     trust = " --trust-code" if runs_code else ""

@@ -44,11 +44,13 @@ def other_inputs(found: Shape, expected: Shape, source: str) -> InputError:
     return InputError(f"This run reads {had}, but {source} holds {has}. Give it {had}.")
 
 
-def named_by_folders(files: Sequence[File], classes: Sequence[str]) -> Iterator[tuple[str, str]]:
+def named_by_folders(
+    files: Sequence[File], classes: Sequence[str], site: str = ""
+) -> Iterator[tuple[str, str]]:
     """Each file's label and domain, or "".
 
     Folders are labels where one of them, or of their siblings, is named like one of `classes`.
-    The folder above a label is the domain.
+    The folder above a label is the domain; `site` stands for the folder that was listed.
     """
     known = {name.casefold() for name in classes}
     parents = {
@@ -60,6 +62,6 @@ def named_by_folders(files: Sequence[File], classes: Sequence[str]) -> Iterator[
     for file in files:
         folders = file.folders
         if levels := [level for level in range(len(folders)) if folders[:level] in parents]:
-            yield folders[levels[-1]].strip(), "/".join(folders[: levels[-1]][-1:])
+            yield folders[levels[-1]].strip(), (site, *folders)[levels[-1]]
         else:
             yield "", ""

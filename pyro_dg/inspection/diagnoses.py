@@ -83,6 +83,8 @@ def _collapsed(evidence: Evidence) -> Iterator[Diagnosis]:
         if may_be_empty or site == evidence.probe.model.topic_site or site not in evidence.terms:
             continue
         nats, use = evidence.terms[site]["raw"], evidence.latents.get(site)
+        if site in evidence.probe.predictor.domain_sites:  # from an example's share to a domain's
+            nats *= evidence.training_examples / max(1, len(evidence.probe.model.problem.domains))
         if nats < COLLAPSED_NATS or (use and not use["active_units"]):
             units = f", and {use['active_units']} of {use['units']} units are active" if use else ""
             how = (
@@ -133,7 +135,7 @@ def _unlearnt_classes(evidence: Evidence) -> Iterator[Diagnosis]:
         return
     counts = np.array(evidence.probe.model.problem.class_counts)
     guessing = entr(counts / counts.sum()).sum()
-    if term["share"] < STARVED_SHARE and term["raw"] > guessing / 2:
+    if evidence.probe.roles.bound and term["share"] < STARVED_SHARE and term["raw"] > guessing / 2:
         largest = max(evidence.terms, key=lambda site: evidence.terms[site]["share"])
         finding = (
             f"The term {largest} swamps the class term {CLASS_SITE}, which makes up "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pyro.poutine import Trace
 
+from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError, listed
@@ -59,6 +60,12 @@ class Inspector:
     def pyro_traces(self, data: Any = None) -> tuple[Trace, Trace]:
         """(model trace, guide trace) of one unweighted pass over all of `data`."""
         read = self._read(data)
+        if (
+            self.probe.predictor.domain_sites
+            and isinstance(read, Examples)
+            and len(np.unique(read.d)) > 1
+        ):
+            log.warning("One pass takes these domains for one. Give each domain's inputs apart.")
         return self.probe.traces(read if isinstance(read, Batch) else self.probe.batch(read))
 
     def generate(self, seeds: Any = None, *, at_mean: bool = False, seed: int = 0) -> np.ndarray:

@@ -151,7 +151,7 @@ class RunInspector(Inspector):
         return measured
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes = [note] if (note := self.probe.predictor.adaptation_note) else []
         if self.metrics is None:
             weights = f"Its weights come from the checkpoint, after {self.weights_epoch} epochs."
             if failure := self.folder.failure:

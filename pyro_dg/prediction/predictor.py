@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.devices import seeded
+from pyro_dg.errors import listed
 from pyro_dg.guides.base import Guide
 from pyro_dg.inference.domain_latents import domain_latents
 from pyro_dg.inference.modes import evaluating
@@ -69,6 +70,12 @@ class Predictor(nn.Module):
         """The latents that all examples of a domain share, in prediction as in training."""
         with evaluating(self), seeded(self.device, 0):
             return frozenset(domain_latents(self.guide, self.blank_batch()))
+
+    @property
+    def adaptation_note(self) -> str | None:
+        """What must be said beside the figures of a model with a latent for each domain."""
+        sites = listed(sorted(self.domain_sites))
+        return f"These figures are adapted: {sites} saw each domain's inputs." if sites else None
 
     def blank_batch(self) -> Batch:
         """Two inputs of zeros, of the first class and domain, to see which sites there are."""

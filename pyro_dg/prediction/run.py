@@ -126,6 +126,8 @@ class Run:
         **reading: Any,
     ) -> dict[str, Any]:
         """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`."""
+        if note := self.predictor.adaptation_note:
+            log.warning(note)
         chosen = tuple(map(str, [domains] if isinstance(domains, str | int) else domains))
         if data is None:
             if chosen or reading:

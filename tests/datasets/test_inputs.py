@@ -34,6 +34,10 @@ def test_folders_are_labels_only_beside_one_that_is_named_like_a_class(tmp_path)
     examples = examples.take(np.argsort([path[-5] for path in examples.paths]))
     assert names_of(examples.y, examples.classes).tolist() == ["Cat", "bird", "dog", "", ""]
     assert names_of(examples.d, examples.domains).tolist() == ["oslo", "oslo", "rome", "", ""]
+    sites = [tmp_path / "oslo", tmp_path / "rome"]
+    assert read_whole(sites, DataSettings(), (3, 8, 8), ("cat", "dog")).domains == tuple(
+        map(str, sites)
+    )
 
 
 def test_every_form_of_input_is_read_as_in_training(tmp_path):

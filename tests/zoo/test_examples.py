@@ -122,3 +122,13 @@ def test_the_bound_with_a_domains_latent_stays_under_the_evidence(batch_size):
 
     whole = pyro_dg.inspect(experiment).elbo("train", samples=2).mean()
     assert whole == pytest.approx(evidence, abs=1e-3)
+
+
+def test_a_large_domains_latent_is_not_called_collapsed_and_its_figures_are_marked(tmp_path):
+    data = pyro_dg.from_arrays(*offset_arrays((1000, 1000, 1000, 20)))
+    run = toys.train(tmp_path, OFFSET, data=data, batch_size=512)
+    summary = pyro_dg.inspect(run, data).summary(samples=1)
+    assert summary["terms"]["u"]["raw"] < 0.05
+    assert "collapsed_latent" not in [found["kind"] for found in summary["diagnoses"]]
+    assert "adapted" in summary["notes"][0]
+    assert run.metrics["domain_sites"] == ["u"]

@@ -199,3 +199,35 @@ def test_a_single_process_imports_nothing_that_is_for_several(tmp_path, monkeypa
     for name in ("", ".distributed", ".process_group", ".shared_step"):
         monkeypatch.setitem(sys.modules, f"pyro_dg.training.parallel{name}", None)
     assert toys.train(tmp_path, "erm", "vectors").metrics["epochs"] == 2
+
+
+def test_a_term_that_waits_for_rows_by_domain_is_named_if_they_never_come(caplog):
+    class GuardedModel(pyro_dg.ERMModel):
+        def forward(self, batch):
+            super().forward(batch)
+            if batch.by_domain:
+                pyro.factor("penalty", -spread_of_rows(self.encoder(batch.x), batch))
+
+    class Guarded(pyro_dg.ERM):
+        model = GuardedModel
+
+    class Weighted(Guarded):
+        def weights(self):
+            return {"penalty": 2.0}
+
+    assert toys.prepare(Guarded, "vectors").single_row_sites == {"penalty"}
+    with pytest.raises(pyro_dg.InputError, match="rows_by_domain=True"):
+        toys.prepare(Weighted, "vectors")
+
+
+def test_an_undeclared_factor_in_the_bound_is_named(caplog):
+    class RewardedModel(pyro_dg.HDUVAModel):
+        def forward(self, batch):
+            super().forward(batch)
+            pyro.factor("reward", torch.tensor(1.0))
+
+    class Rewarded(pyro_dg.HDUVA):
+        model = RewardedModel
+
+    toys.prepare(Rewarded, "vectors")
+    assert "'reward' counts in the reported ELBO" in caplog.text

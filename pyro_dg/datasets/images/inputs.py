@@ -43,7 +43,9 @@ def read_image_inputs(
         return (_resized(part, settings, shape, "the data") for part in inputs.in_chunks(CHUNK))
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
     if paths := as_paths(inputs):
-        records = [record for path in paths for record in _records(path, settings, classes)]
+        records = [
+            record for path in paths for record in _records(path, settings, classes, len(paths) > 1)
+        ]
         return _from_files(records, settings, shape)
     items = inputs if isinstance(inputs, list | tuple) else [inputs]
     if items and all(isinstance(item, Image.Image) for item in items):
@@ -51,7 +53,9 @@ def read_image_inputs(
     return _from_array(as_numpy(inputs, "the inputs"), settings, shape)
 
 
-def _records(path: Path, settings: DataSettings, classes: Sequence[str]) -> list[Record]:
+def _records(
+    path: Path, settings: DataSettings, classes: Sequence[str], is_one_of_several: bool
+) -> list[Record]:
     if is_table(path):
         if not tables.is_manifest(path, settings):
             raise InputError(
@@ -63,7 +67,7 @@ def _records(path: Path, settings: DataSettings, classes: Sequence[str]) -> list
     if not path.is_dir() and path.suffix.lower() != ".zip":
         return [Record(File.at(path))]
     if images := without_second_copies(keep_images(list_files(path, []), []), []):
-        names = named_by_folders(images, classes)
+        names = named_by_folders(images, classes, str(path) if is_one_of_several else "")
         return [Record(file, *name) for file, name in zip(images, names, strict=True)]
     raise InputError(f"{path} holds no images. Give PNG, JPEG, TIFF or DICOM files, or a folder.")
 

@@ -61,6 +61,7 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
         "epochs": position.epoch,
         "train_seconds": round(position.seconds, 2),
         "temperature": predictor.temperature.item(),
+        "domain_sites": sorted(predictor.domain_sites),
     }
     folder.write_json(METRICS, summary | metrics)
 

@@ -13,6 +13,7 @@ from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.inference.checks.parameters import check_ownership, no_gradient, without_gradient
+from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inference.checks.trial import DOMAIN, LABEL, Trial, run_trial
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.modes import evaluating, rehearsing
@@ -40,6 +41,10 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
         check_ownership(model, guide, trials[0])
         for site in phase.weights:
             if site not in trials[0].terms:
+                if site in single_row_sites(phase, batch):
+                    raise InputError(
+                        f"Site {site!r} has a weight, but is left out on a batch of one row. {ROWS_CURE}"
+                    )
                 raise unknown_name("site in the method's weights:", site, trials[0].terms)
         for role, network in (("guide", guide), ("model", model)):
             if without_gradient(network, trials) and len(trials) == 1:
@@ -51,6 +56,7 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
             # Selection and inspection pool the domains, and run in evaluation mode.
             pooled = replace(_a_few(batch, rows=1, columns=2), by_domain=False)
             _check_predicted_sites(model, trials[0])
+            _warn_of_factors_in_the_bound(model, guide, trials[0])
             with evaluating(networks):
                 trials.append(_pooled_trial(model, guide, pooled, batch.by_domain))
                 _check_predicted_sites(model, trials[-1])
@@ -60,22 +66,21 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
 
 
 def single_row_sites(phase: Phase, batch: Batch) -> set[str]:
-    """If `batch` has one row: the factors that change when its examples are put in two."""
+    """If `batch` has one row: the factors that appear or change when it is cut into two."""
     rows, columns = batch.y.shape
     if rows > 1 or columns < 4:
         return set()
     one_row = _a_few(batch, rows=1, columns=min(columns // 2 * 2, 16))
-    if not (as_trained := _factors(phase, one_row)):
-        return set()
     two_rows = _mapped(one_row, lambda part: part.reshape(2, -1, *part.shape[2:]))
     try:
         as_meant = _factors(phase, replace(two_rows, by_domain=True))
     except Exception:  # a model that only takes one row compares none
         return set()
+    as_trained = _factors(phase, one_row) if as_meant else {}
     return {
         site
-        for site, nats in as_trained.items()
-        if not torch.isclose(nats, as_meant.get(site, nats), rtol=1e-3, atol=0)
+        for site, nats in as_meant.items()
+        if site not in as_trained or not torch.isclose(nats, as_trained[site], rtol=1e-3, atol=0)
     }
 
 
@@ -111,6 +116,20 @@ def _pooled_trial(
         if not term.nats.isfinite().all():
             raise InputError(f"The term of site {site!r} is not finite on one row. {cure}.")
     return trial
+
+
+def _warn_of_factors_in_the_bound(model: Model, guide: nn.Module, trial: Trial) -> None:
+    """No error, since a factor may be a part of the joint density."""
+    for name, site in sample_sites(trial.model_trace).items():
+        if (
+            model.classifies_from
+            and isinstance(site["fn"], Unit)
+            and name not in auxiliary_sites(model, guide)
+        ):
+            log.warning(
+                f"The factor {name!r} counts in the reported ELBO. If it is a penalty, and no part "
+                "of the model's density, add its name to the model's `auxiliary`."
+            )
 
 
 def _check_predicted_sites(model: Model, trial: Trial) -> None:
