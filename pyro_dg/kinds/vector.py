@@ -68,16 +68,15 @@ class VectorKind(Kind):
 
     def default_recipe(self, inputs: Inputs) -> Recipe:
         epochs, features = inputs.epochs_to_see(40_000), inputs.shape[0]
-        # Many features, or few rows for the features that there are.
-        overfits = features >= 100 or (features >= 8 and inputs.count < 100 * features)
+        is_wide, has_few_rows = features >= 100, features >= 8 and inputs.count < 100 * features
         shared = {
             "epochs": epochs,
             "batch_size": 128,
             "learning_rate": 4e-3,
             # Decay acts at every step, so a longer run gets less of it.
             "weight_decay": round(min(1.0, 80_000 / (epochs * inputs.count)), 4),
-            "dropout": 0.7 if overfits else 0.2,
-            "input_dropout": 0.2 if overfits else 0.0,
+            "dropout": 0.7 if is_wide else 0.5 if has_few_rows else 0.2,
+            "input_dropout": 0.2 if is_wide or has_few_rows else 0.0,
             "label_smoothing": 0.1,
             # Validation accuracy is level long before the rate is down, and picks by chance.
             "selection": "last",

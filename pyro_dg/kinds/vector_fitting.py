@@ -15,6 +15,7 @@ _REACH = 10
 """A value is wild if it lies this many times further out than the others."""
 _MOST_CODES = 3
 _NINES = re.compile(r"-?9{2,}(\.9+)?")
+_MOST_GRADES = 5
 _TRIMMED = 0.005
 _QUANTILES = (np.arange(128) + 0.5) / 128
 # In nats a value: by how much a curve must bring a feature nearer to a normal distribution.
@@ -23,7 +24,7 @@ _LEAST_GAIN_OFF_CENTRE = 0.1
 _LONG_TAIL = 30
 """The largest values as a multiple of the median, which no rectified unit reaches."""
 _TELLING_GAP = 3.0
-_TELLING_LEVEL = 1e-6
+_TELLING_LEVEL = 1e-3
 
 
 class Scaling(NamedTuple):
@@ -90,11 +91,9 @@ def _last_real(values: np.ndarray) -> int:
         gap, others = code - values[last], len(values) - 1 - last
         # The lowest values may be codes too.
         span = values[last] - values[ends[min(_MOST_CODES, place // 10)]]
-        quartiles = values[3 * last // 4] - values[last // 4]
         is_stray = gap > _REACH * span and (others < last or place >= 20)
-        is_spike = place >= 20 and ends[place + 1] - last >= max(3, len(values) // 100)
         is_nines = gap > span / 2 and _NINES.fullmatch(f"{code:.7g}")
-        if is_stray or is_nines or (is_spike and gap > max(quartiles, span / 10)):
+        if is_stray or is_nines:
             return last
     return len(values) - 1
 
@@ -102,7 +101,7 @@ def _last_real(values: np.ndarray) -> int:
 def _best_curve(values: np.ndarray, is_activation: bool) -> Scaling:
     """None, one for skewed values or one for two long tails: whichever makes them most normal."""
     sample = values[(_QUANTILES * len(values)).astype(int)]
-    if len(np.unique(sample)) <= 2:
+    if len(np.unique(sample)) <= 2 or np.count_nonzero(np.diff(values)) < _MOST_GRADES:
         return Scaling()
 
     def bent(centre: float, share_below_knee: float) -> Scaling:
@@ -136,18 +135,23 @@ def _reach(values: np.ndarray, scaling: Scaling) -> tuple[float, float]:
 def _fill(curved: np.ndarray, is_gap: np.ndarray, y: np.ndarray, d: np.ndarray) -> float:
     """The mean; or, where gaps tell of the class, a value beyond the edge, for a network to see.
 
-    Gaps are compared within each domain: that one site never measures a feature tells nothing.
+    One site's habits say nothing of a new one. So gaps are compared within each domain, and must
+    still tell with any one domain left out.
     """
     curved, is_gap, y, d = (array[y != UNKNOWN] for array in (curved, is_gap, y, d))
     if not is_gap.any() or is_gap.all():
         return 0.0
     sites, classes = (np.unique(codes, return_inverse=True)[1] for codes in (d, y))
     surplus = is_gap - (np.bincount(sites, is_gap) / np.bincount(sites))[sites]
-    by_class, counts = np.bincount(classes, surplus), np.bincount(classes)
-    chi_square = (by_class**2 / counts).sum() / max(surplus.var(), 1e-12)
-    if not chdtrc(len(counts) - 1, chi_square) < _TELLING_LEVEL:
+    cells = np.zeros((3, sites.max() + 1, classes.max() + 1))
+    for sums, values in zip(cells, (1, surplus, surplus**2), strict=True):
+        np.add.at(sums, (sites, classes), values)
+    counts, by_class, squares = cells.sum(1, keepdims=True) - (cells if sites.any() else 0)
+    variance = np.maximum(squares.sum(1) / counts.sum(1), 1e-12)
+    chi_square = (by_class**2 / np.maximum(counts, 1)).sum(1) / variance
+    if not chdtrc(classes.max(), chi_square.min()) < _TELLING_LEVEL:
         return 0.0
     # On the side where the classes with many gaps have their values.
     known = curved[~is_gap]
-    leaning = (by_class / counts)[classes[~is_gap]] @ (known - known.mean())
+    leaning = (by_class.sum(0) / counts.sum(0))[classes[~is_gap]] @ (known - known.mean())
     return _TELLING_GAP if leaning >= 0 else -_TELLING_GAP

@@ -30,7 +30,7 @@ def test_a_normal_feature_is_standardized():
 
 @pytest.mark.parametrize(
     "cells",
-    [[1e30], [-9999] * 3, [-9999] * 240, [-9999, 9999, -999, 1e6], [-99] * 5, [0] * 80, [np.nan]],
+    [[1e30], [-9999] * 3, [-9999] * 240, [-9999, 9999, -999, 1e6], [-99] * 5, [np.nan]],
     ids=lambda cells: f"{len(cells)} of {cells[0]}",
 )
 def test_codes_and_wild_cells_count_as_missing_and_move_nothing_else(cells):
@@ -73,6 +73,12 @@ def test_gaps_that_tell_of_the_class_are_kept_apart_from_values():
 def test_gaps_that_only_tell_of_the_site_are_the_mean():
     site = np.where(RNG.random(N) < 0.9, Y, 1 - Y)
     assert fitted(np.where(site, np.nan, A), domains=site)([np.nan]) == 0
+
+
+def test_gaps_must_tell_at_more_than_one_site():
+    site, is_gap = np.arange(N) % 2, (Y == 1) & (RNG.random(N) < 0.6)
+    assert fitted(np.where(is_gap, np.nan, A + Y), domains=site)([np.nan]) == 3
+    assert fitted(np.where(is_gap & site, np.nan, A + Y), domains=site)([np.nan]) == 0
 
 
 def test_the_standard_scaling_is_what_the_first_format_saved():

@@ -197,7 +197,8 @@ def _sources(row: Row) -> str:
     if not _names(row, "test_domains"):
         return "the data's own test split, with no domain held out"
     sources, held_out = _names(row, "source_domains"), _names(row, "val_domains")
-    origin = f"sources: {sources or 'all other domains'}"
+    others = "the earlier" if row.get("earlier_only", "").lower() == "true" else "all other"
+    origin = f"sources: {sources or f'{others} domains'}"
     return f"{origin}, with {held_out} held out for validation" if held_out else origin
 
 
