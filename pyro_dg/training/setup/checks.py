@@ -43,7 +43,8 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
             if site not in trials[0].terms:
                 if site in single_row_sites(phase, batch):
                     raise InputError(
-                        f"Site {site!r} has a weight, but is left out on a batch of one row. {ROWS_CURE}"
+                        f"Site {site!r} has a weight, but is left out on a batch of one row. "
+                        f"{ROWS_CURE}"
                     )
                 raise unknown_name("site in the method's weights:", site, trials[0].terms)
         for role, network in (("guide", guide), ("model", model)):
