@@ -11,13 +11,18 @@ from pyro_dg.cli import common
 if TYPE_CHECKING:
     from pyro_dg.runs.trust import Trust
 
-_TITLES = {"val": "Source validation", "test": "Test"}
+_TITLES = {
+    "val": "Source validation",
+    "test": "Test",
+    "adapted": "Test, adapted to its unlabelled inputs",
+}
 
 
 @click.command()
 @common.run_argument
 @click.option("--data", metavar="NAME|PATH", help="Other labelled data.  [default: the run's own]")
 @click.option("--test-domain", "domains", multiple=True, help="Only this domain of --data.")
+@click.option("--adapt", is_flag=True, help="Also score after adapting to the unlabelled inputs.")
 @common.reading_option
 @common.data_dir_option
 @common.device_option

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @common.run_argument
 @click.argument("inputs", nargs=-1, required=True, type=common.PATH, metavar="INPUT...")
 @click.option("--out", type=common.PATH, metavar="FILE.csv", help="[default: stdout]")
+@click.option("--adapt", is_flag=True, help="First adapt to each domain of the inputs.")
 @click.option("--class-prior", metavar="NAME=P,...", help="The known prevalence of classes.")
 @click.option("--adapt-prior", is_flag=True, help="Estimate the prevalence from the inputs.")
 @click.option(
@@ -48,7 +49,7 @@ def predict(
     from pyro_dg.runs.settings import read_assignments
     from pyro_dg.safe_csv import write_rows
 
-    prior = None if class_prior is None else _parse_prior(class_prior)
+    prior = None if class_prior is None else parse_prior(class_prior)
     opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
     if out is not None:
         opened.folder.require_foreign(out, inputs)
@@ -68,7 +69,7 @@ def predict(
         write_rows(sys.stdout, predictions.rows())
 
 
-def _parse_prior(text: str) -> dict[str, float]:
+def parse_prior(text: str) -> dict[str, float]:
     pairs = [pair.rpartition("=") for pair in text.split(",")]
     if all(name.strip() for name, _, _ in pairs):
         with suppress(ValueError):

@@ -25,6 +25,8 @@ class Kind(ABC):
     """What messages call such inputs."""
     augmentations: ClassVar[tuple[str, ...]] = ()
     takes_backbones: ClassVar[bool] = False
+    has_features: ClassVar[bool] = False
+    """Whether the scaled inputs themselves are fit to be a part of their embedding."""
     picture: Callable[[np.ndarray], np.ndarray] | None = None
     """From inputs [..., *shape], stored or as in `batch.x`, to images [..., C, H, W] in [0, 1]."""
 

@@ -27,6 +27,7 @@ LEAST_SCALE = 0.1
 class VectorKind(Kind):
     name = "vector"
     plural = "feature vectors"
+    has_features = True
 
     def describe(self, shape: Shape, settings: DataSettings) -> str:
         return f"vectors of {shape[0]:,} features"

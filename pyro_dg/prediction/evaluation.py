@@ -36,13 +36,20 @@ def labelled_as(examples: Examples, classes: tuple[str, ...]) -> tuple[Examples,
     examples = examples.take(examples.y != UNKNOWN)
     if not len(examples):
         raise InputError("This data has no labels to evaluate against. Use `pyro-dg predict`.")
+    return examples, class_indices(examples, classes)
+
+
+def class_indices(examples: Examples, classes: tuple[str, ...]) -> np.ndarray:
+    """Each label's index in a run's `classes`, matched by name. UNKNOWN where there is none."""
     index = {name.casefold(): k for k, name in enumerate(classes)}
     index |= {name: k for k, name in enumerate(classes)}
     labels = names_of(examples.y, examples.classes).tolist()
     y = np.array([index.get(label, index.get(label.casefold(), UNKNOWN)) for label in labels])
-    if strangers := sorted({label for label, k in zip(labels, y, strict=True) if k == UNKNOWN}):
+    if strangers := sorted(
+        {label for label, k in zip(labels, y, strict=True) if k == UNKNOWN} - {""}
+    ):
         raise InputError(
             f"The run does not know these classes: {listed(strangers)}. It knows "
             f"{listed(classes)}. Rename or remove them."
         )
-    return examples, y
+    return y

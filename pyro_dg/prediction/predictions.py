@@ -47,7 +47,8 @@ class Predictions:
     @classmethod
     def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
         classes = predictor.model.problem.classes
-        prior = dict(zip(classes, predictor.class_prior.tolist(), strict=True))
+        shares = predictor.adapted.shares if predictor.adapted else predictor.class_prior
+        prior = dict(zip(classes, shares.tolist(), strict=True))
         logits = torch.as_tensor(outputs.logits, device=predictor.device)
         probabilities = predictor.calibrated(logits).cpu().numpy()
         return cls(paths, classes, probabilities, prior, outputs.topics, outputs.novelty)

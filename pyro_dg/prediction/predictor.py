@@ -19,6 +19,8 @@ from pyro_dg.inference.point import point_estimates
 from pyro_dg.kinds import kind_of
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import Backbone
+from pyro_dg.prediction.adaptation.embedding import Embed, evened, find_layers, listening
+from pyro_dg.prediction.adaptation.head import AdaptedHead, within
 from pyro_dg.prediction.frozen import backbone_features
 
 BATCH_SIZE = 64
@@ -35,6 +37,9 @@ class Outputs:
     logits: np.ndarray
     topics: np.ndarray | None = None
     novelty: np.ndarray | None = None
+    embeddings: np.ndarray | None = None
+    plain: np.ndarray | None = None
+    """Beside the embeddings: the probabilities before any adaptation."""
 
 
 class Predictor(nn.Module):
@@ -56,6 +61,7 @@ class Predictor(nn.Module):
         self.register_buffer("class_prior", torch.ones(len(problem.classes)) / len(problem.classes))
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("training_styles", torch.zeros(0))
+        self.adapted: AdaptedHead | None = None
 
     @property
     def device(self) -> torch.device:
@@ -63,7 +69,11 @@ class Predictor(nn.Module):
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         self.training_styles = tensors["training_styles"].to(self.device)  # its length varies
+        head = within(tensors, "adapted")
+        self.adapted = AdaptedHead(head).to(self.device) if head else None
         self.load_state_dict(tensors)
+        if head:
+            _ = self.embedding_layers  # found now, since an export could not trace the search
 
     @cached_property
     def domain_sites(self) -> frozenset[str]:
@@ -76,6 +86,15 @@ class Predictor(nn.Module):
         """What must be said beside the figures of a model with a latent for each domain."""
         sites = listed(sorted(self.domain_sites))
         return f"These figures are adapted: {sites} saw each domain's inputs." if sites else None
+
+    @cached_property
+    def embedding_layers(self) -> list[nn.Module]:
+        """Where the networks that predict a label hold an input's features."""
+        batch, sites = self.blank_batch().without_labels(), self.model.classifies_from
+        with evaluating(self), seeded(self.device, 0):
+            return find_layers(
+                self, lambda: self.model.logits(batch, point_estimates(self.guide, batch, sites))
+            )
 
     def blank_batch(self) -> Batch:
         """Two inputs of zeros, of the first class and domain, to see which sites there are."""
@@ -108,23 +127,44 @@ class Predictor(nn.Module):
         return {name: values[back] for name, values in rows.items()}
 
     def outputs(
-        self, examples: Examples, *, labels_only: bool = False, batch_size: int = BATCH_SIZE
+        self,
+        examples: Examples,
+        *,
+        labels_only: bool = False,
+        batch_size: int = BATCH_SIZE,
+        embed: Embed | None = None,
     ) -> Outputs:
-        """With `labels_only`, the networks behind topics and novelty do not run."""
-        of = partial(self.batch_outputs, labels_only=labels_only)
+        """With `labels_only`, the networks behind topics and novelty run only if they must."""
+        of = partial(self.batch_outputs, labels_only=labels_only, embed=embed)
         return Outputs(**self.gather(of, examples, batch_size))
 
-    def batch_outputs(self, batch: Batch, *, labels_only: bool = False) -> Tensors:
+    def batch_outputs(
+        self, batch: Batch, *, labels_only: bool = False, embed: Embed | None = None
+    ) -> Tensors:
         """The fields of `Outputs`, as [1, batch or 1, ...]. The batch's labels are not used."""
-        model, batch = self.model, batch.without_labels()
-        topic, style = (None, None) if labels_only else (model.topic_site, model.style_site)
+        model, batch, head = self.model, batch.without_labels(), self.adapted
+        is_embedding = embed is not None or head is not None
+        topic = model.topic_site if is_embedding or not labels_only else None
+        style = None if labels_only else model.style_site
         sites = [*model.classifies_from, *filter(None, (topic, style))]
-        latents = point_estimates(self.guide, batch, sites)
-        outputs = {"logits": model.logits(batch, latents)}
+        with listening(self.embedding_layers if is_embedding else ()) as heard:
+            latents = point_estimates(self.guide, batch, sites)
+            outputs = {"logits": model.logits(batch, latents)}
         if topic:
             outputs["topics"] = latents[topic]
         if style:
             outputs["novelty"] = self._novelty(latents[style])
+        if is_embedding:
+            values = list(heard.values()) or [outputs["logits"]]
+            blocks = [evened(block.reshape(*batch.y.shape, -1)) for block in values]
+            if self.kind.has_features:
+                blocks.append(evened(batch.x_aug, knee=1.0))
+            plain = self.calibrated(outputs["logits"])
+            if embed is not None:
+                outputs |= {"embeddings": embed(blocks), "plain": plain}
+            if head is not None:
+                adapted = head(head.embedder(blocks), plain, outputs.get("topics"))
+                outputs["logits"] = self.temperature * adapted.clamp(min=1e-30).log()
         return outputs
 
     def calibrated(self, logits: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.datasets.splitting.splits import in_domains
@@ -19,6 +19,9 @@ from pyro_dg.kinds import KINDS
 from pyro_dg.memory import explaining_memory
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import rebuild_backbone
+from pyro_dg.prediction.adaptation.adapter import Adapter
+from pyro_dg.prediction.adaptation.embedding import Embed
+from pyro_dg.prediction.adaptation.svi import GuideMaker
 from pyro_dg.prediction.decisions.fitting import Targets, decide
 from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
 from pyro_dg.prediction.evaluation import evaluate, labelled_as
@@ -27,7 +30,7 @@ from pyro_dg.prediction.labelled import Labelled, saved_splits
 from pyro_dg.prediction.predictions import Predictions, complete_prior
 from pyro_dg.prediction.predictor import BATCH_SIZE, Outputs, Predictor
 from pyro_dg.runs.choices import GuideLike, MethodLike, build_networks
-from pyro_dg.runs.folder import METRICS, MODEL, PREDICTIONS, RunFolder
+from pyro_dg.runs.folder import ADAPTATION, METRICS, MODEL, PREDICTIONS, RunFolder, fresh_folder
 from pyro_dg.runs.saved import SavedRun, read_metrics
 from pyro_dg.runs.trust import Consent, Trust
 
@@ -42,6 +45,7 @@ class Run:
         """The kind of the inputs as they are read, before any frozen backbone."""
         self.predictor = predictor.eval()
         self.domain_sites = predictor.domain_sites
+        self.adapter = Adapter(self)
 
     def __repr__(self) -> str:
         return f"<Run of {self.config.method} in {self.path}>"
@@ -65,6 +69,11 @@ class Run:
         return Decisions.read(self.folder, self.classes)
 
     @property
+    def adaptation(self) -> dict[str, Any] | None:
+        """The content of `adaptation.json`. None unless this is an adapted run."""
+        return self.folder.read_json(ADAPTATION) if self.predictor.adapted else None
+
+    @property
     def model(self) -> Model:
         return self.predictor.model
 
@@ -78,6 +87,7 @@ class Run:
         *,
         class_prior: Mapping[Any, float] | None = None,
         adapt_prior: bool = False,
+        adapt: bool = False,
         per: str = "input",
         labels_only: bool = False,
         batch_size: int = BATCH_SIZE,
@@ -86,6 +96,7 @@ class Run:
         """Classify an array, PIL images, or files, folders, zips and tables.
 
         `class_prior` applies a known prevalence, and `adapt_prior` estimates it from the inputs.
+        `adapt` first adapts to each domain of the inputs, which estimates the prevalence too.
         `per` "group" or "folder" gives one row for each, such as for each patient.
         `labels_only` skips topics and novelty, and the networks behind them. Other keywords are
         settings for reading files, such as `skip_unreadable`.
@@ -99,15 +110,46 @@ class Run:
                 "This run had no validation data, so its probabilities are not calibrated, and "
                 "another class prior may mislead. Train with a val_fraction above 0."
             )
-        if batch_size < 1:
-            raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
         rules = self.decisions.rules_per(per)
-        chunks = self.read(inputs, self.settings.for_new_data(reading))
-        predictions = self._predictions(chunks, labels_only, batch_size)
+        settings = self.settings.for_new_data(reading)
+        if adapt:
+            seen = self.adapter.observe(inputs, settings, batch_size, labels_only)
+            predictions = self.adapter.predict(*seen, class_prior)
+            class_prior, adapt_prior = None, False
+        else:
+            _, predictions = self.outputs(self.read(inputs, settings), labels_only, batch_size)
         predictions = (predictions if per == "input" else predictions.pooled(per)).decided(rules)
         if class_prior is not None:
             return predictions.with_prior(class_prior)
         return predictions.with_estimated_prior() if adapt_prior else predictions
+
+    def adapt(
+        self,
+        inputs: Any,
+        out: str | Path | None = None,
+        *,
+        class_prior: Mapping[Any, float] | None = None,
+        guide: GuideMaker | str | None = None,
+        batch_size: int = BATCH_SIZE,
+        data: Any = None,
+        data_dir: str | Path | None = None,
+        **reading: Any,
+    ) -> "Run":
+        """A new run, adapted to the domain of `inputs`. Labels among them are used.
+
+        `guide` is one's own for `NewDomainModel`. `data` is the training data, which only a run
+        without a saved prior needs, and only if it has moved or came from Python.
+        """
+        if out is not None:
+            RunFolder(out).require_free()
+        self.adapter.knowledge(data, data_dir)
+        evidence, _ = self.adapter.observe(inputs, self.settings.for_new_data(reading), batch_size)
+        adaptation = self.adapter.fit(evidence, class_prior, guide)
+        name = f"{self.path.resolve().name}-adapted"
+        folder = fresh_folder(name) if out is None else RunFolder(out)
+        predictor = rebuild_predictor(self.saved, str(self.predictor.device))
+        predictor.load(self.adapter.write(adaptation, folder))
+        return Run(replace(self.saved, folder=folder), predictor)
 
     def decide(self, *, per: Unit = "input", **targets: Any) -> Rules:
         """Fit a threshold, prediction sets or a referral on validation data, and save them.
@@ -123,28 +165,43 @@ class Run:
         *,
         domains: str | int | Iterable[str | int] = (),
         data_dir: str | Path | None = None,
+        adapt: bool = False,
         **reading: Any,
     ) -> dict[str, Any]:
-        """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`."""
+        """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`.
+
+        `adapt` adds those of `test` after adapting to its unlabelled inputs, under `adapted`.
+        """
         if note := self.predictor.adaptation_note:
             log.warning(note)
         chosen = tuple(map(str, [domains] if isinstance(domains, str | int) else domains))
         if data is None:
             if chosen or reading:
                 raise InputError("Domains and settings apply to new data. Name it with --data.")
-            return self._evaluate_saved()
+            results = self._evaluate_saved()
+            return (
+                results | {"adapted": self.adapter.evaluate_own_test(data_dir)}
+                if adapt
+                else results
+            )
         seed, settings = self.settings.training.seed, self.settings.for_new_data(reading)
         examples = load_data(data, settings, data_dir=data_dir, seed=seed).examples
         if chosen:
             examples = examples.take(in_domains(examples, chosen))
-        examples, y = labelled_as(examples, self.classes)
-        chunks = self.read(
-            examples, settings.model_copy(update={"window": None})
-        )  # already applied
-        p = self._predictions(chunks, labels_only=True).probabilities
-        names = names_of(examples.d, examples.domains)
-        test = Labelled(y, p, names, examples.groups, examples.paths, self.classes)
-        return {"val": None, "test": evaluate(test, self.decisions)}
+        settings = settings.model_copy(update={"window": None})  # already applied
+        labelled, y = labelled_as(examples, self.classes)
+        if adapt:
+            self.adapter.knowledge(data_dir=data_dir)
+            evidence, predictions = self.adapter.observe(examples, settings, BATCH_SIZE)
+            p = predictions.probabilities[examples.y != UNKNOWN]
+        else:
+            p = self.outputs(self.read(labelled, settings), labels_only=True)[1].probabilities
+        names = names_of(labelled.d, labelled.domains)
+        test = Labelled(y, p, names, labelled.groups, labelled.paths, self.classes)
+        results = {"val": None, "test": evaluate(test, self.decisions)}
+        if adapt:
+            results["adapted"] = self.adapter.evaluate(evidence, examples.groups)
+        return results
 
     def export(self, path: str | Path) -> Path:
         """Write FILE.onnx or FILE.pt2, checked against `predict`, and a description beside it."""
@@ -154,15 +211,28 @@ class Run:
 
     def read(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
         """Chunks of `inputs` as the networks take them, with what labels and domains they name."""
-        chunks = self.kind.read_inputs(inputs, settings, self.config.data_shape, self.classes)
+        return self.prepared(self.read_stored(inputs, settings))
+
+    def read_stored(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
+        """The chunks of `read`, before any frozen backbone."""
+        return self.kind.read_inputs(inputs, settings, self.config.data_shape, self.classes)
+
+    def prepared(self, chunks: Iterator[Examples]) -> Iterator[Examples]:
         chunks = map(self.predictor.past_frozen_backbone, chunks)
         if self.predictor.frozen_backbone is not None:
             return chunks  # its features mean nothing to a user
         return self.predictor.preprocessor.noting_oddities(chunks, "the inputs")
 
-    def _predictions(
-        self, chunks: Iterable[Examples], labels_only: bool, batch_size: int = BATCH_SIZE
-    ) -> Predictions:
+    def outputs(
+        self,
+        chunks: Iterable[Examples],
+        labels_only: bool,
+        batch_size: int = BATCH_SIZE,
+        embed: Embed | None = None,
+    ) -> tuple[Outputs, Predictions]:
+        """One pass of the networks over the chunks of `read`."""
+        if batch_size < 1:
+            raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
         paths: list[str] = []
         parts: list[Outputs] = []
         names: list[tuple[np.ndarray, np.ndarray]] = []
@@ -173,16 +243,24 @@ class Run:
                 paths += chunk.paths.tolist()
                 names.append((names_of(chunk.d, chunk.domains), chunk.groups))
                 parts.append(
-                    self.predictor.outputs(chunk, labels_only=labels_only, batch_size=batch_size)
+                    self.predictor.outputs(
+                        chunk, labels_only=labels_only, batch_size=batch_size, embed=embed
+                    )
                 )
         if not paths:
             raise InputError("There is nothing to predict. Give at least one input.")
         domains, groups = map(np.concatenate, zip(*names, strict=True))
-        predictions = Predictions.of(self.predictor, _joined(parts), paths)
-        return replace(predictions, domains=domains, groups=groups)
+        outputs = _joined(parts)
+        predictions = Predictions.of(self.predictor, outputs, paths)
+        return outputs, replace(predictions, domains=domains, groups=groups)
 
     def _evaluate_saved(self) -> dict[str, Any]:
         splits, metrics = saved_splits(self.folder, self.classes), self.metrics
+        if self.predictor.adapted:
+            log.info(
+                "The saved figures are those from before this run was adapted. To score the "
+                "adapted run, name labelled data with --data."
+            )
         results: dict[str, Any] = {}
         for name in ("val", "test"):
             if len(splits.get(name, ())) != (metrics[name] or {}).get("n", 0):

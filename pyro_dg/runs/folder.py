@@ -28,6 +28,10 @@ MODEL = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 FAILURE = "failure.txt"
 DECISIONS = "decisions.json"
+DOMAIN_PRIOR = "domain_prior.safetensors"
+TEST_EMBEDDINGS = "test_embeddings.safetensors"
+ADAPTATION = "adaptation.json"
+EVIDENCE = "adaptation.safetensors"
 _FILES = (
     CONFIG,
     METRICS,
@@ -39,6 +43,10 @@ _FILES = (
     CHECKPOINT,
     FAILURE,
     DECISIONS,
+    DOMAIN_PRIOR,
+    TEST_EMBEDDINGS,
+    ADAPTATION,
+    EVIDENCE,
 )
 _SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, csv.Error, SafetensorError)
 
@@ -54,6 +62,11 @@ class RunFolder:
             raise InputError(
                 f"Cannot look into {self.path}: {error.strerror}. Check its name and permissions."
             ) from error
+
+    def files(self) -> list[Path]:
+        """The run's own files that are there, with its copies of a user's code."""
+        code = [path for role in ("method", "guide") for path in self.path.glob(f"{role}-*.py")]
+        return [*(self.path / name for name in _FILES if self.has(name)), *code]
 
     @property
     def resume_command(self) -> str:

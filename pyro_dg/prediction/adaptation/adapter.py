@@ -1,0 +1,208 @@
+"""Adaptation as a run offers it: `adapt`, `predict --adapt` and `evaluate --adapt`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, indices_by
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.errors import InputError, listed
+from pyro_dg.prediction.adaptation import files
+from pyro_dg.prediction.adaptation.evidence import Evidence, keys_of
+from pyro_dg.prediction.adaptation.findings import cautions, findings, summary
+from pyro_dg.prediction.adaptation.fitting import Adaptation
+from pyro_dg.prediction.adaptation.knowledge import Knowledge
+from pyro_dg.prediction.adaptation.svi import GuideMaker, by_svi
+from pyro_dg.prediction.evaluation import class_indices, evaluate
+from pyro_dg.prediction.labelled import Labelled, saved_predictions
+from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
+from pyro_dg.prediction.predictions import Predictions, complete_prior
+from pyro_dg.runs.folder import DOMAIN_PRIOR, PREDICTIONS, TEST_EMBEDDINGS, RunFolder
+
+if TYPE_CHECKING:
+    from pyro_dg.prediction.run import Run
+
+SAW = "the unlabelled inputs of each test domain, a domain at a time"
+
+
+class Adapter:
+    def __init__(self, run: "Run"):
+        self.run = run
+        self._knowledge: Knowledge | None = None
+
+    def knowledge(self, data: Any = None, data_dir: str | Path | None = None) -> Knowledge:
+        """From the run's folder, or else learnt from its training data, which may have moved."""
+        folder, predictor = self.run.folder, self.run.predictor
+        if self._knowledge is None:
+            self._knowledge = (
+                Knowledge.read(folder, predictor.device)
+                if folder.has(DOMAIN_PRIOR)
+                else Knowledge.learnt(predictor, self._own_splits(data, data_dir))
+            )
+        return self._knowledge
+
+    def earlier(self) -> Adaptation | None:
+        """What an adapted run has inferred."""
+        if self.run.predictor.adapted is None:
+            return None
+        return files.read_adaptation(self.run.folder, self.knowledge())
+
+    def observe(
+        self, inputs: Any, settings: DataSettings, batch_size: int, labels_only: bool = True
+    ) -> tuple[Evidence, Predictions]:
+        """A row for each input, with its label if it has one, and the run's own predictions."""
+        run, embedder = self.run, self.knowledge().embedder
+        keys, labels = [], []
+
+        def noted(chunks: Iterable[Examples]) -> Iterator[Examples]:
+            for chunk in chunks:
+                keys.append(keys_of(chunk.inputs()))
+                labels.append(class_indices(chunk, run.classes))
+                yield chunk
+
+        chunks = run.prepared(noted(run.read_stored(inputs, settings)))
+        outputs, predictions = run.outputs(chunks, labels_only, batch_size, embedder)
+        columns = {"y": np.concatenate(labels), "keys": np.concatenate(keys)}
+        columns |= {
+            "domains": np.asarray(predictions.domains),
+            "paths": np.array(predictions.paths),
+        }
+        return files.as_evidence(outputs, **columns), predictions
+
+    def fit(
+        self,
+        evidence: Evidence,
+        class_prior: Mapping[Any, float] | None = None,
+        guide: GuideMaker | str | None = None,
+    ) -> Adaptation:
+        """To the `evidence`, and to all that the run has been adapted to before."""
+        earlier = self.earlier()
+        evidence = self._checked(evidence).distinct()
+        evidence = _continued(earlier.evidence, evidence) if earlier else evidence
+        solve = None if guide is None else partial(by_svi, guide)
+        return Adaptation.fitted(self._knowing(class_prior), evidence, solve)
+
+    def write(self, adaptation: Adaptation, out: RunFolder) -> dict[str, Any]:
+        """Returns the adapted predictor's state."""
+        found = findings(adaptation, self.run.classes)
+        weights = self.run.predictor.state_dict() | adaptation.head().state_dict(prefix="adapted.")
+        files.write_adapted_run(self.run.folder, out, weights, adaptation, found)
+        for caution in cautions(found):
+            log.warning(caution)
+        return weights
+
+    def predict(
+        self, evidence: Evidence, plain: Predictions, class_prior: Mapping[Any, float] | None
+    ) -> Predictions:
+        """Each domain of the inputs by an adaptation to it alone."""
+        earlier, evidence = self.earlier(), self._checked(evidence)
+        p, found = self._each_domain(evidence, self._knowing(class_prior), earlier)
+        log.info(summary(found))
+        shares = dict(zip(self.run.classes, p.mean(0).tolist(), strict=True))
+        return replace(plain, probabilities=p, class_prior=shares)
+
+    def evaluate(self, evidence: Evidence, groups: np.ndarray) -> dict[str, Any]:
+        """The labels of `evidence` are scored. They, and any earlier ones, are never adapted to."""
+        p, found = self._each_domain(evidence.without_labels(), self.knowledge(), None)
+        rows = Labelled(evidence.y, p, evidence.domains, groups, evidence.paths, self.run.classes)
+        scored = evaluate(rows.take(evidence.y != UNKNOWN), self.run.decisions)
+        return scored | {"saw": SAW, "found": found}
+
+    def evaluate_own_test(self, data_dir: str | Path | None) -> dict[str, Any]:
+        run, folder = self.run, self.run.folder
+        if run.metrics["test"] is None:
+            raise InputError(
+                "This run has no labelled test data to adapt to. Name some with --data."
+            )
+        knowledge = self.knowledge(data_dir=data_dir)
+        if not folder.has(TEST_EMBEDDINGS):
+            test = self._own_splits(None, data_dir).test
+            return self.evaluate(files.embedded(run.predictor, knowledge, test), test.groups)
+        evidence, columns = files.read_test_evidence(folder), saved_predictions(folder)
+        places = {name: place for place, name in enumerate(run.classes)} | {"": UNKNOWN}
+        with folder.reading(PREDICTIONS):
+            rows = columns["split"] == "test"
+            y = np.array([places[label] for label in columns["true_label"][rows].tolist()])
+            if len(y) != len(evidence):
+                raise ValueError(f"{TEST_EMBEDDINGS} counts other test examples")
+        return self.evaluate(replace(evidence, y=y), columns["group"][rows])
+
+    def _each_domain(
+        self, evidence: Evidence, knowledge: Knowledge, earlier: Adaptation | None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        p, each = np.zeros_like(evidence.log_p), []
+        domains = indices_by(evidence.domains)
+        for rows in domains:
+            inputs = evidence.take(rows)
+            seen = inputs.distinct()
+            if earlier:
+                seen = _continued(earlier.evidence, seen, is_alone=len(domains) == 1)
+                seen = seen.take(seen.domains == inputs.domains[0])
+            adaptation = Adaptation.fitted(knowledge, seen)
+            p[rows] = adaptation.probabilities(inputs)
+            each.append(findings(adaptation, self.run.classes))
+        summed = {
+            name: sum(one[name] for one in each) for name in ("inputs", "labelled", "changed")
+        }
+        lists = {n: [v for one in each for v in one[n]] for n in ("parts", "worth_labelling")}
+        found = each[0] | summed | lists
+        for caution in cautions(found):
+            log.warning(caution)
+        return p, found
+
+    def _knowing(self, class_prior: Mapping[Any, float] | None) -> Knowledge:
+        knowledge = self.knowledge()
+        if class_prior is None:
+            return knowledge
+        trained = dict(zip(self.run.classes, knowledge.trained_shares.tolist(), strict=True))
+        return replace(knowledge, known_shares=complete_prior(class_prior, trained))
+
+    def _checked(self, evidence: Evidence) -> Evidence:
+        labels = np.unique(evidence.y[evidence.y != UNKNOWN])
+        trained = self.knowledge().trained_shares
+        if unseen := [self.run.classes[k] for k in labels if not trained[k]]:
+            raise InputError(
+                f"The run saw no example of {listed(unseen)} in training, and adapting adds no "
+                "class. Remove those inputs, or train with them."
+            )
+        if not (is_finite := np.isfinite(evidence.e).all(1)).all():
+            raise InputError(
+                f"The networks overflow on input {evidence.paths[~is_finite][0]}, which would "
+                "spoil all others. Check its values and units, or leave it out."
+            )
+        return evidence
+
+    def _own_splits(self, data: Any, data_dir: str | Path | None) -> Splits:
+        cause = "It was passed from Python."
+        if data is not None or self.run.config.data is not None:
+            try:
+                stored = stored_splits(self.run.saved, data, data_dir)
+                return as_the_networks_take(stored, self.run.predictor)
+            except InputError as error:
+                cause = str(error)
+        raise InputError(
+            f"The run in {self.run.path} did not save what adapting needs, and its training data "
+            f"is not at hand. {cause} Name that data, as in `pyro-dg adapt RUN INPUT --data PATH` "
+            "or run.adapt(inputs, data=...), or train again."
+        )
+
+
+def _continued(earlier: Evidence, later: Evidence, is_alone: bool = True) -> Evidence:
+    """Domains are matched by name. One earlier and one later are the same, whatever their names."""
+    if is_alone and len(np.unique(earlier.domains)) == len(np.unique(later.domains)) == 1:
+        earlier = replace(earlier, domains=np.full(len(earlier), later.domains[0]))
+    moved = np.isin(earlier.keys, later.keys)
+    new_names = earlier.domains.astype(object)
+    new_names[moved] = later.domains[np.searchsorted(later.keys, earlier.keys[moved])]
+    earlier = replace(earlier, domains=new_names.astype(str))
+    return Evidence.joined(
+        [
+            earlier.take(earlier.domains == name).followed_by(later.take(later.domains == name))
+            for name in np.union1d(earlier.domains, later.domains)
+        ]
+    ).distinct()

@@ -1,0 +1,99 @@
+"""What a run has seen of a new domain: a row for each distinct input."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pyro_dg.datasets.examples import UNKNOWN
+
+FEWEST_TO_SHOW_DRIFT = 10
+DRIFT = 4.0
+"""Two samples differ if their means' squared distance is this many times what chance gives."""
+LEAST_WEIGHT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    e: np.ndarray
+    """[inputs, embedding]."""
+    log_p: np.ndarray
+    """[inputs, classes]: the plain run's log-probabilities."""
+    topics: np.ndarray
+    """[inputs, topics]. Without any columns if the method has none."""
+    y: np.ndarray
+    """Index into the run's classes, or UNKNOWN."""
+    weights: np.ndarray
+    """1, and less for the inputs from before a drift."""
+    keys: np.ndarray
+    """Equal for equal inputs."""
+    domains: np.ndarray
+    """Names, "" if unknown."""
+    paths: np.ndarray
+
+    @classmethod
+    def of(cls, e: np.ndarray, log_p: np.ndarray, **columns: np.ndarray) -> Self:
+        """Unlabelled inputs of one domain, but for the other `columns` that are given."""
+        count = len(e)
+        defaults = {
+            "topics": np.zeros((count, 0), np.float32),
+            "y": np.full(count, UNKNOWN),
+            "weights": np.ones(count),
+            "keys": np.arange(count),
+            "domains": np.full(count, ""),
+            "paths": np.arange(count).astype(str),
+        }
+        return cls(e, log_p, **defaults | columns)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def __len__(self) -> int:
+        return len(self.e)
+
+    def take(self, index: np.ndarray) -> Self:
+        return type(self)(*(column[index] for column in vars(self).values()))
+
+    def without_labels(self) -> Self:
+        return replace(self, y=np.full(len(self), UNKNOWN))
+
+    def distinct(self) -> Self:
+        """Each input once, with a label if any copy has one, in an order that is theirs alone."""
+        order = np.lexsort((-self.y, self.keys))
+        return self.take(order[np.unique(self.keys[order], return_index=True)[1]])
+
+    def followed_by(self, later: Self) -> Self:
+        """Both are `distinct`. A later label or name counts, but no input counts twice."""
+        _, here, there = np.intersect1d(self.keys, later.keys, True, return_indices=True)
+        y = later.y.copy()
+        y[there] = np.where(y[there] == UNKNOWN, self.y[here], y[there])
+        weights = later.weights.copy()
+        weights[there] = self.weights[here]
+        fresh = later.take(~np.isin(later.keys, self.keys) & (later.y == UNKNOWN))
+        both = self.joined(
+            [
+                replace(self, weights=self.weights * self._worth_after(fresh)).take(
+                    ~np.isin(self.keys, later.keys)
+                ),
+                replace(later, y=y, weights=weights),
+            ]
+        )
+        return both.take(both.weights >= LEAST_WEIGHT).distinct()
+
+    def _worth_after(self, fresh: Self) -> float:
+        """Inputs from before a drift of variance v say as much as 1 / (v + 1 / n) would today."""
+        if min(len(self), len(fresh)) < FEWEST_TO_SHOW_DRIFT:
+            return 1.0
+        count, mean = self.weights.sum(), np.average(self.e, 0, self.weights)
+        spread = np.average(np.square(self.e - mean).sum(1), weights=self.weights) + 1e-12
+        step = np.square(fresh.e.mean(0) - mean).sum() / spread
+        return 1 / (1 + count * max(step - DRIFT * (1 / count + 1 / len(fresh)), 0))
+
+
+def keys_of(inputs: np.ndarray) -> np.ndarray:
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in inputs)
+    return np.frombuffer(b"".join(digests), np.int64).copy()

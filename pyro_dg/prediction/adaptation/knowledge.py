@@ -1,0 +1,166 @@
+"""All that a run keeps of its sources in order to adapt. It is `domain_prior.safetensors`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, indices_by
+from pyro_dg.errors import InputError
+from pyro_dg.models.new_domain import DomainPrior, NewDomainSettings
+from pyro_dg.prediction.adaptation.embedding import Embedder
+from pyro_dg.prediction.adaptation.evidence import Evidence
+from pyro_dg.prediction.adaptation.head import within
+from pyro_dg.prediction.adaptation.parts import split_by_topic
+from pyro_dg.prediction.adaptation.posterior import Observed
+from pyro_dg.prediction.adaptation.prior import fit_prior, source_distances
+from pyro_dg.prediction.adaptation.rehearsal import Rehearsal, rehearse
+from pyro_dg.prediction.predictor import Predictor
+from pyro_dg.runs.folder import DOMAIN_PRIOR, RunFolder
+
+SAMPLE = 4096
+FEWEST_IN_A_CELL = 4
+FEWEST_IN_A_GROUP = 10
+ALIKE_SHARES = 0.1
+"""The mean total variation, beyond chance, up to which the sources' class shares are alike."""
+CERTAIN = 1e7
+_ARRAYS = ("basis", "mu", "shared_variance", "class_variance", "shares")
+
+
+class SourceFacts(BaseModel):
+    taken_from: Literal["domains", "groups", "topics", "default"]
+    """What stood for the sources. With "default" there was only one."""
+    count: int
+    distance: float | None
+    """How far a source lies from the others: the median, and then the greatest."""
+    greatest_distance: float | None
+    have_alike_shares: bool
+    rehearsal: Rehearsal | None
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    embedder: Embedder
+    source_prior: DomainPrior
+    facts: SourceFacts
+    known_shares: np.ndarray | None = None
+    """The new domain's class shares, if the user has given them."""
+
+    @property
+    def trained_shares(self) -> np.ndarray:
+        return self.source_prior.shares
+
+    @property
+    def prior(self) -> DomainPrior:
+        if self.known_shares is None:
+            return self.source_prior
+        settings = self.source_prior.settings.model_copy(update={"concentration": CERTAIN})
+        return replace(self.source_prior, shares=self.known_shares, settings=settings)
+
+    def observed(self, evidence: Evidence) -> Observed:
+        return Observed.of(self.prior, evidence, self.trained_shares)
+
+    @classmethod
+    def learnt(cls, predictor: Predictor, splits: Splits) -> Self:
+        """From the labelled source examples. It draws from no random stream of the caller's."""
+        sources = _labelled_sources(splits)
+        sample = _even_sample(sources)
+        widths: list[int] = []
+
+        def side_by_side(blocks: Sequence[Tensor]) -> Tensor:
+            widths[:] = [block.shape[-1] for block in blocks]
+            return torch.cat(list(blocks), -1)
+
+        outputs = predictor.outputs(sample, labels_only=True, embed=side_by_side)
+        features = torch.as_tensor(outputs.embeddings)
+        if not features.isfinite().all():
+            raise InputError("The run's networks give values that are not finite. Train again.")
+        embedder = Embedder.fitted(features, widths)
+        taken_from, d = _sources_of(sample, outputs.topics)
+        shares = predictor.class_prior.double().cpu().numpy()
+        e, alike = embedder([features]).numpy(), have_alike_shares(sources.y, sources.d)
+        prior, facts = learn_prior(e, sample.y, d, shares, alike)
+        facts = facts.model_copy(update={"taken_from": taken_from})
+        return cls(embedder.to(predictor.device), prior, facts)
+
+    def write(self, folder: RunFolder) -> None:
+        tensors = {name: torch.from_numpy(getattr(self.source_prior, name)) for name in _ARRAYS}
+        tensors |= self.embedder.state_dict(prefix="embedder.")
+        notes = {
+            "settings": self.source_prior.settings.model_dump(),
+            "facts": self.facts.model_dump(),
+        }
+        folder.write_tensors(DOMAIN_PRIOR, tensors, **notes)
+
+    @classmethod
+    def read(cls, folder: RunFolder, device: torch.device) -> Self:
+        tensors, notes = folder.read_tensors(DOMAIN_PRIOR)
+        with folder.reading(DOMAIN_PRIOR):
+            arrays = {name: tensors[name].numpy() for name in _ARRAYS}
+            prior = DomainPrior(**arrays, settings=NewDomainSettings(**notes["settings"]))
+            embedder = Embedder(within(tensors, "embedder")).to(device)
+            return cls(embedder, prior, SourceFacts(**notes["facts"]))
+
+
+def learn_prior(
+    e: np.ndarray, y: np.ndarray, d: np.ndarray, shares: np.ndarray, alike_shares: bool
+) -> tuple[DomainPrior, SourceFacts]:
+    """From embeddings with their classes and sources, and the class `shares` of training."""
+    settings, rehearsal = rehearse(e, y, d, shares)
+    prior = fit_prior(e, y, d, shares, settings)
+    distances = source_distances(prior, e, y, d)
+    facts = SourceFacts(
+        taken_from="domains" if len(distances) else "default",
+        count=max(len(distances), 1),
+        distance=np.median(distances) if len(distances) else None,
+        greatest_distance=max(distances, default=None),
+        have_alike_shares=alike_shares,
+        rehearsal=rehearsal,
+    )
+    return prior, facts
+
+
+def have_alike_shares(y: np.ndarray, d: np.ndarray) -> bool:
+    counts = np.stack([np.bincount(y[rows], minlength=y.max() + 1) for rows in indices_by(d)])
+    sizes, pooled = counts.sum(1, keepdims=True), counts.sum(0) / len(y)
+    by_chance = np.sqrt(2 / np.pi * pooled * (1 - pooled) / sizes)
+    return bool((np.abs(counts / sizes - pooled) - by_chance).sum(1).mean() / 2 < ALIKE_SHARES)
+
+
+def _labelled_sources(splits: Splits) -> Examples:
+    val, train = splits.val, splits.train
+    columns = ("rows", "y", "d", "paths", "groups", "splits", "schemes")
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(val, name), getattr(train, name)]) for name in columns
+    }
+    both = replace(train, **joined)  # the splits share one store
+    return both.take(both.y != UNKNOWN)
+
+
+def _even_sample(sources: Examples) -> Examples:
+    """As many of each class in each domain as there is room for."""
+    cells = indices_by((sources.d + 1) * len(sources.classes) + sources.y)
+    ranks, rng = np.zeros(len(sources)), np.random.default_rng(0)
+    for rows in cells:
+        ranks[rows] = rng.permutation(len(rows))
+    chosen = np.argsort(ranks, kind="stable")[: max(SAMPLE, FEWEST_IN_A_CELL * len(cells))]
+    return sources.take(np.sort(chosen))
+
+
+def _sources_of(sample: Examples, topics: np.ndarray | None) -> tuple[str, np.ndarray]:
+    """The domains, or else the groups, each split further by its topics."""
+    taken_from, d = "domains", sample.d
+    if len(np.unique(d)) == 1:
+        _, groups, sizes = np.unique(sample.groups, return_inverse=True, return_counts=True)
+        are_useful = len(sizes) > 1 and np.median(sizes) >= FEWEST_IN_A_GROUP
+        taken_from, d = ("groups", groups) if are_useful else ("topics", d)
+    parts = np.zeros_like(d)
+    if topics is not None:
+        for rows in indices_by(d):
+            parts[rows] = split_by_topic(topics[rows], sample.y[rows])
+    d = np.unique(d * (parts.max() + 1) + parts, return_inverse=True)[1]
+    return taken_from if d.any() else "default", d

@@ -1,0 +1,54 @@
+"""Splitting a domain into the hidden sub-domains that its topics show."""
+
+import warnings
+
+import numpy as np
+
+MOST_PARTS = 8
+FEWEST_IN_A_PART = 40
+LEAST_SEPARATION = 0.75
+"""Of the silhouette, measured to the centres. One round cloud of topics scores about 0.6."""
+MOST_TOLD_OF_THE_CLASS = 0.3
+"""Parts that tell more of the classes' entropy are classes, not sub-domains."""
+_SAMPLE = 2000
+_TRIES = 3
+
+
+def split_by_topic(topics: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each input's part, from 0. `y` is the known or predicted class."""
+    best, best_separation = np.zeros(len(y), np.int64), LEAST_SEPARATION
+    if not topics.size:
+        return best
+    topics = topics.astype(np.float64)
+    for count in range(2, min(MOST_PARTS, len(y) // FEWEST_IN_A_PART) + 1):
+        distances = np.linalg.norm(topics[:, None] - _centres(topics, count), axis=-1)
+        parts, (own, other) = distances.argmin(1), np.sort(distances, 1)[:, :2].T
+        separation = np.mean((other - own) / (other + 1e-9))
+        if (
+            separation > best_separation
+            and np.bincount(parts, minlength=count).min() >= FEWEST_IN_A_PART
+            and _told_of_the_class(parts, y) <= MOST_TOLD_OF_THE_CLASS
+        ):
+            best, best_separation = parts, separation
+    return best
+
+
+def _centres(topics: np.ndarray, count: int) -> np.ndarray:
+    from scipy.cluster.vq import kmeans2, vq
+
+    sample = topics[:: len(topics) // _SAMPLE + 1]
+    with warnings.catch_warnings(action="ignore"):  # of empty clusters, which the caller rejects
+        tries = [kmeans2(sample, count, minit="++", seed=seed)[0] for seed in range(_TRIES)]
+    return min(tries, key=lambda centres: np.square(vq(sample, centres)[1]).sum())
+
+
+def _told_of_the_class(parts: np.ndarray, y: np.ndarray) -> float:
+    """The mutual information, as a share of the lesser entropy."""
+    of_parts, of_y = _entropy(parts), _entropy(y)
+    mutual = of_parts + of_y - _entropy(parts * (y.max() + 1) + y)
+    return mutual / max(min(of_parts, of_y), 1e-9)
+
+
+def _entropy(values: np.ndarray) -> float:
+    shares = np.unique(values, return_counts=True)[1] / len(values)
+    return float(-shares @ np.log(shares))
