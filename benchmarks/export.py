@@ -20,20 +20,22 @@ from pyro_dg.datasets.sources import load_data
 from pyro_dg.zoo import METHODS
 
 BATCH = 100
-FEW = ("erm", "hduva")
 RESNET = {"backbone": "timm:resnet18.a1_in1k", "image_size": 64}
 DINO = {"backbone": "hf:facebook/dinov2-small", "image_size": 56}
 CASES = {
     "images": ("digits", METHODS, {}),
     "vectors": ("gas-drift", METHODS, {}),
     "signals": ("emg-gestures", METHODS, {}),
-    "sounds": ("spoken-digits", FEW, {}),
-    "cells": ("malaria", FEW, {}),
-    "paper": ("digits", FEW, {"preset": "paper", "image_size": 32}),
-    "frozen-resnet": ("digits", FEW, RESNET | {"freeze": True}),
+    "sounds": ("spoken-digits", ["erm"], {"spectrogram": True}),
+    "cells": ("malaria", ["hduva"], {}),
+    "paper": ("digits", ["hduva"], {"preset": "paper", "image_size": 32}),
+    "frozen-resnet": ("digits", ["erm"], RESNET | {"freeze": True}),
     "frozen-dino": ("digits", ["erm"], DINO | {"freeze": True}),
-    "fine-tuned": ("digits", FEW, RESNET | {"epochs": 1}),
+    "fine-tuned": ("digits", ["hduva"], RESNET | {"epochs": 1}),
 }
+
+ADAPTED = {"images": ("erm", "hduva"), "vectors": ("vbcls", "lhduva"), "signals": ("diva",)}
+ADAPTED |= {"sounds": ("erm",), "frozen-resnet": ("erm",)}
 
 IN_THE_BARE_PYTHON = """
 import importlib.util, sys
@@ -59,7 +61,7 @@ def sample(name, count=400):
 
 def differences(run, x, folder, python):
     """From `predict`: of ONNX at batch sizes 1 and 100, and of torch.export at either."""
-    (resized,) = run.kind.read_inputs(x, run.settings.data, run.config.data_shape, ())
+    (resized,) = run.read_stored(x, run.settings.data)
     x = resized.inputs()
     expected = run.predict(x).probabilities
     files = [run.export(folder / "model.onnx"), folder / "x.npy", folder / "p.npy"]
@@ -92,9 +94,13 @@ def main(python, cases, chosen):
                 except pyro_dg.InputError as refusal:
                     print(f"| {case} | {method} | not trained: {refusal} | | |")
                     continue
-                gaps = differences(run, x, folder, python)
-            print(f"| {case} | {method} |", *(f"{gap:.1e} |" for gap in gaps), flush=True)
-            largest = np.max([largest, *gaps])
+                runs = {method: run}
+                if method in ADAPTED.get(case, ()):
+                    runs[f"{method}, adapted"] = run.adapt(x, out=folder / "adapted")
+                for title, run in runs.items():
+                    gaps = differences(run, x, folder, python)
+                    print(f"| {case} | {title} |", *(f"{gap:.1e} |" for gap in gaps), flush=True)
+                    largest = np.max([largest, *gaps])
     if not largest <= 1e-4:
         raise SystemExit(f"The largest difference, {largest:.1e}, is over 1e-4.")
 

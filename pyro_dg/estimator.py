@@ -5,12 +5,14 @@ from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pyro_dg.datasets.arrays import from_arrays
+from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
 from pyro_dg.prediction.run import Run, load
 from pyro_dg.runs.choices import MethodLike
@@ -47,8 +49,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         if "out" in settings:
             raise InputError("ZooClassifier keeps no folder. Leave `out` out, and call save(path).")
         classes, names = _classes_and_names(y)
-        inputs = self._checked(X, reset=True)
-        data = from_arrays(inputs, names, domains, groups, kind=settings.get("kind"))
+        self._kind = settings.get("kind")
+        data = self._examples(X, reset=True, y=names, domains=domains, groups=groups)
         with TemporaryDirectory() as scratch:
             self._run = train(data=data, out=scratch, **settings)
             self._files = _files_of(self._run)
@@ -62,7 +64,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities [inputs, classes], in the order of `classes_`."""
         check_is_fitted(self)
-        predictions = self._run.predict(self._checked(X, reset=False), labels_only=True)
+        run, examples = self._run, self._examples(X, reset=False)
+        _, predictions = run.outputs(run.read(examples, run.settings.data), labels_only=True)
         probabilities = predictions.probabilities[:, self._columns].astype(float)
         return probabilities / probabilities.sum(1, keepdims=True)
 
@@ -93,11 +96,20 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _checked(self, X: Any, *, reset: bool) -> Any:
-        return validate_data(self, X, reset=reset, allow_nd=True)
+    def _examples(self, X: Any, *, reset: bool, **names: Any) -> Examples:
+        checked = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=isinstance(X, pd.DataFrame),  # which keeps its names and categories
+            accept_sparse="csr",
+            allow_nd=True,
+            ensure_all_finite="allow-nan",
+        )
+        return from_arrays(checked, kind=self._kind, **names)
 
     def _unpacked(self, folder: RunFolder) -> Run:
         folder.require_free()

@@ -2,6 +2,7 @@ import pickle
 import tempfile
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone
@@ -74,6 +75,14 @@ def test_routed_groups_stay_whole_and_the_saved_run_predicts_alike(tmp_path):
 def test_other_kinds_of_input(x, settings):
     classifier = ZooClassifier("erm", epochs=4, batch_size=16, **settings).fit(x, NAMES)
     assert classifier.score(x, NAMES) > 0.85
+
+
+def test_a_table_may_have_categories_and_gaps():
+    frame = pd.DataFrame({"group": np.where(NAMES == "cat", "purrs", "barks"), "label": X[:, 2]})
+    frame.loc[::5, "label"] = np.nan
+    classifier = ZooClassifier("erm", **SMALL, batch_size=16).fit(frame, NAMES)
+    assert classifier.feature_names_in_.tolist() == ["group", "label"]
+    assert classifier.score(frame, NAMES) == 1 and classifier.predict(frame[1:2]) == "dog"
 
 
 def test_a_pickle_outlives_the_file_of_its_guide(tmp_path):

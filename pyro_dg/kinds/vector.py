@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.tables.features.encoding import input_names
+from pyro_dg.datasets.tables.features.encoding import STEPS_IN_WORDS, input_names
 from pyro_dg.datasets.tables.inputs import read_vector_inputs
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
@@ -43,11 +43,15 @@ class VectorKind(Kind):
     def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
         curved = torch.from_numpy(super().made_up(count, shape, preprocessor))
         centre, knee = preprocessor.get_buffer("centre"), preprocessor.get_buffer("knee")
-        return torch.where(knee > 0, centre + knee * curved.sinh(), curved).numpy()
+        inputs = torch.where(knee > 0, centre + knee * curved.sinh(), curved).numpy()
+        inputs[-1, ::2] = np.nan
+        return inputs
 
     def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
         notes = {"features": input_names(settings) or None, "missing": "NaN"}
-        return notes | ({"categories": settings.categories} if settings.categories else {})
+        if not settings.categories:
+            return notes
+        return notes | {"categories": settings.categories, "preparation": STEPS_IN_WORDS}
 
     def class_encoder(
         self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None

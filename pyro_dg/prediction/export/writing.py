@@ -39,11 +39,12 @@ def export(run: "Run", path: Path) -> Path:
     form.require_libraries()
 
     inputs = run.kind.made_up(sum(_BATCH_SIZES), run.config.data_shape, run.predictor.preprocessor)
-    expected = run.predict(inputs, labels_only=True).probabilities
-    notes = json.dumps(_description(run, inputs), indent=2) + "\n"
-    with _explaining_failure(run, path.suffix), _quiet_exporters():
+    with _quiet():
+        expected = run.predict(inputs, labels_only=True)
+    notes = json.dumps(_description(run, inputs, expected.class_prior), indent=2) + "\n"
+    with _explaining_failure(run, path.suffix), _quiet():
         content = form.serialize(trace(run, inputs[:_TRACED]), notes)
-        difference = _largest_difference(form.runner(content), inputs, expected)
+        difference = _largest_difference(form.runner(content), inputs, expected.probabilities)
     if not difference <= TOLERANCE:
         raise InputError(
             f"The exported {_culprit(run)} differs from predict by {difference:.2g} in a "
@@ -76,16 +77,17 @@ def _require_single_inputs(run: "Run") -> None:
         )
 
 
-def _description(run: "Run", inputs: np.ndarray) -> dict[str, Any]:
-    config, prior = run.config, run.predictor.class_prior.tolist()
+def _description(run: "Run", inputs: np.ndarray, prior: dict[str, float]) -> dict[str, Any]:
+    config = run.config
     return {
         "pyro_dg": pyro_dg.__version__,
         "method": config.method,
+        "adapted": run.predictor.adapted is not None,
         "kind": config.kind,
         "input": {"name": INPUT, "dtype": inputs.dtype.name, "shape": ["batch", *inputs.shape[1:]]},
         "output": {"name": OUTPUT, "dtype": "float32", "shape": ["batch", len(run.classes)]},
         "classes": run.classes,
-        "class_prior": dict(zip(run.classes, prior, strict=True)),
+        "class_prior": prior,
         **run.kind.input_notes(config.data_shape, run.settings.data),
         "decisions": run.decisions.model_dump(exclude_none=True)["per"],
     }
@@ -123,8 +125,8 @@ def _explaining_failure(run: "Run", suffix: str) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet_exporters() -> Iterator[None]:
-    """Exporters warn of their own insides, and print a whole graph when they fail."""
+def _quiet() -> Iterator[None]:
+    """Hide notes on made-up inputs, exporters' warnings, and the graph that a failure prints."""
     disabled = logging.root.manager.disable
     logging.disable()
     try:

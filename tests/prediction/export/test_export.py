@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyro.distributions as dist
 import pytest
 import torch
@@ -19,13 +20,35 @@ from tests import toys
 ROOT = Path(__file__).parents[3]
 
 
+def table(count, seed, drugs=("x", "y", "z"), sexes=("f", "m")):
+    x, y, domains = toys.toy_arrays("vectors", count, seed=seed)
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"dose": x[:, 0], "drug": rng.choice(drugs, count), "age": x[:, 1]})
+    frame["sex"] = rng.choice(sexes, count)
+    return frame.mask(rng.random(frame.shape) < 0.1), y, domains
+
+
+def encoded(frame, notes):
+    """Made by following the description alone."""
+    columns = []
+    for column, _, value in (name.partition("=") for name in notes["features"]):
+        cells = frame[column]
+        if levels := notes["categories"].get(column):
+            is_known = cells.isin(levels) if len(levels) == 2 else cells.notna()
+            cells = (cells == value).astype(float).where(is_known)
+        columns.append(cells)
+    return np.stack(columns, 1).astype(np.float32)
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return toys.train(tmp_path_factory.mktemp("run"), "hduva", "vectors")
+    data = pyro_dg.from_arrays(*table(120, seed=0))
+    plain = toys.train(tmp_path_factory.mktemp("run"), "hduva", data=data)
+    return plain.adapt(table(60, seed=1)[0], out=tmp_path_factory.mktemp("adapted"))
 
 
-def assert_predicts_alike(exported, run, x):
-    expected = run.predict(x).probabilities
+def assert_predicts_alike(exported, x, predictions):
+    expected = predictions.probabilities
     assert np.ptp(expected, axis=0).max() > 1e-3
     np.testing.assert_allclose(exported(x), expected, atol=1e-5)
     np.testing.assert_allclose(exported(x[:1]), expected[:1], atol=1e-5)
@@ -36,18 +59,21 @@ def torch_program(path):
     return lambda x: module(torch.tensor(x)).numpy()
 
 
-def test_onnx_gives_the_probabilities_of_predict(run, tmp_path):
+def test_onnx_gives_an_adapted_runs_probabilities_for_a_table(run, tmp_path):
     pytest.importorskip("onnxscript")
     onnxruntime = pytest.importorskip("onnxruntime")
     out = tmp_path / "new" / "model.onnx"
     result = CliRunner().invoke(main, ["export", str(run.path), "--out", str(out)])
     assert (result.exit_code, result.stdout) == (0, ""), result.output
+    assert "Warning" not in result.stderr
     assert sorted(path.name for path in out.parent.iterdir()) == ["model.onnx", "model.onnx.json"]
 
-    session, x = onnxruntime.InferenceSession(out), toys.toy_arrays("vectors", 100, seed=1)[0]
-    assert run.metrics["temperature"] != 1
-    assert_predicts_alike(lambda x: session.run(["probabilities"], {"input": x})[0], run, x)
+    session = onnxruntime.InferenceSession(out)
     notes = json.loads(out.with_suffix(".onnx.json").read_text())
+    new, _, _ = table(100, seed=2, drugs=("x", "z", "new"), sexes=("f", "m", "new"))
+    x, expected = encoded(new, notes), run.predict(new)
+    assert_predicts_alike(lambda x: session.run(["probabilities"], {"input": x})[0], x, expected)
+    assert notes["adapted"] and notes["class_prior"] == expected.class_prior
     assert notes["classes"] == ["cat", "dog"]
     assert notes["input"] == {"name": "input", "dtype": "float32", "shape": ["batch", 6]}
     assert json.loads(session.get_modelmeta().custom_metadata_map[NOTES]) == notes
@@ -58,7 +84,7 @@ def test_a_torch_program_takes_bytes_and_applies_their_window(tmp_path):
     run = toys.train(tmp_path / "run", "hduva", "images", window="20,200")
     run.decide(refer=0.3)
     out, x = run.export(tmp_path / "model.pt2"), toys.toy_arrays("images", 100, seed=1)[0]
-    assert_predicts_alike(torch_program(out), run, x)
+    assert_predicts_alike(torch_program(out), x, run.predict(x))
     notes = json.loads(out.with_suffix(".pt2.json").read_text())
     assert notes["input"]["dtype"] == "uint8" and notes["window"] == [20, 200]
     assert notes["decisions"]["input"]["referral"]["share"] == 0.3
@@ -74,8 +100,8 @@ def test_a_frozen_backbone_is_inside(tmp_path):
     (tmp_path / "own.py").write_text(code)
     run = toys.train(tmp_path / "run", "erm", backbone=f"{tmp_path}/own.py:net", freeze=True)
     out = run.export(tmp_path / "model.pt2")
-    x = next(run.kind.read_inputs(toys.toy(), run.settings.data, run.config.data_shape, ()))
-    assert_predicts_alike(torch_program(out), run, x.inputs())
+    x = next(run.read_stored(toys.toy(), run.settings.data)).inputs()
+    assert_predicts_alike(torch_program(out), x, run.predict(x))
 
 
 class Head(nn.Module):

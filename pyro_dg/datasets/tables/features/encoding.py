@@ -20,6 +20,14 @@ TRUTH_OF = {
     **dict.fromkeys(("false", "no", "f", "n", "0", "falsch", "nein", "faux", "non"), "false"),
     **dict.fromkeys(("true", "yes", "t", "y", "1", "wahr", "ja", "vrai", "oui"), "true"),
 }
+STEPS_IN_WORDS = (
+    "Give a number for each of the features, in their order, unscaled.",
+    "A feature COLUMN=VALUE is 1 where that column has that value, in any letter case, or else 0.",
+    "A column of two categories has one feature. Where they are false and true, yes is true.",
+    "For an empty cell, give NaN in each feature of its column.",
+    "For a value that is not among a column's categories, give NaN if it has two, or else zeros.",
+)
+"""What `Encoder` does, for the user of an exported model."""
 _MOST_UNSEEN_KEPT = 1000
 _BLOCK_VALUES = 2**21
 
