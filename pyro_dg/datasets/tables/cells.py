@@ -10,6 +10,8 @@ _NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?"}
 _NO_NUMBER = {*_NO_VALUE, "none", "-", "--", ".", "\u2013", "\u2014", "n.a.", "missing"}
 _MOST_GRADES = 10
 _SPACE_GROUPS = " '\u2019\u00a0\u202f"
+_PLAIN_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
+_AS_ACCOUNTANTS_WRITE = re.compile(r"\((\d.*)\)|(\d.*)-")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_SPACE_GROUPS}]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
@@ -23,6 +25,8 @@ def clean(cell: str) -> str:
 
 def text_of(value: object) -> str:
     """A cell of any type as a text table would spell it."""
+    if isinstance(value, str):
+        return clean(value)
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating):
@@ -57,7 +61,9 @@ def is_missing_number(cell: str) -> bool:
 def number_of(cell: str, mark: str) -> float | None:
     """None unless the cell is a number with this decimal mark."""
     other = "," if mark == "." else "."
-    cell = cell.replace("\u2212", "-")
+    cell = cell.translate(_PLAIN_SIGNS)
+    if cell.endswith((")", "-")) and (negative := _AS_ACCOUNTANTS_WRITE.fullmatch(cell)):
+        cell = f"-{negative[1] or negative[2]}"
     if _GROUPED[mark].fullmatch(cell):
         cell = re.sub(f"[{other}{_SPACE_GROUPS}]", "", cell)
     if other in cell or "_" in cell:  # Python reads 1_2 as 12

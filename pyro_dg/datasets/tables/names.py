@@ -36,7 +36,7 @@ def split_name(cell: str, where: str) -> str:
 def one_spelling(cells: Sequence[str], role: str) -> list[str]:
     """Give cells that differ only in case or spacing their most common spelling."""
     counts = Counter(cells)
-    plain = {cell: " ".join(unicodedata.normalize("NFC", cell).split()) for cell in counts}
+    plain = {cell: _plain(cell) for cell in counts}
     whole = {cell: _WHOLE_NUMBER.fullmatch(cell) for cell in counts if cell}
     if all(whole.values()):  # pandas writes 1 as 1.0 once the column has an empty cell
         plain |= {cell: match[1] for cell, match in whole.items() if match}
@@ -53,7 +53,11 @@ def one_spelling(cells: Sequence[str], role: str) -> list[str]:
 def folded(cell: str) -> str:
     """The same for all spellings of one name."""
     whole = _WHOLE_NUMBER.fullmatch(cell)
-    return whole[1] if whole else " ".join(unicodedata.normalize("NFC", cell).split()).casefold()
+    return whole[1] if whole else _plain(cell).casefold()
+
+
+def _plain(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
 class Spelling:
@@ -74,7 +78,7 @@ class Spelling:
         if self._are_labels and is_missing(cell):
             return self._names.get(folded(cell), "")
         key = folded(cell)
-        return self._names.setdefault(key, key if _WHOLE_NUMBER.fullmatch(cell) else cell)
+        return self._names.setdefault(key, key if _WHOLE_NUMBER.fullmatch(cell) else _plain(cell))
 
 
 def nested(levels: Sequence[np.ndarray]) -> np.ndarray:

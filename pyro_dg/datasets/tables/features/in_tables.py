@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pyro_dg.console import log
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
 from pyro_dg.datasets.tables.features.part import Origin, Part, coded, named_rows
 from pyro_dg.datasets.tables.files.numbers import decimal_mark, number_columns, numbers_in
@@ -47,9 +48,11 @@ def table_parts(table: Table, *, labelled: bool) -> Iterator[Part]:
             values[:, places[column]], levels[names[column]] = coded(chunk[column])
         cells = named_rows(role_reader.cells(chunk), file_name, count, len(chunk))
         yield Part(origin, values, cells, levels)
-        count += len(chunk)
+        count, last = count + len(chunk), chunk.index[-1]
     if not count:
         raise InputError(f"{origin.name} has no rows below its header. Add a row for each example.")
+    if not labelled and table.is_laid_out and (passed := last - table.first_row + 1 - count):
+        log.info("%s: %d rows are empty or headings, and get no prediction.", origin.name, passed)
     table.note_total()
 
 

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
-from pyro_dg.datasets.tables.cells import clean, texts
+from pyro_dg.datasets.tables.cells import clean
 from pyro_dg.datasets.tables.columns import Columns, header_names
 from pyro_dg.datasets.tables.files.table import (
     ROWS_SEARCHED_FOR_HEADER,
@@ -54,6 +55,7 @@ class DelimitedTable(Table):
         is_quoted = lines[self._header].startswith('"')
         if _has_row_names(names, rows[self._header + 1 :], self.delimiter, is_quoted):
             names.insert(0, "")
+        self.first_row = self._header + 2
         self.columns = Columns(path, names, settings)
         # Room for trailing delimiters, and to notice a row with a cell too many.
         self._slots = max(len(rows[0]), len(names) + 1)
@@ -78,7 +80,7 @@ class DelimitedTable(Table):
             ) as reader,
         ):
             for chunk in reader:
-                chunk.index += self._header + 2
+                chunk.index += self.first_row
                 self._check_cells(chunk, as_text)
                 yield chunk.iloc[:, :count]
 
@@ -102,14 +104,15 @@ class DelimitedTable(Table):
 
     def _check_cells(self, chunk: pd.DataFrame, as_text: list[int]) -> None:
         count = len(self.columns.names)
-        for column in as_text:
-            cells = chunk[column].dropna()
-            if column >= count and len(rows := cells.index[texts(cells) != ""]):
-                raise self._too_wide(rows[0], width(list(texts(chunk.loc[rows[0]]))))
-            if "\n" in "".join(cells):
-                for row, cell in cells[cells.str.contains("\n")].items():
-                    if cell.count("\n") * (count - 1) <= cell.count(self.delimiter) > 1:
-                        raise self._stray_quote(row)  # it has swallowed whole rows
+        cells = chunk[as_text].to_numpy(object, na_value="")
+        spare = cells[:, count - self._slots :]
+        for row in np.flatnonzero((spare != "").any(axis=1)):
+            if extra := width(spare[row].tolist()):
+                raise self._too_wide(chunk.index[row], count + extra)
+        if "\n" in "".join(cells.ravel().tolist()):
+            for (row, _), cell in np.ndenumerate(cells):
+                if 0 < cell.count("\n") * (count - 1) <= cell.count(self.delimiter) > 1:
+                    raise self._stray_quote(chunk.index[row])  # it has swallowed whole rows
 
     def _too_wide(self, line: int, cells: int) -> InputError:
         return InputError(

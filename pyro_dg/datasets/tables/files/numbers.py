@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import chain
 from numbers import Real
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyro_dg.errors import InputError
 MARKS = {"point": ".", "comma": ","}
 _NO_MARK = "\1"
 """Given this as the decimal mark, pandas leaves as text every column that has a real one."""
-_EITHER_MARK = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_EITHER_MARK = re.compile(r"[-+\u2212(]?[1-9]\d{0,2}[.,]\d{3}[-)]?")
 _CELLS_JUDGED = 100
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
@@ -41,7 +42,7 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
     """
     given = MARKS.get(table.columns.settings.decimal_mark)
     doubt, has_marks = "", False
-    for chunk in table.chunks(columns, _NO_MARK, keep_total=True):
+    for chunk in chain([table.head], table.chunks(columns, _NO_MARK, keep_total=True)):
         written = chunk[_written_columns(chunk, columns)]
         for row, values in zip(written.index, written.to_numpy(object), strict=True):
             for cell in values:

@@ -1,5 +1,6 @@
 """A table's rows, a chunk at a time, without what people put above, between and below them."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -11,14 +12,16 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
-from pyro_dg.datasets.tables.cells import clean, is_number, texts
+from pyro_dg.datasets.tables.cells import clean, is_number, text_of, texts
 from pyro_dg.datasets.tables.columns import Columns, loose
 
 ROWS_SEARCHED_FOR_HEADER = 30
-_ROWS_SAMPLED = 100
+_CELLS_SAMPLED = 2**16
+_ROWS_SAMPLED = (20, 100)
 _CHUNK_CELLS = 2**21
 _MOST_ROWS_IN_A_CHUNK = 2**15
 _LONGEST_NAME = 200
+_UNIT = re.compile(r"-|\[.*\]|\(.*\)")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
 
 
@@ -27,6 +30,8 @@ class Table(ABC):
 
     columns: Columns
     row_word = "row"
+    first_row = 0
+    """The row just below the header, where a person may have written units."""
     is_laid_out = True
     """Whether a person may have added empty rows, repeated headers and a total."""
     usual_decimal_mark: str | None = "."
@@ -48,14 +53,20 @@ class Table(ABC):
         return (chunk for chunk in chunks if len(chunk))
 
     @cached_property
+    def head(self) -> pd.DataFrame:
+        """The first rows of data, with no text taken for a number. A wide table gives fewer."""
+        count = np.clip(_CELLS_SAMPLED // max(len(self.columns.names), 1), *_ROWS_SAMPLED)
+        for chunk in self.parse(int(count), (), "."):
+            if len(chunk := self._data_rows(chunk)[0] if self.is_laid_out else chunk):
+                return chunk
+        return pd.DataFrame(columns=range(len(self.columns.names)))
+
+    @cached_property
     def samples(self) -> list[list[str]]:
-        """The first filled cells of each column, from the first rows."""
-        samples: list[list[str]] = [[] for _ in self.columns.names]
-        for chunk in self.parse(_ROWS_SAMPLED, (), "."):
-            if len(chunk := self._data_rows(chunk)[0]):
-                samples = [[cell for cell in texts(chunk[column]) if cell] for column in chunk]
-                break
-        return samples
+        """The filled cells that each column has in `head`."""
+        cells = self.head.to_numpy(object).T
+        filled = (column[known] for column, known in zip(cells, pd.notna(cells), strict=True))
+        return [list(filter(None, map(text_of, column))) for column in filled]
 
     def place(self, row: int) -> str:
         return f"{self.columns.path}, {self.row_word} {row}"
@@ -70,6 +81,8 @@ class Table(ABC):
         names = self.columns.names
         for row in starts.index[starts.cell == next(filter(None, names), "")]:
             is_data[row] &= tuple(texts(chunk.loc[row])) != names
+        if len(chunk) and chunk.index[0] == self.first_row:
+            is_data.iloc[0] &= not _holds_units(texts(chunk.iloc[0]))
         return (chunk, starts) if is_data.all() else (chunk[is_data], starts[is_data])
 
     def _without_total(
@@ -118,6 +131,11 @@ def known_names(row: Sequence[str], known: set[str]) -> int:
 def width(row: Sequence[str]) -> int:
     """Up to the last filled cell."""
     return next((count for count in range(len(row), 0, -1) if clean(row[count - 1])), 0)
+
+
+def _holds_units(row: np.ndarray) -> bool:
+    """Whether a row has nothing but dashes, and words in brackets such as [mm]."""
+    return all(_UNIT.fullmatch(cell) and not is_number(cell) for cell in row if cell)
 
 
 def _first_filled(chunk: pd.DataFrame) -> pd.DataFrame:

@@ -52,6 +52,7 @@ class SheetTable(FrameTable):
         names, row = ([""] * grid.shape[1], 0) if place is None else (rows[place], top.index[place])
         super().__init__(grid.iloc[row + 1 :].set_axis(names, axis=1), settings, path)
         self._frame.index += row + 1
+        self.first_row = row + 2
         self.likeness = (known_names(names, known) > 0, width(names) > 1 and len(self._frame) > 0)
         """How much the sheet looks like data, and not like notes."""
 
