@@ -13,9 +13,11 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.datasets.tables.array_files import MOST_UNPACKED_BYTES
 from pyro_dg.datasets.tables.features.part import coded
+from pyro_dg.datasets.signals.lengths import mirrored_to
 from pyro_dg.errors import InputError
 
 _CHUNK_VALUES = 2**22
+_MOST_FILLING = 50
 _ROUNDING = 1e-3
 """How far interpolation may have pushed a float pixel out of [0, 1]."""
 
@@ -33,13 +35,15 @@ def from_arrays(
         y: One label per example, of any type. None, NaN, "" and -1 mean unknown.
         domains: One domain per example, likewise.
         groups: One patient, or other unit that no split may divide, per example.
-        kind: With "signal", x is [N, channels, time], or [N, time] for one channel.
+        kind: With "signal", x is [N, channels, time], or [N, time] for one channel, or a list
+            of recordings [channels, time] of any lengths.
     """
     if kind not in (None, "signal"):
         raise InputError(f'kind is {kind!r}. Give "signal", or leave it out: the shape tells.')
     levels: dict[str, tuple[str, ...]] = {}
     if isinstance(x, pd.DataFrame) and not kind:
         x, levels = _with_text_as_codes(x)
+    x, lengths = _of_one_length(x) if kind else (x, None)
     store = as_signals(x) if kind else as_store(x)
     examples = Examples.from_names(
         store,
@@ -51,7 +55,7 @@ def from_arrays(
         log.warning("The label -1 means unknown. If it is a class here, rename it to 0.")
     columns = tuple(getattr(x, "columns", ()))
     is_named = all(isinstance(column, str) for column in columns)
-    return replace(examples, features=columns if is_named else (), levels=levels)
+    return replace(examples, features=columns if is_named and not kind else (), levels=levels, lengths=lengths)
 
 
 def _with_text_as_codes(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
@@ -94,7 +98,7 @@ def as_numpy(values: Any, what: str) -> np.ndarray:
     except ValueError as error:
         raise InputError(
             f"The entries of {what} differ in shape. Bring them to one shape, or give images of "
-            "mixed sizes as files or as a torch Dataset."
+            'mixed sizes as files or as a torch Dataset, and recordings with kind="signal".'
         ) from error
 
 
@@ -108,7 +112,12 @@ def as_store(x: Any, first_row: int = 0) -> np.ndarray:
         )
     if x.ndim == 2:
         return _vectors(x, first_row, has_gaps=True)
-    return _bytes(channels_first(x), first_row)
+    try:
+        return _bytes(channels_first(x), first_row)
+    except InputError as error:
+        if x.ndim == 3:
+            raise InputError(f'{error} For [N, channels, time], give kind="signal".') from None
+        raise
 
 
 def as_signals(x: Any, first_row: int = 0) -> np.ndarray:
@@ -120,6 +129,36 @@ def as_signals(x: Any, first_row: int = 0) -> np.ndarray:
             "with two or more time steps."
         )
     return _vectors(x[:, None] if x.ndim == 2 else x, first_row)
+
+
+def _of_one_length(x: Any) -> tuple[Any, np.ndarray | None]:
+    """Recordings of different lengths, filled up to the longest, and their true lengths."""
+    if not (isinstance(x, list | tuple) or getattr(x, "dtype", None) == np.dtype(object)):
+        return x, None
+    recordings: list[np.ndarray] = []
+    for row, item in enumerate(x):
+        try:
+            recording = np.atleast_2d(as_numpy(item, "x"))
+        except InputError:
+            raise InputError(
+                f"The channels of example {row} differ in length. Cut them to the shortest, or "
+                "resample them to one rate."
+            ) from None
+        recordings.append(as_signals(recording[None], first_row=row)[0])
+        if len(recording) != len(recordings[0]):
+            raise InputError(
+                f"Example {row} has {len(recording)} channels, but the first has "
+                f"{len(recordings[0])}. Give all the same channels, each as [channels, time]."
+            )
+    lengths = np.array([recording.shape[1] for recording in recordings])
+    if len(set(lengths)) < 2:
+        return np.array(recordings), None
+    if lengths.max() > _MOST_FILLING * lengths.mean():
+        raise InputError(
+            f"Example {lengths.argmax()} has {lengths.max():,} time steps, over {_MOST_FILLING} "
+            "times the mean. Cut it into parts, and give these one group."
+        )
+    return np.stack([mirrored_to(recording, lengths.max()) for recording in recordings]), lengths
 
 
 def channels_first(images: np.ndarray) -> np.ndarray:

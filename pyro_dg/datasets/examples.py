@@ -75,7 +75,9 @@ class Examples:
     classes: tuple[str, ...]
     domains: tuple[str, ...]
     features: tuple[str, ...] = ()
-    """The name of each column of the vectors, if the source gives them."""
+    """The name of each column of the vectors, or of each channel, if the source gives them."""
+    lengths: np.ndarray | None = None
+    """For signals that were filled up to one length: the true length of each row of the store."""
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For columns of text that are not yet encoded: the values whose places the store holds."""
 
@@ -158,7 +160,7 @@ class Examples:
 
     def with_inputs(self, inputs: np.ndarray) -> Self:
         """The same examples, each with its row of `inputs`."""
-        return replace(self, store=inputs, rows=np.arange(len(inputs)))
+        return replace(self, store=inputs, rows=np.arange(len(inputs)), lengths=None)
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,19 @@ import numpy as np
 from PIL import Image
 
 from pyro_dg.console import track
-from pyro_dg.datasets.arrays import as_numpy, as_store, from_arrays
+from pyro_dg.datasets.arrays import as_numpy, as_signals, as_store, from_arrays
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, kind_name
 from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.settings import LARGEST_SIDE, SMALLEST_SIDE, DataSettings
+from pyro_dg.datasets.signals.arrays import read_signals
 from pyro_dg.errors import InputError
 
 
 def read_examples(examples: Examples, settings: DataSettings) -> Dataset:
     """Images keep their shape, square or not, unless the settings give another."""
-    if examples.kind == "signal":
-        return Dataset(examples, settings.model_copy(update={"kind": "signal"}))
+    if examples.kind == "signal" or settings.reads_signals:
+        return read_signals(examples, settings)
     if examples.kind == "vector":
         return Dataset(examples, settings)
     shape = _wanted_shape(examples.shape, settings)
@@ -55,6 +56,10 @@ def read_torch_dataset(source: Any, settings: DataSettings) -> Dataset:
         if not labels:
             raise InputError("The Dataset is empty. Give one with examples.")
         store: np.ndarray = np.memmap(file, row.dtype, "r", shape=(len(labels), *shape))
+    if settings.reads_signals:
+        return read_signals(
+            from_arrays(store, _named(labels, source), domains, kind="signal"), settings
+        )
     if kind_name(shape) == "vector":
         return read_examples(from_arrays(store, _named(labels, source), domains), settings)
     if isinstance(x, Image.Image) and not settings.channels:
@@ -83,7 +88,9 @@ def _row(x: Any, index: int, shape: tuple[int, ...], settings: DataSettings) -> 
         shape = shape or (settings.channels or 3, side, side)
         if kind_name(shape) == "image":
             return pixels.to_pixels(pixels.as_picture(x), shape, settings.window)
-    rows = as_store(as_numpy(x, "x")[None], first_row=index)
+    rows = (as_signals if settings.reads_signals else as_store)(
+        as_numpy(x, "x")[None], first_row=index
+    )
     if kind_name(rows.shape[1:]) == "image":
         rows = pixels.reshaped(rows, _wanted_shape(rows.shape[1:], settings), settings.window)
     if shape and rows.shape[1:] != shape:

@@ -36,9 +36,11 @@ def named_by_position(x: np.ndarray, start: int) -> Examples:
 
 def other_inputs(found: Shape, expected: Shape, source: str) -> InputError:
     had, has = (
-        f"vectors of {shape[0]} features"
-        if kind_name(shape) == "vector"
-        else f"{kind_name(shape)}s"
+        {
+            "vector": f"vectors of {shape[0]} features",
+            "signal": f"signals of the shape {list(shape)}, as [channels, time]",
+            "image": "images",
+        }[kind_name(shape)]
         for shape in (expected, found)
     )
     return InputError(f"This run reads {had}, but {source} holds {has}. Give it {had}.")

@@ -1,4 +1,4 @@
-"""Reading whatever a path holds: image folders, zips, split lists, a manifest or features."""
+"""Reading whatever a path holds: image folders, zips, split lists, sounds, a manifest or tables."""
 
 import os
 import re
@@ -10,10 +10,13 @@ from pyro_dg.console import log
 from pyro_dg.datasets import tables
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.images.decoding import keep_images, refusal
-from pyro_dg.datasets.images.layouts import read_layout
+from pyro_dg.datasets.images.layouts import read_layout, with_groups
 from pyro_dg.datasets.images.reading import Record, read_images
 from pyro_dg.datasets.images.split_lists import is_split_list, read_split_lists
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.signals.paths import read_signal_tables
+from pyro_dg.datasets.signals.recordings import read_recording_frame
+from pyro_dg.datasets.signals.sounds import keep_sounds, lists_sounds, read_sounds
 from pyro_dg.datasets.storage.listing import File, Skipped, list_files
 from pyro_dg.datasets.tables.features.dataset import read_vectors
 from pyro_dg.datasets.tables.files import Source
@@ -43,6 +46,11 @@ def read_path(path: Path, settings: DataSettings) -> Dataset:
 
     skipped: list[Skipped] = []
     files = list_files(path, skipped)
+    if _are_sounds(files):
+        records = read_layout(path, keep_sounds(files, skipped), settings, skipped, "sounds")
+        return read_sounds(with_groups(records, settings.group_pattern), settings, skipped)
+    if settings.reads_signals:
+        return read_signal_tables(path, files, settings, skipped)
     lists = [file for file in files if is_split_list(file)]
     images = keep_images([file for file in files if not is_split_list(file)], skipped)
     in_folders = {image.folders for image in images} - {()}
@@ -66,17 +74,29 @@ def read_path(path: Path, settings: DataSettings) -> Dataset:
             )
     else:
         raise _nothing_to_read(path, files)
-    return read_images(_with_groups(records, settings.group_pattern), settings, skipped)
+    return read_images(with_groups(records, settings.group_pattern), settings, skipped)
 
 
 def read_table_source(source: Source, settings: DataSettings) -> Dataset:
-    """A manifest or features, in a file or a DataFrame."""
-    if not tables.is_manifest(source, settings):
+    """A manifest, a recording or features, in a file or a DataFrame."""
+    is_sound = lists_sounds(source, settings)
+    if settings.reads_signals and not is_sound:
+        if isinstance(source, Path):
+            return read_signal_tables(source, [File.at(source)], settings, [])
+        return read_recording_frame(source, settings)
+    if not (is_sound or tables.is_manifest(source, settings)):
         return read_vectors(source, settings)
     rows = tables.read_manifest(source, settings)
     records = [Record(File.at(row.path), *row[1:]) for row in rows]
-    dataset = read_images(_with_groups(records, settings.group_pattern), settings, [])
+    read = read_sounds if is_sound else read_images
+    dataset = read(with_groups(records, settings.group_pattern), settings, [])
     return replace(dataset, label_column=tables.label_column(source, settings))
+
+
+def _are_sounds(files: list[File]) -> bool:
+    """Whether sounds outnumber the images that may lie among them."""
+    sounds = len(keep_sounds(files, []))
+    return sounds > 0 and sounds >= len(keep_images(files, []))
 
 
 def _is_manifest(path: Path, settings: DataSettings) -> bool:
@@ -88,25 +108,12 @@ def _is_manifest(path: Path, settings: DataSettings) -> bool:
 def _nothing_to_read(path: Path, files: list[File]) -> InputError:
     if table := next((file for file in files if file.suffix in tables.TABLE_SUFFIXES), None):
         cure = "Unpack the zip and give" if table.entry else "Give"
-        return InputError(f"{path} holds no images. {cure} the table {table.path}, or its folder.")
+        return InputError(
+            f"{path} holds no images. {cure} the table {table.path}, or its folder. "
+            "If its rows are the time steps of a recording, use --set kind=signal."
+        )
     if len(files) == 1 and (advice := refusal(files[0])):
         return InputError(f"{files[0].path} is {advice}.")
     return InputError(f"{path} is not a data set that can be read. {_FORMS}")
 
 
-def _with_groups(records: list[Record], pattern: str | None) -> list[Record]:
-    """Take each group from the file's name: the pattern's first bracket, or all that it matches."""
-    if not pattern:
-        return records
-    compiled = re.compile(pattern)
-    grouped = []
-    for record in records:
-        match = compiled.search(record.file.name)
-        found = match[min(compiled.groups, 1)] if match else None
-        grouped.append(record._replace(group=found or record.group))
-    if loose := [record.file.name for record in grouped if not record.group]:
-        log.warning(
-            "group_pattern finds no group in %d of %d file names, such as %s.",
-            *(len(loose), len(records), loose[0]),
-        )
-    return grouped

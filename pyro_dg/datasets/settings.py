@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from pyro_dg.datasets.signals.settings import SignalSettings
 from pyro_dg.datasets.tables.settings import TableSettings
@@ -77,9 +77,10 @@ class DataSettings(SignalSettings, TableSettings):
 
     @field_validator("folders")
     @classmethod
-    def _check_folders(cls, levels: tuple[Level, ...]) -> tuple[Level, ...]:
+    def _check_folders(cls, levels: tuple[Level, ...], info: ValidationInfo) -> tuple[Level, ...]:
         meant = [level for level in levels if level != "other"]
-        if levels and ("class" not in meant or len(set(meant)) < len(meant)):
+        may_lack_class = info.data.get("kind") or info.data.get("window_length")  # it has a column
+        if levels and (not ("class" in meant or may_lack_class) or len(set(meant)) < len(meant)):
             raise ValueError("name class once, and domain and group at most once")
         return levels
 

@@ -19,10 +19,10 @@ class Inputs:
     has_unlabelled: bool = False
     is_sound: bool = False
 
-    def epochs_to_see(self, examples: int) -> int:
-        """From 10 to 30 epochs; more for data so small that 30 would be only a few steps."""
+    def epochs_to_see(self, examples: int, least: int = 10) -> int:
+        """From `least` to 30 epochs; more for data so small that 30 would be only a few steps."""
         most = min(max(30, 15_000 // self.count), 150)
-        epochs = min(max(10, math.ceil(examples / self.count)), most)
+        epochs = min(max(least, math.ceil(examples / self.count)), most)
         return 2 * epochs if self.has_unlabelled else epochs  # they fill only half of a batch
 
 

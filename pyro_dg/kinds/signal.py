@@ -1,10 +1,9 @@
 """Signals, [channels, time]: windows of sensor recordings, and sounds."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -12,22 +11,24 @@ from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.signals.inputs import read_signal_inputs
-from pyro_dg.kinds import signal_augmentation
+from pyro_dg.kinds import signal_pictures
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
+from pyro_dg.kinds.signal_augmentation import OF_SAMPLES
+from pyro_dg.kinds.signal_scaling import ChannelScaler, SpectrogramScaler
 from pyro_dg.nets import encoders, signals
 from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
+from pyro_dg.nets.spectrum import BandPowers
 
 LEAST_SCALE = 0.1
-_VALUES_TO_FIT = 2**22
 
 
 class SignalKind(Kind):
     name = "signal"
     plural = "signals"
-    augmentations = signal_augmentation.NAMES
+    augmentations = tuple(OF_SAMPLES)
 
     def describe(self, shape: Shape, settings: DataSettings) -> str:
         channels, steps = shape
@@ -40,20 +41,34 @@ class SignalKind(Kind):
     ) -> Iterator[Examples]:
         return read_signal_inputs(inputs, settings, shape, classes)
 
+    def picture(self, inputs: np.ndarray) -> np.ndarray:
+        return signal_pictures.draw(inputs)
+
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
-        return ChannelScaler(input_shape, x_shape, domains)
+        scaler = ChannelScaler if x_shape == input_shape else SpectrogramScaler
+        return scaler(input_shape, domains)
+
+    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
+        notes = {
+            "channels": list(settings.feature_columns),
+            "time_step": settings.time_step,
+            "sample_rate": settings.sample_rate,
+            "window_step": settings.window_step,
+        }
+        return {name: value for name, value in notes.items() if value}
 
     def explained_shape(self, shape: Shape, settings: EncoderSettings) -> Shape:
-        if isinstance(settings, AutoencoderSettings) and settings.spectrogram:
-            return signals.Spectrogram(shape).out_shape
-        return shape
+        if not settings.spectrogram:
+            return shape
+        powers = BandPowers(shape[1])
+        return shape[0] * powers.bands, powers.frames
 
     def class_encoder(
         self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None
     ) -> Network:
-        front = [signals.Spectrogram(shape)] if settings.spectrogram else []
-        layers = signals.compact(front[0].out_shape if front else shape)
-        return encoders.encoder([*front, *layers, nn.Dropout(settings.dropout)], shape)
+        seen = self.explained_shape(shape, settings)
+        network = signals.SpectrogramEncoder if settings.spectrogram else signals.SampleEncoder
+        return encoders.encoder([network(seen), nn.Dropout(settings.dropout)], seen)
 
     def style_encoder(self, shape: Shape, settings: AutoencoderSettings) -> Network:
         return encoders.encoder(signals.trunk(shape), shape)
@@ -69,8 +84,9 @@ class SignalKind(Kind):
     def default_recipe(self, inputs: Inputs) -> Recipe:
         shared = {
             "spectrogram": inputs.is_sound,
-            "augment": signal_augmentation.NAMES,
-            "epochs": inputs.epochs_to_see(40_000),
+            "augment": self.augmentations,
+            "epochs": inputs.epochs_to_see(30_000, least=4),
+            "batch_size": 32 if inputs.count < 4000 else 64,
             "learning_rate": 4e-3,
             "weight_decay": 0.05,
             "label_smoothing": 0.1,
@@ -82,25 +98,3 @@ class SignalKind(Kind):
             three_codes={"gamma_y": 1e5, "beta_y": 10.0, "beta_d": 1.0, "beta_x": 3.0},
             vbcls={"alpha": 0.01, "beta": 1e4},
         )
-
-
-class ChannelScaler(Preprocessor):
-    """Gives each channel a mean of 0 and a deviation of 1 on the training data."""
-
-    is_fitted_to_data = True
-
-    def __init__(self, shape: Shape, x_shape: Shape, domains: int):
-        super().__init__(torch.zeros(shape[0], 1), torch.ones(shape[0], 1), domains)
-        self.explained = nn.Identity() if x_shape == shape else signals.Spectrogram(shape)
-
-    def fit(self, train: Examples, settings: DataSettings) -> None:
-        count = min(len(train), max(64, _VALUES_TO_FIT // int(np.prod(train.shape))))
-        x = train.inputs(np.linspace(0, len(train) - 1, count).astype(int))
-        mean, deviation = x.mean((0, 2), np.float64), x.std((0, 2), np.float64)
-        is_constant = deviation <= 1e-7 * np.abs(mean)
-        self.shift.copy_(torch.as_tensor(mean[:, None]))
-        self.scale.copy_(torch.as_tensor(np.where(is_constant, 1.0, deviation)[:, None]))
-
-    def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
-        x, _ = super().views(stored)
-        return self.explained(x), signal_augmentation.augment(x, augmentations)

@@ -16,7 +16,7 @@ class Problem:
     """All that a model may know of its data. A run stores it."""
 
     input_shape: tuple[int, ...]
-    """The shape of one example of `batch.x_aug`."""
+    """The shape of one input, which is that of `batch.x_aug` unless it becomes a spectrogram."""
     x_shape: tuple[int, ...]
     """The shape of one example of `batch.x`."""
     classes: tuple[str, ...]

@@ -102,5 +102,6 @@ def _require_side(shape: Shape, least: int, backbone: str) -> None:
     if min(shape[1:]) < least:
         raise InputError(
             f"The {backbone} encoder needs images of at least {least} pixels a side, but these "
-            f"are {shape[2]}x{shape[1]}. Enlarge them with --set image_size={least}."
+            f"are {shape[2]}x{shape[1]}. Enlarge them with --set image_size={least}. "
+            'If they are [channels, time], read them with kind="signal".'
         )

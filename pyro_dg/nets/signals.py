@@ -1,77 +1,71 @@
-"""Layers for signals, [channels, time]. They use only operations that any exporter knows."""
+"""Encoders and a decoder for signals, [channels, time]."""
 
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyro_dg.nets.decoders import dense
+from pyro_dg.nets.spectrum import BandPowers
 
 Shape = tuple[int, ...]
 
-_MOST_BANDS = 32
-_FRAME_LENGTHS = (16, 512)
-_USUAL_FRAMES = 50
+_MOST_POINTS = 100
+"""The first convolution strides so that about this many points in time remain."""
 
 
-class Spectrogram(nn.Module):
-    """Log power in mel-like bands, with every channel's bands as channels: [C * bands, frames]."""
+class SampleEncoder(nn.Module):
+    """Two small networks, each averaged over time: one of the samples, one of their band powers.
 
-    waves: Tensor
-    bands: Tensor
+    The first sees a waveform's shape. The second sees level and rhythm, which the first would need
+    much data to learn, and more the longer a window is.
+    """
 
     def __init__(self, shape: Shape):
         super().__init__()
         channels, steps = shape
-        shortest, longest = _FRAME_LENGTHS
-        length = 2 ** round(math.log2(2 * steps / _USUAL_FRAMES))
-        length = min(max(length, shortest), longest)
-        self.hop = length // 2
-        self.hops = max(2, math.ceil(steps / self.hop))
-        self.padding = self.hops * self.hop - steps
-        bands = _mel_bands(self.hop + 1, min(_MOST_BANDS, length // 4))
-        self.out_shape = (channels * bands.shape[1], self.hops - 1)
-        angles = torch.outer(torch.arange(length), torch.arange(self.hop + 1)) * math.tau / length
-        taper = torch.hann_window(length)[:, None]
-        waves = torch.cat([angles.cos(), angles.sin()], 1) * taper / taper.norm()
-        self.register_buffer("waves", waves, persistent=False)
-        self.register_buffer("bands", bands.repeat(2, 1), persistent=False)
+        stride = math.ceil(steps / _MOST_POINTS)
+        self.of_samples = _convolutions(channels, (32, 48, 64), kernel=5, stride=stride)
+        self.band_powers = BandPowers(steps)
+        rows = channels * (self.band_powers.bands + 1)
+        self.of_frames = nn.Sequential(
+            nn.BatchNorm1d(rows, affine=False), _convolutions(rows, (32, 32, 32), kernel=3)
+        )
 
-    def forward(self, signals: Tensor) -> Tensor:
-        halves = F.pad(signals, (0, self.padding)).unflatten(2, (self.hops, self.hop))
-        frames = torch.cat([halves[:, :, :-1], halves[:, :, 1:]], 3)
-        power = ((frames @ self.waves).square() @ self.bands).transpose(2, 3).flatten(1, 2)
-        return (power + 1e-4).log() / 4
+    def forward(self, samples: Tensor) -> Tensor:
+        levels = (self.band_powers(samples) + 1e-3).log().flatten(1, 2)
+        frames = torch.cat([levels, self.band_powers.in_frames(samples).mean(3)], 1)
+        return torch.cat([self.of_samples(samples).mean(2), self.of_frames(frames).mean(2)], 1)
 
 
-def _mel_bands(frequencies: int, count: int) -> Tensor:
-    """Triangles [frequencies, count], on the mel scale of a sound at 8 kHz."""
-    mels = torch.linspace(0, 4000 / 700, frequencies).log1p()
-    places = mels / mels[-1] * (count + 1)
-    weights = (1 - (places[:, None] - torch.arange(1, count + 1)).abs()).clamp(min=0)
-    return weights / weights.sum(0)
+class SpectrogramEncoder(nn.Module):
+    """Reads how each band changes apart from its mean, which a voice or a microphone moves.
+
+    The means have a narrow path of their own, since they are all there is to a steady sound.
+    """
+
+    def __init__(self, shape: Shape):
+        super().__init__()
+        bands, frames = shape
+        stride = math.ceil(frames / _MOST_POINTS)
+        self.of_changes = _convolutions(bands, (48, 48, 64), kernel=5, stride=stride)
+        self.standardized = nn.BatchNorm1d(bands, affine=False)
+        self.of_means = nn.Sequential(nn.Linear(bands, 16), nn.ReLU())
+
+    def forward(self, levels: Tensor) -> Tensor:
+        changes = self.of_changes(levels - levels.mean(2, keepdim=True)).amax(2)
+        return torch.cat([changes, self.of_means(self.standardized(levels).mean(2))], 1)
 
 
-class _OverTime(nn.Module):
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps.mean(2)
-
-
-def _block(inputs: int, outputs: int, stride: int) -> nn.Module:
-    kernel = max(5, 2 * stride + 1)
-    return nn.Sequential(
-        nn.Conv1d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
-        nn.BatchNorm1d(outputs),
-        nn.ReLU(inplace=True),
-    )
-
-
-def compact(shape: Shape) -> list[nn.Module]:
-    """The class encoder."""
-    channels, steps = shape
-    stride = math.ceil(steps / 100)
-    return [_block(channels, 32, stride), _block(32, 48, 2), _block(48, 64, 2), _OverTime()]
+def _convolutions(inputs: int, widths: Shape, *, kernel: int, stride: int = 1) -> nn.Module:
+    """Each layer after the first halves the length."""
+    layers: list[nn.Module] = []
+    for outputs in widths:
+        span = max(kernel, 2 * stride - 1)
+        convolution = nn.Conv1d(inputs, outputs, span, stride, span // 2, bias=False)
+        layers += [convolution, nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)]
+        inputs, stride = outputs, 2
+    return nn.Sequential(*layers)
 
 
 def trunk(shape: Shape) -> list[nn.Module]:

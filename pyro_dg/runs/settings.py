@@ -18,7 +18,17 @@ from pyro_dg.zoo.method import Method
 
 Group = TypeVar("Group", bound=Options)
 
-_READING = (*TableSettings.model_fields, "folders", "group_pattern", "skip_unreadable", "window")
+_READING = (
+    *TableSettings.model_fields,
+    "recording_column",
+    "sample_rate",
+    "time_step",
+    "window_step",
+    "folders",
+    "group_pattern",
+    "skip_unreadable",
+    "window",
+)
 
 
 class TrainingSettings(SamplingSettings):

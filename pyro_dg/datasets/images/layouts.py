@@ -1,5 +1,6 @@
 """Reading domain, class and split from the folders that images lie in."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,7 +20,11 @@ _REPEAT = "full"
 
 
 def read_layout(
-    root: Path, images: list[File], settings: DataSettings, skipped: list[Skipped]
+    root: Path,
+    images: list[File],
+    settings: DataSettings,
+    skipped: list[Skipped],
+    what: str = "images",
 ) -> list[Record]:
     """Label images laid out as class/image or domain/class/image, or as `settings.folders` says.
 
@@ -31,11 +36,13 @@ def read_layout(
     depths = Counter(len(places[file.folders][0]) for file in images)
     depth = max(depths, key=lambda depth: (depths[depth], depth))
     shared = _shared_levels([f for f, _ in places.values() if len(f) >= depth], depth, named)
-    meanings = settings.folders or _meanings(root, depth - shared, images)
+    meanings = settings.folders or _meanings(root, depth - shared, images, what)
+    if "class" not in meanings:
+        raise InputError(f"folders={','.join(meanings)} names no class. Add its level.")
     if depth < len(meanings):
         raise InputError(
             f"folders={','.join(meanings)} needs {len(meanings)} levels of folders, but the "
-            f"images in {root} lie {depth} deep. Correct the setting."
+            f"{what} in {root} lie {depth} deep. Correct the setting."
         )
 
     records, strays = [], []
@@ -51,8 +58,8 @@ def read_layout(
             records.append(Record(file, names["class"], domain, group, split))
     if strays:
         log.warning(
-            "Left out %d of %d images that lie outside the class folders, such as %s.",
-            *(len(strays), len(images), strays[0].path),
+            "Left out %d of %d %s that lie outside the class folders, such as %s.",
+            *(len(strays), len(images), what, strays[0].path),
         )
     skipped += strays
     labels = one_spelling([record.label for record in records], "class")
@@ -66,6 +73,24 @@ def in_order(records: Iterable[Record]) -> list[Record]:
     return sorted(
         records, key=lambda r: [natural_order(name) for name in (r.label, r.file.name, r.domain)]
     )
+
+
+def with_groups(records: list[Record], pattern: str | None) -> list[Record]:
+    """Take each group from the file's name: the pattern's first bracket, or all that it matches."""
+    if not pattern:
+        return records
+    compiled = re.compile(pattern)
+    grouped = []
+    for record in records:
+        match = compiled.search(record.file.name)
+        found = match[min(compiled.groups, 1)] if match else None
+        grouped.append(record._replace(group=found or record.group))
+    if loose := [record.file.name for record in grouped if not record.group]:
+        log.warning(
+            "group_pattern finds no group in %d of %d file names, such as %s.",
+            *(len(loose), len(records), loose[0]),
+        )
+    return grouped
 
 
 def without_second_copies(images: list[File], skipped: list[Skipped]) -> list[File]:
@@ -131,17 +156,17 @@ def _shared_levels(paths: list[Folders], depth: int, named: set[str]) -> int:
     return max(depth - 1, 0)
 
 
-def _meanings(root: Path, depth: int, images: list[File]) -> Folders:
+def _meanings(root: Path, depth: int, images: list[File], what: str) -> Folders:
     if depth == 0:
         raise InputError(
-            f"The images in {root} are not in class folders, so their labels are unknown. Lay "
-            "them out as class/image or domain/class/image, or give a manifest (a CSV with the "
+            f"The {what} in {root} are not in class folders, so their labels are unknown. Lay "
+            "them out as class/file or domain/class/file, or give a manifest (a CSV with the "
             "columns path and label) as the data."
         )
     if depth > 2:
         deepest = max(images, key=lambda file: len(file.parts))
         raise InputError(
-            f"The images in {root} lie {depth} folders deep, as {'/'.join(deepest.parts)} does. "
+            f"The {what} in {root} lie {depth} folders deep, as {'/'.join(deepest.parts)} does. "
             "Say what the levels mean, as in --set folders=domain,class,group."
         )
     return ("domain", "class")[-depth:]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from pyro_dg.console import track
 from pyro_dg.datasets.dataset import Dataset
@@ -55,8 +56,6 @@ def _find_recordings(root: Path) -> list[File]:
 
 
 def _gestures(file: File) -> Iterator[Stretch]:
-    import pandas as pd
-
     columns = [*_CHANNELS, "class"]
     try:
         with file.open() as stream:
@@ -70,4 +69,4 @@ def _gestures(file: File) -> Iterator[Stretch]:
     for start, end in pairwise(changes):
         if (gesture := int(gestures[start])) in _GESTURES:
             samples = rows[start:end, :-1].T.copy()
-            yield Stretch(samples, file.path, start, str(gesture), person, recording)
+            yield Stretch(samples, file.path, range(start, end), str(gesture), person, recording)

@@ -19,5 +19,11 @@ class SignalSettings(Options):
     """Time steps between windows. By default half a window, and a sound file is one example."""
     recording_column: str | None = None
     """The column that tells the recordings in one table apart. By default, found by its name."""
+    time_step: float | None = Field(None, gt=0)
+    """Time between rows, as the time column counts it, to which recordings are resampled."""
     sample_rate: int | None = Field(None, ge=1, le=HIGHEST_RATE)
     """Samples a second to which sounds are resampled. By default the lowest, up to 16,000."""
+
+    @property
+    def reads_signals(self) -> bool:
+        return bool(self.kind or self.window_length or self.window_step)

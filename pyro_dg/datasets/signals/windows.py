@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,11 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError, listed
 
+USUAL_WINDOW = 128
+
+_RATE_TOLERANCE = 1.1
+_MOST_RESAMPLING = 50
+
 
 class Stretch(NamedTuple):
     """A part of one recording without a break or a change of label. What is not known is ""."""
@@ -18,12 +24,14 @@ class Stretch(NamedTuple):
     samples: np.ndarray
     """[channels, time]"""
     path: str
-    start: int
-    """How many time steps of the file come before it."""
+    rows: range
+    """Where it lies among the rows or samples of its file."""
     label: str = ""
     domain: str = ""
     group: str = ""
     split: str = ""
+    time_step: float | None = None
+    """The time between its samples, where a clock tells."""
 
 
 def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
@@ -42,9 +50,9 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
         splits=[stretch.split for stretch in long_enough],
     )
     paths = [
-        f"{stretch.path}[{first}:{first + length}]"
-        for stretch, own in zip(long_enough, starts, strict=True)
-        for first in (stretch.start + own).tolist()
+        name
+        for s, own in zip(long_enough, starts, strict=True)
+        for name in _window_names(s, own, length)
     ]
     return replace(
         named.take(owners),
@@ -54,7 +62,43 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
     )
 
 
+def at_one_rate(stretches: Sequence[Stretch], time_step: float | None) -> list[Stretch]:
+    """Resample the stretches whose clock runs at another step."""
+    results, changed = [], []
+    for stretch in stretches:
+        ratio = stretch.time_step / time_step if stretch.time_step and time_step else 1.0
+        if max(ratio, 1 / ratio) > _MOST_RESAMPLING:
+            raise InputError(
+                f"The rows of {stretch.path} lie {stretch.time_step:g} apart in time, but most lie "
+                f"{time_step:g} apart. Give every time column one unit, or name it in "
+                "ignore_columns."
+            )
+        if max(ratio, 1 / ratio) > _RATE_TOLERANCE and stretch.samples.shape[1] > 1:
+            fraction = Fraction(ratio).limit_denominator(100)
+            stretch = stretch._replace(samples=resampled(stretch.samples, fraction))
+            changed.append(stretch.path)
+        results.append(stretch)
+    if changed:
+        log.info("Resampled to a time step of %g: %s.", time_step, listed(dict.fromkeys(changed)))
+    return results
+
+
+def resampled(samples: np.ndarray, ratio: Fraction) -> np.ndarray:
+    from scipy.signal import resample_poly
+
+    return resample_poly(samples, ratio.numerator, ratio.denominator, axis=1, padtype="mean")
+
+
+def _window_names(stretch: Stretch, starts: np.ndarray, length: int) -> list[str]:
+    """The file, and the window's first and last row in it, counted from 1."""
+    rows_a_step = (stretch.rows.stop - stretch.rows.start) / stretch.samples.shape[1]
+    ends = stretch.rows.start + (np.c_[starts, starts + length] * rows_a_step).round().astype(int)
+    return [f"{stretch.path}#{before + 1}-{last}" for before, last in ends.tolist()]
+
+
 def _check_losses(stretches: Sequence[Stretch], kept: Sequence[Stretch], length: int) -> None:
+    if not stretches:
+        raise InputError("The recordings hold no values. Fill in the channels' columns.")
     if not kept:
         longest = max(stretches, key=lambda stretch: stretch.samples.shape[1])
         raise InputError(

@@ -18,7 +18,9 @@ from pyro_dg.datasets.tables.roles import RoleReader
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError
 
-_IMAGE_NAME = re.compile(r"\.(png|jpe?g|tiff?|bmp|gif|webp|dcm)$", re.IGNORECASE)
+_IMAGE_NAME = re.compile(
+    r"\.(png|jpe?g|tiff?|bmp|gif|webp|dcm|wav|flac|ogg|opus|mp3|aiff?)$", re.IGNORECASE
+)
 _MOST_NUMBERS_IN_A_MANIFEST = 31
 """A manifest may note an age or a size. With more numbers than this, they are the data."""
 

@@ -1,0 +1,61 @@
+"""A table's time column: the order of its rows, its pauses, and its sampling rate."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pyro_dg.datasets.tables.columns import loose
+
+_TIME = re.compile(r"(date|unix|epoch|elapsed)?time(stamp|step)?(s|ms|us|μs|ns|sec|seconds|utc)?")
+# These may also name a channel: T is as often a temperature.
+_PERHAPS_TIME = ("t", "ts", "ms", "sec", "seconds", "date", "step", "tick", "frame", "sample")
+_NEARLY_ALL = 0.95
+_LEAST_STEPS_TO_JUDGE = 50
+_LEAST_PAUSE = 5
+
+
+def is_time(name: str, values: pd.Series) -> bool:
+    if _TIME.fullmatch(loose(name)):
+        return True
+    if loose(name) not in _PERHAPS_TIME or (times := times_in(values)) is None:
+        return False
+    steps = np.diff(times)
+    return max((steps > 0).sum(), (steps < 0).sum()) > _NEARLY_ALL * np.count_nonzero(steps)
+
+
+def is_counter(values: np.ndarray) -> bool:
+    """Whether nearly every row has more than the one before it, and by the same amount."""
+    if len(steps := np.diff(values)) < _LEAST_STEPS_TO_JUDGE:
+        return False
+    usual = np.median(steps)
+    return bool(usual > 0 and np.isclose(steps, usual, rtol=0.01, atol=0).mean() > _NEARLY_ALL)
+
+
+def times_in(values: pd.Series) -> np.ndarray | None:
+    """Numbers as they are, and ISO dates in seconds. None unless every row has one."""
+    if values.dtype.kind != "f":
+        dates = pd.to_datetime(values, errors="coerce", format="ISO8601", utc=True)
+        values = (dates - dates.min()).dt.total_seconds()
+    return values.to_numpy() if values.notna().all() else None
+
+
+def in_time(rows: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+    """The rows of each recording. A clock that starts again begins a new one."""
+    steps = np.diff(times[rows])
+    if (steps < 0).sum() > np.count_nonzero(steps) / 4:  # newest first, or in no order
+        rows = rows[::-1]
+        return [rows[np.argsort(times[rows], kind="stable")]]
+    return np.split(rows, np.flatnonzero(steps < 0) + 1)
+
+
+def pauses_and_step(times: np.ndarray, window_length: int) -> tuple[np.ndarray, float | None]:
+    """A mask of the steps that skip over half a window, and the mean of the others.
+
+    A clock that is too coarse to tell the rows apart says nothing of their rate.
+    """
+    steps = np.diff(times)
+    if not steps.any():
+        return np.zeros(len(steps), bool), None
+    is_pause = steps > max(_LEAST_PAUSE, window_length / 2) * np.median(steps[steps > 0])
+    return is_pause, float(steps[~is_pause].mean()) if (steps > 0).mean() > _NEARLY_ALL else None

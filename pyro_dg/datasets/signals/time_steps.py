@@ -1,0 +1,182 @@
+"""A table with a row for each time step, as stretches of its recordings."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from pyro_dg.console import log
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.signals import clocks
+from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch
+from pyro_dg.datasets.tables.cells import texts
+from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
+from pyro_dg.datasets.tables.names import Spelling, split_name
+from pyro_dg.errors import InputError, listed
+
+_RECORDING_NAMES = ("recording", "record", "session", "trial", "take", "series", "sequence")
+
+
+class TimeSteps:
+    """`frame` is as `read_table` returns it. Messages call it `path`, and groups call it `name`."""
+
+    def __init__(
+        self, frame: pd.DataFrame, path: str, name: str, settings: DataSettings, *, strict: bool
+    ):
+        self.frame, self.path, self.name, self.settings = frame, path, name, settings
+        self.columns = Columns(path, list(frame.columns), settings)
+        self.roles = self.columns.roles(strict=strict)
+        self.window = settings.window_length or USUAL_WINDOW
+        taken = self.columns.ignored | set(self.roles.values())
+        free = [column for column in range(frame.shape[1]) if column not in taken]
+        chosen = [self.columns.index(name) for name in settings.feature_columns]
+        free = [column for column in free if column not in chosen]
+        self.clocks = [c for c in free if clocks.is_time(frame.columns[c], self._column(c))]
+        self.keys = self._recording_columns([c for c in free if c not in self.clocks], strict)
+        self.channels = chosen or [
+            column
+            for column in free
+            if column not in (*self.clocks, *self.keys) and not self._why_no_channel(column)
+        ]
+        self._check_channels()
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return tuple(self.columns.names[column] for column in self.channels)
+
+    @property
+    def label_column(self) -> str | None:
+        return self.columns.names[self.roles["label"]] if "label" in self.roles else None
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The columns that are neither channels nor have a role, each with its reason."""
+        used = {*self.channels, *self.roles.values(), *self.columns.ignored}
+        reasons = dict.fromkeys(self.clocks, "the time") | dict.fromkeys(self.keys, "the recording")
+        return {
+            name: reasons.get(column) or self._why_no_channel(column) or "not in feature_columns"
+            for column, name in enumerate(self.columns.names)
+            if column not in used
+        }
+
+    def stretches(self) -> Iterator[Stretch]:
+        """Each ends at a change of label or recording, at a pause, or at a gap in the values."""
+        names = {role: self._cells(role) for role in ("label", "domain", "group", "split")}
+        values = self.frame.iloc[:, self.channels].to_numpy()
+        all_times = (clocks.times_in(self._column(column)) for column in self.clocks)
+        times = next((found for found in all_times if found is not None), None)
+        for number, rows in enumerate(self._recordings(names, times), start=1):
+            samples, is_gap = self._without_short_gaps(values, rows)
+            is_pause, time_step = np.zeros(len(rows) - 1, bool), None
+            if times is not None:
+                is_pause, time_step = clocks.pauses_and_step(times[rows], self.window)
+            ends = is_pause | np.diff(is_gap)
+            for role in ("label", "split"):
+                cells = names[role][rows]
+                ends |= cells[1:] != cells[:-1]
+            for start, end in pairwise([0, *(np.flatnonzero(ends) + 1), len(rows)]):
+                if not is_gap[start]:
+                    label, domain, group, split = (cells[rows[start]] for cells in names.values())
+                    yield Stretch(
+                        samples[:, start:end],
+                        self.path,
+                        range(rows[start:end].min(), rows[start:end].max() + 1),
+                        label,
+                        domain,
+                        group or self._recording_name(rows[0], number),
+                        split_name(split, self._place(rows[start])),
+                        time_step,
+                    )
+
+    def _column(self, column: int) -> pd.Series:
+        return self.frame.iloc[:, column]
+
+    def _cells(self, role: str) -> np.ndarray:
+        if role not in self.roles:
+            return np.broadcast_to(np.array("", object), len(self.frame))
+        codes, names = pd.factorize(self._column(self.roles[role]))
+        return np.array(Spelling()(list(names)), object)[codes]
+
+    def _place(self, row: int) -> str:
+        return f"{self.path}, line {self.frame.index[row]}"
+
+    def _recording_columns(self, free: list[int], strict: bool) -> list[int]:
+        """An identifier that stays the same for a window's worth of rows names a recording too."""
+        if (chosen := self.settings.recording_column) and (strict or self.columns.matches(chosen)):
+            return [self.columns.index(chosen)]
+        names = self.columns.names
+        return [
+            column
+            for column in (*free, *([self.roles["path"]] if "path" in self.roles else []))
+            if loose(names[column]).removesuffix("id") in _RECORDING_NAMES
+            or bookkeeping(names[column]) == "an identifier"
+            if self._column(column).nunique() <= max(1, len(self.frame) // self.window)
+        ]
+
+    def _why_no_channel(self, column: int) -> str | None:
+        values = self._column(column)
+        if reason := bookkeeping(self.columns.names[column]):
+            return reason
+        if values.dtype.kind != "f":
+            return "no numbers"
+        return "it counts the rows" if clocks.is_counter(values.to_numpy()) else None
+
+    def _check_channels(self) -> None:
+        if not self.channels:
+            raise InputError(
+                f"{self.path} has no column of measurements among: {listed(self.columns.names)}. "
+                "Give a column of numbers for each channel, and a row for each time step."
+            )
+        for column, name in zip(self.channels, self.channel_names, strict=True):
+            self.columns.index(name)  # refuses a name that two columns share
+            values = self._column(column)
+            if values.dtype.kind != "f" or values.abs().max() > np.finfo(np.float32).max:
+                raise InputError(
+                    f"In {self.path}, the channel {name!r} is empty, or holds text or numbers that "
+                    "are too large. Correct it, or train with it in ignore_columns."
+                )
+
+    def _recordings(
+        self, names: dict[str, np.ndarray], times: np.ndarray | None
+    ) -> Iterator[np.ndarray]:
+        """The rows of each recording, in order. Those of several may take turns in the table."""
+        keys = [names["domain"], names["group"], *(self._column(c).to_numpy() for c in self.keys)]
+        for rows in self.frame.groupby(keys, sort=False, dropna=False).indices.values():
+            yield from [rows] if times is None else clocks.in_time(rows, times)
+
+    def _recording_name(self, row: int, number: int) -> str:
+        keys = (texts(self._column(column).iloc[row : row + 1])[0] for column in self.keys)
+        return " ".join([self.name, *keys, f"({number})"])
+
+    def _without_short_gaps(
+        self, values: np.ndarray, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A recording's [channels, time], and a mask of the steps in gaps too long to fill."""
+        samples = np.array(values[rows].T, np.float32)
+        is_missing, is_gap = np.isnan(samples), np.zeros(len(rows), bool)
+        is_blank, longest = np.asarray(is_missing.all(0)), max(1, self.window // 10)
+        if is_blank.all():
+            return samples, is_blank
+        for channel in np.flatnonzero(is_missing.any(1)):
+            starts, ends = (
+                np.flatnonzero(np.diff(np.r_[0, is_missing[channel], 0])).reshape(-1, 2).T
+            )
+            for start, end in zip(starts, ends, strict=True):
+                is_gap[start:end] |= end - start > longest or end - start == len(rows)
+                if (start == 0 or end == len(rows)) and (~is_blank[start:end]).sum() > longest:
+                    raise InputError(
+                        f"The channels differ in length: {self.channel_names[channel]!r} is empty "
+                        f"for {end - start:,} rows from {self._place(rows[start])}. Remove those "
+                        "rows, or train with the column in ignore_columns."
+                    )
+            if len(known := np.flatnonzero(~is_missing[channel])):
+                samples[channel] = np.interp(np.arange(len(rows)), known, samples[channel, known])
+        if is_missing.any():
+            log.warning(
+                "%s, begins %s rows with empty cells. Gaps of up to %d rows are filled in from "
+                "their neighbours; %s rows in longer ones are left out.",
+                self._place(rows[is_missing.any(0).argmax()]),
+                *(f"{is_missing.any(0).sum():,}", longest, f"{is_gap.sum():,}"),
+            )
+        return samples, is_gap
