@@ -15,6 +15,10 @@ def toy_arrays(kind="images", count=72, side=(12, 12), seed=0):
         x = rng.normal(size=(count, 6)).astype(np.float32)
         x[:, 0] += 4 * y
         x[:, 1] += d
+    elif kind == "signals":  # the class sets the pitch, and the domain the loudness
+        phases = np.outer(0.15 + 0.9 * y, np.arange(64)) + rng.uniform(0, 7, (count, 1))
+        x = rng.normal(0, 0.2, (count, 2, 64)).astype(np.float32)
+        x[:, 0] += np.sin(phases) * (1 + d[:, None] / 4)
     else:
         x = rng.integers(0, 40, size=(count, 3, *side), dtype=np.uint8)
         x[y == 0, :, :4, :4] += 150
@@ -24,7 +28,7 @@ def toy_arrays(kind="images", count=72, side=(12, 12), seed=0):
 
 
 def toy(kind="images", **options):
-    return pyro_dg.from_arrays(*toy_arrays(kind, **options))
+    return pyro_dg.from_arrays(*toy_arrays(kind, **options), kind={"signals": "signal"}.get(kind))
 
 
 def prepare(method="hduva", kind="images", data=None, **settings):

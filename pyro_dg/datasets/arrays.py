@@ -11,9 +11,9 @@ import pandas as pd
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.signals.lengths import mirrored_to
 from pyro_dg.datasets.tables.array_files import MOST_UNPACKED_BYTES
 from pyro_dg.datasets.tables.features.part import coded
-from pyro_dg.datasets.signals.lengths import mirrored_to
 from pyro_dg.errors import InputError
 
 _CHUNK_VALUES = 2**22
@@ -55,7 +55,9 @@ def from_arrays(
         log.warning("The label -1 means unknown. If it is a class here, rename it to 0.")
     columns = tuple(getattr(x, "columns", ()))
     is_named = all(isinstance(column, str) for column in columns)
-    return replace(examples, features=columns if is_named and not kind else (), levels=levels, lengths=lengths)
+    return replace(
+        examples, features=columns if is_named and not kind else (), levels=levels, lengths=lengths
+    )
 
 
 def _with_text_as_codes(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:

@@ -1,7 +1,6 @@
 """Reading whatever a path holds: image folders, zips, split lists, sounds, a manifest or tables."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -115,5 +114,3 @@ def _nothing_to_read(path: Path, files: list[File]) -> InputError:
     if len(files) == 1 and (advice := refusal(files[0])):
         return InputError(f"{files[0].path} is {advice}.")
     return InputError(f"{path} is not a data set that can be read. {_FORMS}")
-
-

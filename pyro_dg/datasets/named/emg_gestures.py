@@ -33,13 +33,18 @@ def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
     length = settings.window_length or 200
     step = settings.window_step or length // 2
     examples = replace(cut(stretches, length, step), features=_CHANNELS)
-    note_counts("the EMG gestures", {"the folder": len(files)}, {"the folder": 72})
+    note_counts(
+        "the EMG gestures", {"the set of recordings": len(files)}, {"the set of recordings": 72}
+    )
     used = {
         "kind": "signal",
         "window_length": length,
         "window_step": step,
         "feature_columns": _CHANNELS,
     }
+    if settings.test_domains in FOLDS:  # a copy may lack some people
+        present = tuple(name for name in settings.test_domains if name in examples.domains)
+        used["test_domains"] = present or settings.test_domains
     return Dataset(examples, settings.model_copy(update=used))
 
 

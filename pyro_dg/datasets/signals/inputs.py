@@ -27,10 +27,10 @@ from pyro_dg.datasets.signals import sounds
 from pyro_dg.datasets.signals.arrays import cut_examples, read_array_files, unfilled
 from pyro_dg.datasets.signals.lengths import mirrored_to, sound_of
 from pyro_dg.datasets.signals.paths import keep_tables
-from pyro_dg.datasets.storage.listing import File, list_files
-from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.datasets.signals.recordings import new_recording
+from pyro_dg.datasets.storage.listing import File, list_files
 from pyro_dg.datasets.tables.files import Source
+from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.datasets.tables.names import Spelling
 from pyro_dg.errors import InputError
 
@@ -101,7 +101,8 @@ def _spelt(examples: Examples, classes: Sequence[str]) -> Examples:
 
 
 def _from_arrays(inputs: Any, shape: Shape) -> Iterator[Examples]:
-    if isinstance(inputs, list | tuple) and inputs and not np.isscalar(inputs[0]):
+    # A list holds inputs, of any lengths, unless it holds the channels or the samples of one.
+    if isinstance(inputs, list | tuple) and inputs and _depth(inputs[0]) >= min(shape[0], 2):
         yield from_arrays(inputs, kind="signal")
         return
     array = as_numpy(inputs, "the inputs")
@@ -109,6 +110,11 @@ def _from_arrays(inputs: Any, shape: Shape) -> Iterator[Examples]:
         array = array[None]
     for start in starts_of_chunks(array):
         yield named_by_position(as_signals(array[start : start + CHUNK], first_row=start), start)
+
+
+def _depth(values: Any) -> int:
+    is_list = isinstance(values, list | tuple) and values
+    return 1 + _depth(values[0]) if is_list else getattr(values, "ndim", 0)
 
 
 def _fitted(

@@ -2,14 +2,14 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pyro_dg.console import log, track
+from pyro_dg.console import track
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.images.layouts import read_layout, with_groups, without_second_copies
@@ -18,7 +18,6 @@ from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.signals.time_steps import TimeSteps
 from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch, at_one_rate, cut
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
-from pyro_dg.datasets.tables.files.typed import FrameTable
 from pyro_dg.datasets.tables.frames import read_table
 from pyro_dg.datasets.tables.names import SPLITS, known_labels, one_spelling
 from pyro_dg.errors import InputError, listed

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyro_dg.console import log, track
+from pyro_dg.datasets import tables
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.images.reading import (
@@ -25,7 +26,6 @@ from pyro_dg.datasets.signals.lengths import sound_of
 from pyro_dg.datasets.signals.settings import LONGEST_WINDOW
 from pyro_dg.datasets.signals.windows import Stretch, cut, resampled
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
-from pyro_dg.datasets import tables
 from pyro_dg.datasets.tables.files import Source, open_table
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.errors import InputError, import_extra
