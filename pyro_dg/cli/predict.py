@@ -44,7 +44,7 @@ def predict(
     trust_code: "Trust",
     **options: Any,
 ) -> None:
-    """Classify image files, folders, zips or tables, and write CSV."""
+    """Classify images, sounds, folders, zips or tables, and write CSV."""
     from pyro_dg.console import log, printable
     from pyro_dg.runs.settings import read_assignments
     from pyro_dg.safe_csv import write_rows

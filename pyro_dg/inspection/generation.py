@@ -25,12 +25,12 @@ def require_generative(probe: Probe) -> None:
     if (kind := probe.predictor.kind).picture is None:
         raise InputError(
             f"This model explains {kind.plural}, so it has no images to generate. "
-            "Train it on images, and without --freeze."
+            "Train it on images or signals, and without --freeze."
         )
 
 
 def generate(probe: Probe, seeds: Examples, *, at_mean: bool, seed: int) -> np.ndarray:
-    """The likelihood's centre for each seed image and class: [seed, class, C, H, W]."""
+    """The likelihood's centre, or a draw from it, for each seed and class: [seed, class, ...]."""
     require_generative(probe)
     with probe.running(seed):
         return probe.predictor.gather(
@@ -73,7 +73,8 @@ def _every_class(probe: Probe, batch: Batch, at_mean: bool) -> Tensor:
     for with_class in labelled:
         with _Choose(kept, drawn=set() if at_mean else of_class):
             sites = probe.model_sites(with_class, {})
-        images.append(centre_of(sites[likelihood]).reshape(batch.x.shape))
+        site, is_drawn = sites[likelihood], probe.predictor.kind.generates_draws and not at_mean
+        images.append((site["fn"].sample() if is_drawn else centre_of(site)).reshape(batch.x.shape))
     return torch.stack(images, dim=2)
 
 

@@ -72,6 +72,7 @@ class Inspector:
         """Each seed image's style with every class, as [seed, class, C, H, W] in [0, 1].
 
         The class code is drawn from its prior, or with `at_mean` set to that prior's mean.
+        Signals come in the shape and scale of `batch.x`.
         Without `seeds`, a few source images of different styles are taken.
         """
         return generation.generate(self.probe, self.seeds(seeds), at_mean=at_mean, seed=seed)

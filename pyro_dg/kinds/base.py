@@ -27,6 +27,8 @@ class Kind(ABC):
     takes_backbones: ClassVar[bool] = False
     has_features: ClassVar[bool] = False
     """Whether the scaled inputs themselves are fit to be a part of their embedding."""
+    generates_draws: ClassVar[bool] = False
+    """Whether a generated input is a draw from the likelihood, and not its centre."""
     picture: Callable[[np.ndarray], np.ndarray] | None = None
     """From inputs [..., *shape], stored or as in `batch.x`, to images [..., C, H, W] in [0, 1]."""
 

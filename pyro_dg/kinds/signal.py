@@ -29,6 +29,7 @@ class SignalKind(Kind):
     name = "signal"
     plural = "signals"
     augmentations = tuple(OF_SAMPLES)
+    generates_draws = True  # the centre of a noisy signal is a flat line
 
     def describe(self, shape: Shape, settings: DataSettings) -> str:
         channels, steps = shape

@@ -80,7 +80,7 @@ def _read_file(file: File, settings: DataSettings, strict: bool, *, is_named: bo
         raise InputError(f"{file.path} lies in a zip. Unpack it, and give the file or its folder.")
     variables = load_variables(Path(file.path))
     arrays, columns = list(variables.values()), Columns(file.path, list(variables), settings)
-    roles = columns.roles(strict=strict)
+    roles = columns.roles(strict=strict, has_coordinates=False)
     if strict and "label" not in roles:
         raise columns.missing("label")
     try:

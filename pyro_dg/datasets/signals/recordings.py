@@ -80,7 +80,7 @@ def _open_frame(frame: pd.DataFrame, settings: DataSettings, *, strict: bool) ->
 def _in_order(table: TimeSteps, channels: tuple[str, ...], first: File) -> Iterator[Stretch]:
     """The table's stretches, with the channels in the order of the first file's."""
     found = [column for name in channels for column in table.columns.matches(name)]
-    if sorted(found) != sorted(table.channels):
+    if len(found) != len(channels) or sorted(found) != sorted(table.channels):
         raise InputError(
             f"{table.path} has the channels {listed(table.channel_names)}, but {first.path} has "
             f"{listed(channels)}. Give every recording the same columns, or choose them with "

@@ -146,9 +146,10 @@ def _with_rate_and_length(files: Sequence[File], settings: DataSettings) -> Data
             f"{LONGEST_WINDOW:,} samples. Cut them into windows, as in "
             f"--set window_length={rate} --set window_step={rate} for one second each."
         )
-    if not settings.window_step and (long := sum(h.seconds * rate > 2 * length for h in headers)):
+    long = sum(header.seconds * rate > 2 * length for header in headers)
+    if not settings.window_step and long > (1 - _SHARE_THAT_FITS) * len(headers):
         log.warning(
-            "Of %d sounds that last over %.3g s, only the loudest %.3g s are used. "
+            "%d of the sounds last over %.3g s, but only the loudest %.3g s of each are used. "
             "To use all of them, cut windows with --set window_step=%d.",
             *(long, 2 * length / rate, length / rate, length),
         )

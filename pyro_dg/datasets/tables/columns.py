@@ -131,6 +131,8 @@ class Columns:
     def _y_as_a_coordinate(self, taken: set[int]) -> list[int]:
         """The y of x, y, z, or of x, y beside another column that can be the label."""
         x, y, z = (set(self.matches(name)) - taken for name in "xyz")
+        if x and self.settings.reads_signals:  # a recording may take its label from a folder
+            return list(y)
         has_outcome = any(map(could_be_the_label, self.names))
         return [i for i in y if i - 1 in x and (i + 1 in z or has_outcome)]
 

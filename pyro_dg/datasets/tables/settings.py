@@ -40,6 +40,11 @@ class TableSettings(Options):
     """The values that each column of categories has in the sources. A run fills this in."""
 
     @property
+    def reads_signals(self) -> bool:
+        """Whether a table's rows are time steps."""
+        return False
+
+    @property
     def is_fitted(self) -> bool:
         """Whether these are a run's settings, which say how its own table was read."""
         return self.categories is not None

@@ -32,11 +32,17 @@ def save_samples(examples: Examples, path: Path, seed: int = 0) -> None:
     rng = np.random.default_rng(seed)
     figure = Figure((len(classes) * repeats + 1.2, len(domains) + 0.4), layout="constrained")
     grid = figure.subplots(len(domains), len(classes), squeeze=False)
-    for axes_row, (d, domain) in zip(grid, domains, strict=True):
-        for axes, (y, _) in zip(axes_row, classes, strict=True):
-            rows = rng.permutation(np.flatnonzero((examples.d == d) & (examples.y == y)))
-            axes.imshow(_strip(kind.picture(examples.inputs(rows[:repeats])), repeats))
-            axes.set(xticks=[], yticks=[], frame_on=False)
+    cells = [
+        rng.permutation(np.flatnonzero((examples.d == d) & (examples.y == y)))[:repeats]
+        for d, _ in domains
+        for y, _ in classes
+    ]
+    pictures = kind.picture(examples.inputs(np.concatenate(cells)))  # at once, to share a scale
+    ends = np.cumsum([len(rows) for rows in cells])
+    for axes, own in zip(grid.flat, np.split(pictures, ends[:-1]), strict=True):
+        axes.imshow(_strip(own, repeats))
+        axes.set(xticks=[], yticks=[], frame_on=False)
+    for axes_row, (_, domain) in zip(grid, domains, strict=True):
         axes_row[0].set_ylabel(
             _title(domain), rotation=0, ha="right", va="center", parse_math=False
         )

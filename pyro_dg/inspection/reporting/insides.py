@@ -112,14 +112,14 @@ def _topics(topics: np.ndarray, domains: np.ndarray, is_test: np.ndarray) -> Sec
 
 def _images(run: RunInspector) -> Iterator[Section]:
     typical = sample(run.examples(), _RECONSTRUCTED)
-    caption = "Source images under their class, each decoded from the means of its latents."
+    caption = "Source inputs under their class, each decoded from the means of its latents."
     yield Section("Reconstructions", caption, _reconstructions(run, typical))
-    caption = "The source images with the lowest ELBO, the worst first."
+    caption = "The source inputs with the lowest ELBO, the worst first."
     yield Section("Explained worst", caption, _reconstructions(run, run.worst_examples))
     seeds = run.seeds()
     images = generate(run.probe, seeds, at_mean=False, seed=0)
     caption = (
-        "Each row keeps the style of its seed image and asks for every class. If the latents are "
+        "Each row keeps the style of its seed and asks for every class. If the latents are "
         "disentangled, a column shows one class and a row one style."
     )
     if images.shape[1] > _MOST_CLASSES_GENERATED:

@@ -74,7 +74,8 @@ def _matrix_index(columns: Columns, arrays: list[np.ndarray], taken: set[int]) -
         shapes = (f"{name} {a.shape}" for name, a in zip(columns.names, arrays, strict=True))
         raise InputError(
             f"{columns.path} must hold one matrix of numbers, but has: "
-            f"{listed(shapes) or 'nothing'}. Save it as 'features', with a row for each example."
+            f"{listed(shapes) or 'nothing'}. Save it as 'features', with a row for each example. "
+            "For an array [N, channels, time], use --set kind=signal."
         )
     return found[0]
 
