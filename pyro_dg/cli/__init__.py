@@ -5,6 +5,7 @@ import click
 import pyro_dg
 from pyro_dg.cli.adapt import adapt
 from pyro_dg.cli.bench import bench
+from pyro_dg.cli.check import check
 from pyro_dg.cli.common import with_error_handling
 from pyro_dg.cli.data import data
 from pyro_dg.cli.decide import decide
@@ -28,7 +29,7 @@ def main(debug: bool) -> None:
 
 
 for command in (
-    train, resume, evaluate, decide, adapt, predict, export,
+    train, resume, evaluate, check, decide, adapt, predict, export,
     trace, inspect, report, generate, bench, list_, data
 ):  # fmt: skip
     main.add_command(with_error_handling(command))

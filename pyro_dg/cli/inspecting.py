@@ -75,6 +75,13 @@ def inspect(
 @click.option(
     "--out", type=common.PATH, metavar="FILE.html", help="[default: report.html in the first RUN]"
 )
+@click.option(
+    "--check",
+    multiple=True,
+    type=common.PATH,
+    metavar="INPUT",
+    help="New inputs to check. Repeatable.  [default: the test domains]",
+)
 @click.option("--names", is_flag=True, help="Show the names of input files and of patients.")
 @_bound_options
 @_opening_options
@@ -83,6 +90,7 @@ def report(runs: tuple[Path, ...], **options: Any) -> None:
     from pyro_dg.cli.output import print_line
 
     page = {name: options.pop(name) for name in ("out", "names", "examples", "samples")}
+    page["check"] = list(options.pop("check")) or None
     print_line(str(pyro_dg.report(*(pyro_dg.inspect(run, **options) for run in runs), **page)))
 
 

@@ -46,6 +46,7 @@ def predict(
 ) -> None:
     """Classify images, sounds, folders, zips or tables, and write CSV."""
     from pyro_dg.console import log, printable
+    from pyro_dg.prediction.checking.result import shift_warning
     from pyro_dg.runs.settings import read_assignments
     from pyro_dg.safe_csv import write_rows
 
@@ -57,6 +58,8 @@ def predict(
             raise InputError(f"Predictions are written as CSV, not as {out}. End --out with .csv.")
     options = read_assignments(reading) | options
     predictions = opened.predict(list(inputs), class_prior=prior, **options)
+    if warning := shift_warning(predictions.shifts):
+        log.warning(warning)
     if options["adapt_prior"]:
         shares = ",".join(f"{name}={p:.4f}" for name, p in predictions.class_prior.items())
         log.info(f"Estimated class prior: {shares}")

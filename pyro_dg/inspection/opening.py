@@ -99,6 +99,7 @@ def open_run(
         weights_epoch=epoch,
         run=run if isinstance(run, Run) else None,
         stored=stored,
+        found_by={"data": data, "data_dir": data_dir},
     )
 
 

@@ -36,6 +36,8 @@ class RunInspector(Inspector):
     """None while it is unfinished."""
     stored: Splits | None = None
     """A finished run's data before any frozen backbone."""
+    found_by: dict[str, Any] = field(default_factory=dict)
+    """The `data` and `data_dir` that the user gave."""
     _bounds: dict[tuple[int | None, int], tuple[Examples, Arrays]] = field(default_factory=dict)
 
     def __repr__(self) -> str:

@@ -47,6 +47,14 @@ class Kind(ABC):
         """
 
     @abstractmethod
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        """[examples, traits]: numbers that a person can name, by which `check` tells what moved."""
+
+    @abstractmethod
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        """`features` are the names that the data gives its columns, if any."""
+
+    @abstractmethod
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         """Scales and augments stored inputs."""
 

@@ -48,6 +48,19 @@ class ImageKind(Kind):
     ) -> Iterator[Examples]:
         return read_image_inputs(inputs, settings, shape, classes)
 
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        grey = inputs.mean(1, dtype=np.float32)
+        # Blur lowers the second differences of an edge, and keeps the sum of its first ones.
+        first, second = (
+            sum(np.abs(np.diff(grey, order, axis)).sum((1, 2)) for axis in (1, 2)) + 1
+            for order in (1, 2)
+        )
+        return np.c_[inputs.mean((2, 3), np.float32), np.log1p(grey.std((1, 2))), second / first]
+
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        channels = ["red", "green", "blue"] if shape[0] == 3 else ["brightness"]
+        return [*channels, "contrast", "sharpness"]
+
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return PixelScaler(x_shape, domains)
 

@@ -45,6 +45,17 @@ class SignalKind(Kind):
     def picture(self, inputs: np.ndarray) -> np.ndarray:
         return signal_pictures.draw(inputs)
 
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        centred = inputs - (level := inputs.mean(-1, keepdims=True))
+        size, steps = (np.abs(x).sum(-1) + 1e-20 for x in (centred, np.diff(centred)))
+        return np.c_[level[..., 0], np.log(size), steps / size]
+
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        channels = features or [f"channel {place + 1}" for place in range(shape[0])]
+        return [
+            f"{of} of {name}" for of in ("level", "amplitude", "frequency") for name in channels
+        ]
+
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         scaler = ChannelScaler if x_shape == input_shape else SpectrogramScaler
         return scaler(input_shape, domains)

@@ -37,6 +37,12 @@ class VectorKind(Kind):
     ) -> Iterator[Examples]:
         return read_vector_inputs(inputs, settings, shape, classes)
 
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs
+
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        return list(features) or [f"feature {place + 1}" for place in range(shape[0])]
+
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)
 

@@ -12,6 +12,7 @@ import torch
 from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.files import replacing
 from pyro_dg.inference.prior_shift import estimate_prior, shift_prior
+from pyro_dg.prediction.checking.shift import Shift
 from pyro_dg.prediction.decisions.rules import SET_SEPARATOR, Rules
 from pyro_dg.prediction.pooling import Pool
 from pyro_dg.prediction.predictor import Outputs, Predictor
@@ -43,6 +44,8 @@ class Predictions:
     """[inputs, classes], whether each class is in the prediction set, if the run has sets."""
     refer: np.ndarray | None = field(default=None, kw_only=True)
     """Whether a person should look at each input, if the run has a rule for that."""
+    shifts: dict[str, Shift] = field(default_factory=dict, kw_only=True)
+    """How far each domain with enough inputs has moved, if the run can tell."""
 
     @classmethod
     def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
@@ -90,6 +93,7 @@ class Predictions:
             *means,
             domains=domains[pool.firsts],
             sizes=pool.sizes,
+            shifts=self.shifts,
         )
 
     def decided(self, rules: Rules) -> Self:

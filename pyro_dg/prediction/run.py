@@ -22,6 +22,8 @@ from pyro_dg.nets.backbones import rebuild_backbone
 from pyro_dg.prediction.adaptation.adapter import Adapter
 from pyro_dg.prediction.adaptation.embedding import Embed
 from pyro_dg.prediction.adaptation.svi import GuideMaker
+from pyro_dg.prediction.checking.checker import Checker
+from pyro_dg.prediction.checking.result import Check
 from pyro_dg.prediction.decisions.fitting import Targets, decide
 from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
 from pyro_dg.prediction.evaluation import evaluate, labelled_as
@@ -45,7 +47,7 @@ class Run:
         """The kind of the inputs as they are read, before any frozen backbone."""
         self.predictor = predictor.eval()
         self.domain_sites = predictor.domain_sites
-        self.adapter = Adapter(self)
+        self.adapter, self.checker = Adapter(self), Checker(self)
 
     def __repr__(self) -> str:
         return f"<Run of {self.config.method} in {self.path}>"
@@ -111,13 +113,13 @@ class Run:
                 "another class prior may mislead. Train with a val_fraction above 0."
             )
         rules = self.decisions.rules_per(per)
-        settings = self.settings.for_new_data(reading)
+        stored = self.read_stored(inputs, self.settings.for_new_data(reading))
         if adapt:
-            seen = self.adapter.observe(inputs, settings, batch_size, labels_only)
+            seen = self.adapter.observe(stored, batch_size, labels_only)
             predictions = self.adapter.predict(*seen, class_prior)
             class_prior, adapt_prior = None, False
         else:
-            _, predictions = self.outputs(self.read(inputs, settings), labels_only, batch_size)
+            predictions = self.checker.predict(stored, labels_only, batch_size)
         predictions = (predictions if per == "input" else predictions.pooled(per)).decided(rules)
         if class_prior is not None:
             return predictions.with_prior(class_prior)
@@ -143,13 +145,34 @@ class Run:
         if out is not None:
             RunFolder(out).require_free()
         self.adapter.knowledge(data, data_dir)
-        evidence, _ = self.adapter.observe(inputs, self.settings.for_new_data(reading), batch_size)
+        stored = self.read_stored(inputs, self.settings.for_new_data(reading))
+        watch = self.checker.watch(data, data_dir)
+        evidence, _ = self.adapter.observe(watch.over(stored) if watch else stored, batch_size)
         adaptation = self.adapter.fit(evidence, class_prior, guide)
         name = f"{self.path.resolve().name}-adapted"
         folder = fresh_folder(name) if out is None else RunFolder(out)
         predictor = rebuild_predictor(self.saved, str(self.predictor.device))
         predictor.load(self.adapter.write(adaptation, folder))
+        if watch:
+            watch.knowing(evidence.domains, adaptation.probabilities(evidence)).write(folder)
         return Run(replace(self.saved, folder=folder), predictor)
+
+    def check(
+        self,
+        inputs: Any,
+        *,
+        batch_size: int = BATCH_SIZE,
+        data: Any = None,
+        data_dir: str | Path | None = None,
+        **reading: Any,
+    ) -> list[Check]:
+        """For each domain of `inputs`: whether it has shifted, and what accuracy to expect.
+
+        No label is used. `data` is the training data, as for `adapt`.
+        """
+        self.checker.reference(data, data_dir)
+        stored = self.read_stored(inputs, self.settings.for_new_data(reading))
+        return self.checker.check(stored, batch_size)
 
     def decide(self, *, per: Unit = "input", **targets: Any) -> Rules:
         """Fit a threshold, prediction sets or a referral on validation data, and save them.
@@ -192,7 +215,9 @@ class Run:
         labelled, y = labelled_as(examples, self.classes)
         if adapt:
             self.adapter.knowledge(data_dir=data_dir)
-            evidence, predictions = self.adapter.observe(examples, settings, BATCH_SIZE)
+            evidence, predictions = self.adapter.observe(
+                self.read_stored(examples, settings), BATCH_SIZE
+            )
             p = predictions.probabilities[examples.y != UNKNOWN]
         else:
             p = self.outputs(self.read(labelled, settings), labels_only=True)[1].probabilities

@@ -28,6 +28,7 @@ MODEL = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 FAILURE = "failure.txt"
 DECISIONS = "decisions.json"
+REFERENCE = "reference.safetensors"
 DOMAIN_PRIOR = "domain_prior.safetensors"
 TEST_EMBEDDINGS = "test_embeddings.safetensors"
 ADAPTATION = "adaptation.json"
@@ -43,6 +44,7 @@ _FILES = (
     CHECKPOINT,
     FAILURE,
     DECISIONS,
+    REFERENCE,
     DOMAIN_PRIOR,
     TEST_EMBEDDINGS,
     ADAPTATION,

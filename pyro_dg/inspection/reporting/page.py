@@ -17,7 +17,7 @@ from pyro_dg.errors import listed
 from pyro_dg.inspection import tables
 from pyro_dg.inspection.figures.curves import compared_curves
 from pyro_dg.inspection.figures.style import drawing, encoded
-from pyro_dg.inspection.reporting import insides, performance, training
+from pyro_dg.inspection.reporting import insides, new_domain, performance, training
 from pyro_dg.inspection.reporting.section import Section, without_folders
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
@@ -25,7 +25,9 @@ from pyro_dg.inspection.tables import Summary
 _WITH_INTERVAL = re.compile(r"([-+]?[\d.]+) (\([-+\d. to]+\))")
 
 
-def render(runs: list[RunInspector], summaries: list[Summary], with_names: bool) -> str:
+def render(
+    runs: list[RunInspector], summaries: list[Summary], new_inputs: Any, with_names: bool
+) -> str:
     names = tables.run_names(summaries)
     results = [_results(run) for run in runs]
 
@@ -40,6 +42,7 @@ def render(runs: list[RunInspector], summaries: list[Summary], with_names: bool)
                 ("", list(_paired(names, summaries, "test"))),
                 *for_each_run(partial(performance.sections, with_names=with_names), results),
             ],
+            "The new domain": for_each_run(partial(new_domain.sections, inputs=new_inputs)),
             "Inside the model": [
                 ("", list(_losses(names, runs, summaries))),
                 *for_each_run(partial(_insides, with_names=with_names), summaries),

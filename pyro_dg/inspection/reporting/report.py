@@ -5,6 +5,7 @@ Matplotlib is imported late, so that training and prediction do not wait for it.
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
@@ -21,12 +22,14 @@ MOST_SEEDS_DRAWN = 64
 def report(
     *runs: Run | RunInspector | str | Path,
     out: str | Path | None = None,
+    check: Any = None,
     names: bool = False,
     examples: int | None = None,
     samples: int = SAMPLES,
 ) -> Path:
     """Write one self-contained HTML page, by default `report.html` in the first run's folder.
 
+    It checks the new inputs in `check`, or else the test domains.
     Only with `names` does it show the names of input files and of groups, such as patients.
     For a run whose data has moved or came from Python, give `inspect(run, data)`.
     """
@@ -36,7 +39,7 @@ def report(
         raise InputError("There is nothing to report on. Give at least one run.")
     opened = [run if isinstance(run, RunInspector) else open_run(run) for run in runs]
     path = _destination(out, "report.html", opened, (".html", ".htm"))
-    return _write(path, render(opened, compared(opened, examples, samples), names).encode())
+    return _write(path, render(opened, compared(opened, examples, samples), check, names).encode())
 
 
 def write_generated(

@@ -10,7 +10,6 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, indices_by
-from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError, listed
 from pyro_dg.prediction.adaptation import files
 from pyro_dg.prediction.adaptation.evidence import Evidence, keys_of
@@ -53,7 +52,7 @@ class Adapter:
         return files.read_adaptation(self.run.folder, self.knowledge())
 
     def observe(
-        self, inputs: Any, settings: DataSettings, batch_size: int, labels_only: bool = True
+        self, stored: Iterable[Examples], batch_size: int, labels_only: bool = True
     ) -> tuple[Evidence, Predictions]:
         """A row for each input, with its label if it has one, and the run's own predictions."""
         run, embedder = self.run, self.knowledge().embedder
@@ -65,7 +64,7 @@ class Adapter:
                 labels.append(class_indices(chunk, run.classes))
                 yield chunk
 
-        chunks = run.prepared(noted(run.read_stored(inputs, settings)))
+        chunks = run.prepared(noted(stored))
         outputs, predictions = run.outputs(chunks, labels_only, batch_size, embedder)
         columns = {"y": np.concatenate(labels), "keys": np.concatenate(keys)}
         columns |= {
@@ -82,7 +81,7 @@ class Adapter:
     ) -> Adaptation:
         """To the `evidence`, and to all that the run has been adapted to before."""
         earlier = self.earlier()
-        evidence = self._checked(evidence).distinct()
+        evidence = self.checked(evidence).distinct()
         evidence = _continued(earlier.evidence, evidence) if earlier else evidence
         solve = None if guide is None else partial(by_svi, guide)
         return Adaptation.fitted(self._knowing(class_prior), evidence, solve)
@@ -100,7 +99,7 @@ class Adapter:
         self, evidence: Evidence, plain: Predictions, class_prior: Mapping[Any, float] | None
     ) -> Predictions:
         """Each domain of the inputs by an adaptation to it alone."""
-        earlier, evidence = self.earlier(), self._checked(evidence)
+        earlier, evidence = self.earlier(), self.checked(evidence)
         p, found = self._each_domain(evidence, self._knowing(class_prior), earlier)
         log.info(summary(found))
         shares = dict(zip(self.run.classes, p.mean(0).tolist(), strict=True))
@@ -162,7 +161,7 @@ class Adapter:
         trained = dict(zip(self.run.classes, knowledge.trained_shares.tolist(), strict=True))
         return replace(knowledge, known_shares=complete_prior(class_prior, trained))
 
-    def _checked(self, evidence: Evidence) -> Evidence:
+    def checked(self, evidence: Evidence) -> Evidence:
         labels = np.unique(evidence.y[evidence.y != UNKNOWN])
         trained = self.knowledge().trained_shares
         if unseen := [self.run.classes[k] for k in labels if not trained[k]]:

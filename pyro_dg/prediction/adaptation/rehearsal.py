@@ -44,20 +44,27 @@ def rehearse(
     e: np.ndarray, y: np.ndarray, d: np.ndarray, shares: np.ndarray
 ) -> tuple[NewDomainSettings, Rehearsal | None]:
     """The default, unless another candidate leads it clearly. None with too little to hold out."""
-    sources, sizes = np.unique(d, return_counts=True)
-    large = sources[sizes >= FEWEST_INPUTS] if len(sources) > 1 else sources[:0]
-    rng = np.random.default_rng(0)
-    held_out = rng.permutation(large)[:MOST_HELD_OUT]
-    cases = [case for source in held_out for case in _cases(e, y, d, source, shares, rng)]
-    if not cases:
+    if not (cases := held_out_cases(e, y, d, shares)):
         return CANDIDATES[0], None
     accuracies = np.array([[_accuracy(case, s) for case in cases] for s in CANDIDATES])
     leads = accuracies - accuracies[0]
     sure_leads = leads.mean(1) - leads.std(1) / np.sqrt(len(cases))
     best = int(sure_leads.argmax()) if sure_leads.max() > LEAST_LEAD else 0
     plain = np.mean([np.mean(case.evidence.log_p.argmax(1) == case.y) for case in cases])
-    rehearsal = Rehearsal(sources=len(held_out), plain=plain, adapted=accuracies[best].mean())
+    rehearsal = Rehearsal(
+        sources=len({id(case.prior) for case in cases}),
+        plain=plain,
+        adapted=accuracies[best].mean(),
+    )
     return CANDIDATES[best], rehearsal
+
+
+def held_out_cases(e: np.ndarray, y: np.ndarray, d: np.ndarray, shares: np.ndarray) -> list[_Case]:
+    sources, sizes = np.unique(d, return_counts=True)
+    large = sources[sizes >= FEWEST_INPUTS] if len(sources) > 1 else sources[:0]
+    rng = np.random.default_rng(0)
+    held_out = rng.permutation(large)[:MOST_HELD_OUT]
+    return [case for source in held_out for case in _cases(e, y, d, source, shares, rng)]
 
 
 def _cases(

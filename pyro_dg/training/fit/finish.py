@@ -10,6 +10,7 @@ from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import RunError
 from pyro_dg.inference.prior_shift import fit_temperature
 from pyro_dg.prediction.adaptation.files import prepare_for_adapting
+from pyro_dg.prediction.checking.reference import prepare_for_checking
 from pyro_dg.prediction.metrics import measure
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.runs.checkpoint import Position
@@ -58,6 +59,7 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
     folder.write_tensors(MODEL, predictor.state_dict())
     folder.write_bytes(PREDICTIONS, text.getvalue().encode(errors="backslashreplace"))
     prepare_for_adapting(predictor, splits, folder)
+    prepare_for_checking(predictor, splits.with_store(experiment.examples.store), splits, folder)
     summary = {
         "selected_epoch": position.best_epoch,
         "epochs": position.epoch,

@@ -1,0 +1,89 @@
+"""What `check` flags, and what it lets pass.
+
+python -m benchmarks.alarms blur RUN        a run on malaria: its test cells, blurred
+python -m benchmarks.alarms drift RUN       a run on gas batches 1 to 4: all later ones
+python -m benchmarks.alarms fresh RUN...    false alarms on samples from the source domains
+"""
+
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+import pyro_dg
+from pyro_dg.datasets.examples import indices_by, names_of
+from pyro_dg.datasets.sources import load_data
+from pyro_dg.prediction.adaptation.knowledge import Knowledge
+from pyro_dg.prediction.checking.reference import Reference
+from pyro_dg.prediction.checking.result import movements
+from pyro_dg.prediction.decisions.outcomes import accuracy_of_the_rest
+from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
+
+SIGMAS = (0, 0.5, 1, 2, 4)
+CELLS = 1000
+SIZES = (20, 50, 200)
+SAMPLES = 20
+REFERRED = 0.2
+
+
+def row(run, name, examples):
+    [check], predictions = run.check(examples), run.predict(examples)
+    is_right = predictions.labels == names_of(examples.y, examples.classes)
+    low, high = check.interval
+    cells = [name, f"{check.distance:.1f}", movements(check.moved[:1]) or "-"]
+    cells += [f"{100 * check.accuracy:.0f} ({100 * low:.0f}-{100 * high:.0f})"]
+    cells += [f"{100 * is_right.mean():.0f}", check.action]
+    print("| " + " | ".join(cells) + " |", flush=True)
+    return predictions, is_right
+
+
+def blur(run):
+    test = stored_splits(run.saved).test
+    test = test.take(np.random.default_rng(0).permutation(len(test))[:CELLS])
+    for sigma in SIGMAS:
+        blurred = gaussian_filter(test.inputs().astype(np.float32), sigma, axes=(2, 3))
+        cells = test.with_inputs(blurred.round().astype(np.uint8))
+        predictions, is_right = row(run, f"Blur of {sigma:g} pixels", cells)
+        if predictions.novelty is not None:
+            trusts = (predictions.probabilities.max(1), -predictions.novelty)
+            rest = [accuracy_of_the_rest(is_right, t)[int(REFERRED * CELLS)] for t in trusts]
+            print(
+                "Referring by confidence {:.3f}, by novelty {:.3f}".format(*rest), file=sys.stderr
+            )
+
+
+def drift(run):
+    examples = load_data(run.config.data, run.settings.data, data_dir=None, seed=0).examples
+    for rows in indices_by(examples.d):
+        name = examples.domains[examples.d[rows[0]]]
+        if name not in run.config.splits["train"].domains:
+            row(run, name, examples.take(rows))
+
+
+def fresh(run):
+    """The samples are validation examples, so what `check` uses is learnt again without them."""
+    stored, rng = stored_splits(run.saved), np.random.default_rng(0)
+    val, stored = stored.val, replace(stored, val=stored.val.take(slice(0)))
+    splits = as_the_networks_take(stored, run.predictor)
+    with tempfile.TemporaryDirectory() as scratch:
+        run = pyro_dg.load(shutil.copytree(run.path, Path(scratch) / "run"))
+        knowledge = Knowledge.learnt(run.predictor, splits)
+        knowledge.write(run.folder)
+        Reference.learnt(run.predictor, knowledge, stored, splits).write(run.folder)
+        cells = []
+        for size in SIZES:
+            domains = [rows for rows in indices_by(val.d) if len(rows) >= size]
+            drawn = (domains[k % len(domains)] for k in range(SAMPLES if domains else 0))
+            samples = [val.take(rng.choice(rows, size, replace=False)) for rows in drawn]
+            alarms = sum(run.check(sample)[0].shifted for sample in samples)
+            cells.append(f"{alarms} of {len(samples)}" if samples else "-")
+    print(f"| {Path(run.config.data).name} | " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    for path in sys.argv[2:]:
+        {"blur": blur, "drift": drift, "fresh": fresh}[sys.argv[1]](pyro_dg.load(path))

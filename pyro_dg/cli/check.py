@@ -1,0 +1,68 @@
+"""`pyro-dg check`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import pyro_dg
+from pyro_dg.cli import common
+
+if TYPE_CHECKING:
+    from pyro_dg.prediction.checking.result import Check
+    from pyro_dg.runs.trust import Trust
+
+SHIFTED = 3
+"""The exit code. 1 and 2 are taken by a failure and by bad input."""
+
+
+@click.command()
+@common.run_argument
+@click.argument("inputs", nargs=-1, required=True, type=common.PATH, metavar="INPUT...")
+@click.option("--fail-on-shift", is_flag=True, help=f"Exit with {SHIFTED} if a domain has shifted.")
+@common.reading_option
+@click.option("--batch-size", type=int, default=64, show_default=True)
+@click.option("--data", metavar="PATH", help="The training data, for a run that needs it.")
+@common.data_dir_option
+@common.device_option
+@common.trust_option
+@common.json_option
+def check(
+    run: Path,
+    inputs: tuple[Path, ...],
+    fail_on_shift: bool,
+    reading: tuple[str, ...],
+    device: str | None,
+    trust_code: "Trust",
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Say, without labels, whether the inputs have shifted and what accuracy to expect."""
+    from pyro_dg.cli.output import print_json
+    from pyro_dg.runs.settings import read_assignments
+
+    opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
+    checks = opened.check(list(inputs), **read_assignments(reading) | options)
+    if as_json:
+        print_json([asdict(each) for each in checks])
+    else:
+        _print(checks, opened.metrics["val"])
+    if fail_on_shift and any(each.shifted for each in checks):
+        sys.exit(SHIFTED)
+
+
+def _print(checks: list["Check"], val: dict[str, Any] | None) -> None:
+    from pyro_dg.cli.output import print_line
+    from pyro_dg.cli.wide import print_in_parts
+    from pyro_dg.prediction.checking import result
+
+    print_in_parts(*result.overview(checks))
+    names = [result.domain_title(each.domain) for each in checks]
+    print_in_parts(*result.class_shares(names, [each.shares for each in checks]))
+    print_line(result.legend(val["accuracy"] if val else None))
+    for each in checks:
+        print_line(result.in_words(each))
+        if each.action == "label":
+            print_line(f"  Start with: {', '.join(each.worth_labelling)}")
