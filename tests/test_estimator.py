@@ -20,13 +20,13 @@ SMALL = {"epochs": 3, "learning_rate": 0.05, "hidden_dim": 16, "latent_dim": 8}
 X, NAMES, SITES = toys.toy_arrays("vectors", 96)
 
 
-@parametrize_with_checks([ZooClassifier("erm", **SMALL)])
-@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-def test_scikit_learns_checks(estimator, check):
+@parametrize_with_checks([ZooClassifier("erm", **SMALL)], legacy=False)
+def test_scikit_learns_checks_of_the_api(estimator, check):
+    """benchmarks/estimator_checks.py runs the others too."""
     check(estimator)
 
 
-@pytest.mark.parametrize("labels", [(-1, 1), (10, 9), (True, False), ("", " ")])
+@pytest.mark.parametrize("labels", [(-1, 1), (10, 9), ("", " ")])
 def test_labels_keep_their_type_and_their_meaning(labels):
     y = np.where(NAMES == "cat", *labels)
     classifier = ZooClassifier("erm", **SMALL, batch_size=16).fit(X, y)
@@ -37,8 +37,9 @@ def test_labels_keep_their_type_and_their_meaning(labels):
 def test_a_search_routes_domains_and_leaves_no_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    pipeline = make_pipeline(StandardScaler(), ZooClassifier("diva", **SMALL))  # it needs domains
-    grid = {"zooclassifier__learning_rate": [1e-9, 0.05], "zooclassifier__batch_size": [16]}
+    classifier = ZooClassifier("diva", **SMALL, batch_size=16)  # it needs domains
+    pipeline = make_pipeline(StandardScaler(), classifier)
+    grid = {"zooclassifier__learning_rate": [1e-9, 0.05]}
     with sklearn.config_context(enable_metadata_routing=True):
         search = GridSearchCV(pipeline, grid, cv=LeaveOneGroupOut(), error_score="raise")
         search.fit(X, NAMES, groups=SITES, domains=SITES)

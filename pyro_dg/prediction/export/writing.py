@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -35,6 +36,9 @@ def export(run: "Run", path: Path) -> Path:
         raise InputError(f"{path} names no format. End it with {' or '.join(FORMATS)}.")
     for written in (path, notes_path):
         run.folder.require_foreign(written)
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {path}: {folder} is no writable folder. Choose another.")
     _require_single_inputs(run)
     form.require_libraries()
 
@@ -52,15 +56,10 @@ def export(run: "Run", path: Path) -> Path:
             f"and not on chance or on the rest of the batch. {_OTHERWISE}."
         )
 
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch, replacing(notes_path) as notes_scratch:
-            scratch.write_bytes(content)
-            notes_scratch.write_text(notes, encoding="utf-8")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose a folder that is writable and has room."
-        ) from error
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(notes_path) as notes_scratch, replacing(path) as scratch:
+        notes_scratch.write_text(notes, encoding="utf-8")
+        scratch.write_bytes(content)
     log.info(
         f"Wrote {path}, and its description to {notes_path.name}. On {len(inputs)} made-up inputs, "
         f"its probabilities lie within {difference:.1g} of predict's."

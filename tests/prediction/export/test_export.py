@@ -80,10 +80,14 @@ def test_onnx_gives_an_adapted_runs_probabilities_for_a_table(run, tmp_path):
     assert str(ROOT).encode() not in out.read_bytes()
 
 
-def test_a_torch_program_takes_bytes_and_applies_their_window(tmp_path):
-    run = toys.train(tmp_path / "run", "hduva", "images", window="20,200")
+def test_a_torch_program_holds_the_window_and_the_frozen_backbone(tmp_path):
+    code = "from torch import nn\n\ndef net():\n    return nn.Conv2d(3, 8, 3)\n"
+    (tmp_path / "own.py").write_text(code)
+    settings = {"backbone": f"{tmp_path}/own.py:net", "freeze": True, "window": "20,200"}
+    run = toys.train(tmp_path / "run", "hduva", "images", **settings)
     run.decide(refer=0.3)
-    out, x = run.export(tmp_path / "model.pt2"), toys.toy_arrays("images", 100, seed=1)[0]
+    out = run.export(tmp_path / "model.pt2")
+    x = run.kind.made_up(100, run.config.data_shape, run.predictor.preprocessor) // 2
     assert_predicts_alike(torch_program(out), x, run.predict(x))
     notes = json.loads(out.with_suffix(".pt2.json").read_text())
     assert notes["input"]["dtype"] == "uint8" and notes["window"] == [20, 200]
@@ -93,15 +97,6 @@ def test_a_torch_program_takes_bytes_and_applies_their_window(tmp_path):
     assert run.predictor.training_styles.shape not in shapes
     with zipfile.ZipFile(out) as archive:
         assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
-
-
-def test_a_frozen_backbone_is_inside(tmp_path):
-    code = "from torch import nn\n\ndef net():\n    return nn.Conv2d(3, 8, 3)\n"
-    (tmp_path / "own.py").write_text(code)
-    run = toys.train(tmp_path / "run", "erm", backbone=f"{tmp_path}/own.py:net", freeze=True)
-    out = run.export(tmp_path / "model.pt2")
-    x = next(run.read_stored(toys.toy(), run.settings.data)).inputs()
-    assert_predicts_alike(torch_program(out), x, run.predict(x))
 
 
 class Head(nn.Module):
