@@ -138,5 +138,5 @@ def _names(classes: np.ndarray) -> list[str]:
 
 def _files_of(run: Run) -> dict[str, bytes]:
     """A run's files by name. The metrics come last, since they mark a folder as finished."""
-    files = [path for path in run.path.glob("[!.]*") if path.is_file() and path.name != CHECKPOINT]
+    files = [path for path in run.folder.files() if path.name != CHECKPOINT]
     return {path.name: path.read_bytes() for path in sorted(files, key=lambda p: p.name == METRICS)}
