@@ -25,6 +25,7 @@ def _traces(signals: np.ndarray) -> np.ndarray:
     top = np.minimum(np.minimum.reduceat(rows, starts, 2), following).round()
     bottom = np.maximum(np.maximum.reduceat(rows, starts, 2), following).round()
     heights = np.arange(lane)[:, None]
+    bottom += 1  # a thinner line would break up when a figure shrinks it
     is_inked = (top[:, :, None] <= heights) & (heights <= bottom[:, :, None])
     is_inked = is_inked.reshape(len(signals), -1, _WIDTH)
     is_inked = np.pad(is_inked, ((0, 0), (0, _HEIGHT % channels), (0, 0)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.named.copies import missing, note_counts
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.signals.windows import Stretch, cut
+from pyro_dg.datasets.storage.cache import cached_array
 from pyro_dg.datasets.storage.download import find
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, list_files
 from pyro_dg.errors import InputError
@@ -61,13 +63,7 @@ def _find_recordings(root: Path) -> list[File]:
 
 
 def _gestures(file: File) -> Iterator[Stretch]:
-    columns = [*_CHANNELS, "class"]
-    try:
-        with file.open() as stream:
-            table = pd.read_csv(stream, sep="\t", usecols=columns, dtype=np.float32)
-    except (ValueError, *READ_ERRORS) as error:
-        raise InputError(f"{file.path} is damaged ({error}). Copy it again.") from error
-    rows = table[columns].to_numpy()
+    rows = _cached_rows(file)
     gestures = np.where(np.isnan(rows).any(1), 0, rows[:, -1])  # one file ends in a short row
     changes = np.flatnonzero(np.diff(gestures, prepend=-1, append=-1)).tolist()
     person, recording = file.folders[-1], "/".join(file.parts[-2:])
@@ -75,3 +71,22 @@ def _gestures(file: File) -> Iterator[Stretch]:
         if (gesture := int(gestures[start])) in _GESTURES:
             samples = rows[start:end, :-1].T.copy()
             yield Stretch(samples, file.path, range(start, end), str(gesture), person, recording)
+
+
+def _cached_rows(file: File) -> np.ndarray:
+    """Parsing all the text would take a fifth of each run's time."""
+    key, parsed = f"EMG rows of {file.stamp().hex()}", cache(lambda: _rows(file))
+    (count,) = cached_array(key, (1,), np.int64, lambda cell: cell.fill(len(parsed())))
+    shape = (count, len(_CHANNELS) + 1)
+    return np.asarray(cached_array(key, shape, np.float32, lambda rows: np.copyto(rows, parsed())))
+
+
+def _rows(file: File) -> np.ndarray:
+    """The channels, and then the gesture."""
+    columns = [*_CHANNELS, "class"]
+    try:
+        with file.open() as stream:
+            table = pd.read_csv(stream, sep="\t", usecols=columns, dtype=np.float32)
+    except (ValueError, *READ_ERRORS) as error:
+        raise InputError(f"{file.path} is damaged ({error}). Copy it again.") from error
+    return table[columns].to_numpy()

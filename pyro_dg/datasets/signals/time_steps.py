@@ -53,7 +53,10 @@ class TimeSteps:
     def left_out(self) -> dict[str, str]:
         """The columns that are neither channels nor have a role, each with its reason."""
         used = {*self.channels, *self.roles.values(), *self.columns.ignored}
-        reasons = dict.fromkeys(self.clocks, "the time") | dict.fromkeys(self.keys, "the recording")
+        reasons = dict.fromkeys(self.keys, "the recording")
+        for column in self.clocks:
+            is_read = clocks.times_in(self._column(column)) is not None
+            reasons[column] = "the time" if is_read else "a time with gaps, or not in ISO form"
         return {
             name: reasons.get(column) or self._why_no_channel(column) or "not in feature_columns"
             for column, name in enumerate(self.columns.names)
