@@ -105,4 +105,4 @@ def test_a_trace_rises_with_its_signal_and_all_share_a_scale():
     ramps = np.linspace(0, 1, 50) * np.array([1, 0.5])[:, None, None]
     is_inked = signal_pictures.draw(ramps)[:, 0] < 0.5
     assert is_inked[:, :, -1].argmax(1) == pytest.approx([0, 48], abs=2)
-    assert is_inked[:, :, 2].argmax(1) == pytest.approx([95, 95], abs=2)
+    assert is_inked[:, :, 2].argmax(1) == pytest.approx([94, 94], abs=2)

@@ -35,9 +35,7 @@ def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
     length = settings.window_length or 200
     step = settings.window_step or length // 2
     examples = replace(cut(stretches, length, step), features=_CHANNELS)
-    note_counts(
-        "the EMG gestures", {"the set of recordings": len(files)}, {"the set of recordings": 72}
-    )
+    note_counts("the EMG recordings", {"it": len(files)}, {"it": 72})
     used = {
         "kind": "signal",
         "window_length": length,

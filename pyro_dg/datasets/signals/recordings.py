@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pyro_dg.console import track
+from pyro_dg.console import log, track
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.images.layouts import read_layout, with_groups, without_second_copies
@@ -136,6 +136,7 @@ def _examples(
             "--set label_column=NAME, or lay the files out as class/file or domain/class/file."
         )
     sources = [s for s in stretches if s.domain not in settings.test_domains and s.split != "test"]
+    _warn_of_level_channels(sources or stretches, channels)
     lengths = [stretch.samples.shape[1] for stretch in sources or stretches]
     steps = [stretch.time_step for stretch in sources if stretch.time_step]
     length = settings.window_length or max(2, min(USUAL_WINDOW, int(np.median(lengths))))
@@ -149,6 +150,17 @@ def _examples(
     }
     settings = settings.model_copy(update=used)
     return _windows(stretches, settings), settings
+
+
+def _warn_of_level_channels(stretches: list[Stretch], channels: tuple[str, ...]) -> None:
+    is_level = np.max([np.ptp(stretch.samples, axis=1) for stretch in stretches], 0) == 0
+    differs = np.ptp([stretch.samples[:, 0] for stretch in stretches], axis=0) > 0
+    if suspects := [name for name, s in zip(channels, is_level & differs, strict=True) if s]:
+        log.warning(
+            "These channels change only with the label or the recording, and may give the label "
+            "away: %s. If they are no measurements, name them in ignore_columns.",
+            listed(suspects),
+        )
 
 
 def _windows(stretches: list[Stretch], settings: DataSettings) -> Examples:

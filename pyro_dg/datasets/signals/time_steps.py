@@ -150,7 +150,7 @@ class TimeSteps:
 
     def _recording_name(self, row: int, number: int) -> str:
         keys = (texts(self._column(column).iloc[row : row + 1])[0] for column in self.keys)
-        return " ".join([self.name, *keys, f"({number})"])
+        return " ".join([self.name, *keys]) + f" ({number})" * (number > 1)
 
     def _without_short_gaps(
         self, values: np.ndarray, rows: np.ndarray

@@ -133,6 +133,12 @@ def test_short_gaps_are_filled_and_long_ones_are_not_crossed(caplog):
     assert "5 rows in longer ones are left out" in caplog.text
 
 
+def test_a_recoded_label_is_named_and_a_counter_is_left_out(caplog):
+    frame = recording(60, label=["a"] * 30 + ["b"] * 30, code=[1] * 30 + [2] * 30, n=range(60))
+    assert read(frame).left_out == {"time": "the time", "n": "it counts the rows"}
+    assert "may give the label away: code." in caplog.text
+
+
 def test_overlap_costs_no_memory():
     frame = recording(20_000, label="a")
     tracemalloc.start()
