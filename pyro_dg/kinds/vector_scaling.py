@@ -16,6 +16,7 @@ from pyro_dg.kinds.vector_fitting import WIDEST, Scaling, fit_scaling
 
 _BLOCK_VALUES = 2**21
 _FEWEST_ACTIVATIONS = 100
+_MOST_WILD_ROWS = 0.1
 _STANDARD_REACH = 1e12
 """In deviations. Further out, a network's sums would overflow."""
 
@@ -51,13 +52,25 @@ class Standardizer(Preprocessor):
         self.load_state_dict(dict(zip(Scaling._fields, torch.tensor(scalings).T, strict=True)))
 
     def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
+        x, is_real = self._unclipped(stored)
+        x = torch.where(is_real, x.clamp(-self.limit, self.limit), self.fill)
+        return x, x
+
+    def has_wild_values(self, examples: Examples) -> np.ndarray:
+        marks = []
+        for part in examples.in_chunks(_BLOCK_VALUES // len(self.limit) + 1):
+            x, is_real = self._unclipped(torch.from_numpy(part.inputs()).to(self.limit.device))
+            marks.append((is_real & (self.limit > 0) & (x.abs() > self.limit)).any(1).cpu().numpy())
+        is_wild = np.concatenate(marks)
+        return is_wild & (is_wild.mean() <= _MOST_WILD_ROWS)  # more of them are the data's nature
+
+    def _unclipped(self, stored: Tensor) -> tuple[Tensor, Tensor]:
+        """The scaled values, and which of them are not missing."""
         is_real = (stored >= self.lowest) & (stored <= self.highest)  # false of NaN
         x = torch.where(is_real, stored, self.centre)
         is_curved = self.knee > 0
         bent = (x - self.centre) / torch.where(is_curved, self.knee, 1.0)
-        x = (torch.where(is_curved, _asinh(bent), x) - self.shift) / self.scale
-        x = torch.where(is_real, x.clamp(-self.limit, self.limit), self.fill)
-        return x, x
+        return (torch.where(is_curved, _asinh(bent), x) - self.shift) / self.scale, is_real
 
     def noting_oddities(self, chunks: Iterable[Examples], source: str) -> Iterator[Examples]:
         lowest, highest = self.lowest.cpu().numpy(), self.highest.cpu().numpy()

@@ -65,6 +65,14 @@ def test_far_values_are_clipped_and_absurd_ones_are_missing():
     assert fitted(A)([9, -9, -9999, -3.4028e38]).tolist() == [5, -5, 0, 0]
 
 
+def test_a_few_rows_far_out_are_marked_as_wild():
+    scaler = Standardizer((1,), 1)
+    scaler.fit(from_arrays(A[:, None], Y), DataSettings())
+    is_wild = scaler.has_wild_values(from_arrays(np.r_[-12, np.nan, A[:38]][:, None]))
+    assert np.flatnonzero(is_wild).tolist() == [0]
+    assert not scaler.has_wild_values(from_arrays(A[:, None] + 7)).any()
+
+
 def test_gaps_that_tell_of_the_class_are_kept_apart_from_values():
     x = np.where((Y == 1) & (RNG.random(N) < 0.6), np.nan, A - Y)
     assert fitted(x)([np.nan]) == -3

@@ -84,6 +84,10 @@ class Preprocessor(nn.Module):
     def fit(self, train: Examples, settings: DataSettings) -> None:
         """Set the scaling from the training data."""
 
+    def has_wild_values(self, examples: Examples) -> np.ndarray:
+        """Which examples lie so far out that they must not set the temperature."""
+        return np.zeros(len(examples), bool)
+
     def noting_oddities(self, chunks: Iterable[Examples], source: str) -> Iterator[Examples]:
         """Pass the chunks on. After the last, tell what in them the scaling had to work around."""
         return iter(chunks)

@@ -46,7 +46,9 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
         known = examples.y != UNKNOWN
         if name == "val":
             prior = predictor.class_prior.cpu().numpy()
-            predictor.temperature.fill_(fit_temperature(outputs.logits, examples.y, prior))
+            usual = ~predictor.preprocessor.has_wild_values(examples)
+            temperature = fit_temperature(outputs.logits[usual], examples.y[usual], prior)
+            predictor.temperature.fill_(temperature)
         predictions = Predictions.of(predictor, outputs, examples.paths.tolist())
         if known.any():
             domains = names_of(examples.d, examples.domains)[known]
