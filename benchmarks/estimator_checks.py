@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pyro_dg
 
-SMALL = {"epochs": 3, "learning_rate": 0.05, "hidden_dim": 16, "latent_dim": 8}
+SMALL = {"epochs": 10, "learning_rate": 0.05, "hidden_dim": 16, "latent_dim": 8}
 
 
 def main(methods):
