@@ -22,12 +22,12 @@ class NewDomainSettings(Options):
     """Lambda, the say of the trained classifier."""
     example_weight: float = Field(default=3.0, gt=0)
     """How many times an example counts against the prior."""
-    label_weight: float = Field(default=5.0, gt=0)
-    """How many unlabelled examples a labelled one counts as."""
-    shared_scale: float = Field(default=0.3, gt=0)
-    """B, as a multiple of what the sources show."""
+    most_per_class: float = Field(default=50.0, gt=0)
+    """More unlabelled examples count as this many: they would only sharpen the model's misfit."""
+    label_weight: float = Field(default=3.0, gt=0)
+    """How many examples a labelled one counts as."""
     class_scale: float = Field(default=1.0, gt=0)
-    """Likewise C."""
+    """C, as a multiple of what the sources show."""
     concentration: float = Field(default=0.5, gt=0)
     """The mean of alpha over the classes."""
 
@@ -40,16 +40,13 @@ class DomainPrior:
     """[embedding, dim]: an embedding times this is in those coordinates."""
     mu: np.ndarray
     """[classes, dim]: where each class lies in the average domain."""
-    shared_variance: np.ndarray
-    """[dim], as the sources show it. So is the next."""
+    B: np.ndarray
+    """[dim]: the variance of the effect that all classes share."""
     class_variance: np.ndarray
+    """[dim]: that of a class's own effect, as the sources show it."""
     shares: np.ndarray
     """[classes]: the class shares to expect."""
     settings: NewDomainSettings
-
-    @property
-    def B(self) -> np.ndarray:
-        return self.settings.shared_scale * self.shared_variance
 
     @property
     def C(self) -> np.ndarray:

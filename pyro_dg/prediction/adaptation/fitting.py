@@ -125,7 +125,7 @@ def _fit_part(
 
 
 def _is_far(prior: DomainPrior, posterior: Posterior) -> bool:
-    expected = np.sqrt((prior.shared_variance + prior.class_variance).sum())
+    expected = np.sqrt((prior.B + prior.class_variance).sum())
     return bool(posterior.distance > FAR * expected)
 
 

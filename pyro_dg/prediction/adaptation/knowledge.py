@@ -28,7 +28,7 @@ FEWEST_IN_A_GROUP = 10
 ALIKE_SHARES = 0.1
 """The mean total variation, beyond chance, up to which the sources' class shares are alike."""
 CERTAIN = 1e7
-_ARRAYS = ("basis", "mu", "shared_variance", "class_variance", "shares")
+_ARRAYS = ("basis", "mu", "B", "class_variance", "shares")
 
 
 class SourceFacts(BaseModel):

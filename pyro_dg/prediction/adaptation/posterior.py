@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, rel_entr
 
 from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.models.new_domain import DomainPrior
@@ -14,6 +14,10 @@ from pyro_dg.prediction.adaptation.evidence import Evidence
 
 SWEEPS = 8
 BALANCED_SWEEPS = 3
+PULL_OF_USUAL_SHARES = 0.4
+"""Nats for each example. Tempering makes two classes too cheap to merge, and this offsets it."""
+SMALL_SHARE = 0.7
+LEAST_GAP_KEPT = 0.5
 IMPOSSIBLE = -1e4
 _SCALINGS = 10
 
@@ -81,7 +85,8 @@ class Observed:
         opinion = (evidence.log_p + opinion_offset(trained_shares)).T
         allowed = (y == UNKNOWN) | (y == np.arange(len(opinion))[:, None])
         fixed = np.where(allowed, settings.classifier_weight * opinion, -np.inf)
-        counts = settings.example_weight * np.where(y == UNKNOWN, 1, settings.label_weight)
+        room = settings.most_per_class * len(opinion) / evidence.weights.sum()
+        counts = np.where(y == UNKNOWN, min(room, 1), settings.label_weight) * settings.example_weight
         e = evidence.e @ prior.basis
         return cls(prior, e, opinion, y, counts * evidence.weights, np.ascontiguousarray(fixed))
 
@@ -145,9 +150,46 @@ class Observed:
 
 def infer(observed: Observed, with_usual_shares: bool) -> Posterior:
     """The best of the peaks that the starts lead to."""
-    starts = observed.starts(with_usual_shares)
-    peaks = [next(islice(observed.sweeps(start), SWEEPS - 1, None)) for start in starts]
-    return max(peaks, key=observed.elbo)
+    peaks = [
+        without_ghosts(observed, next(islice(observed.sweeps(start), SWEEPS - 1, None)))
+        for start in observed.starts(with_usual_shares)
+    ]
+    pull = PULL_OF_USUAL_SHARES * observed.weights.sum() if with_usual_shares else 0
+    usual = observed.prior.shares + 1e-9
+    return max(peaks, key=lambda q: observed.elbo(q) - pull * rel_entr(q.shares, usual).sum())
+
+
+def without_ghosts(observed: Observed, posterior: Posterior) -> Posterior:
+    """No class is quite Normal, so the ELBO gains if an absent class takes a piece of another.
+
+    Such a ghost is small, and the classifier believes in it less than in its host. It differs
+    from the host, but not in the way that the two classes differ in the sources.
+    """
+    prior = observed.prior
+    memberships = _softmax(observed.log_weights(posterior))
+    beliefs, usual_gaps = _softmax(observed.opinion), _gaps(prior.mu, prior.mu) + 1e-9
+    is_labelled = np.isin(np.arange(len(prior.mu)), observed.y)
+    is_left = memberships.sum(1) >= 1
+    while is_left.sum() > 1:
+        pairs = is_left[:, None] & is_left & ~np.eye(len(is_left), dtype=bool)
+        kept = _gaps(prior.mu + posterior.c, prior.mu) / usual_gaps
+        belief = (memberships * observed.weights) @ beliefs.T  # [members of, belief in]
+        is_weaker = belief.diagonal()[:, None] + belief.T < belief.diagonal() + belief
+        is_small = (posterior.shares < SMALL_SHARE * prior.shares) & ~is_labelled
+        suspects = np.where(pairs & is_small[:, None] & (is_weaker | is_labelled), kept, np.inf)
+        ghost, host = np.unravel_index(suspects.argmin(), suspects.shape)
+        if suspects[ghost, host] >= LEAST_GAP_KEPT * np.quantile(kept[pairs], 0.75):
+            break
+        memberships[host] += memberships[ghost]
+        memberships[ghost], is_left[ghost] = 0, False
+        posterior = observed.posterior_given(memberships)
+    return posterior
+
+
+def _gaps(centres: np.ndarray, mu: np.ndarray) -> np.ndarray:
+    """For each pair of classes, the inner product of their differences in `centres` and `mu`."""
+    products = centres @ mu.T
+    return products.diagonal()[:, None] + products.diagonal() - products - products.T
 
 
 def opinion_offset(trained_shares: np.ndarray) -> np.ndarray:
