@@ -6,10 +6,9 @@ from typing import Literal, Self
 
 import numpy as np
 import torch
-from scipy.special import softmax
+from scipy.special import rel_entr, softmax
 
 from pyro_dg.datasets.examples import UNKNOWN, indices_by
-from pyro_dg.models.new_domain import DomainPrior
 from pyro_dg.prediction.adaptation.evidence import Evidence
 from pyro_dg.prediction.adaptation.head import AdaptedHead
 from pyro_dg.prediction.adaptation.knowledge import Knowledge
@@ -21,8 +20,12 @@ Caution = Literal["no gain", "far"]
 CAUTIOUS_TRUST = 0.1
 LABELS_TO_TRUST = 2
 """With this many labels for each class, on average, the domain speaks for itself."""
-FAR = 6.0
-LEAST_SHARPNESS = 0.12
+FAR = 1.8
+"""A multiple of the distance that the prior expects."""
+USUAL_SHARES = 0.1
+"""The KL from the prior's shares, at most."""
+VOUCHED_PULL = 5.0
+LEAST_SHARPNESS = 0.28
 _BISECTIONS = 10
 
 
@@ -55,12 +58,8 @@ class Adaptation:
         solve: Callable[[Observed], Posterior] | None = None,
     ) -> Self:
         """Each domain of the evidence apart. `solve` replaces the closed-form updates."""
-        y = np.where(evidence.y == UNKNOWN, evidence.log_p.argmax(1), evidence.y)
-        parts = [
-            _fit_part(knowledge, evidence, domain[rows], solve)
-            for domain in indices_by(evidence.domains)
-            for rows in indices_by(split_by_topic(evidence.topics[domain], y[domain]))
-        ]
+        domains = indices_by(evidence.domains)
+        parts = [part for rows in domains for part in _fit_domain(knowledge, evidence, rows, solve)]
         return cls(knowledge, evidence, parts)
 
     def head(self) -> AdaptedHead:
@@ -103,30 +102,44 @@ class Adaptation:
         return centres / variance, -np.square(centres).sum(1) / (2 * variance)
 
 
-def _fit_part(
+def _fit_domain(
     knowledge: Knowledge,
     evidence: Evidence,
     rows: np.ndarray,
     solve: Callable[[Observed], Posterior] | None,
+) -> list[Part]:
+    domain, prior = evidence.take(rows), knowledge.prior
+    y = np.where(domain.y == UNKNOWN, domain.log_p.argmax(1), domain.y)
+    parts = [rows[part] for part in indices_by(split_by_topic(domain.topics, y))]
+    observed = [knowledge.observed(evidence.take(part)) for part in parts]
+    expects_shares = knowledge.facts.have_alike_shares or knowledge.known_shares is not None
+    posteriors = [solve(part) if solve else infer(part, expects_shares) for part in observed]
+    reach = FAR * np.sqrt((prior.B + prior.class_variance).sum())
+    nearest = min(posteriors, key=lambda posterior: posterior.distance)
+    has_usual_shares = rel_entr(nearest.shares, prior.shares + 1e-9).sum() < USUAL_SHARES
+    if len(parts) > 1 and nearest.distance <= reach and has_usual_shares:
+        # A part that the run understands vouches for the class shares of its siblings.
+        reach *= 2
+        posteriors = posteriors if solve else [infer(o, True, VOUCHED_PULL) for o in observed]
+    return [
+        _judged(knowledge, evidence, part, posterior, is_far=posterior.distance > reach)
+        for part, posterior in zip(parts, posteriors, strict=True)
+    ]
+
+
+def _judged(
+    knowledge: Knowledge, evidence: Evidence, rows: np.ndarray, posterior: Posterior, is_far: bool
 ) -> Part:
-    part, facts = evidence.take(rows), knowledge.facts
-    observed = knowledge.observed(part)
-    expects_shares = facts.have_alike_shares or knowledge.known_shares is not None
-    posterior = solve(observed) if solve else infer(observed, expects_shares)
+    part, rehearsal = evidence.take(rows), knowledge.facts.rehearsal
     log_weights = knowledge.observed(part.without_labels()).log_weights(posterior)
     sharpness = _sharpness(log_weights, confidence=np.exp(part.log_p.max(1)).mean())
     caution: Caution | None = None
     if np.count_nonzero(part.y != UNKNOWN) < LABELS_TO_TRUST * len(log_weights):
-        if _is_far(knowledge.prior, posterior):
+        if is_far:
             caution = "far"
-        elif facts.rehearsal and facts.rehearsal.adapted < facts.rehearsal.plain:
+        elif rehearsal and rehearsal.adapted < rehearsal.plain:
             caution = "no gain"
     return Part(rows, posterior, sharpness, caution)
-
-
-def _is_far(prior: DomainPrior, posterior: Posterior) -> bool:
-    expected = np.sqrt((prior.B + prior.class_variance).sum())
-    return bool(posterior.distance > FAR * expected)
 
 
 def _sharpness(log_weights: np.ndarray, confidence: float) -> float:

@@ -8,6 +8,8 @@ MOST_PARTS = 8
 FEWEST_IN_A_PART = 40
 LEAST_SEPARATION = 0.75
 """Of the silhouette, measured to the centres. One round cloud of topics scores about 0.6."""
+NEARLY = 0.04
+"""More parts win if nearly as well separated: a mixed part does more harm than a spare one."""
 MOST_TOLD_OF_THE_CLASS = 0.3
 """Parts that tell more of the classes' entropy are classes, not sub-domains."""
 _SAMPLE = 2000
@@ -16,7 +18,7 @@ _TRIES = 3
 
 def split_by_topic(topics: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Each input's part, from 0. `y` is the known or predicted class."""
-    best, best_separation = np.zeros(len(y), np.int64), LEAST_SEPARATION
+    best, highest = np.zeros(len(y), np.int64), LEAST_SEPARATION
     if not topics.size:
         return best
     topics = topics.astype(np.float64)
@@ -25,11 +27,11 @@ def split_by_topic(topics: np.ndarray, y: np.ndarray) -> np.ndarray:
         parts, (own, other) = distances.argmin(1), np.sort(distances, 1)[:, :2].T
         separation = np.mean((other - own) / (other + 1e-9))
         if (
-            separation > best_separation
+            separation > max(highest - NEARLY, LEAST_SEPARATION)
             and np.bincount(parts, minlength=count).min() >= FEWEST_IN_A_PART
             and _told_of_the_class(parts, y) <= MOST_TOLD_OF_THE_CLASS
         ):
-            best, best_separation = parts, separation
+            best, highest = parts, max(highest, separation)
     return best
 
 

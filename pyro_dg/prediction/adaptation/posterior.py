@@ -148,13 +148,13 @@ class Observed:
         return scaled / scaled.sum(0)
 
 
-def infer(observed: Observed, with_usual_shares: bool) -> Posterior:
+def infer(observed: Observed, with_usual_shares: bool, pull: float = PULL_OF_USUAL_SHARES) -> Posterior:
     """The best of the peaks that the starts lead to."""
     peaks = [
         without_ghosts(observed, next(islice(observed.sweeps(start), SWEEPS - 1, None)))
         for start in observed.starts(with_usual_shares)
     ]
-    pull = PULL_OF_USUAL_SHARES * observed.weights.sum() if with_usual_shares else 0
+    pull = pull * observed.weights.sum() if with_usual_shares else 0
     usual = observed.prior.shares + 1e-9
     return max(peaks, key=lambda q: observed.elbo(q) - pull * rel_entr(q.shares, usual).sum())
 

@@ -14,15 +14,15 @@ from pyro_dg.prediction.adaptation.prior import Cells, fit_prior
 
 CANDIDATES = (
     NewDomainSettings(),
-    NewDomainSettings(temperature=4, classifier_weight=0.5, class_scale=0.5),
-    NewDomainSettings(temperature=12, classifier_weight=0.8, class_scale=0.25),
+    NewDomainSettings(temperature=3, classifier_weight=0.4),
+    NewDomainSettings(temperature=6, classifier_weight=0.7, class_scale=0.5),
 )
-"""From the boldest, which is the default, to little more than an estimate of the class shares."""
+"""From the boldest, which is the default, to the one that stays nearest to the classifier."""
 MOST_HELD_OUT = 4
 FEWEST_INPUTS = 30
 MOST_INPUTS = 250
 MAGNIFIED = 2.0
-LEAST_LEAD = 0.01
+LEAST_LEAD = 0.003
 
 
 class Rehearsal(BaseModel):
