@@ -9,6 +9,7 @@ from pyro_dg.guides.base import Guide
 from pyro_dg.guides.diva import DIVAGuide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
 from pyro_dg.guides.ladder import LadderGuide
+from pyro_dg.guides.new_domain import NewDomainGuide
 from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.inspection.opening import inspect
@@ -21,6 +22,7 @@ from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.hduva import HDUVAModel
 from pyro_dg.models.jigen import JiGenModel
 from pyro_dg.models.matchdg import MatchDGModel
+from pyro_dg.models.new_domain import NewDomainModel
 from pyro_dg.models.vbcls import VBCLSModel
 from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead
 from pyro_dg.prediction.predictions import Predictions
@@ -67,6 +69,8 @@ __all__ = [
     "Method",
     "Model",
     "Needs",
+    "NewDomainGuide",
+    "NewDomainModel",
     "NormalHead",
     "Phase",
     "Predictions",

@@ -18,7 +18,7 @@ DRAWS = 8
 
 
 def new_domain_sites(run: Run) -> list[dict[str, Any]]:
-    """Rows as `describe_sites` gives them, with a phase for each part. None for a plain run."""
+    """Rows as `describe_sites` gives them, with a phase for each part. A plain run has none."""
     adaptation, found = run.adapter.earlier(), run.adaptation
     if adaptation is None or found is None:
         return []
@@ -32,5 +32,5 @@ def new_domain_sites(run: Run) -> list[dict[str, Any]]:
             draws = [site_rows(elbo, elbo.traces(*programs), len(part.rows)) for _ in range(DRAWS)]
         for same_site in zip(*draws, strict=True):
             value = float(np.mean([row["value"] for row in same_site]))
-            rows.append({"phase": name} | same_site[0] | {"in_bound": True, "value": value})
+            rows.append({"phase": name} | same_site[0] | {"value": value})
     return rows

@@ -12,6 +12,7 @@ from pyro_dg.errors import InputError
 from pyro_dg.inspection import measures
 from pyro_dg.inspection.diagnoses import Evidence, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
+from pyro_dg.inspection.new_domain import new_domain_sites
 from pyro_dg.inspection.records import LOSS, Records
 from pyro_dg.prediction.labelled import Labelled, saved_splits
 from pyro_dg.prediction.predictor import Arrays
@@ -122,6 +123,7 @@ class RunInspector(Inspector):
             "worst_examples": measured.get("worst_examples", []),
             "diagnoses": [asdict(diagnosis) for diagnosis in diagnose(evidence)],
             "notes": self._notes(),
+            "new_domain": new_domain_sites(self.run) if self.run else [],
         }
         return _plain(summary)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import pyro.distributions as dist
 from pyro.distributions.torch_distribution import ExpandedDistribution
+from pyro.poutine import Trace
 from torch import nn
 from torch.distributions import Distribution, Independent
 
@@ -35,7 +36,16 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
     with rehearsing(nn.ModuleList([model, guide])), seeded(device, seed):
         batch = next(experiment.batches(phase=number))
         traces = elbo.traces(*over_whole_domains(model, guide), batch)
-        terms = elbo.site_terms(*traces)
+        rows = site_rows(elbo, traces, batch.size)
+    for row in rows:
+        row["in_bound"] = _is_in_bound(model, guide, row["site"])
+        row["weight"] = float(phase.weights.get(row["site"], 1.0))
+    return [{"phase": phase.name} | row for row in rows]
+
+
+def site_rows(elbo: SiteELBO, traces: tuple[Trace, Trace], examples: int) -> list[dict[str, Any]]:
+    """A row for each site of a model's and a guide's trace, as if all were in the bound."""
+    terms = elbo.site_terms(*traces)
     in_model, in_guide = map(sample_sites, traces)
     rows = []
     for name, term in terms.items():
@@ -46,16 +56,15 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
         plates = sorted(site["cond_indep_stack"], key=lambda plate: plate.dim or 0)
         rows.append(
             {
-                "phase": phase.name,
                 "site": name,
                 "model": _family(in_model.get(name)),
                 "guide": _family(in_guide.get(name)),
                 "shape": list(term.nats.shape if is_factor else site["value"].shape),
                 "plates": [plate.name for plate in plates],
                 "term": kl if is_kl else "factor" if is_factor else "-log p",
-                "in_bound": _is_in_bound(model, guide, name),
-                "weight": float(phase.weights.get(name, 1.0)),
-                "value": term.value.item() / batch.size,
+                "in_bound": True,
+                "weight": 1.0,
+                "value": term.value.item() / examples,
             }
         )
     return rows

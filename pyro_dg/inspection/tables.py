@@ -87,6 +87,11 @@ def _signed(difference: float | None, interval: list[float] | None) -> str | Non
 def details(summary: Summary, *, with_paths: bool = True) -> Iterator[SummaryTable]:
     for phase, curves in summary["by_epoch"].items():
         yield _by_epoch(curves, f" in phase {phase}" if len(summary["by_epoch"]) > 1 else "")
+    if sites := summary.get("new_domain"):
+        columns = ["phase", "site", "model", "guide", "term", "value"]
+        rows = [[site[column] for column in columns] for site in sites]
+        title = "The new domain's terms, in nats per input; they add up to minus its ELBO"
+        yield SummaryTable(title, ["domain", *columns[1:]], rows, keys=2)
     if domains := summary["by_domain"]:
         shown = _largest_of_each_split(domains)
         cut = f" (the {len(shown)} largest of {len(domains)})" if len(shown) < len(domains) else ""

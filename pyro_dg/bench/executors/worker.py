@@ -85,6 +85,8 @@ def _row(run: Run) -> Row:
         for split in ("test", "val")
         for name in METRICS
     } | {"train_elbo": _elbo(run)}
+    adapted = run.adapter.test_metrics() or {}
+    figures |= {f"adapted_{name}": adapted.get(name) for name in METRICS}
     context = {f"n_{name}": split.n for name, split in config.splits.items()} | {
         "selected_epoch": metrics["selected_epoch"],
         "last_epoch": metrics["epochs"],

@@ -61,6 +61,8 @@ class Spec(Options):
     metric: Metric = "accuracy"
     select_by: Literal["validation", "elbo"] = "validation"
     baseline: str | None = None
+    adapt: bool = False
+    """Whether the tables also show each figure after adapting to the test domain's inputs."""
     slurm: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("methods", "data", mode="before")

@@ -29,7 +29,7 @@ _LATEX_SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
 _CSV_COLUMNS = (
     "data", "condition", "method", "test_domain", "metric", "mean", "sd", "n", "baseline",
     "difference", "difference_low", "difference_high", "oracle_mean", "paper",
-    "split", "epoch_kept", "settings", "backbone", "augmentation",
+    "split", "epoch_kept", "settings", "backbone", "augmentation", "adapted_mean", "adapted_sd",
 )  # fmt: skip
 
 
@@ -87,6 +87,7 @@ def _rows(table: ResultTable, line: Line, spec: Spec) -> Iterator[list[Any]]:
     ]
     if len(parts) > 1:
         parts.append(("", line.overall, table.difference(line), line.oracle))
+    by_title = {domain_title(d): spread for d, spread in line.adapted_by_domain.items()}
     said = list(protocol([line], spec).values())
     for domain, spread, difference, oracle in parts:
         row = [
@@ -97,7 +98,9 @@ def _rows(table: ResultTable, line: Line, spec: Spec) -> Iterator[list[Any]]:
             paper.get(domain),
             *said,
         ]
-        row += [None] * (len(_CSV_COLUMNS) - len(row))
+        adapted = by_title.get(domain, line.adapted)
+        row += [None] * (len(_CSV_COLUMNS) - 2 - len(row))
+        row += [adapted.mean, adapted.sd] if spec.adapt else [None, None]
         yield [round(float(cell), 5) if isinstance(cell, float) else cell for cell in row]
 
 

@@ -19,6 +19,7 @@ from pyro_dg.safe_csv import as_given, write_rows
 
 METRICS = (*get_args(Metric), "calibration_error")
 FIGURES = (*(f"{split}_{metric}" for split in ("test", "val") for metric in METRICS), "train_elbo")
+ADAPTED = tuple(f"adapted_{metric}" for metric in METRICS)
 COUNTS = ("n_train", "n_val", "n_test")
 
 _LEADING = ("method", "guide", "data", "test_domains", "seed")
@@ -86,7 +87,7 @@ def _read(path: Path) -> Iterable[Row]:
     for line, *cells in chain.from_iterable(lines):
         row = {name: as_given(cell) for name, cell in zip(header, cells, strict=True) if name}
         row |= {name: cell.replace(",", ".") for name, cell in row.items() if _is_number(cell)}
-        for name in (*FIGURES, *COUNTS):
+        for name in (*FIGURES, *COUNTS, *(n for n in ADAPTED if n in row)):
             is_optional = name not in (*COUNTS, "test_accuracy")
             if not (_is_number(row[name]) or (is_optional and not row[name])):
                 raise InputError(f"{path}, line {line}: {name} is {row[name]!r}, no number. {cure}")

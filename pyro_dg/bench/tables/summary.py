@@ -28,6 +28,7 @@ class Finished:
     test: float
     val: float | None
     elbo: float | None
+    adapted: float | None
     merit: float
     """What settings are chosen by. The test domain plays no part in it."""
 
@@ -88,6 +89,8 @@ class Line:
     by_domain: dict[str, Spread]
     oracle_by_domain: dict[str, Spread]
     """The scores under the settings that are best on the test domain itself."""
+    adapted_by_domain: dict[str, Spread]
+    """The scores after adapting to the test domain's unlabelled inputs."""
     candidates: list[Candidate]
     rows: list[Row]
     given: Row
@@ -96,6 +99,10 @@ class Line:
     @property
     def overall(self) -> Spread:
         return Spread.across(list(self.by_domain.values()))
+
+    @property
+    def adapted(self) -> Spread:
+        return Spread.across(list(self.adapted_by_domain.values()))
 
     @property
     def oracle(self) -> Spread:
@@ -175,6 +182,7 @@ def _line(jobs: list[Job], domains: list[str], spec: Spec, results: Results) -> 
         jobs[0].place.method,
         by_domain(chosen, "test"),
         by_domain(best, "test"),
+        by_domain(chosen, "adapted"),
         [candidate(point) for point in points],
         [run.row for run in runs],
         jobs[0].fixed_settings,
@@ -186,11 +194,12 @@ def _finished(job: Job, spec: Spec, results: Results) -> Finished | None:
     if row is None:
         return None
     cells = (row[f"test_{spec.metric}"], row[f"val_{spec.metric}"], row["train_elbo"])
-    test, val, elbo = (float(cell) if cell else None for cell in cells)
+    after_adapting = row.get(f"adapted_{spec.metric}")
+    test, val, elbo, adapted = (float(c) if c else None for c in (*cells, after_adapting))
     merit = elbo if spec.select_by == "elbo" and elbo is not None else val
     if test is None:
         return None
-    return Finished(job.place, row, test, val, elbo, -math.inf if merit is None else merit)
+    return Finished(job.place, row, test, val, elbo, adapted, -math.inf if merit is None else merit)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

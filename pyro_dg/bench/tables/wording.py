@@ -17,6 +17,7 @@ METRIC_NAMES = {
     "auprc": "AUPRC",
 }
 ORACLE = "Oracle: chosen on the test domain"
+ADAPTED = "Adapted: saw the test inputs"
 _NOTHING = "-"
 _SAID_APART = ("preset", "backbone", "freeze", "augment", "source_domains", "val_domains")
 
@@ -72,6 +73,10 @@ def _results(table: ResultTable, spec: Spec) -> WordedTable:
     if table.baseline and len(spec.methods) > 1:
         title = f"Minus {table.baseline} [{CONFIDENCE:.0%} interval]"
         columns[title] = lambda line: _difference(table.difference(line))
+    if spec.adapt:
+        columns[ADAPTED] = lambda line: _spread(line.adapted, line.overall.n)
+        title = f"Adapted minus plain [{CONFIDENCE:.0%} interval]"
+        columns[title] = lambda line: _difference(line.adapted.minus(line.overall))
     if table.has_grid:
         columns[ORACLE] = lambda line: _spread(line.oracle, line.overall.n)
     rows = [
@@ -90,6 +95,11 @@ def _results(table: ResultTable, spec: Spec) -> WordedTable:
     if table.unfinished:
         waiting = " A seed counts once its whole grid has." if table.has_grid else ""
         notes.append(f"Incomplete: {table.unfinished:,} of its runs have not finished.{waiting}")
+    if spec.adapt:
+        notes.append(
+            "The adapted columns saw the inputs of each test domain, a domain at a time, and none "
+            "of its labels. They are not figures of domain generalization."
+        )
     notes += _verdicts(table)
     notes += [f"{topic}: {text}." for topic, text in protocol(table.lines, spec).items()]
     return WordedTable(table.data, header, rows, len(conditions) + 1, notes)

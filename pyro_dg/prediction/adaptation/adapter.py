@@ -18,10 +18,11 @@ from pyro_dg.prediction.adaptation.fitting import Adaptation
 from pyro_dg.prediction.adaptation.knowledge import Knowledge
 from pyro_dg.prediction.adaptation.svi import GuideMaker, by_svi
 from pyro_dg.prediction.evaluation import class_indices, evaluate
-from pyro_dg.prediction.labelled import Labelled, saved_predictions
+from pyro_dg.prediction.labelled import Labelled
+from pyro_dg.prediction.metrics import overall_metrics
 from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
 from pyro_dg.prediction.predictions import Predictions, complete_prior
-from pyro_dg.runs.folder import DOMAIN_PRIOR, PREDICTIONS, TEST_EMBEDDINGS, RunFolder
+from pyro_dg.runs.folder import DOMAIN_PRIOR, TEST_EMBEDDINGS, RunFolder
 
 if TYPE_CHECKING:
     from pyro_dg.prediction.run import Run
@@ -113,23 +114,21 @@ class Adapter:
         return scored | {"saw": SAW, "found": found}
 
     def evaluate_own_test(self, data_dir: str | Path | None) -> dict[str, Any]:
-        run, folder = self.run, self.run.folder
-        if run.metrics["test"] is None:
-            raise InputError(
-                "This run has no labelled test data to adapt to. Name some with --data."
-            )
+        if self.run.metrics["test"] is None:
+            raise InputError("This run has no labelled test data. Name some with --data.")
         knowledge = self.knowledge(data_dir=data_dir)
-        if not folder.has(TEST_EMBEDDINGS):
-            test = self._own_splits(None, data_dir).test
-            return self.evaluate(files.embedded(run.predictor, knowledge, test), test.groups)
-        evidence, columns = files.read_test_evidence(folder), saved_predictions(folder)
-        places = {name: place for place, name in enumerate(run.classes)} | {"": UNKNOWN}
-        with folder.reading(PREDICTIONS):
-            rows = columns["split"] == "test"
-            y = np.array([places[label] for label in columns["true_label"][rows].tolist()])
-            if len(y) != len(evidence):
-                raise ValueError(f"{TEST_EMBEDDINGS} counts other test examples")
-        return self.evaluate(replace(evidence, y=y), columns["group"][rows])
+        if self.run.folder.has(TEST_EMBEDDINGS):
+            return self.evaluate(*files.read_test_evidence(self.run.folder, self.run.classes))
+        test = self._own_splits(None, data_dir).test
+        return self.evaluate(files.embedded(self.run.predictor, knowledge, test), test.groups)
+
+    def test_metrics(self) -> dict[str, Any] | None:
+        """The overall figures of `evaluate_own_test`, if the run's folder is enough for them."""
+        if self.run.metrics["test"] is None or not self.run.folder.has(TEST_EMBEDDINGS):
+            return None
+        evidence, _ = files.read_test_evidence(self.run.folder, self.run.classes)
+        p, _ = self._each_domain(evidence.without_labels(), self.knowledge(), None)
+        return overall_metrics(evidence.y[evidence.y != UNKNOWN], p[evidence.y != UNKNOWN])
 
     def _each_domain(
         self, evidence: Evidence, knowledge: Knowledge, earlier: Adaptation | None

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import Examples, Splits, names_of
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, names_of
 from pyro_dg.prediction.adaptation.evidence import Evidence, keys_of
 from pyro_dg.prediction.adaptation.fitting import Adaptation, Part
 from pyro_dg.prediction.adaptation.head import LEAST_PROBABILITY, within
 from pyro_dg.prediction.adaptation.knowledge import Knowledge
 from pyro_dg.prediction.adaptation.posterior import Posterior
+from pyro_dg.prediction.labelled import saved_predictions
 from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.runs import folder as names
 from pyro_dg.runs.folder import RunFolder
@@ -51,9 +52,16 @@ def as_evidence(outputs: Outputs, **columns: np.ndarray) -> Evidence:
     return Evidence.of(outputs.embeddings, log_p, **columns)
 
 
-def read_test_evidence(folder: RunFolder) -> Evidence:
-    """Without labels, in the order of the test rows of `predictions.csv`."""
-    return _read_evidence(folder, names.TEST_EMBEDDINGS)[0]
+def read_test_evidence(folder: RunFolder, classes: tuple[str, ...]) -> tuple[Evidence, np.ndarray]:
+    """The test split, with the labels that `predictions.csv` gives it, and its groups."""
+    evidence, columns = _read_evidence(folder, names.TEST_EMBEDDINGS)[0], saved_predictions(folder)
+    places = {name: place for place, name in enumerate(classes)} | {"": UNKNOWN}
+    with folder.reading(names.PREDICTIONS):
+        rows = columns["split"] == "test"
+        y = np.array([places[label] for label in columns["true_label"][rows].tolist()])
+        if len(y) != len(evidence):
+            raise ValueError(f"{names.TEST_EMBEDDINGS} counts other test examples")
+        return replace(evidence, y=y), columns["group"][rows]
 
 
 def write_adapted_run(

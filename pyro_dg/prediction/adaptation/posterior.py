@@ -86,7 +86,9 @@ class Observed:
         allowed = (y == UNKNOWN) | (y == np.arange(len(opinion))[:, None])
         fixed = np.where(allowed, settings.classifier_weight * opinion, -np.inf)
         room = settings.most_per_class * len(opinion) / evidence.weights.sum()
-        counts = np.where(y == UNKNOWN, min(room, 1), settings.label_weight) * settings.example_weight
+        counts = (
+            np.where(y == UNKNOWN, min(room, 1), settings.label_weight) * settings.example_weight
+        )
         e = evidence.e @ prior.basis
         return cls(prior, e, opinion, y, counts * evidence.weights, np.ascontiguousarray(fixed))
 
@@ -132,6 +134,8 @@ class Observed:
         yield memberships
         plain = self.opinion + np.log(prior.shares + 1e-300)[:, None]
         yield _softmax(np.where(np.isfinite(self.fixed), plain, -np.inf))
+        if (is_labelled := self.y != UNKNOWN).any():
+            yield _softmax(self.log_weights(self.posterior_given(memberships * is_labelled)))
         if with_usual_shares:
             for _ in range(BALANCED_SWEEPS):
                 posterior = self.posterior_given(self._balanced(memberships))
@@ -148,7 +152,9 @@ class Observed:
         return scaled / scaled.sum(0)
 
 
-def infer(observed: Observed, with_usual_shares: bool, pull: float = PULL_OF_USUAL_SHARES) -> Posterior:
+def infer(
+    observed: Observed, with_usual_shares: bool, pull: float = PULL_OF_USUAL_SHARES
+) -> Posterior:
     """The best of the peaks that the starts lead to."""
     peaks = [
         without_ghosts(observed, next(islice(observed.sweeps(start), SWEEPS - 1, None)))

@@ -1,0 +1,91 @@
+"""Other ways to adapt. Those on embeddings get ours, and feed a logistic regression."""
+
+import copy
+import tempfile
+import warnings
+
+import numpy as np
+import skada
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
+from sklearn.semi_supervised import SelfTrainingClassifier
+from torch.nn.modules.batchnorm import _BatchNorm
+
+import pyro_dg
+from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
+from pyro_dg.datasets.feeding.batches import Feed
+from pyro_dg.prediction.adaptation.files import embedded
+
+SOURCE_SAMPLE = 2000
+TRANSPORT_SAMPLE = 500
+NAMES = ("standardized", "BatchNorm", "self-training", "CORAL", "transport", "subspace")
+
+
+def classifier():
+    return LogisticRegression(max_iter=100, tol=1e-3)
+
+
+class Peers:
+    def __init__(self, run, knowledge, splits):
+        train = splits.train.take(splits.train.y != UNKNOWN)
+        sample = train.take(np.random.default_rng(0).permutation(len(train))[:SOURCE_SAMPLE])
+        self.predictor, sources = run.predictor, embedded(run.predictor, knowledge, sample)
+        self.unit = sources.e.std()
+        self.e, self.y = sources.e.astype(float) / self.unit, sources.y
+        standardized = self.e.copy()
+        for rows in indices_by(sources.domains):
+            standardized[rows] = scale(self.e[rows])
+        with warnings.catch_warnings(action="ignore"):
+            self.on_standardized = classifier().fit(standardized, self.y)
+
+    def accuracies(self, domain, examples):
+        e = domain.e.astype(float) / self.unit
+        with warnings.catch_warnings(action="ignore"):
+            unlabelled = np.r_[self.y, np.full(len(e), UNKNOWN)]
+            taught = SelfTrainingClassifier(classifier(), threshold=0.9, max_iter=3)
+            answers = (
+                self.on_standardized.predict(scale(e)),
+                self.with_own_batch_norm(examples),
+                taught.fit(np.r_[self.e, e], unlabelled).predict(e),
+                self.by_skada(skada.CORAL, e, SOURCE_SAMPLE),
+                self.by_skada(skada.OTMapping, e, TRANSPORT_SAMPLE),
+                self.by_skada(skada.SubspaceAlignment, e, SOURCE_SAMPLE, n_components=32),
+            )
+        pairs = zip(NAMES, answers, strict=True)
+        return {name: np.mean(y == domain.y) for name, y in pairs if y is not None}
+
+    def by_skada(self, adapter, e, most, **options):
+        source, y = self.e[:most], self.y[:most]
+        target = e[np.random.default_rng(0).permutation(len(e))[:most]]
+        sides = np.r_[np.ones(len(source), int), np.full(len(target), -1)]
+        options = {name: min(value, e.shape[1]) for name, value in options.items()}
+        pipeline = adapter(classifier(), **options)
+        pipeline.fit(np.r_[source, target], np.r_[y, np.full(len(target), -1)], sample_domain=sides)
+        return pipeline.predict(e, sample_domain=np.full(len(e), -1))
+
+    def with_own_batch_norm(self, examples):
+        """The run's own network, with the statistics of 512 of the domain's inputs."""
+        trained = [*self.predictor.model.modules(), *self.predictor.guide.modules()]
+        if not any(isinstance(layer, _BatchNorm) for layer in trained):
+            return None
+        predictor = copy.deepcopy(self.predictor)
+        for layer in predictor.modules():
+            if isinstance(layer, _BatchNorm):
+                layer.train().momentum = 1.0
+        sample = np.random.default_rng(0).permutation(len(examples))[None, :512]
+        with torch.no_grad():
+            batch = Feed(examples, predictor.preprocessor).batch(sample)
+            predictor.batch_outputs(batch, labels_only=True)
+        return predictor.outputs(examples, labels_only=True).logits.argmax(1)
+
+
+def retrained(splits, labelled, scored):
+    """The accuracy of a new erm, trained on the sources and the `labelled` inputs."""
+    data = Examples.joined([splits.train, splits.val, labelled])
+    names = np.array(data.classes)[data.y]
+    with tempfile.TemporaryDirectory() as out:
+        run = pyro_dg.train(
+            "erm", pyro_dg.from_arrays(data.inputs(), names), out=out, val_fraction=0
+        )
+        return np.mean(run.predict(scored.inputs()).labels == np.array(scored.classes)[scored.y])
