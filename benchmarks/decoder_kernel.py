@@ -1,6 +1,6 @@
 """The CPU kernel of the paper's decoder against plain layers, whole and in chunks.
 
-python benchmarks/kernels.py [--side 64]... [--rounds 5]
+python benchmarks/decoder_kernel.py [--side 64]... [--rounds 5]
 
 A step is one forward and one backward pass on a batch of 100. The contenders take turns in one
 process. "Kept" is what the forward pass keeps for the backward pass.
