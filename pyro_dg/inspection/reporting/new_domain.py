@@ -1,6 +1,7 @@
 """The report's sections on a new domain: its check, and what adapting to it does."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pyro_dg.datasets.examples import Examples
@@ -14,7 +15,7 @@ from pyro_dg.prediction.checking import result
 from pyro_dg.prediction.checking.result import Check
 from pyro_dg.prediction.checking.shift import FEWEST_INPUTS
 from pyro_dg.prediction.run import Run
-from pyro_dg.runs.folder import DOMAIN_PRIOR, TEST_EMBEDDINGS
+from pyro_dg.runs.folder import TEST_EMBEDDINGS
 
 
 def sections(inspector: RunInspector, inputs: Any) -> Iterator[Section]:
@@ -27,8 +28,13 @@ def sections(inspector: RunInspector, inputs: Any) -> Iterator[Section]:
         yield _check_of_the_test(run, inspector.stored.test, inspector.found_by)
     if found := run.adaptation:
         yield _adaptation(found)
-    elif run.metrics["test"] and all(map(run.folder.has, (DOMAIN_PRIOR, TEST_EMBEDDINGS))):
-        yield _adapted_test(run)
+    elif run.metrics["test"] and (run.folder.has(TEST_EMBEDDINGS) or _can_be_found(inspector)):
+        yield _adapted_test(run, inspector.found_by["data_dir"])
+
+
+def _can_be_found(inspector: RunInspector) -> bool:
+    """Whether the run finds its data by itself."""
+    return inspector.stored is not None and inspector.found_by["data"] is None
 
 
 def _check_of_the_test(run: Run, test: Examples, found_by: dict[str, Any]) -> Section:
@@ -70,8 +76,8 @@ def _adaptation(found: dict[str, Any]) -> Section:
     )
 
 
-def _adapted_test(run: Run) -> Section:
-    results = run.evaluate(adapt=True)
+def _adapted_test(run: Run, data_dir: str | Path | None) -> Section:
+    results = run.evaluate(adapt=True, data_dir=data_dir)
     adapted = results["adapted"]
     both = {"plain": results["test"], "adapted": adapted}
     return Section(

@@ -85,7 +85,8 @@ def _losses(
         for tone, text in found or [("healthy", tables.all_clear(summary))]:
             remarks.append((tone, f"{name}: " * (len(runs) > 1) + text))
     shown = [summary | {"method": without_folders(summary["method"])} for summary in summaries]
-    yield Section("", tables=list(tables.side_by_side(names, shown)), remarks=remarks)
+    yield Section("", remarks=remarks)
+    yield Section("", tables=list(tables.side_by_side(names, shown)))
     yield from _paired(names, summaries, "bounds")
     begun = {name: run.records for name, run in zip(names, runs, strict=True) if run.records.phases}
     if len(begun) > 1:

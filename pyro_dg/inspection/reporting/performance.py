@@ -19,6 +19,7 @@ from pyro_dg.prediction.labelled import Labelled
 from pyro_dg.prediction.metrics import mean_with_interval
 
 WORST_MISTAKES = 12
+FEWEST_GROUPS = 5
 _TITLES = {"test": "test", "val": "validation"}
 
 
@@ -35,11 +36,9 @@ def sections(run: RunInspector, results: Results, with_names: bool) -> Iterator[
 
 
 def _overall(results: Results) -> Section:
-    notes = [
-        f"{title.capitalize()}: {first}. {' '.join(rest)}".strip()
-        for title, result in results.items()
-        for first, *rest in [result_tables.sample_notes(result)]
-    ]
+    said = {title: result_tables.sample_notes(result) for title, result in results.items()}
+    notes = [f"{title.capitalize()}: {first}." for title, (first, *_) in said.items()]
+    notes += dict.fromkeys(note for _, *rest in said.values() for note in rest)
     rows = results | {
         f"{title}, per group": result["per_group"]
         for title, result in results.items()
@@ -59,6 +58,8 @@ def _in_parts(rows: Labelled, result: dict[str, Any], title: str) -> Iterator[Se
         worst = sorted(domains, key=lambda name: domains[name]["accuracy"])[:MOST_DOMAINS]
         parts = {name: domains[name] | _accuracy_interval(rows, name) for name in worst}
         caption = f"Of the {title} examples, the least accurate domain first."
+        if (rows.groups != "").any():
+            caption += f" In one of under {FEWEST_GROUPS} groups, single examples are resampled."
         caption += f" These are {len(worst)} of {len(domains):,}." * (len(worst) < len(domains))
         yield Section(
             "By domain", caption, tables=[table(*result_tables.metrics_table("domain", parts))]
@@ -75,7 +76,8 @@ def _in_parts(rows: Labelled, result: dict[str, Any], title: str) -> Iterator[Se
 
 def _accuracy_interval(rows: Labelled, domain: str) -> dict[str, Any]:
     rows = rows.take(rows.domains == domain)
-    return {"intervals": {"accuracy": mean_with_interval(rows.is_right, rows.groups)[1]}}
+    groups = rows.groups if len(np.unique(rows.groups)) >= FEWEST_GROUPS else np.full(len(rows), "")
+    return {"intervals": {"accuracy": mean_with_interval(rows.is_right, groups)[1]}}
 
 
 def _curves(splits: dict[str, Labelled], rules: Rules) -> Iterator[Section]:

@@ -62,7 +62,8 @@ def _facts(run: RunInspector, results: Results) -> dict[str, Any]:
 
 
 def _examples(split: SplitSummary) -> str | None:
-    origin = f" from {listed(split.domains)}" if split.domains else ""
+    plural = "s" * (len(split.domains) > 1)
+    origin = f" from the domain{plural} {listed(split.domains)}" if split.domains else ""
     return f"{split.n:,} examples{origin}" if split.n else None
 
 
@@ -71,6 +72,8 @@ def _notes(run: RunInspector) -> Iterator[str]:
     if run.metrics is None:
         state = "has failed" if run.folder.failure else "has not finished"
         yield f"This run {state}. It is shown as it was after {run.weights_epoch} epochs."
+    if run.run and run.run.adaptation:
+        yield "This run is adapted. Its validation and test figures are those from before adapting."
     if run.splits is None:
         yield "Only what the run has recorded is shown. For the rest, give its data with --data."
     elif run.source_split == "train":

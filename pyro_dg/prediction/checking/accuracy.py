@@ -14,7 +14,7 @@ from pyro_dg.prediction.adaptation.fitting import Adaptation
 from pyro_dg.prediction.adaptation.knowledge import Knowledge
 from pyro_dg.prediction.adaptation.posterior import Observed, infer
 from pyro_dg.prediction.adaptation.rehearsal import held_out_cases
-from pyro_dg.prediction.checking.shift import FEWEST_INPUTS
+from pyro_dg.prediction.checking.shift import FAR, FEWEST_INPUTS
 
 COVERAGE = 0.9
 USUAL_SHARPNESS = 0.35
@@ -53,7 +53,7 @@ class AccuracyCalibration(BaseModel):
         sampling = 1 / ((count + 2) * expit(centre) * expit(-centre))
         deviation = np.sqrt((error**2 + USUAL_ERROR**2) / 2 + sampling)
         low, high = expit(centre + ndtri(0.5 + COVERAGE / 2) * deviation * np.array([-1, 1]))
-        known = 1 / max(distance, 1)
+        known = 0 if distance > FAR else 1 / max(distance, 1)
         low, high = min(low, known * low + (1 - known) * chance), known * high + (1 - known)
         return [float(min(low, accuracy)), float(max(high, accuracy))]
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pyro_dg.errors import listed
-from pyro_dg.prediction.checking.shift import FEWEST_INPUTS, Shift
+from pyro_dg.prediction.checking.shift import FAR, FEWEST_INPUTS, Shift
 from pyro_dg.prediction.result_tables import Table, with_interval
 
 Action = Literal["use", "adapt", "label", "collect"]
 
-FAR = 2.0
 WIDE = 0.4
 NOTABLE_DROP = 0.05
 NOTABLE_CHANGE = 0.05
+LARGE_CHANGE = 0.2
 _TRAITS_NAMED = 3
 
 
@@ -52,11 +52,14 @@ def next_step(
     if distance > FAR or width > WIDE:
         reason = "lie beyond the sources" if distance > 1 else "are too few or too unclear"
         return "label", f"The accuracy cannot be known, since these inputs {reason}. {label}"
+    adapt = f"Adapting would change {changed:.0%} of the answers: adapt."
     if distance <= 1 and drop < NOTABLE_DROP:
-        return "use", "Use the run as it is."
+        if changed >= LARGE_CHANGE and not is_cautious:
+            return "adapt", f"The run should do as on validation data, but can do better. {adapt}"
+        return "use", "The run should do as on validation data: use it."
     finding = "The inputs have shifted" if distance > 1 else "Expect less than on validation data"
     if changed >= NOTABLE_CHANGE and not is_cautious:
-        return "adapt", f"{finding}. Adapting would change {changed:.0%} of the answers: adapt."
+        return "adapt", f"{finding}. {adapt}"
     return "label", f"{finding}, and adapting without labels would do little. {label}"
 
 

@@ -14,6 +14,8 @@ from scipy.special import chdtri, ndtri
 from pyro_dg.datasets.examples import indices_by
 
 FEWEST_INPUTS = 20
+FAR = 2.0
+"""Beyond this distance, nothing is known of the accuracy."""
 NEGLIGIBLE_EFFECT = 0.1
 """In units of a trait's spread. Without it, enough inputs would make any difference count."""
 FALSE_ALARMS = 0.03

@@ -95,7 +95,7 @@ def test_far_inputs_get_a_wide_interval_and_a_request_for_labels(run):
     [check] = run.check(draw(13, 100, np.array([30, 0, 0, -30, 30]))[0])
     assert (check.shifted, check.action) == (True, "label")
     assert "cannot be known" in check.advice
-    assert check.interval[1] - check.interval[0] > 0.4
+    assert check.interval[0] <= 1 / 3 < check.interval[1] == 1
     assert check.worth_labelling
 
 
@@ -104,7 +104,9 @@ def test_an_adapted_run_is_at_home_in_its_domain_and_notices_further_drift(run, 
     later, further = (draw(14, 200, np.array([3.5, 0, 0, noise, 0]))[0] for noise in (0, 5))
     assert [adapted.check(x)[0].shifted for x in (later, further)] == [False, True]
     assert adapted.check(later)[0].accuracy > run.check(later)[0].accuracy
-    assert "What adapting found" in pyro_dg.report(adapted).read_text()
+    page = pyro_dg.report(adapted).read_text()
+    assert "What adapting found" in page
+    assert "figures are those from before adapting" in page
 
 
 def test_too_few_inputs_are_refused(run, tmp_path):
