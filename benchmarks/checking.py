@@ -4,6 +4,7 @@ python -m benchmarks.checking RUN...     prints two tables, and each domain's ro
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,10 @@ def source_coverage(val):
 def domains_of(path):
     run = pyro_dg.load(path)
     val, stored = saved_splits(run.folder, run.classes)["val"], stored_splits(run.saved)
-    checks = {check.domain: check for check in run.check(stored.test)}
     knowledge, test = run.adapter.knowledge(), as_the_networks_take(stored, run.predictor).test
+    # A frozen backbone's features are in the cache, and `run.check` would extract them again.
+    run.predictor.past_frozen_backbone = lambda chunk: replace(chunk, store=test.store)
+    checks = {check.domain: check for check in run.checker.check(stored.test.in_chunks(256), 256)}
     evidence, sets, at_source = (
         embedded(run.predictor, knowledge, test),
         sets_of(val),

@@ -41,7 +41,7 @@ def run(tmp_path_factory):
     data = write(
         root / "plant.csv", **{n: draw(k, 150, 0.4 * effects[k]) for k, n in enumerate("abcde")}
     )
-    return toys.train(root / "run", "erm", data=data, epochs=4)
+    return toys.train(root / "run", "erm", data=data, epochs=10, dropout=0, input_dropout=0)
 
 
 @pytest.fixture(scope="module")
