@@ -14,6 +14,7 @@ WIDEST = float(np.finfo(np.float32).max)
 _REACH = 10
 """A value is wild if it lies this many times further out than the others."""
 _MOST_CODES = 3
+_MOST_STRAY = 0.05
 _NINES = re.compile(r"-?9{2,}(\.9+)?")
 _MOST_GRADES = 5
 _TRIMMED = 0.005
@@ -91,7 +92,11 @@ def _last_real(values: np.ndarray) -> int:
         gap, others = code - values[last], len(values) - 1 - last
         # The lowest values may be codes too.
         span = values[last] - values[ends[min(_MOST_CODES, place // 10)]]
-        is_stray = gap > _REACH * span and (others < last or place >= 20)
+        # Several common values are a feature's settings, such as loads of 50 and 100.
+        are_settings = place < len(ends) - 2 and others > max(
+            _MOST_CODES, _MOST_STRAY * len(values)
+        )
+        is_stray = gap > _REACH * span and (others < last or place >= 20) and not are_settings
         is_nines = gap > span / 2 and _NINES.fullmatch(f"{code:.7g}")
         if is_stray or is_nines:
             return last

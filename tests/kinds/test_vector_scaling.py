@@ -51,6 +51,11 @@ def test_a_rare_cluster_or_flag_is_no_code(x):
     assert scaled[x.argmax()] == scaled.max() > 2
 
 
+def test_common_settings_far_from_the_rest_are_no_codes():
+    x = np.where(np.arange(N) % 5 < 3, np.abs(A) / 3, np.where(np.arange(N) % 5 == 3, 50, 100))
+    assert (np.diff(fitted(x)([0.5, 50, 100])) > 0.1).all()
+
+
 def test_a_backbones_activations_are_not_bent():
     x = np.maximum(RNG.normal(size=(N, 100)), 0) ** 2
     is_small = x[:, 0] < 2

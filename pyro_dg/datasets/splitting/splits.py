@@ -1,5 +1,7 @@
 """Dividing examples into training, source validation and test."""
 
+import calendar
+import re
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -12,6 +14,12 @@ from pyro_dg.datasets.splitting.holdout import hold_out, ranks_in_class, stratif
 from pyro_dg.datasets.splitting.shift import shift_sources, shift_test
 from pyro_dg.datasets.storage.fingerprint import input_digests
 from pyro_dg.errors import InputError, listed, unknown_name
+
+_MONTHS = "|".join(calendar.month_name[1:] + calendar.month_abbr[1:])
+_UNSORTABLE_DATE = re.compile(
+    rf"(?i)\b({_MONTHS})\b|\b[qw]?\d\d?[-./ ](19|20)\d\d$|\b\d\d?[./]\d\d?[./]\d\d$"
+)
+"""A month's name, or a date whose year comes last."""
 
 
 def split(examples: Examples, settings: DataSettings, seed: int) -> Splits:
@@ -68,6 +76,8 @@ def source_mask(examples: Examples, settings: DataSettings) -> np.ndarray:
         named = settings.source_domains + settings.val_domains
         is_source &= np.isin(examples.d, _domains_meant(examples, named))
     if settings.earlier_only and tested:
+        if settings.period is None:
+            _require_sortable(examples.domains)
         times = [time_order(name) for name in examples.domains]
         first = min(times[d] for d in tested)
         is_source &= np.isin(examples.d, [d for d, time in enumerate(times) if time < first])
@@ -77,6 +87,15 @@ def source_mask(examples: Examples, settings: DataSettings) -> np.ndarray:
 def time_order(domain: str) -> tuple[list[str | int], str]:
     """A sort key for periods. Among nested domains, the period is the innermost."""
     return natural_order(domain.rpartition("/")[2])
+
+
+def _require_sortable(periods: tuple[str, ...]) -> None:
+    if unsortable := [name for name in periods if _UNSORTABLE_DATE.search(name)]:
+        raise InputError(
+            f"earlier_only orders domains by name, but names such as {unsortable[0]!r} do not sort "
+            "in the order of time. Cut a column of dates with --set period=day or month, or name "
+            "the periods as in 2024-03."
+        )
 
 
 def _domains_meant(examples: Examples, names: tuple[str, ...]) -> list[int]:

@@ -109,11 +109,11 @@ def known_labels(cells: Sequence[str], settings: TableSettings) -> Sequence[str]
 
 
 def refuse_measurements(classes: Sequence[str], counts: np.ndarray, column: str | None) -> None:
-    """Stop at labels that are many fractions, or many numbers that mostly occur once."""
+    """Stop at labels that are many fractions, or many numbers that often occur once."""
     if len(classes) < _FEWEST_MEASUREMENTS or not all(map(is_number, classes)):
         return
     has_fractions = not all(map(_WHOLE_NUMBER.fullmatch, classes))
-    are_many, are_rare = len(classes) > _MOST_CLASSES_OF_ANY_KIND, np.mean(counts <= 1) > 0.5
+    are_many, are_rare = len(classes) > _MOST_CLASSES_OF_ANY_KIND, np.mean(counts <= 1) > 0.25
     if has_fractions + are_many + int(are_rare) >= 2:
         raise InputError(
             f"The label{f' {column!r}' if column else ''} is continuous: it has {len(classes):,} "

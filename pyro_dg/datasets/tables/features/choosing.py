@@ -50,7 +50,9 @@ def choose_features(
             reason = "in ignore_columns"
         elif column in sources.levels or place in as_text:
             counts = _counts(sources, place)
-            reason = None if place in as_text and counts else _unfit(column, counts, name)
+            reason = (
+                None if place in as_text and counts else _unfit(column, counts, name, len(sources))
+            )
             if reason and wanted and counts and len(counts) > 1:
                 raise InputError(
                     f"In {name}, {column!r} cannot be a feature: it holds {reason}. Take it out of "
@@ -81,7 +83,7 @@ def _counts(sources: Examples, place: int) -> dict[str, int]:
     return dict(counts.most_common())
 
 
-def _unfit(column: str, counts: dict[str, int], name: str) -> str | None:
+def _unfit(column: str, counts: dict[str, int], name: str, rows: int) -> str | None:
     """Why a column of text holds no categories, if it does not."""
     words = list(counts)[:_VALUES_JUDGED]
     if all(map(is_missing_number, words)):
@@ -93,7 +95,8 @@ def _unfit(column: str, counts: dict[str, int], name: str) -> str | None:
     if loose(column) in _NAMES_OF_NOTES or mean(len(w.split()) for w in words) > _MOST_WORDS:
         return "free text"
     if len(counts) <= min(MOST_LEVELS, sum(counts.values()) / 2):
-        return None if len(counts) > 1 else "one value in the sources"
+        is_ticked = sum(counts.values()) < rows  # one mark, and empty cells
+        return None if len(counts) > 1 or is_ticked else "one value in the sources"
     if mean(bool(_WITH_A_UNIT.fullmatch(word)) for word in words) > 0.5:
         word = next(word for word in words if _WITH_A_UNIT.fullmatch(word))
         raise InputError(

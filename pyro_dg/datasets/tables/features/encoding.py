@@ -24,7 +24,7 @@ STEPS_IN_WORDS = (
     "Give a number for each of the features, in their order, unscaled.",
     "A feature COLUMN=VALUE is 1 where that column has that value, in any letter case, or else 0.",
     "A column of two categories has one feature. Where they are false and true, yes is true.",
-    "For an empty cell, give NaN in each feature of its column.",
+    "For an empty cell, give NaN in each feature of its column, or 0 if it has one category.",
     "For a value that is not among a column's categories, give NaN if it has two, or else zeros.",
 )
 """What `Encoder` does, for the user of an exported model."""
@@ -127,7 +127,8 @@ class Encoder:
             if used and place == new and len(self._unseen[name]) < _MOST_UNSEEN_KEPT:
                 self._unseen[name].add(word)
         rows = np.eye(len(levels) + 2, len(levels), dtype=np.float32)
-        rows[new if len(levels) == 2 else missing :] = np.nan
+        if len(levels) > 1:  # in a column of ticks, an empty cell is a no
+            rows[new if len(levels) == 2 else missing :] = np.nan
         np.take(rows[:, -inputs.shape[1] :], np.array(places)[codes], axis=0, out=inputs)
 
     def _require_empty(self, name: str, levels: Sequence[str]) -> None:
