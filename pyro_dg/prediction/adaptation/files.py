@@ -116,7 +116,7 @@ def read_adaptation(folder: RunFolder, knowledge: Knowledge) -> Adaptation:
         ]
         if notes["known_shares"]:
             knowledge = replace(knowledge, known_shares=np.array(notes["known_shares"]))
-    return Adaptation(knowledge, evidence, parts)
+    return Adaptation(knowledge.taught_by(evidence), evidence, parts)
 
 
 def _write_evidence(

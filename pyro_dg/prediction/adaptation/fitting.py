@@ -58,7 +58,7 @@ class Adaptation:
         solve: Callable[[Observed], Posterior] | None = None,
     ) -> Self:
         """Each domain of the evidence apart. `solve` replaces the closed-form updates."""
-        domains = indices_by(evidence.domains)
+        knowledge, domains = knowledge.taught_by(evidence), indices_by(evidence.domains)
         parts = [part for rows in domains for part in _fit_domain(knowledge, evidence, rows, solve)]
         return cls(knowledge, evidence, parts)
 

@@ -49,6 +49,7 @@ class Knowledge:
     facts: SourceFacts
     known_shares: np.ndarray | None = None
     """The new domain's class shares, if the user has given them."""
+    classifier_credit: float = 1.0
 
     @property
     def trained_shares(self) -> np.ndarray:
@@ -56,10 +57,17 @@ class Knowledge:
 
     @property
     def prior(self) -> DomainPrior:
-        if self.known_shares is None:
-            return self.source_prior
-        settings = self.source_prior.settings.model_copy(update={"concentration": CERTAIN})
-        return replace(self.source_prior, shares=self.known_shares, settings=settings)
+        prior = self.source_prior
+        changes = {"classifier_weight": self.classifier_credit * prior.settings.classifier_weight}
+        if self.known_shares is not None:
+            prior = replace(prior, shares=self.known_shares)
+            changes["concentration"] = CERTAIN
+        return replace(prior, settings=prior.settings.model_copy(update=changes))
+
+    def taught_by(self, evidence: Evidence) -> Self:
+        """A classifier that gets the domain's labels wrong loses its say."""
+        is_right = (evidence.log_p.argmax(1) == evidence.y)[evidence.y != UNKNOWN]
+        return replace(self, classifier_credit=float(is_right.sum() + 1) / (len(is_right) + 1))
 
     def observed(self, evidence: Evidence) -> Observed:
         return Observed.of(self.prior, evidence, self.trained_shares)

@@ -37,6 +37,16 @@ def test_means_and_paired_differences(tmp_path):
     assert Image.open(tmp_path / "out/plot.png").width > 500
 
 
+def test_adapted_figures_stand_beside_the_plain_ones(tmp_path):
+    def figures(place):
+        return accuracy(place) | {"adapted_accuracy": 0.95}
+
+    [sheet], table = tables(tmp_path, TWO_DOMAINS + "\nadapt = true", figures)
+    cells = dict(zip(sheet.header, sheet.rows[0], strict=True))
+    assert (cells["Mean"], cells["Adapted: saw the test inputs"]) == ("79.0 ± 2.6", "95.0 ± 0.0")
+    assert (table["hduva", "a"]["mean"], table["hduva", "a"]["adapted_mean"]) == ("0.85", "0.95")
+
+
 @pytest.mark.parametrize(
     ("gains", "verdict"),
     [

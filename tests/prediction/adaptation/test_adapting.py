@@ -1,0 +1,217 @@
+"""Adaptation as users meet it, on vectors whose domains differ by a shift."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+
+import pyro_dg
+from pyro_dg import InputError
+from pyro_dg.cli import main
+from tests import toys
+
+CLASSES = np.array(["ant", "bee", "cow"])
+CENTRES = 3.0 * np.eye(3, 8)
+NEW = np.array([1.7, -1.2, 0, 0.5, 0, 0, 0, 0])
+
+
+def domain(shift, count=150, seed=0):
+    y = np.arange(count) % 3
+    noise = np.random.default_rng(seed).normal(0, 0.7, size=(count, 8))
+    return (CENTRES[y] + shift + noise).astype(np.float32), CLASSES[y]
+
+
+def all_domains():
+    shifts = [*np.random.default_rng(1).normal(0, 0.6, size=(3, 8)), NEW]
+    x, y = zip(*(domain(shift, seed=seed) for seed, shift in enumerate(shifts)), strict=True)
+    return np.concatenate(x), np.concatenate(y), np.repeat(list("abcd"), 150)
+
+
+def accuracy(run, x, y, **options):
+    return np.mean(run.predict(x, **options).labels == y)
+
+
+def content(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def cli(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments])
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("adapting") / "run"
+    data = pyro_dg.from_arrays(*all_domains())
+    return pyro_dg.train("erm", data, out=out, test_domains="d", epochs=15, hidden_dim=32)
+
+
+@pytest.fixture(scope="module")
+def adapted(run):
+    return run.adapt(domain(NEW, seed=10)[0], run.path.with_name("adapted"))
+
+
+def test_an_adapted_run_predicts_later_inputs_better_and_one_at_a_time(run, adapted):
+    x, y = domain(NEW, seed=11)
+    reopened = pyro_dg.load(adapted.path)
+    assert accuracy(reopened, x, y) > max(0.92, accuracy(run, x, y) + 0.05)
+    alone = np.concatenate([reopened.predict(row).probabilities for row in x[:5]])
+    np.testing.assert_allclose(alone, adapted.predict(x).probabilities[:5], atol=1e-5)
+    np.testing.assert_allclose(reopened.predictor(torch.tensor(x[:5])).detach(), alone, atol=1e-5)
+
+
+def test_the_original_is_untouched(run, tmp_path):
+    x, _ = domain(NEW)
+    files, before = content(run.path), run.predict(x).probabilities
+    run.adapt(x, tmp_path / "new")
+    assert content(run.path) == files and run.adaptation is None
+    np.testing.assert_array_equal(run.predict(x).probabilities, before)
+
+
+def test_it_says_what_it_found(run, adapted):
+    x, _ = domain(NEW, seed=10)
+    found = adapted.adaptation
+    (part,) = found["parts"]
+    assert found["changed"] == np.sum(adapted.predict(x).labels != run.predict(x).labels) > 5
+    assert part["distance"] > found["sources"]["distance"] > 0
+    assert all(s["interval"][0] < 1 / 3 < s["interval"][1] for s in part["shares"].values())
+    doubtful = adapted.predict(x[list(map(int, found["worth_labelling"]))]).probabilities
+    assert doubtful.max(1).mean() < adapted.predict(x).probabilities.max(1).mean()
+
+
+def test_order_batch_size_and_copies_change_nothing(run, adapted, tmp_path):
+    x, _ = domain(NEW, seed=10)
+    expected = adapted.predict(x).probabilities
+    others = [
+        run.adapt(np.concatenate([x[::-1], x[:40]]), tmp_path / "copies", batch_size=7),
+        adapted.adapt(x[:60], tmp_path / "again"),
+        run.adapt(x[:70], tmp_path / "first").adapt(x[50:], tmp_path / "second"),
+    ]
+    for other in others:
+        assert other.adaptation["inputs"] == len(x)
+        np.testing.assert_allclose(other.predict(x).probabilities, expected, atol=1e-4)
+    np.testing.assert_allclose(run.predict(x, adapt=True).probabilities, expected, atol=1e-4)
+
+
+def test_adapting_again_follows_a_drift(run, adapted, tmp_path):
+    x, y = domain(np.roll(NEW, 1), seed=12)
+    again = adapted.adapt(x, tmp_path / "new")
+    assert accuracy(again, x, y) > max(0.92, accuracy(adapted, x, y) + 0.03)
+
+
+def test_each_named_domain_is_adapted_apart(run, tmp_path):
+    (first, y), (second, _) = domain(NEW), domain(np.roll(NEW, 1), seed=1)
+    x, names = np.concatenate([first, second]), np.repeat(["p", "q"], 150)
+    inputs = pyro_dg.from_arrays(x, [None] * 300, names)
+    together = run.predict(inputs, adapt=True).probabilities
+    np.testing.assert_allclose(
+        together[:150], run.predict(first, adapt=True).probabilities, 0, 1e-4
+    )
+    both = run.adapt(inputs, tmp_path / "both")
+    assert [part["domain"] for part in both.adaptation["parts"]] == ["p", "q"]
+    assert accuracy(both, x, np.tile(y, 2)) > accuracy(run, x, np.tile(y, 2))
+
+
+def test_labels_are_matched_by_name_and_settle_what_inputs_cannot(run, tmp_path):
+    x, y = domain(CENTRES[0] - CENTRES[2])  # every cow now looks like an ant
+    x, y = x[y == "cow"], y[y == "cow"]
+    assert accuracy(run, x, y, adapt=True) < 0.2
+    labels = ["COW"] * 8 + [None] * (len(x) - 8)
+    taught = run.adapt(pyro_dg.from_arrays(x, labels), tmp_path / "taught")
+    assert taught.adaptation["labelled"] == 8 and accuracy(taught, x[8:], y[8:]) > 0.9
+    assert taught.adapt(x, tmp_path / "again").adaptation["labelled"] == 8
+
+
+def test_far_outside_the_prior_it_says_so_and_stays_near_the_plain_answer(run, monkeypatch, caplog):
+    monkeypatch.setattr("pyro_dg.prediction.adaptation.fitting.FAR", 0.5)
+    x, _ = domain(NEW)
+    change = run.predict(x, adapt=True).probabilities - run.predict(x).probabilities
+    assert "far outside" in caplog.text and np.abs(change).max() <= 0.1
+
+
+def test_known_class_shares_are_not_estimated(run, tmp_path):
+    known = run.adapt(domain(NEW)[0], tmp_path / "new", class_prior={"ant": 0.6, "bee": 0.2})
+    assert known.adaptation["parts"][0]["shares"]["ant"]["share"] == pytest.approx(0.6, abs=1e-3)
+
+
+def test_evaluate_keeps_the_plain_figures_and_never_shows_the_labels(run, monkeypatch):
+    monkeypatch.setattr("pyro_dg.prediction.metrics.BOOTSTRAP_DRAWS", 0)
+    results = run.evaluate(adapt=True)
+    assert results["test"] == run.evaluate()["test"]
+    assert results["adapted"]["accuracy"] > results["test"]["accuracy"] + 0.05
+    scored = []
+    monkeypatch.setattr(
+        "pyro_dg.prediction.adaptation.adapter.evaluate", lambda rows, _: scored.append(rows) or {}
+    )
+    x, y = domain(NEW, seed=3)
+    for labels in (y, np.random.default_rng(0).permutation(y)):
+        run.evaluate(pyro_dg.from_arrays(x, labels), adapt=True)
+    np.testing.assert_array_equal(scored[0].p, scored[1].p)
+    assert (
+        np.mean(scored[0].is_right) == results["adapted"]["accuracy"] > np.mean(scored[1].is_right)
+    )
+
+
+def test_a_run_without_a_prior_needs_its_data(run, adapted, tmp_path):
+    shutil.copytree(run.path, tmp_path / "old", ignore=shutil.ignore_patterns("domain_prior*"))
+    old, x = pyro_dg.load(tmp_path / "old"), domain(NEW, seed=10)[0]
+    with pytest.raises(InputError, match=r"training data is not at hand.*data="):
+        old.adapt(x, tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+    again = old.adapt(x, tmp_path / "new", data=pyro_dg.from_arrays(*all_domains()))
+    np.testing.assert_allclose(
+        again.predict(x).probabilities, adapted.predict(x).probabilities, 0, 1e-5
+    )
+
+
+def test_training_survives_a_failure_to_learn_the_prior(tmp_path, monkeypatch, caplog):
+    whole = toys.train(tmp_path / "whole", "erm", "vectors")
+    monkeypatch.setattr("pyro_dg.prediction.adaptation.knowledge.fit_prior", None)
+    bare = toys.train(tmp_path / "bare", "erm", "vectors")
+    assert "will need its data" in caplog.text
+    for name in ("model.safetensors", "predictions.csv"):
+        assert content(bare.path)[name] == content(whole.path)[name]
+
+
+@pytest.mark.parametrize(("method", "kind"), [("hduva", "images"), ("vbcls", "vectors")])
+def test_other_methods_and_kinds(method, kind, tmp_path):
+    run, x = toys.train(tmp_path / "run", method, kind), toys.toy_arrays(kind, seed=1)[0]
+    adapted = pyro_dg.load(run.adapt(x, tmp_path / "new").path)
+    p = adapted.predict(x, labels_only=True).probabilities
+    np.testing.assert_allclose(p, run.predict(x, adapt=True).probabilities, atol=1e-4)
+    assert np.abs(p - run.predict(x).probabilities).max() > 1e-3
+
+
+def test_the_commands(run, tmp_path):
+    np.savez(tmp_path / "new.npz", x=domain(NEW)[0])
+    result = cli("adapt", run.path, tmp_path / "new.npz", "--out", tmp_path / "new")
+    assert "Adapted to 150 distinct inputs" in result.stdout and "90% interval" in result.stdout
+    at_once = cli("predict", run.path, tmp_path / "new.npz", "--adapt").stdout
+    in_two_steps = cli("predict", tmp_path / "new", tmp_path / "new.npz").stdout
+    labels = [[row.split(",")[1] for row in text.splitlines()] for text in (at_once, in_two_steps)]
+    assert labels[0] == labels[1] and len(labels[0]) == 151
+    assert "adapted to its unlabelled inputs" in cli("evaluate", run.path, "--adapt").stdout
+    sites = json.loads(cli("trace", tmp_path / "new", "--json").stdout)
+    assert [site["site"] for site in sites] == ["b", "c", "pi", "y", "e"]
+    assert "The new domain's terms" in cli("inspect", tmp_path / "new").stdout
+    taken = cli("adapt", run.path, tmp_path / "new.npz", "--out", run.path)
+    assert taken.exit_code == 2 and "already holds a run" in taken.stderr
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": np.zeros((0, 8))}, "a row for each example"),
+        ({"x": np.ones((5, 3))}, "8 features"),
+        ({"x": np.eye(2, 8), "y": np.array(["ant", "yak"])}, "does not know these classes: yak"),
+    ],
+)
+def test_bad_inputs_write_nothing(run, tmp_path, arrays, message):
+    np.savez(tmp_path / "bad.npz", **arrays)
+    result = cli("adapt", run.path, tmp_path / "bad.npz", "--out", tmp_path / "new")
+    assert result.exit_code == 2 and re.search(message, result.stderr), result.stderr
+    assert not (tmp_path / "new").exists()
