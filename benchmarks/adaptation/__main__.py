@@ -1,7 +1,7 @@
 """Measures adaptation on finished runs: python -m benchmarks.adaptation OUT.csv NAME=GLOB...
 
 Each GLOB matches run folders whose data is at hand. Rows are added to OUT.csv, and the tables of
-all its rows are printed. The runs of the first seed are also adapted by the peers.
+all its rows are printed. The two options apply to the runs of seed 0.
 """
 
 import argparse
@@ -63,7 +63,7 @@ def compare(knowledge, seen, scored):
     }
 
 
-def measure(run, with_retraining):
+def measure(run, with_peers, with_retraining):
     seed = run.settings.training.seed
     splits = as_the_networks_take(stored_splits(run.saved), run.predictor)
     knowledge = Knowledge.learnt(run.predictor, splits)
@@ -72,7 +72,7 @@ def measure(run, with_retraining):
         embedded(run.predictor, knowledge, test),
         np.random.default_rng([seed, len(test)]),
     )
-    rivals = peers.Peers(run, knowledge, splits) if seed == 0 else None
+    rivals = peers.Peers(run, knowledge, splits) if with_peers and seed == 0 else None
     domains = indices_by(evidence.domains)
     for rows in domains:
         domain, name = evidence.take(rows), evidence.domains[rows[0]]
@@ -97,6 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("runs", nargs="*", metavar="NAME=GLOB")
+    parser.add_argument("--peers", action="store_true", help="Also adapt in other ways.")
     parser.add_argument("--retrain", action="store_true", help="Also retrain erm with the labels.")
     options = parser.parse_args()
     table = pd.read_csv(options.out, dtype={"domain": str}) if options.out.exists() else None
@@ -106,7 +107,7 @@ def main():
             seed = run.settings.training.seed
             rows = [
                 {"data": data, "seed": seed, "domain": domain, "case": case, **figures}
-                for domain, case, figures in measure(run, options.retrain)
+                for domain, case, figures in measure(run, options.peers, options.retrain)
             ]
             table = pd.concat([table, pd.DataFrame(rows)])
             table.round(4).to_csv(options.out, index=False)

@@ -213,6 +213,8 @@ class Run:
             examples = examples.take(in_domains(examples, chosen))
         settings = settings.model_copy(update={"window": None})  # already applied
         labelled, y = labelled_as(examples, self.classes)
+        if (self.adaptation or {}).get("labelled"):
+            log.warning("This run was adapted to labels. Scored on those, it looks too good.")
         if adapt:
             self.adapter.knowledge(data_dir=data_dir)
             evidence, predictions = self.adapter.observe(

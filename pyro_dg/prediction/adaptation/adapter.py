@@ -82,7 +82,7 @@ class Adapter:
     ) -> Adaptation:
         """To the `evidence`, and to all that the run has been adapted to before."""
         earlier = self.earlier()
-        evidence = self.checked(evidence).distinct()
+        evidence = self.checked(evidence).numbered()
         evidence = _continued(earlier.evidence, evidence) if earlier else evidence
         solve = None if guide is None else partial(by_svi, guide)
         return Adaptation.fitted(self._knowing(class_prior), evidence, solve)
@@ -137,7 +137,7 @@ class Adapter:
         domains = indices_by(evidence.domains)
         for rows in domains:
             inputs = evidence.take(rows)
-            seen = inputs.distinct()
+            seen = inputs.numbered()
             if earlier:
                 seen = _continued(earlier.evidence, seen, is_alone=len(domains) == 1)
                 seen = seen.take(seen.domains == inputs.domains[0])
@@ -191,9 +191,10 @@ class Adapter:
 
 
 def _continued(earlier: Evidence, later: Evidence, is_alone: bool = True) -> Evidence:
-    """Domains are matched by name. One earlier and one later are the same, whatever their names."""
-    if is_alone and len(np.unique(earlier.domains)) == len(np.unique(later.domains)) == 1:
-        earlier = replace(earlier, domains=np.full(len(earlier), later.domains[0]))
+    """Domains are matched by name. A single one without a name goes on as the other's single."""
+    old, new = np.unique(earlier.domains), np.unique(later.domains)
+    if is_alone and len(old) == len(new) == 1 and "" in (old[0], new[0]):
+        earlier = replace(earlier, domains=np.full(len(earlier), new[0]))
     moved = np.isin(earlier.keys, later.keys)
     new_names = earlier.domains.astype(object)
     new_names[moved] = later.domains[np.searchsorted(later.keys, earlier.keys[moved])]

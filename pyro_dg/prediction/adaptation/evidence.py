@@ -1,4 +1,4 @@
-"""What a run has seen of a new domain: a row for each distinct input."""
+"""What a run has seen of a new domain: a row for each input."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from pyro_dg.datasets.examples import UNKNOWN
 
-FEWEST_TO_SHOW_DRIFT = 10
+FEWEST_TO_SHOW_DRIFT = 5
 DRIFT = 4.0
 """Two samples differ if their means' squared distance is this many times what chance gives."""
 LEAST_WEIGHT = 1e-3
@@ -28,7 +28,7 @@ class Evidence:
     weights: np.ndarray
     """1, and less for the inputs from before a drift."""
     keys: np.ndarray
-    """Equal for equal inputs."""
+    """A digest of each input, by which it is known when it comes again."""
     domains: np.ndarray
     """Names, "" if unknown."""
     paths: np.ndarray
@@ -61,27 +61,28 @@ class Evidence:
     def without_labels(self) -> Self:
         return replace(self, y=np.full(len(self), UNKNOWN))
 
+    def numbered(self) -> Self:
+        """With a key for each row. Equal rows of one call are separate cases, as in a survey."""
+        rows = self.take(np.lexsort((-self.y, self.domains, self.keys)))
+        earlier_equals = np.arange(len(rows)) - np.searchsorted(rows.keys, rows.keys)
+        return replace(rows, keys=rows.keys + earlier_equals).distinct()
+
     def distinct(self) -> Self:
-        """Each input once, with a label if any copy has one, in an order that is theirs alone."""
-        order = np.lexsort((-self.y, self.keys))
-        return self.take(order[np.unique(self.keys[order], return_index=True)[1]])
+        """Each key once, in an order that the inputs alone decide."""
+        return self.take(np.unique(self.keys, return_index=True)[1])
 
     def followed_by(self, later: Self) -> Self:
-        """Both are `distinct`. A later label or name counts, but no input counts twice."""
+        """Both are `numbered`. A later label counts, but no input counts twice."""
         _, here, there = np.intersect1d(self.keys, later.keys, True, return_indices=True)
-        y = later.y.copy()
+        fresh = later.take(~np.isin(later.keys, self.keys))
+        if len(np.unique(fresh.y[fresh.y != UNKNOWN])) < self.log_p.shape[1]:
+            fresh = fresh.take(fresh.y == UNKNOWN)  # a choice of classes would pass for a drift
+        earlier = replace(self, weights=self.weights * self._worth_after(fresh))
+        y, weights = later.y.copy(), later.weights.copy()
         y[there] = np.where(y[there] == UNKNOWN, self.y[here], y[there])
-        weights = later.weights.copy()
-        weights[there] = self.weights[here]
-        fresh = later.take(~np.isin(later.keys, self.keys) & (later.y == UNKNOWN))
-        both = self.joined(
-            [
-                replace(self, weights=self.weights * self._worth_after(fresh)).take(
-                    ~np.isin(self.keys, later.keys)
-                ),
-                replace(later, y=y, weights=weights),
-            ]
-        )
+        weights[there] = earlier.weights[here]
+        only_earlier = earlier.take(~np.isin(self.keys, later.keys))
+        both = self.joined([only_earlier, replace(later, y=y, weights=weights)])
         return both.take(both.weights >= LEAST_WEIGHT).distinct()
 
     def _worth_after(self, fresh: Self) -> float:

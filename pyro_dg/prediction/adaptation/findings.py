@@ -45,8 +45,12 @@ def _of_part(
     shares, plain = part.posterior.shares, np.exp(evidence.log_p)
     low, high = share_intervals(shares, p, evidence.y, evidence.weights)
     # The model's own interval knows nothing of its misfit, which shows as a quarrel of the two.
-    plain_shares = np.average(plain, 0, evidence.weights)
+    is_labelled = evidence.y[:, None] != UNKNOWN
+    certain = np.where(is_labelled, evidence.y[:, None] == np.arange(len(shares)), plain)
+    plain_shares = np.average(certain, 0, evidence.weights)
     low, high = np.minimum(low, plain_shares), np.maximum(high, plain_shares)
+    if adaptation.knowledge.known_shares is not None:
+        low = high = shares
     return {
         "domain": str(evidence.domains[0]),
         "inputs": len(evidence),
@@ -95,7 +99,7 @@ def part_names(found: dict[str, Any]) -> list[str]:
 def summary(found: dict[str, Any]) -> str:
     labels = f"{found['labelled']:,}" if found["labelled"] else "none"
     return (
-        f"Adapted to {found['inputs']:,} distinct inputs, {labels} of them labelled. "
+        f"Adapted to {found['inputs']:,} inputs, {labels} of them labelled. "
         f"That changed {found['changed']:,} of their predictions."
     )
 

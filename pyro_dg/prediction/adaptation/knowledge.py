@@ -50,6 +50,7 @@ class Knowledge:
     known_shares: np.ndarray | None = None
     """The new domain's class shares, if the user has given them."""
     classifier_credit: float = 1.0
+    added_concentration: float = 0.0
 
     @property
     def trained_shares(self) -> np.ndarray:
@@ -59,15 +60,27 @@ class Knowledge:
     def prior(self) -> DomainPrior:
         prior = self.source_prior
         changes = {"classifier_weight": self.classifier_credit * prior.settings.classifier_weight}
+        changes["concentration"] = prior.settings.concentration + self.added_concentration
         if self.known_shares is not None:
             prior = replace(prior, shares=self.known_shares)
             changes["concentration"] = CERTAIN
         return replace(prior, settings=prior.settings.model_copy(update=changes))
 
     def taught_by(self, evidence: Evidence) -> Self:
-        """A classifier that gets the domain's labels wrong loses its say."""
-        is_right = (evidence.log_p.argmax(1) == evidence.y)[evidence.y != UNKNOWN]
-        return replace(self, classifier_credit=float(is_right.sum() + 1) / (len(is_right) + 1))
+        """A classifier that gets the domain's labels wrong loses its say.
+
+        Labels that lack a class were probably picked. As far as they are all that there is, each
+        class of the prior weighs as much as they do.
+        """
+        y, settings = evidence.y[evidence.y != UNKNOWN], self.source_prior.settings
+        right = np.sum(evidence.log_p.argmax(1) == evidence.y)
+        lacks_a_class = len(np.unique(y)) < np.count_nonzero(self.trained_shares)
+        weight = len(y) * settings.label_weight * settings.example_weight
+        return replace(
+            self,
+            classifier_credit=float(right + 1) / (len(y) + 1),
+            added_concentration=float(lacks_a_class * weight * (len(y) / len(evidence)) ** 2),
+        )
 
     def observed(self, evidence: Evidence) -> Observed:
         return Observed.of(self.prior, evidence, self.trained_shares)

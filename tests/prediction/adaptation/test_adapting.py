@@ -83,11 +83,11 @@ def test_it_says_what_it_found(run, adapted):
     assert doubtful.max(1).mean() < adapted.predict(x).probabilities.max(1).mean()
 
 
-def test_order_batch_size_and_copies_change_nothing(run, adapted, tmp_path):
+def test_order_batch_size_and_repeats_change_nothing(run, adapted, tmp_path):
     x, _ = domain(NEW, seed=10)
     expected = adapted.predict(x).probabilities
     others = [
-        run.adapt(np.concatenate([x[::-1], x[:40]]), tmp_path / "copies", batch_size=7),
+        run.adapt(x[::-1], tmp_path / "reversed", batch_size=7),
         adapted.adapt(x[:60], tmp_path / "again"),
         run.adapt(x[:70], tmp_path / "first").adapt(x[50:], tmp_path / "second"),
     ]
@@ -101,6 +101,10 @@ def test_adapting_again_follows_a_drift(run, adapted, tmp_path):
     x, y = domain(np.roll(NEW, 1), seed=12)
     again = adapted.adapt(x, tmp_path / "new")
     assert accuracy(again, x, y) > max(0.92, accuracy(adapted, x, y) + 0.03)
+    grown = adapted.adapt(np.concatenate([domain(NEW, seed=10)[0], x]), tmp_path / "grown")
+    np.testing.assert_allclose(
+        grown.predict(x).probabilities, again.predict(x).probabilities, 0, 1e-4
+    )
 
 
 def test_each_named_domain_is_adapted_apart(run, tmp_path):
@@ -131,6 +135,19 @@ def test_far_outside_the_prior_it_says_so_and_stays_near_the_plain_answer(run, m
     x, _ = domain(NEW)
     change = run.predict(x, adapt=True).probabilities - run.predict(x).probabilities
     assert "far outside" in caplog.text and np.abs(change).max() <= 0.1
+
+
+def test_equal_rows_of_one_call_are_separate_cases(run, tmp_path):
+    counts = [80, 15, 5]
+    x, y = np.repeat(CENTRES, counts, 0).astype(np.float32), np.repeat(CLASSES, counts)
+    (part,) = run.adapt(pyro_dg.from_arrays(x, y), tmp_path / "new").adaptation["parts"]
+    assert part["inputs"] == 100 and part["shares"]["ant"]["share"] == pytest.approx(0.8, abs=0.01)
+
+
+def test_a_few_labels_of_one_class_do_not_rule_out_the_others(run, tmp_path):
+    x, y = domain(0, seed=13)
+    taught = run.adapt(pyro_dg.from_arrays(x[:15:3], y[:15:3]), tmp_path / "new")
+    assert accuracy(taught, x, y) > accuracy(run, x, y) - 0.03
 
 
 def test_known_class_shares_are_not_estimated(run, tmp_path):
@@ -189,7 +206,7 @@ def test_other_methods_and_kinds(method, kind, tmp_path):
 def test_the_commands(run, tmp_path):
     np.savez(tmp_path / "new.npz", x=domain(NEW)[0])
     result = cli("adapt", run.path, tmp_path / "new.npz", "--out", tmp_path / "new")
-    assert "Adapted to 150 distinct inputs" in result.stdout and "90% interval" in result.stdout
+    assert "Adapted to 150 inputs" in result.stdout and "90% interval" in result.stdout
     at_once = cli("predict", run.path, tmp_path / "new.npz", "--adapt").stdout
     in_two_steps = cli("predict", tmp_path / "new", tmp_path / "new.npz").stdout
     labels = [[row.split(",")[1] for row in text.splitlines()] for text in (at_once, in_two_steps)]
