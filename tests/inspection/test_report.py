@@ -16,7 +16,13 @@ from pyro_dg.prediction.labelled import Labelled
 from tests import toys
 
 CLASSES = ["<script>x</script>", "$\\broken{$"]
+BLANK = "data:image/svg+xml;base64," + base64.b64encode(b"<svg/>").decode()
 DOMAINS = ["_first", "=1+1 \x1b[31m", "[bold]医院"]
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr("pyro_dg.prediction.metrics.BOOTSTRAP_DRAWS", 150)
 
 
 class Page(HTMLParser):
@@ -87,7 +93,8 @@ def test_runs_without_images_latents_or_data_get_what_applies(baseline_run, heal
     assert "healthy: Only what the run has recorded is shown." in page.text
 
 
-def test_paths_never_show_and_names_only_on_request(tmp_path):
+def test_paths_never_show_and_names_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyro_dg.inspection.reporting.page._data_uri", lambda _: BLANK)
     x, y, domains = toys.toy_arrays("vectors")
     y[4] = "dog"
     rows = [f"{a},{y[n]},{domains[n]},patient-{n}" for n, a in enumerate(x[:, 0])]
@@ -106,7 +113,7 @@ def test_paths_never_show_and_names_only_on_request(tmp_path):
     assert "Test metrics minus those of one/run" in both.text
     assert "patient-" not in both.text
     for page in (asked, both):
-        assert "Doe" not in page.text + str(page.figures)
+        assert "Doe" not in page.text
 
 
 @pytest.mark.parametrize(

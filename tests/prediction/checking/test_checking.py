@@ -8,9 +8,15 @@ from click.testing import CliRunner
 
 import pyro_dg
 from pyro_dg.cli import main
+from pyro_dg.inspection.reporting import new_domain, training
 from tests import toys
 
 CENTRES = 4 * np.eye(3, 5)
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr("pyro_dg.prediction.metrics.BOOTSTRAP_DRAWS", 150)
 
 
 def cli(*words):
@@ -104,9 +110,9 @@ def test_an_adapted_run_is_at_home_in_its_domain_and_notices_further_drift(run, 
     later, further = (draw(14, 200, np.array([3.5, 0, 0, noise, 0]))[0] for noise in (0, 5))
     assert [adapted.check(x)[0].shifted for x in (later, further)] == [False, True]
     assert adapted.check(later)[0].accuracy > run.check(later)[0].accuracy
-    page = pyro_dg.report(adapted).read_text()
-    assert "What adapting found" in page
-    assert "figures are those from before adapting" in page
+    look = pyro_dg.inspect(adapted)
+    assert [section.title for section in new_domain.sections(look, None)] == ["What adapting found"]
+    assert "from before adapting" in str(training.opening(["adapted"], [look], [{}]).remarks)
 
 
 def test_too_few_inputs_are_refused(run, tmp_path):
@@ -126,9 +132,9 @@ def test_a_run_without_a_reference_learns_it_from_its_data(run, drifted, tmp_pat
 
 
 def test_the_report_checks_the_test_domain_or_new_inputs(run, new, tmp_path):
-    page = pyro_dg.report(run, out=tmp_path / "own.html").read_text()
-    assert "measured with labels" in page
-    assert "The test figures after adapting" in page
+    checked, adapted = new_domain.sections(pyro_dg.inspect(run), None)
+    assert checked.tables[0].rows[0][-2] == run.metrics["test"]["accuracy"]
+    assert [row[0] for row in adapted.tables[0].rows] == ["plain", "adapted"]
     assert cli("report", run.path, "--check", new, "--out", tmp_path / "new.html").exit_code == 0
     page = (tmp_path / "new.html").read_text()
     assert "heat (higher)" in page

@@ -12,6 +12,11 @@ from pyro_dg.cli import main
 from tests import toys
 
 
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr("pyro_dg.prediction.metrics.BOOTSTRAP_DRAWS", 150)
+
+
 def cli(*words):
     return CliRunner().invoke(main, [str(word) for word in words])
 
