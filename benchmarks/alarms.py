@@ -2,7 +2,8 @@
 
 python -m benchmarks.alarms blur RUN        a run on malaria: its test cells, blurred
 python -m benchmarks.alarms drift RUN       a run on gas batches 1 to 4: all later ones
-python -m benchmarks.alarms fresh RUN...    false alarms on samples from the source domains
+python -m benchmarks.alarms fresh RUN...    false alarms on samples of the validation data
+python -m benchmarks.alarms unused RUN      and on the source cells that malaria's protocol leaves
 """
 
 import shutil
@@ -66,7 +67,7 @@ def drift(run):
 
 def fresh(run):
     """The samples are validation examples, so what `check` uses is learnt again without them."""
-    stored, rng = stored_splits(run.saved), np.random.default_rng(0)
+    stored = stored_splits(run.saved)
     val, stored = stored.val, replace(stored, val=stored.val.take(slice(0)))
     splits = as_the_networks_take(stored, run.predictor)
     with tempfile.TemporaryDirectory() as scratch:
@@ -74,16 +75,28 @@ def fresh(run):
         knowledge = Knowledge.learnt(run.predictor, splits)
         knowledge.write(run.folder)
         Reference.learnt(run.predictor, knowledge, stored, splits).write(run.folder)
-        cells = []
-        for size in SIZES:
-            domains = [rows for rows in indices_by(val.d) if len(rows) >= size]
-            drawn = (domains[k % len(domains)] for k in range(SAMPLES if domains else 0))
-            samples = [val.take(rng.choice(rows, size, replace=False)) for rows in drawn]
-            alarms = sum(run.check(sample)[0].shifted for sample in samples)
-            cells.append(f"{alarms} of {len(samples)}" if samples else "-")
+        print_alarms(run, val)
+
+
+def unused(run):
+    examples = load_data(run.config.data, run.settings.data, data_dir=None, seed=0).examples
+    used = np.concatenate([split.rows for split in vars(stored_splits(run.saved)).values()])
+    print_alarms(run, examples.take(~np.isin(examples.rows, used)))
+
+
+def print_alarms(run, examples):
+    rng, cells = np.random.default_rng(0), []
+    for size in SIZES:
+        domains = [rows for rows in indices_by(examples.d) if len(rows) >= size]
+        drawn = (domains[k % len(domains)] for k in range(SAMPLES if domains else 0))
+        samples = [examples.take(rng.choice(rows, size, replace=False)) for rows in drawn]
+        alarms = sum(run.check(sample)[0].shifted for sample in samples)
+        cells.append(f"{alarms} of {len(samples)}" if samples else "-")
     print(f"| {Path(run.config.data).name} | " + " | ".join(cells) + " |", flush=True)
 
 
 if __name__ == "__main__":
     for path in sys.argv[2:]:
-        {"blur": blur, "drift": drift, "fresh": fresh}[sys.argv[1]](pyro_dg.load(path))
+        {"blur": blur, "drift": drift, "fresh": fresh, "unused": unused}[sys.argv[1]](
+            pyro_dg.load(path)
+        )
