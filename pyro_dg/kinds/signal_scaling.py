@@ -1,12 +1,13 @@
 """From stored signals to what the networks see."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.settings import DataSettings
@@ -17,6 +18,7 @@ _VALUES_TO_FIT = 2**22
 _WILD = 10
 """A value this many times the span of the middle 98% beyond it has no say in the scaling."""
 _MOST_DEVIATIONS = 20.0
+_SHARE_WORTH_A_NOTE = 0.05
 _LOUDEST = 1e6
 _FLOOR = 0.01
 """Power below this share of a signal's mean is hidden, so that silence and soft hiss look alike."""
@@ -45,6 +47,21 @@ class ChannelScaler(Preprocessor):
     def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
         x = super().views(stored)[0].clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         return x, augment(x, OF_SAMPLES, augmentations)
+
+    def noting_oddities(self, chunks: Iterable[Examples], source: str) -> Iterator[Examples]:
+        shift, scale = self.shift.cpu().numpy(), self.scale.cpu().numpy()
+        count, first = 0, ""
+        for chunk in chunks:
+            is_far = np.abs(chunk.inputs() - shift) > _MOST_DEVIATIONS * scale
+            odd = chunk.paths[is_far.mean(2).max(1) > _SHARE_WORTH_A_NOTE]
+            count, first = count + len(odd), first or "".join(odd[:1])
+            yield chunk
+        if count:
+            log.warning(
+                "In %s, %d signals have a channel far outside the training range, such as %s. "
+                "Do not trust their predictions; empty the cells of a code such as -9999.",
+                *(source, count, first),
+            )
 
 
 class SpectrogramScaler(ChannelScaler):

@@ -4,6 +4,7 @@ import torch
 
 import pyro_dg
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.sources import load_data
 from pyro_dg.kinds import KINDS, signal_pictures
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.kinds.signal_scaling import ChannelScaler, SpectrogramScaler
@@ -106,3 +107,14 @@ def test_a_trace_rises_with_its_signal_and_all_share_a_scale():
     is_inked = signal_pictures.draw(ramps)[:, 0] < 0.5
     assert is_inked[:, :, -1].argmax(1) == pytest.approx([0, 48], abs=2)
     assert is_inked[:, :, 2].argmax(1) == pytest.approx([94, 94], abs=2)
+
+
+def test_a_stretch_of_codes_and_swapped_axes_get_a_note(caplog):
+    x = np.random.default_rng(0).normal(size=(8, 2, 40)).astype(np.float32)
+    scaler = ChannelScaler((2, 40), 1)
+    scaler.fit(pyro_dg.from_arrays(x, kind="signal"), DataSettings())
+    x[3, 1, 10:20], x[5, 0, 0] = -9999, -9999
+    list(scaler.noting_oddities([pyro_dg.from_arrays(x, kind="signal")], "the inputs"))
+    assert "1 signals have a channel far outside the training range, such as 3." in caplog.text
+    load_data(pyro_dg.from_arrays(x.transpose(0, 2, 1), kind="signal"), DataSettings())
+    assert "x.transpose(0, 2, 1)" in caplog.text

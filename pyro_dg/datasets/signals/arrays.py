@@ -30,7 +30,19 @@ def read_signals(examples: Examples, settings: DataSettings) -> Dataset:
         )
     if examples.kind == "vector":
         examples = replace(examples.with_inputs(as_signals(examples.inputs())), features=())
+    channels, steps = examples.shape
+    if channels > steps:
+        log.warning(
+            "The signals were read as %d channels of %d time steps. If they are [N, time, "
+            "channels], give x.transpose(0, 2, 1).",
+            *(channels, steps),
+        )
     examples = with_overlaps_as_groups(examples)
+    if (examples.groups == "").all():
+        log.info(
+            "The signals have no groups. If several are windows of one recording, name it in "
+            "groups, or validation will flatter the model."
+        )
     used: dict[str, object] = {"kind": "signal"}
     if (length := settings.window_length) and length != examples.shape[1]:
         step = used["window_step"] = settings.window_step or length // 2

@@ -1,6 +1,7 @@
 """A table's time column: the order of its rows, its pauses, and its sampling rate."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,10 @@ from pyro_dg.datasets.tables.columns import loose
 
 _TIME = re.compile(r"(date|unix|epoch|elapsed)?time(stamp|step)?(s|ms|us|μs|ns|sec|seconds|utc)?")
 # These may also name a channel: T is as often a temperature.
-_PERHAPS_TIME = ("t", "ts", "ms", "sec", "seconds", "date", "step", "tick", "frame", "sample")
+_PERHAPS_TIME = re.compile(
+    r"(t|ts|date|step|tick|frame|sample|elapsed|epoch|clock|uptime|millis|zeit|temps|tiempo)?"
+    r"(s|ms|us|μs|ns|sec|seconds)?"
+)
 _NEARLY_ALL = 0.95
 _LEAST_STEPS_TO_JUDGE = 50
 _LEAST_PAUSE = 5
@@ -18,7 +22,7 @@ _LEAST_PAUSE = 5
 def is_time(name: str, values: pd.Series) -> bool:
     if _TIME.fullmatch(loose(name)):
         return True
-    if loose(name) not in _PERHAPS_TIME or (times := times_in(values)) is None:
+    if not (name and _PERHAPS_TIME.fullmatch(loose(name))) or (times := times_in(values)) is None:
         return False
     steps = np.diff(times)
     return max((steps > 0).sum(), (steps < 0).sum()) > _NEARLY_ALL * np.count_nonzero(steps)
@@ -32,12 +36,24 @@ def is_counter(values: np.ndarray) -> bool:
     return bool(usual > 0 and np.isclose(steps, usual, rtol=0.01, atol=0).mean() > _NEARLY_ALL)
 
 
-def times_in(values: pd.Series) -> np.ndarray | None:
-    """Numbers as they are, and ISO dates in seconds. None unless every row has one."""
+def times_in(values: pd.Series, date_format: str | None = None) -> np.ndarray | None:
+    """Numbers as they are, and dates in seconds. A few gaps are filled; with more, it is None."""
     if values.dtype.kind != "f":
-        dates = pd.to_datetime(values, errors="coerce", format="ISO8601", utc=True)
+        with warnings.catch_warnings(action="ignore"):  # pandas warns where it guesses
+            readings = (
+                pd.to_datetime(
+                    values, errors="coerce", format=each, dayfirst=each is None, utc=True
+                )
+                for each in (date_format or "ISO8601", None)
+                if each or values.str.contains(":").any()
+            )
+            dates = next((read for read in readings if read.notna().mean() > _NEARLY_ALL), None)
+        if dates is None:
+            return None
         values = (dates - dates.min()).dt.total_seconds()
-    return values.to_numpy() if values.notna().all() else None
+    if values.notna().mean() <= _NEARLY_ALL:
+        return None
+    return values.interpolate(limit_direction="both").to_numpy()
 
 
 def in_time(rows: np.ndarray, times: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Reading new signals for prediction, just as the training data was read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,7 @@ def read_signal_inputs(
 ) -> Iterator[Examples]:
     """`inputs` is examples, paths (tables, arrays, sounds, manifests), a DataFrame or arrays."""
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
+    inputs = pd.DataFrame(inputs) if isinstance(inputs, Mapping) else inputs
     settings = settings.model_copy(update={"window_length": shape[1]})
     if isinstance(inputs, Examples):
         yield from _fitted(inputs, settings, shape, "the data")

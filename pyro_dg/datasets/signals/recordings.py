@@ -74,6 +74,8 @@ def _open(file: File, name: str, settings: DataSettings, *, strict: bool) -> Tim
 
 
 def _open_frame(frame: pd.DataFrame, settings: DataSettings, *, strict: bool) -> TimeSteps:
+    if isinstance(frame.index, pd.DatetimeIndex) and not frame.index.name and "time" not in frame:
+        frame = frame.reset_index(names="time")
     return TimeSteps(read_table(frame, settings), "DataFrame", "recording", settings, strict=strict)
 
 
@@ -136,7 +138,7 @@ def _examples(
             "--set label_column=NAME, or lay the files out as class/file or domain/class/file."
         )
     sources = [s for s in stretches if s.domain not in settings.test_domains and s.split != "test"]
-    _warn_of_level_channels(sources or stretches, channels)
+    _warn_of_telling_channels(sources or stretches, channels)
     lengths = [stretch.samples.shape[1] for stretch in sources or stretches]
     steps = [stretch.time_step for stretch in sources if stretch.time_step]
     length = settings.window_length or max(2, min(USUAL_WINDOW, int(np.median(lengths))))
@@ -152,7 +154,7 @@ def _examples(
     return _windows(stretches, settings), settings
 
 
-def _warn_of_level_channels(stretches: list[Stretch], channels: tuple[str, ...]) -> None:
+def _warn_of_telling_channels(stretches: list[Stretch], channels: tuple[str, ...]) -> None:
     is_level = np.max([np.ptp(stretch.samples, axis=1) for stretch in stretches], 0) == 0
     differs = np.ptp([stretch.samples[:, 0] for stretch in stretches], axis=0) > 0
     if suspects := [name for name, s in zip(channels, is_level & differs, strict=True) if s]:
@@ -160,6 +162,13 @@ def _warn_of_level_channels(stretches: list[Stretch], channels: tuple[str, ...])
             "These channels change only with the label or the recording, and may give the label "
             "away: %s. If they are no measurements, name them in ignore_columns.",
             listed(suspects),
+        )
+    rises = np.all([(np.diff(stretch.samples) > 0).all(1) for stretch in stretches], 0)
+    if rises.any():
+        log.warning(
+            "These channels only ever rise, as a clock does, and may give the label away: %s. "
+            "If they are no measurements, name them in ignore_columns.",
+            listed(np.array(channels)[rises]),
         )
 
 

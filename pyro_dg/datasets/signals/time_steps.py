@@ -15,7 +15,18 @@ from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
 from pyro_dg.datasets.tables.names import Spelling, split_name
 from pyro_dg.errors import InputError, listed
 
-_RECORDING_NAMES = ("recording", "record", "session", "trial", "take", "series", "sequence")
+_RECORDING_NAMES = (
+    "recording",
+    "record",
+    "session",
+    "trial",
+    "take",
+    "series",
+    "sequence",
+    "run",
+    "experiment",
+    "unit",
+)
 
 
 class TimeSteps:
@@ -55,8 +66,8 @@ class TimeSteps:
         used = {*self.channels, *self.roles.values(), *self.columns.ignored}
         reasons = dict.fromkeys(self.keys, "the recording")
         for column in self.clocks:
-            is_read = clocks.times_in(self._column(column)) is not None
-            reasons[column] = "the time" if is_read else "a time with gaps, or not in ISO form"
+            is_read = self._times(column) is not None
+            reasons[column] = "the time" if is_read else "a time that cannot be read"
         return {
             name: reasons.get(column) or self._why_no_channel(column) or "not in feature_columns"
             for column, name in enumerate(self.columns.names)
@@ -67,8 +78,14 @@ class TimeSteps:
         """Each ends at a change of label or recording, at a pause, or at a gap in the values."""
         names = {role: self._cells(role) for role in ("label", "domain", "group", "split")}
         values = self.frame.iloc[:, self.channels].to_numpy()
-        all_times = (clocks.times_in(self._column(column)) for column in self.clocks)
+        all_times = (self._times(column) for column in self.clocks)
         times = next((found for found in all_times if found is not None), None)
+        if self.clocks and times is None:
+            log.warning(
+                "The times in %s cannot be read, so its order, pauses and rate are not checked. "
+                "Fill them in, or say how they are written with date_format.",
+                self.path,
+            )
         for number, rows in enumerate(self._recordings(names, times), start=1):
             samples, is_gap = self._without_short_gaps(values, rows)
             is_pause, time_step = np.zeros(len(rows) - 1, bool), None
@@ -95,6 +112,20 @@ class TimeSteps:
     def _column(self, column: int) -> pd.Series:
         return self.frame.iloc[:, column]
 
+    def _times(self, column: int) -> np.ndarray | None:
+        return clocks.times_in(self._column(column), self.settings.date_format)
+
+    def _takes_turns(self, column: int) -> bool:
+        """Whether a column of text tells rows of equal time apart, as a machine's name does."""
+        values = self._column(column)
+        if not self.clocks or values.dtype.kind == "f":
+            return False
+        clock = self._column(self.clocks[0])
+        return (
+            clock.duplicated().mean() > 0.25
+            and not pd.concat([clock, values], axis=1).duplicated().any()
+        )
+
     def _cells(self, role: str) -> np.ndarray:
         if role not in self.roles:
             return np.broadcast_to(np.array("", object), len(self.frame))
@@ -114,6 +145,7 @@ class TimeSteps:
             for column in (*free, *([self.roles["path"]] if "path" in self.roles else []))
             if loose(names[column]).removesuffix("id") in _RECORDING_NAMES
             or bookkeeping(names[column]) == "an identifier"
+            or self._takes_turns(column)
             if self._column(column).nunique() <= max(1, len(self.frame) // self.window)
         ]
 

@@ -181,3 +181,31 @@ def test_bad_recordings_are_refused(tmp_path, second, settings, message):
 def test_a_recording_without_labels_is_refused():
     with pytest.raises(InputError, match=r"no labels.*label_column"):
         read(recording())
+
+
+PAUSED = pd.Timestamp("2024-01-30") + pd.to_timedelta(np.r_[0:15, 300_000:300_025], "s")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        recording(time=PAUSED.strftime("%d.%m.%Y %H:%M:%S")),
+        recording(time=np.r_[0:7, np.nan, 8:15, 900:925]),
+        recording().drop(columns="time").set_axis(PAUSED),
+        recording(t_ms=np.r_[0:15, 900:925]).drop(columns="time"),
+    ],
+)
+def test_a_pause_is_found_in_every_form_of_time(frame):
+    examples = read(frame.assign(label="a")).examples
+    assert (examples.features, starts(examples)) == (("x", "y", "z"), [0, 5, 15, 20, 25, 30])
+
+
+def test_machines_that_take_turns_at_equal_times_are_not_mixed():
+    machines = [recording(20, first, machine=name) for first, name in ((0, "M1"), (100, "M2"))]
+    frame = pd.concat(machines).sort_values("time", kind="stable").assign(label="a")
+    assert starts(read(frame.reset_index(drop=True)).examples) == [0, 5, 10, 100, 105, 110]
+
+
+def test_a_channel_that_only_rises_is_named(caplog):
+    read(recording(label="a"))
+    assert "as a clock does, and may give the label away: x." in caplog.text
