@@ -22,6 +22,8 @@ LABELS_TO_TRUST = 2
 """With this many labels for each class, on average, the domain speaks for itself."""
 FAR = 1.8
 """A multiple of the distance that the prior expects."""
+FAR_WITHOUT_SHARES = 1.25
+"""The same, where no class shares can be expected, and so less tells the classes apart."""
 USUAL_SHARES = 0.1
 """The KL from the prior's shares, at most."""
 VOUCHED_PULL = 5.0
@@ -114,7 +116,8 @@ def _fit_domain(
     observed = [knowledge.observed(evidence.take(part)) for part in parts]
     expects_shares = knowledge.facts.have_alike_shares or knowledge.known_shares is not None
     posteriors = [solve(part) if solve else infer(part, expects_shares) for part in observed]
-    reach = FAR * np.sqrt((prior.B + prior.class_variance).sum())
+    limit = FAR if expects_shares else FAR_WITHOUT_SHARES
+    reach = limit * np.sqrt((prior.B + prior.class_variance).sum())
     nearest = min(posteriors, key=lambda posterior: posterior.distance)
     has_usual_shares = rel_entr(nearest.shares, prior.shares + 1e-9).sum() < USUAL_SHARES
     if len(parts) > 1 and nearest.distance <= reach and has_usual_shares:
