@@ -5,6 +5,7 @@ import re
 import shutil
 
 import numpy as np
+import pyro
 import pytest
 import torch
 from click.testing import CliRunner
@@ -232,3 +233,36 @@ def test_bad_inputs_write_nothing(run, tmp_path, arrays, message):
     result = cli("adapt", run.path, tmp_path / "bad.npz", "--out", tmp_path / "new")
     assert result.exit_code == 2 and re.search(message, result.stderr), result.stderr
     assert not (tmp_path / "new").exists()
+
+
+def test_an_adapted_run_exports(adapted, tmp_path):
+    x = domain(NEW, seed=14)[0]
+    exported = torch.export.load(adapted.export(tmp_path / "model.pt2")).module()
+    expected = adapted.predict(x).probabilities
+    np.testing.assert_allclose(exported(torch.tensor(x)).detach(), expected, atol=1e-4)
+
+
+class OwnNetwork(pyro_dg.Model):
+    def __init__(self, problem, settings):
+        super().__init__(problem, settings)
+        layers = [torch.nn.Linear(6, 5), torch.nn.Tanh(), torch.nn.Linear(5, 2)]
+        self.layers = torch.nn.Sequential(*layers)
+
+    def forward(self, batch):
+        pyro.module("model", self)
+        with batch.domain_plate(), batch.example_plate():
+            classes = pyro.distributions.Categorical(logits=self.logits(batch, {}))
+            pyro_dg.observe_known("y", classes, batch.y)
+
+    def logits(self, batch, latents):
+        return self.layers(batch.x_aug)
+
+
+class Own(pyro_dg.ERM):
+    model = OwnNetwork
+
+
+def test_a_network_of_ones_own_is_embedded_before_its_last_layer(tmp_path):
+    run = toys.train(tmp_path / "run", Own, "vectors")
+    adapted = run.adapt(toys.toy_arrays("vectors", seed=1)[0], tmp_path / "new")
+    assert adapted.predictor.adapted.embedder.blocks.sum(0).tolist() == [5, 6]
