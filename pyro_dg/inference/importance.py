@@ -14,9 +14,7 @@ from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.weights import Program
 
 
-def importance_weighted_bound(
-    model: nn.Module, guide: nn.Module, batch: Batch, samples: int
-) -> Tensor:
+def importance_weighted_bound(model: Program, guide: Program, batch: Batch, samples: int) -> Tensor:
     """Nats for each example, in the shape [domain, batch]. One sample estimates the ELBO.
 
     It counts the sites that are not auxiliary, each at weight 1. Examples that
@@ -24,7 +22,8 @@ def importance_weighted_bound(
     """
     if samples < 1:
         raise InputError(f"The bound needs at least 1 sample, but got {samples}.")
-    with evaluating(nn.ModuleList([model, guide])):
+    networks = nn.ModuleList(part for part in (model, guide) if isinstance(part, nn.Module))
+    with evaluating(networks):
         log_weights = torch.stack([_log_weight(model, guide, batch) for _ in range(samples)])
     bound = log_weights.logsumexp(0) - math.log(samples)
     return (bound * (bound.numel() / batch.size)).expand(batch.y.shape)

@@ -32,9 +32,9 @@ def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch)
             save(trainer)
             saves.append(shutil.copytree(tmp_path / "whole", tmp_path / f"broken-{len(saves)}"))
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "save", save_and_copy)
-        whole = toys.train(tmp_path / "whole", method, kind, **settings)
+    monkeypatch.setattr(Trainer, "save", save_and_copy)
+    whole = toys.train(tmp_path / "whole", method, kind, **settings)
+    monkeypatch.setattr(Trainer, "save", lambda trainer: None)
     assert whole.metrics["test"]["accuracy"] >= 0.8
 
     assert len(saves) == (2 if method in ("matchdg", "hduva-ctr") else 1)

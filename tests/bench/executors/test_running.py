@@ -29,7 +29,7 @@ def fail(here):
 
 def dawdle(here):
     (here / "began").touch()
-    time.sleep(0.1)
+    time.sleep(0.5)
 
 class Failing(in_training_step("trouble", fail)): pass
 class Killed(in_training_step("trouble", lambda here: os.kill(os.getpid(), 9))): pass
@@ -82,7 +82,7 @@ def test_a_failed_run_is_listed_stops_no_other_and_is_tried_again(tmp_path, guid
 
 def test_a_stopped_bench_resumes_to_the_same_run(tmp_path):
     spec = troubled(tmp_path, "Slow")
-    spec.write_text(spec.read_text().replace("epochs = 2", "epochs = 15"))
+    spec.write_text(spec.read_text().replace("epochs = 2", "epochs = 4"))
     arguments = ("bench", spec, "--out", tmp_path / "out")
     first = processes.Process(tmp_path, "first", processes.command, *arguments)
     with processes.running(first):

@@ -84,7 +84,8 @@ def test_only_the_class_view_is_augmented_and_only_the_explained_view_is_shrunk(
 def test_features_are_standardized_on_the_training_data_and_a_constant_one_stays_finite():
     x, y, domains = toys.toy_arrays("vectors")
     x[:, 5] = 0.1
-    experiment = toys.prepare("erm", data=pyro_dg.from_arrays(x * 1e4 + 7, y, domains))
+    data = pyro_dg.from_arrays(x * 1e4 + 7, y, domains)
+    experiment = toys.prepare("erm", data=data, scaling="standard")
     [batch] = experiment.feed(experiment.splits.train).in_order(100)
     assert batch.x[0].mean(0).abs().max() < 1e-4
     assert batch.x[0].std(0, correction=0).tolist() == pytest.approx([1] * 5 + [0], abs=1e-4)

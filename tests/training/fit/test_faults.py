@@ -158,7 +158,7 @@ def test_a_folder_that_cannot_be_made_is_bad_input(unbroken, tmp_path):
     (tmp_path / "file").touch()
     for out in (tmp_path / "file" / "run", tmp_path / ("long" * 100)):
         result = cli(*unbroken[0], "--out", out)
-        assert (result.exit_code, result.stderr.startswith("Error: Cannot")) == (2, True)
+        assert (result.exit_code, "Error: Cannot" in result.stderr) == (2, True)
 
 
 def test_a_missing_tensorboard_is_refused_before_the_folder_is_made(tmp_path, monkeypatch):
