@@ -1,18 +1,21 @@
-"""Runs that the first version saved. `saved_runs/make.py` says how."""
+"""Runs that each release saved. `saved_runs/make.py` says how."""
 
 import csv
 import shutil
-from pathlib import Path
 
-import numpy as np
+import pandas as pd
 import pytest
 
 import pyro_dg
+from pyro_dg.runs.config import FORMAT
 from tests import toys
+from tests.runs.saved_runs.make import HERE, doubtful_signals, table_with_gaps
+
+every_format = pytest.mark.parametrize("format_", range(1, FORMAT + 1))
 
 
-def unpacked(name, folder):
-    shutil.unpack_archive(Path(__file__).parent / "saved_runs" / f"format-1-{name}.zip", folder)
+def unpacked(format_, name, folder):
+    shutil.unpack_archive(HERE / f"format-{format_}-{name}.zip", folder)
     return folder
 
 
@@ -21,27 +24,40 @@ def rows(path):
         return list(csv.reader(file))
 
 
-def assert_predicts_as_expected(run, kind, tolerance):
-    header, *expected = rows(run.path / "expected.csv")
-    columns, *predicted = run.predict(toys.toy_arrays(kind)[0]).rows()
-    assert columns == header
-    assert [row[:2] for row in predicted] == [row[:2] for row in expected]
-    numbers = [np.array([row[2:] for row in table], float) for table in (predicted, expected)]
-    assert numbers[0] == pytest.approx(numbers[1], abs=tolerance)
+def assert_predicts_as_expected(run, inputs, tolerance):
+    expected = pd.read_csv(run.path / "expected.csv")
+    run.predict(inputs).to_csv(run.path / "predicted.csv")
+    predicted = pd.read_csv(run.path / "predicted.csv")
+    pd.testing.assert_frame_equal(predicted, expected, rtol=0, atol=tolerance)
 
 
-def test_a_finished_run_opens_and_predicts_the_same(tmp_path):
-    run = pyro_dg.load(unpacked("finished", tmp_path), device="cpu")
-    assert_predicts_as_expected(run, "images", tolerance=1e-3)
+@every_format
+def test_a_finished_run_opens_and_predicts_the_same(format_, tmp_path):
+    run = pyro_dg.load(unpacked(format_, "finished", tmp_path), device="cpu")
+    assert_predicts_as_expected(run, toys.toy_arrays("images")[0], tolerance=1e-3)
     assert run.evaluate()["test"]["accuracy"] == run.metrics["test"]["accuracy"]
 
 
-def test_a_stopped_run_resumes_to_the_same_end(tmp_path, caplog):
+@every_format
+def test_a_stopped_run_resumes_to_the_same_end(format_, tmp_path, caplog):
     caplog.set_level("INFO", "pyro_dg")
-    run = pyro_dg.resume(unpacked("stopped", tmp_path), toys.toy("vectors"))
+    run = pyro_dg.resume(unpacked(format_, "stopped", tmp_path), toys.toy("vectors"))
     assert "from the beginning" not in caplog.text
-    assert_predicts_as_expected(run, "vectors", tolerance=1e-2)
+    assert_predicts_as_expected(run, toys.toy_arrays("vectors")[0], tolerance=1e-2)
     trace, expected = (rows(tmp_path / name)[1:] for name in ("trace.csv", "expected_trace.csv"))
     assert [row[:4] for row in trace] == [row[:4] for row in expected]
     values = [float(row[4]) for row in expected]
     assert [float(row[4]) for row in trace] == pytest.approx(values, rel=1e-3, abs=1e-4)
+
+
+def test_a_run_on_a_table_keeps_its_categories_and_scaling(tmp_path):
+    run = pyro_dg.load(unpacked(2, "table", tmp_path), device="cpu")
+    assert_predicts_as_expected(run, table_with_gaps(), tolerance=1e-3)
+
+
+def test_an_adapted_run_decides_the_same_and_can_be_checked_and_adapted_again(tmp_path):
+    run = pyro_dg.load(unpacked(2, "adapted", tmp_path / "run"), device="cpu")
+    assert_predicts_as_expected(run, doubtful_signals(), tolerance=1e-2)
+    x, _, domains = toys.toy_arrays("signals", seed=1)
+    assert run.check(x[domains == "c"])[0].accuracy > 0.8
+    assert run.adapt(x[domains == "c"], out=tmp_path / "again").adaptation["inputs"] == 48

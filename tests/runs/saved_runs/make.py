@@ -1,4 +1,4 @@
-"""Makes the runs of format 1 that every later version must open, from toy data alone.
+"""Makes toy runs of the present format, which every later version must open.
 
     python -m tests.runs.saved_runs.make
 
@@ -13,10 +13,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import numpy as np
+import pandas as pd
 import torch
 
 import pyro_dg
 from pyro_dg.runs.config import FORMAT
+from pyro_dg.runs.folder import (
+    DOMAIN_PRIOR,
+    METRICS,
+    MODEL,
+    PREDICTIONS,
+    REFERENCE,
+    TEST_EMBEDDINGS,
+)
 from pyro_dg.training.fit import job
 from pyro_dg.training.fit.finish import finish
 from pyro_dg.training.fit.loop import Trainer
@@ -52,8 +62,34 @@ def make_stopped(run):
         whole = toys.train(run, "matchdg", "vectors", **settings)
     whole.predict(toys.toy_arrays("vectors")[0]).to_csv(run / "expected.csv")
     (run / "expected_trace.csv").write_bytes((run / "trace.csv").read_bytes())
-    for name in ("metrics.json", "model.safetensors", "predictions.csv"):
+    for name in (METRICS, MODEL, PREDICTIONS, DOMAIN_PRIOR, REFERENCE, TEST_EMBEDDINGS):
         (run / name).unlink()
+
+
+def make_adapted(run):
+    """With every file that training does not write."""
+    plain = toys.train(Path("plain"), "erm", "signals", epochs=8, device="cpu")
+    plain.decide(coverage=0.8)
+    x, _, domains = toys.toy_arrays("signals")
+    plain.adapt(x[domains == "c"], out=run).predict(doubtful_signals()).to_csv(run / "expected.csv")
+
+
+def doubtful_signals():
+    """From a cat to a dog in small steps, which show where the boundary lies."""
+    cat, dog = toys.toy_arrays("signals")[0][4:6]
+    return np.linspace(cat, dog, 100)
+
+
+def make_table(run):
+    table = table_with_gaps()
+    toys.train(run, "erm", data=table, device="cpu").predict(table).to_csv(run / "expected.csv")
+
+
+def table_with_gaps():
+    x, y, domains = toys.toy_arrays("vectors")
+    table = pd.DataFrame({"size": x[:, 0], "count": np.exp(2 * x[:, 2]).round()})
+    table.loc[::7, "size"] = None
+    return table.assign(coat=np.where(x[:, 3] > 0, "long", "short"), label=y, domain=domains)
 
 
 def pack(run):
@@ -69,6 +105,7 @@ def pack(run):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     with TemporaryDirectory() as scratch, chdir(scratch):
-        for name, make in (("finished", make_finished), ("stopped", make_stopped)):
+        for make in (make_finished, make_stopped, make_adapted, make_table):
+            name = make.__name__.removeprefix("make_")
             make(Path(name))
             pack(Path(name))
