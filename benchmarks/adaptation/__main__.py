@@ -89,7 +89,7 @@ def measure(run, with_peers, with_retraining):
             row = compare(knowledge, replace(domain.take(first), y=y), domain.take(second))
             if with_retraining and count and seed == 0:
                 labelled, scored = test.take(rows[first[known]]), test.take(rows[second])
-                row["retrained"] = peers.retrained(splits, labelled, scored)
+                row["retrained"] = peers.retrained(run, splits, labelled, scored)
             yield name, f"{count} labels", row
 
 

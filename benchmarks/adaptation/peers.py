@@ -80,12 +80,13 @@ class Peers:
         return predictor.outputs(examples, labels_only=True).logits.argmax(1)
 
 
-def retrained(splits, labelled, scored):
+def retrained(run, splits, labelled, scored):
     """The accuracy of a new erm, trained on the sources and the `labelled` inputs."""
     data = Examples.joined([splits.train, splits.val, labelled])
     names = np.array(data.classes)[data.y]
+    front_end = {name: run.config.settings[name] for name in ("spectrogram", "sample_rate")}
     with tempfile.TemporaryDirectory() as out:
-        run = pyro_dg.train(
-            "erm", pyro_dg.from_arrays(data.inputs(), names), out=out, val_fraction=0
-        )
-        return np.mean(run.predict(scored.inputs()).labels == np.array(scored.classes)[scored.y])
+        kind = "signal" if data.kind == "signal" else None
+        pooled = pyro_dg.from_arrays(data.inputs(), names, kind=kind)
+        new = pyro_dg.train("erm", pooled, out=out, val_fraction=0, **front_end)
+        return np.mean(new.predict(scored.inputs()).labels == np.array(scored.classes)[scored.y])

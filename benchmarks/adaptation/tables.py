@@ -12,8 +12,8 @@ def print_tables(table):
     means = by_seed.groupby(["case", "data"], sort=False).mean()
     whole, halved = means.loc["whole"], means.loc["0 labels"]
     columns = ["plain", "adapted", "worse", "cautious", "plain_ece", "adapted_ece"]
-    counts = figures.loc["whole"].groupby("data", sort=False).size()
-    show(whole[columns].assign(other_half=halved.adapted, domains_times_seeds=counts))
+    deviations = by_seed.loc["whole"].groupby("data")[["plain", "adapted"]].std().add_suffix("_sd")
+    show(whole[columns].assign(other_half=halved.adapted).join(deviations))
     first = by_seed.loc["whole"].xs(0, level="seed")
     show(first.filter(["plain", *NAMES, "adapted"]))
     for column in ("gain", "worse"):
@@ -21,7 +21,8 @@ def print_tables(table):
     curve = [f"{count} labels" for count in (0, 1, 5, 20)]
     show(means.adapted.unstack("case").loc[whole.index, curve].assign(plain=halved.plain))
     if "retrained" in by_seed:
-        show(by_seed.dropna(subset="retrained")[["plain", "adapted", "retrained"]])
+        retrained = by_seed.dropna(subset="retrained").droplevel("seed")
+        show(retrained[["adapted", "retrained"]].stack().unstack("case")[curve[1:]])
 
 
 def show(frame):

@@ -6,14 +6,20 @@ from typing import Literal, Self
 
 import numpy as np
 import torch
-from scipy.special import rel_entr, softmax
+from scipy.special import softmax
 
 from pyro_dg.datasets.examples import UNKNOWN, indices_by
 from pyro_dg.prediction.adaptation.evidence import Evidence
 from pyro_dg.prediction.adaptation.head import AdaptedHead
 from pyro_dg.prediction.adaptation.knowledge import Knowledge
 from pyro_dg.prediction.adaptation.parts import split_by_topic
-from pyro_dg.prediction.adaptation.posterior import Observed, Posterior, infer, opinion_offset
+from pyro_dg.prediction.adaptation.posterior import (
+    Observed,
+    Posterior,
+    has_usual_shares,
+    infer,
+    opinion_offset,
+)
 
 Caution = Literal["no gain", "far"]
 
@@ -24,10 +30,8 @@ FAR = 1.8
 """A multiple of the distance that the prior expects."""
 FAR_WITHOUT_SHARES = 1.25
 """The same, where no class shares can be expected, and so less tells the classes apart."""
-USUAL_SHARES = 0.1
-"""The KL from the prior's shares, at most."""
 VOUCHED_PULL = 5.0
-LEAST_SHARPNESS = 0.28
+LEAST_SHARPNESS = 0.16
 _BISECTIONS = 10
 
 
@@ -117,15 +121,14 @@ def _fit_domain(
     expects_shares = knowledge.facts.have_alike_shares or knowledge.known_shares is not None
     posteriors = [solve(part) if solve else infer(part, expects_shares) for part in observed]
     limit = FAR if expects_shares else FAR_WITHOUT_SHARES
-    reach = limit * np.sqrt((prior.B + prior.class_variance).sum())
-    nearest = min(posteriors, key=lambda posterior: posterior.distance)
-    has_usual_shares = rel_entr(nearest.shares, prior.shares + 1e-9).sum() < USUAL_SHARES
-    if len(parts) > 1 and nearest.distance <= reach and has_usual_shares:
+    nearest = np.argmin([posterior.remoteness(prior) for posterior in posteriors])
+    is_near = posteriors[nearest].remoteness(prior) <= limit
+    if len(parts) > 1 and is_near and has_usual_shares(observed[nearest], posteriors[nearest]):
         # A part that the run understands vouches for the class shares of its siblings.
-        reach *= 2
+        limit *= 2
         posteriors = posteriors if solve else [infer(o, True, VOUCHED_PULL) for o in observed]
     return [
-        _judged(knowledge, evidence, part, posterior, is_far=posterior.distance > reach)
+        _judged(knowledge, evidence, part, posterior, is_far=posterior.remoteness(prior) > limit)
         for part, posterior in zip(parts, posteriors, strict=True)
     ]
 

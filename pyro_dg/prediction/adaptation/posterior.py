@@ -1,7 +1,7 @@
 """The fast path: closed-form updates of `NewDomainGuide`, each of which raises the ELBO."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
@@ -16,6 +16,10 @@ SWEEPS = 8
 BALANCED_SWEEPS = 3
 PULL_OF_USUAL_SHARES = 0.4
 """Nats for each example. Tempering makes two classes too cheap to merge, and this offsets it."""
+USUAL_SHARES = 0.1
+"""The KL from the prior's shares, at most, beyond what chance gives."""
+WARY = {"temperature": 6.0, "classifier_weight": 1.0, "class_scale": 0.1}
+"""Settings under which the classes move together, and stay near the classifier's."""
 SMALL_SHARE = 0.7
 LEAST_GAP_KEPT = 0.5
 IMPOSSIBLE = -1e4
@@ -50,6 +54,11 @@ class Posterior:
     def distance(self) -> float:
         """How far an input's class has moved: the root mean square, in a class's deviations."""
         return float(np.sqrt(self.shares @ np.square(self.b + self.c).sum(1)))
+
+    def remoteness(self, prior: DomainPrior) -> float:
+        """`distance` as a multiple of what the prior expects so many inputs to reveal."""
+        revealed = 1 - self.shares @ self.variance.sum(1) / (prior.B + prior.C).sum()
+        return self.distance / np.sqrt(max(revealed, 1e-3) * (prior.B + prior.class_variance).sum())
 
     def linear(self, prior: DomainPrior) -> tuple[np.ndarray, np.ndarray]:
         """`weight @ e + bias` is each class's expected log-weight, without the classifier's say."""
@@ -91,6 +100,11 @@ class Observed:
         )
         e = evidence.e @ prior.basis
         return cls(prior, e, opinion, y, counts * evidence.weights, np.ascontiguousarray(fixed))
+
+    def with_settings(self, changes: dict[str, float]) -> Self:
+        """For evidence without labels."""
+        prior = replace(self.prior, settings=self.prior.settings.model_copy(update=changes))
+        return replace(self, prior=prior, fixed=prior.settings.classifier_weight * self.opinion)
 
     def log_weights(self, posterior: Posterior) -> np.ndarray:
         weight, bias = posterior.linear(self.prior)
@@ -155,14 +169,36 @@ class Observed:
 def infer(
     observed: Observed, with_usual_shares: bool, pull: float = PULL_OF_USUAL_SHARES
 ) -> Posterior:
-    """The best of the peaks that the starts lead to."""
-    peaks = [
-        without_ghosts(observed, next(islice(observed.sweeps(start), SWEEPS - 1, None)))
-        for start in observed.starts(with_usual_shares)
-    ]
+    """The highest peak, unless it has unusual class shares that no label bears out.
+
+    Classes may then be missing, and the ELBO is highest where they divide up the others. So the
+    sweeps start from what a warier model finds.
+    """
+    highest = _highest_peak(observed, with_usual_shares, pull)
+    is_labelled = (observed.y != UNKNOWN).any()
+    if is_labelled or not with_usual_shares or has_usual_shares(observed, highest):
+        return highest
+    wary = observed.with_settings(WARY)
+    return _peak(observed, _softmax(wary.log_weights(_highest_peak(wary, False, 0))))
+
+
+def has_usual_shares(observed: Observed, posterior: Posterior) -> bool:
+    by_chance = (len(posterior.shares) - 1) / len(observed.y)  # twice the mean of a fair sample
+    return _surprise(observed, posterior) < USUAL_SHARES + by_chance
+
+
+def _surprise(observed: Observed, posterior: Posterior) -> float:
+    return rel_entr(posterior.shares, observed.prior.shares + 1e-9).sum()
+
+
+def _highest_peak(observed: Observed, with_usual_shares: bool, pull: float) -> Posterior:
+    peaks = [_peak(observed, start) for start in observed.starts(with_usual_shares)]
     pull = pull * observed.weights.sum() if with_usual_shares else 0
-    usual = observed.prior.shares + 1e-9
-    return max(peaks, key=lambda q: observed.elbo(q) - pull * rel_entr(q.shares, usual).sum())
+    return max(peaks, key=lambda q: observed.elbo(q) - pull * _surprise(observed, q))
+
+
+def _peak(observed: Observed, start: np.ndarray) -> Posterior:
+    return without_ghosts(observed, next(islice(observed.sweeps(start), SWEEPS - 1, None)))
 
 
 def without_ghosts(observed: Observed, posterior: Posterior) -> Posterior:

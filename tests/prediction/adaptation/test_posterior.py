@@ -1,5 +1,6 @@
 """The model of a new domain, on data that is drawn from it."""
 
+from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
@@ -87,6 +88,23 @@ def test_a_guide_of_ones_own_finds_the_same(monkeypatch):
     np.testing.assert_allclose(own.b + own.c, fast.b + fast.c, atol=0.25)
     with pytest.raises(InputError, match="lacks the sites b, c, pi"):
         svi.by_svi(lambda model: lambda batch: None, observed)
+
+
+def test_absent_classes_do_not_divide_up_a_class_that_is_not_normal():
+    rng = np.random.default_rng(6)
+    prior = replace(PRIOR, class_variance=np.ones(4), settings=NewDomainSettings())
+    leanings = 0.6 * (PRIOR.mu - PRIOR.mu[0])[rng.choice(3, 300, p=[0.7, 0.15, 0.15])]
+    e = PRIOR.mu[0] + leanings + rng.normal(0, 0.3, (300, 4))
+    observed = Observed.of(prior, Evidence.of(e, np.log([[0.6, 0.2, 0.2]] * 300)), SHARES)
+    assert infer(observed, with_usual_shares=True).shares[0] > 0.98
+
+
+def test_remoteness_is_about_one_for_domains_from_the_prior_however_few_the_inputs():
+    rng = np.random.default_rng(7)
+    for count in (2, 200):
+        observed = [draw(rng, count, labelled=count)[0] for _ in range(200)]
+        squares = [infer(domain, False).remoteness(PRIOR) ** 2 for domain in observed]
+        assert np.mean(squares) == pytest.approx(1, abs=0.15)
 
 
 def test_a_thousand_sources_give_the_prior_that_they_were_drawn_from():
