@@ -17,6 +17,7 @@ from pyro_dg.prediction.adaptation.posterior import (
     Observed,
     Posterior,
     has_usual_shares,
+    highest_peak,
     infer,
     opinion_offset,
 )
@@ -126,7 +127,9 @@ def _fit_domain(
     if len(parts) > 1 and is_near and has_usual_shares(observed[nearest], posteriors[nearest]):
         # A part that the run understands vouches for the class shares of its siblings.
         limit *= 2
-        posteriors = posteriors if solve else [infer(o, True, VOUCHED_PULL) for o in observed]
+        posteriors = (
+            posteriors if solve else [highest_peak(o, True, VOUCHED_PULL) for o in observed]
+        )
     return [
         _judged(knowledge, evidence, part, posterior, is_far=posterior.remoteness(prior) > limit)
         for part, posterior in zip(parts, posteriors, strict=True)

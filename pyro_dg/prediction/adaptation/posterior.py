@@ -166,20 +166,18 @@ class Observed:
         return scaled / scaled.sum(0)
 
 
-def infer(
-    observed: Observed, with_usual_shares: bool, pull: float = PULL_OF_USUAL_SHARES
-) -> Posterior:
+def infer(observed: Observed, with_usual_shares: bool) -> Posterior:
     """The highest peak, unless it has unusual class shares that no label bears out.
 
     Classes may then be missing, and the ELBO is highest where they divide up the others. So the
     sweeps start from what a warier model finds.
     """
-    highest = _highest_peak(observed, with_usual_shares, pull)
+    highest = highest_peak(observed, with_usual_shares)
     is_labelled = (observed.y != UNKNOWN).any()
     if is_labelled or not with_usual_shares or has_usual_shares(observed, highest):
         return highest
     wary = observed.with_settings(WARY)
-    return _peak(observed, _softmax(wary.log_weights(_highest_peak(wary, False, 0))))
+    return _peak(observed, _softmax(wary.log_weights(highest_peak(wary, False))))
 
 
 def has_usual_shares(observed: Observed, posterior: Posterior) -> bool:
@@ -191,7 +189,9 @@ def _surprise(observed: Observed, posterior: Posterior) -> float:
     return rel_entr(posterior.shares, observed.prior.shares + 1e-9).sum()
 
 
-def _highest_peak(observed: Observed, with_usual_shares: bool, pull: float) -> Posterior:
+def highest_peak(
+    observed: Observed, with_usual_shares: bool, pull: float = PULL_OF_USUAL_SHARES
+) -> Posterior:
     peaks = [_peak(observed, start) for start in observed.starts(with_usual_shares)]
     pull = pull * observed.weights.sum() if with_usual_shares else 0
     return max(peaks, key=lambda q: observed.elbo(q) - pull * _surprise(observed, q))
