@@ -15,6 +15,8 @@ from pyro_dg.models.new_domain import DomainPrior, NewDomainModel, NewDomainSett
 from pyro_dg.prediction.adaptation import svi
 from pyro_dg.prediction.adaptation.evidence import Evidence
 from pyro_dg.prediction.adaptation.findings import share_intervals
+from pyro_dg.prediction.adaptation.fitting import Adaptation
+from pyro_dg.prediction.adaptation.knowledge import Knowledge, SourceFacts
 from pyro_dg.prediction.adaptation.parts import split_by_topic
 from pyro_dg.prediction.adaptation.posterior import Observed, infer
 from pyro_dg.prediction.adaptation.prior import fit_prior
@@ -124,3 +126,18 @@ def test_topics_split_sub_domains_but_neither_classes_nor_one_cloud():
     assert len(set(zip(parts, hidden, strict=True))) == len(set(parts)) == 3
     assert not split_by_topic(np.eye(3)[y] + cloud, y).any()
     assert not split_by_topic(cloud, y).any()
+
+
+def test_a_part_near_the_sources_vouches_for_the_classes_of_a_far_one():
+    rng = np.random.default_rng(8)
+    is_far, y = np.arange(600) % 2, np.arange(600) // 2 % 3
+    moved = PRIOR.mu[0] + 0.35 * (PRIOR.mu - PRIOR.mu[0])
+    moved[2] = moved[1]  # no guess at this part has the usual shares
+    e = np.where(is_far[:, None], moved[y], PRIOR.mu[y]) + rng.normal(0, 0.2, (600, 4))
+    guesses = rng.dirichlet([12, 6, 6], 600)
+    log_p = np.log(np.where(is_far[:, None], guesses, 0.05 + 0.85 * np.eye(3)[y]))
+    evidence = Evidence.of(e, log_p, topics=np.eye(2)[is_far] + rng.normal(0, 0.01, (600, 2)))
+    prior = replace(PRIOR, class_variance=np.ones(4), settings=NewDomainSettings())
+    facts = SourceFacts.model_construct(have_alike_shares=True, rehearsal=None)
+    parts = Adaptation.fitted(Knowledge(None, prior, facts), evidence).parts
+    assert len(parts) == 2 and max(part.posterior.shares.max() for part in parts) < 0.7
