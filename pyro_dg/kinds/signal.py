@@ -97,7 +97,7 @@ class SignalKind(Kind):
         shared = {
             "spectrogram": inputs.is_sound,
             "augment": self.augmentations,
-            "epochs": inputs.epochs_to_see(15_000 if inputs.is_sound else 30_000, least=4),
+            "epochs": inputs.epochs_to_see(15_000 if inputs.is_sound else 60_000, least=4),
             "batch_size": 32 if inputs.count < 4000 else 64,
             "learning_rate": 4e-3,
             "weight_decay": 0.05,
