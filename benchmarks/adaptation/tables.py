@@ -22,7 +22,8 @@ def print_tables(table):
     show(means.adapted.unstack("case").loc[whole.index, curve].assign(plain=halved.plain))
     if "retrained" in by_seed:
         retrained = by_seed.dropna(subset="retrained").droplevel("seed")
-        show(retrained[["adapted", "retrained"]].stack().unstack("case")[curve[1:]])
+        show(retrained.retrained.unstack("case")[curve[1:]])
+        show(retrained.adapted.unstack("case")[curve[1:]])
 
 
 def show(frame):
