@@ -1,6 +1,7 @@
 """A new domain as a latent variable: its examples share effects, so each informs the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyro
@@ -47,6 +48,9 @@ class DomainPrior:
     shares: np.ndarray
     """[classes]: the class shares to expect."""
     settings: NewDomainSettings
+
+    def with_settings(self, **changes: float) -> Self:
+        return replace(self, settings=self.settings.model_copy(update=changes))
 
     @property
     def C(self) -> np.ndarray:

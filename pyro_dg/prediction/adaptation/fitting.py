@@ -122,8 +122,8 @@ def _fit_domain(
     expects_shares = knowledge.facts.have_alike_shares or knowledge.known_shares is not None
     posteriors = [solve(part) if solve else infer(part, expects_shares) for part in observed]
     limit = FAR if expects_shares else FAR_WITHOUT_SHARES
-    nearest = np.argmin([posterior.remoteness(prior) for posterior in posteriors])
-    is_near = posteriors[nearest].remoteness(prior) <= limit
+    remoteness = [posterior.remoteness(prior) for posterior in posteriors]
+    nearest, is_near = np.argmin(remoteness), min(remoteness) <= limit
     if len(parts) > 1 and is_near and has_usual_shares(observed[nearest], posteriors[nearest]):
         # A part that the run understands vouches for the class shares of its siblings.
         limit *= 2

@@ -64,7 +64,7 @@ class Knowledge:
         if self.known_shares is not None:
             prior = replace(prior, shares=self.known_shares)
             changes["concentration"] = CERTAIN
-        return replace(prior, settings=prior.settings.model_copy(update=changes))
+        return prior.with_settings(**changes)
 
     def taught_by(self, evidence: Evidence) -> Self:
         """A classifier that gets the domain's labels wrong loses its say.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Self
 
@@ -85,26 +86,24 @@ class Observed:
     opinion: np.ndarray
     y: np.ndarray
     weights: np.ndarray
-    fixed: np.ndarray
-    """The part of each class's log-weight that no latent changes, labels included."""
 
     @classmethod
     def of(cls, prior: DomainPrior, evidence: Evidence, trained_shares: np.ndarray) -> Self:
         settings, y = prior.settings, evidence.y
         opinion = (evidence.log_p + opinion_offset(trained_shares)).T
-        allowed = (y == UNKNOWN) | (y == np.arange(len(opinion))[:, None])
-        fixed = np.where(allowed, settings.classifier_weight * opinion, -np.inf)
         room = settings.most_per_class * len(opinion) / evidence.weights.sum()
         counts = (
             np.where(y == UNKNOWN, min(room, 1), settings.label_weight) * settings.example_weight
         )
         e = evidence.e @ prior.basis
-        return cls(prior, e, opinion, y, counts * evidence.weights, np.ascontiguousarray(fixed))
+        return cls(prior, e, opinion, y, counts * evidence.weights)
 
-    def with_settings(self, changes: dict[str, float]) -> Self:
-        """For evidence without labels."""
-        prior = replace(self.prior, settings=self.prior.settings.model_copy(update=changes))
-        return replace(self, prior=prior, fixed=prior.settings.classifier_weight * self.opinion)
+    @cached_property
+    def fixed(self) -> np.ndarray:
+        """The part of each class's log-weight that no latent changes, labels included."""
+        allowed = (self.y == UNKNOWN) | (self.y == np.arange(len(self.opinion))[:, None])
+        say = self.prior.settings.classifier_weight * self.opinion
+        return np.ascontiguousarray(np.where(allowed, say, -np.inf))
 
     def log_weights(self, posterior: Posterior) -> np.ndarray:
         weight, bias = posterior.linear(self.prior)
@@ -176,7 +175,7 @@ def infer(observed: Observed, with_usual_shares: bool) -> Posterior:
     is_labelled = (observed.y != UNKNOWN).any()
     if is_labelled or not with_usual_shares or has_usual_shares(observed, highest):
         return highest
-    wary = observed.with_settings(WARY)
+    wary = replace(observed, prior=observed.prior.with_settings(**WARY))
     return _peak(observed, _softmax(wary.log_weights(highest_peak(wary, False))))
 
 
