@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -16,6 +17,14 @@ def private_folders(tmp_path_factory):
         patch.setenv("PYRO_DG_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYRO_DG_DATA", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def fresh_log():
+    """A command sets up the log for its whole process, which the next test must not inherit."""
+    log = logging.getLogger("pyro_dg")
+    log.setLevel(logging.NOTSET)
+    log.handlers.clear()
 
 
 @pytest.fixture(scope="session")
