@@ -19,6 +19,10 @@ _FEWEST_ACTIVATIONS = 100
 _MOST_WILD_ROWS = 0.1
 _STANDARD_REACH = 1e12
 """In deviations. Further out, a network's sums would overflow."""
+_WHOLLY_MISSING = (
+    "is wholly missing. If only it tells some classes apart, they will be confused, adapting will "
+    "make that worse, and `check` will not see it. Supply it, or train with it in ignore_columns"
+)
 
 
 class Standardizer(Preprocessor):
@@ -85,9 +89,7 @@ class Standardizer(Preprocessor):
             yield chunk
         is_constant = self.limit.cpu().numpy() == 0
         notes = {
-            "is wholly missing, so the predictions rest on the other features": (
-                (gaps == rows) & (rows > 0) & ~is_constant
-            ),
+            _WHOLLY_MISSING: (gaps == rows) & (rows > 0) & ~is_constant,
             "has gaps, which are filled as in training": (gaps > 0) & (gaps < rows),
             "has codes or values far outside the training range, which count as missing": (
                 (far_out > 0) & ~is_constant
