@@ -107,9 +107,10 @@ class RunFolder:
 
     def require_free(self) -> None:
         if taken := [name for name in _FILES if self.has(name)]:
+            or_resume = f", or continue that run with: {self.resume_command}"
             raise InputError(
                 f"{self.path} already holds a run ({taken[0]}), which was left as it is. "
-                f"Choose another --out, or continue that run with: {self.resume_command}"
+                f"Choose another --out{'.' if self.is_finished else or_resume}"
             )
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give --out a folder.")

@@ -45,6 +45,12 @@ def test_a_second_writer_is_refused(run):
         pyro_dg.resume(run, toys.toy("vectors"))
 
 
+def test_a_taken_folder_names_the_resume_command_if_its_run_is_unfinished(run):
+    (run / "metrics.json").unlink()
+    with pytest.raises(pyro_dg.InputError, match="continue that run with: pyro-dg resume"):
+        RunFolder(run).require_free()
+
+
 def test_a_full_disk_leaves_whole_files_and_a_run_that_resumes(finished, tmp_path, monkeypatch):
     write_bytes, writes = Path.write_bytes, iter(range(100))
 

@@ -41,6 +41,11 @@ class TimeSteps:
         self.window = settings.window_length or USUAL_WINDOW
         taken = self.columns.ignored | set(self.roles.values())
         free = [column for column in range(frame.shape[1]) if column not in taken]
+        if absent := [repr(n) for n in settings.feature_columns if not self.columns.matches(n)]:
+            raise InputError(
+                f"{path} lacks the channels {listed(absent)}, which the run needs. Add them, or "
+                f"correct their names. Its columns are: {listed(self.columns.names)}."
+            )
         chosen = [self.columns.index(name) for name in settings.feature_columns]
         free = [column for column in free if column not in chosen]
         self.clocks = [c for c in free if clocks.is_time(frame.columns[c], self._column(c))]

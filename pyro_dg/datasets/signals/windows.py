@@ -69,9 +69,9 @@ def at_one_rate(stretches: Sequence[Stretch], time_step: float | None) -> list[S
         ratio = stretch.time_step / time_step if stretch.time_step and time_step else 1.0
         if max(ratio, 1 / ratio) > _MOST_RESAMPLING:
             raise InputError(
-                f"The rows of {stretch.path} lie {stretch.time_step:g} apart in time, but most lie "
-                f"{time_step:g} apart. Give every time column one unit, or name it in "
-                "ignore_columns."
+                f"The rows of {stretch.path} lie {stretch.time_step:g} apart in time, but most of "
+                f"the training rows lie {time_step:g} apart. Give every time column one unit, or "
+                "name it in ignore_columns."
             )
         if max(ratio, 1 / ratio) > _RATE_TOLERANCE and stretch.samples.shape[1] > 1:
             fraction = Fraction(ratio).limit_denominator(100)

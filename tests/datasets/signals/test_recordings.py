@@ -157,7 +157,7 @@ def test_prediction_needs_only_the_channels_and_groups_windows_by_recording(tmp_
     assert [starts(chunk) for chunk in chunks] == [[0, 5], [0, 5]]
     assert [labels(chunk) for chunk in chunks] == [["a", "a"], ["b", "b"]]
     assert len({group for chunk in chunks for group in chunk.groups}) == 2
-    with pytest.raises(InputError, match="'z'"):
+    with pytest.raises(InputError, match="lacks the channels 'z', which the run needs"):
         list(read_signal_inputs(recording().drop(columns="z"), settings, (3, 10), ()))
 
 

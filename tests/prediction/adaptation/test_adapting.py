@@ -138,6 +138,14 @@ def test_far_outside_the_prior_it_says_so_and_stays_near_the_plain_answer(run, m
     assert "far outside" in caplog.text and np.abs(change).max() <= 0.1
 
 
+@pytest.mark.parametrize("use", ["adapt", "check"])
+def test_a_wholly_missing_feature_is_named_with_its_harm_and_cure(run, use, tmp_path, caplog):
+    x, _ = domain(NEW)
+    x[:, 0] = np.nan
+    run.adapt(x, tmp_path / "new") if use == "adapt" else run.check(x)
+    assert re.search("'column 1' is wholly missing.*make that worse.*Supply it", caplog.text)
+
+
 def test_equal_rows_of_one_call_are_separate_cases(run, tmp_path):
     counts = [80, 15, 5]
     x, y = np.repeat(CENTRES, counts, 0).astype(np.float32), np.repeat(CLASSES, counts)
@@ -218,6 +226,7 @@ def test_the_commands(run, tmp_path):
     assert "The new domain's terms" in cli("inspect", tmp_path / "new").stdout
     taken = cli("adapt", run.path, tmp_path / "new.npz", "--out", run.path)
     assert taken.exit_code == 2 and "already holds a run" in taken.stderr
+    assert "resume" not in taken.stderr
 
 
 @pytest.mark.parametrize(
