@@ -1,10 +1,11 @@
 """The public API, which `pyro_dg` exports."""
 
+from typing import TYPE_CHECKING, Any
+
 from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.errors import InputError, RunError
-from pyro_dg.estimator import ZooClassifier
 from pyro_dg.guides.base import Guide
 from pyro_dg.guides.diva import DIVAGuide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
@@ -51,6 +52,9 @@ from pyro_dg.zoo.hduva import HDUVA, HDUVACTR, LHDUVA, WHDUVA, HDUVANoZx
 from pyro_dg.zoo.method import AutoencoderMethod, Method, Needs, Phase
 from pyro_dg.zoo.robust import IRM, RSC, CrossGrad, EISNet, EpiFCR, GroupDRO, MetaVIB
 from pyro_dg.zoo.vbcls import VBCLS
+
+if TYPE_CHECKING:
+    from pyro_dg.estimator import ZooClassifier
 
 __all__ = [
     "CCSA",
@@ -134,3 +138,11 @@ __all__ = [
     "resume",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "ZooClassifier":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from pyro_dg.estimator import ZooClassifier  # scikit-learn takes a second to import
+
+    return ZooClassifier

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 import pyro
-import sklearn
 import torch
 from PIL import ImageFile
 from pyro.params.param_store import ParamStoreDict
@@ -177,6 +176,5 @@ def _thread_defaults() -> Iterator[None]:
         nullcontext() if is_on_cpu else torch.device("cpu"),
         np.errstate(all="warn", under="ignore"),
         np.printoptions(legacy=False),
-        sklearn.config_context(transform_output="default", assume_finite=False),
     ):
         yield

@@ -15,6 +15,7 @@ class Options(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         use_attribute_docstrings=True,
+        defer_build=True,  # a command uses few of the many kinds
     )
 
     @model_validator(mode="before")

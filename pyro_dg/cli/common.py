@@ -1,6 +1,8 @@
 """Options and error handling that the commands share."""
 
 import functools
+import gc
+import importlib
 import logging
 import os
 import signal
@@ -136,6 +138,7 @@ def with_error_handling(command: click.Command) -> click.Command:
     def guarded(debug: bool, **arguments: Any) -> None:
         _show_notes()
         try:
+            _import_libraries()
             callback(**arguments)
         except Interrupted as stop:
             _exit(str(stop), 128 + stop.signal_number)
@@ -152,6 +155,15 @@ def with_error_handling(command: click.Command) -> click.Command:
     command.callback = guarded
     command.params.append(click.Option(["--debug"], is_flag=True, help="Show tracebacks."))
     return command
+
+
+def _import_libraries() -> None:
+    """Their objects live to the end, so searching them for garbage would only waste seconds."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        importlib.import_module("pyro_dg.api")
+        gc.freeze()
+        gc.enable()
 
 
 def _exit(message: str, code: int) -> NoReturn:

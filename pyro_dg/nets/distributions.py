@@ -20,9 +20,7 @@ class DiscretizedLogistic(dist.TorchDistribution):
     def __init__(self, loc: Tensor, scale: Tensor, validate_args: bool | None = None):
         self.loc = loc
         self.scale = scale  # not broadcast: a fixed scale then costs one operation, not one a pixel
-        super().__init__(
-            torch.broadcast_shapes(loc.shape, scale.shape), validate_args=validate_args
-        )
+        super().__init__(torch.broadcast_tensors(loc, scale)[0].shape, validate_args=validate_args)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "DiscretizedLogistic":
         return DiscretizedLogistic(self.loc.expand(batch_shape), self.scale, self._validate_args)

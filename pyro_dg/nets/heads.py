@@ -19,7 +19,8 @@ def joined(*parts: Tensor) -> Tensor:
     """Concatenate vectors, broadcasting over the plates."""
     if len(parts) == 1:
         return parts[0]
-    plates = torch.broadcast_shapes(*(part.shape[:-1] for part in parts))
+    # torch.broadcast_shapes would import sympy, which takes most of a second.
+    plates = torch.broadcast_tensors(*(part[..., 0] for part in parts))[0].shape
     return torch.cat([part.expand(*plates, -1) for part in parts], dim=-1)
 
 

@@ -17,7 +17,7 @@ from pyro_dg.bench.executors.worker import Outcome, Task
 from pyro_dg.devices import choose_device
 
 # Imported once, by the server that forks the workers. Missing ones are passed over.
-_PRELOADED = ["pyro_dg.bench.executors.local", "torch._dynamo"]
+_PRELOADED = ["pyro_dg.bench.executors.local", "scipy.optimize"]
 
 
 def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:

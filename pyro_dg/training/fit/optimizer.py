@@ -6,32 +6,37 @@ from typing import Any
 import torch
 from pyro.optim import PyroOptim
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
 from pyro_dg.nets.backbones import Backbone
 from pyro_dg.runs.settings import TrainingSettings
 
 _RISING_SHARE = 0.25
+_ADAM: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+_SGD: Any = {"momentum": 0.9, "dampening": 0.0, "nesterov": False}
+_MEMORIES = {"adam": ("exp_avg", "exp_avg_sq", "step"), "sgd": ("momentum_buffer",)}
 
 
 class FusedOptimizer(PyroOptim):
-    """Pyro keeps an optimizer for each tensor, which doubles the step time of small networks."""
+    """Pyro keeps an optimizer for each tensor, which doubles the step time of small networks.
+
+    It calls torch's functions, since their classes import the compiler, which takes seconds.
+    """
 
     def __init__(self, networks: nn.Module, settings: TrainingSettings):
-        kind = torch.optim.AdamW if settings.optimizer == "adam" else torch.optim.SGD
-        super().__init__(kind, {})
+        super().__init__(torch.optim.AdamW if settings.optimizer == "adam" else torch.optim.SGD, {})
         self.settings = settings
-        self.parameters = [p for p in networks.parameters() if p.requires_grad]
         backbones = [module for module in networks.modules() if isinstance(module, Backbone)]
         pretrained = {parameter for module in backbones for parameter in module.parameters()}
-        groups = [
-            {"params": [p for p in self.parameters if p not in pretrained], "factor": 1.0},
-            {
-                "params": [p for p in self.parameters if p in pretrained],
-                "factor": settings.backbone_lr_factor,
-            },
+        trained = [p for p in networks.parameters() if p.requires_grad]
+        self.groups = [
+            (1.0, [p for p in trained if p not in pretrained]),
+            (settings.backbone_lr_factor, [p for p in trained if p in pretrained]),
         ]
-        options: Any = {"momentum": 0.9} if settings.optimizer == "sgd" else {}
-        self.optimizer = kind(groups, weight_decay=settings.weight_decay, fused=True, **options)
+        """Each group's factor on the rate, and its parameters."""
+        self.parameters = [p for _, group in self.groups for p in group]
+        self.memory: dict[Tensor, dict[str, Tensor]] = {}
         self.set_progress(0.0)
         self.skipped = torch.zeros(())
         """1 if the last gradient was not finite, and so was not applied."""
@@ -39,27 +44,51 @@ class FusedOptimizer(PyroOptim):
     def __call__(self, params: Any = None, *args: Any, **kwargs: Any) -> None:
         gradients = [p.grad for p in self.parameters if p.grad is not None]
         self.skipped = (~nn.utils.get_total_norm(gradients, foreach=True).isfinite()).float()
-        # Fused optimizers read this on the device, as they do for GradScaler.
-        self.optimizer.found_inf = self.skipped  # type: ignore[union-attr]
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        with torch.no_grad():
+            for factor, group in self.groups:
+                self._update([p for p in group if p.grad is not None], self.rate * factor)
+        for parameter in self.parameters:
+            parameter.grad = None
 
     def set_progress(self, progress: float) -> None:
         """Set the rate for a point between the start (0) and the end (1) of a phase."""
-        rate = self.settings.learning_rate * rate_factor(self.settings.schedule, progress)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate * group["factor"]
+        self.rate = self.settings.learning_rate * rate_factor(self.settings.schedule, progress)
 
     def tensors(self) -> dict[str, Tensor]:
-        state = self.optimizer.state_dict()["state"]
-        return {f"{i}.{name}": value for i in state for name, value in state[i].items()}
+        return {
+            f"{place}.{name}": value
+            for place, parameter in enumerate(self.parameters)
+            for name, value in self.memory.get(parameter, {}).items()
+        }
 
     def load_tensors(self, tensors: dict[str, Tensor]) -> None:
-        state: dict[int, dict[str, Tensor]] = {}
         for key, value in tensors.items():
-            index, name = key.split(".")
-            state.setdefault(int(index), {})[name] = value
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+            place, name = key.split(".")
+            self._memory_of(self.parameters[int(place)])[name].copy_(value)
+
+    def _update(self, parameters: list[Any], rate: float) -> None:
+        memories = [self._memory_of(p) for p in parameters]
+        names = _MEMORIES[self.settings.optimizer]
+        tensors: list[Any] = [parameters, [p.grad for p in parameters]]
+        tensors += [[memory[name] for memory in memories] for name in names]
+        # Fused updates read `found_inf` on the device, as they do for GradScaler.
+        shared: Any = {"lr": rate, "fused": True, "found_inf": self.skipped, "maximize": False}
+        shared["weight_decay"] = self.settings.weight_decay
+        if self.settings.optimizer == "sgd":
+            sgd(*tensors, **shared, **_SGD)
+        else:
+            *moments, steps = tensors
+            adamw(*moments, max_exp_avg_sqs=[], state_steps=steps, **shared, **_ADAM)
+
+    def _memory_of(self, parameter: Tensor) -> dict[str, Tensor]:
+        if parameter not in self.memory:
+            self.memory[parameter] = {
+                name: torch.zeros((), device=parameter.device)
+                if name == "step"
+                else torch.zeros_like(parameter)
+                for name in _MEMORIES[self.settings.optimizer]
+            }
+        return self.memory[parameter]
 
 
 def rate_factor(schedule: str, progress: float) -> float:

@@ -34,7 +34,7 @@ def test_training_follows_its_schedule(tmp_path, monkeypatch):
     rates, step = [], FusedOptimizer.__call__
 
     def noting(self, *arguments):
-        rates.append(self.optimizer.param_groups[0]["lr"])
+        rates.append(self.rate)
         step(self)
 
     monkeypatch.setattr(FusedOptimizer, "__call__", noting)
