@@ -66,4 +66,6 @@ def _uniform(images: Tensor, low: float, high: float, channels: int = 1) -> Tens
 
 
 def _sometimes(changed: Tensor, images: Tensor, probability: float) -> Tensor:
-    return torch.where(_uniform(images, 0, 1) < probability, changed, images)
+    # On a CPU, torch.where and a transposed layout would each be several times as slow.
+    is_changed = _uniform(images, 0, 1) < probability
+    return images.lerp(changed.contiguous(), is_changed.to(images.dtype))

@@ -20,6 +20,8 @@ class Inputs:
     is_sound: bool = False
     imbalance: float = 1.0
     """The labelled examples of the average domain, as a multiple of the smallest domain's."""
+    stops_early: bool = False
+    """Whether the user has set a `patience`, which needs a score for each epoch."""
 
     def epochs_to_see(self, examples: int, least: int = 10) -> int:
         """From `least` to 30 epochs; more for data so small that 30 would be only a few steps."""

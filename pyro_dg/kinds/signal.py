@@ -103,7 +103,6 @@ class SignalKind(Kind):
             "weight_decay": 0.05,
             "label_smoothing": 0.1,
             "integrate_domain": 0.35,
-            "selection": "last",
         }
         return Recipe(
             shared,

@@ -96,8 +96,6 @@ class VectorKind(Kind):
             # Both cost accuracy on held-out sources of a narrow table.
             "balance_domains": is_wide and inputs.imbalance <= MOST_REPEATS,
             "integrate_domain": 0.5 if is_wide else 0.0,
-            # Validation accuracy is level long before the rate is down, and picks by chance.
-            "selection": "last",
         }
         return Recipe(
             shared,

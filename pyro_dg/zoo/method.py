@@ -93,7 +93,9 @@ class Method(EncoderSettings):
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:
-        return default_recipe(inputs).shared
+        # A score is level long before the rate is down, and then picks an epoch by chance.
+        selection = {} if inputs.stops_early or inputs.is_fine_tuned else {"selection": "last"}
+        return default_recipe(inputs).shared | selection
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:

@@ -18,6 +18,7 @@ from pyro_dg.devices import choose_device
 
 # Imported once, by the server that forks the workers. Missing ones are passed over.
 _PRELOADED = ["pyro_dg.bench.executors.local", "scipy.optimize"]
+_PRELOADED_IF_USED = ["torchvision", "timm", "transformers.modeling_utils", "sklearn.datasets"]
 
 
 def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
@@ -59,7 +60,8 @@ def _context() -> Any:
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED)
+    used = [name for name in _PRELOADED_IF_USED if name in sys.modules]  # by the plan's checks
+    context.set_forkserver_preload(_PRELOADED + used)
     return context
 
 

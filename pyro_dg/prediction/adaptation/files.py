@@ -20,25 +20,35 @@ from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.runs import folder as names
 from pyro_dg.runs.folder import RunFolder
 
-MOST_TEST_EMBEDDINGS = 50_000
 _TEXT = ("domains", "paths")
 
 
-def prepare_for_adapting(predictor: Predictor, splits: Splits, folder: RunFolder) -> None:
-    """The last step of training. A run is whole without it, so a failure is only a warning."""
+def learn_for_adapting(predictor: Predictor, splits: Splits, folder: RunFolder) -> Knowledge | None:
+    """A run is whole without it, so a failure is only a warning."""
     try:
         knowledge = Knowledge.learnt(predictor, splits)
         knowledge.write(folder)
-        if 0 < len(splits.test) <= MOST_TEST_EMBEDDINGS:
-            evidence = embedded(predictor, knowledge, splits.test).without_labels()
-            _write_evidence(folder, names.TEST_EMBEDDINGS, evidence, {})
     except Exception as error:
         log.warning(f"The run is whole, but it will need its data in order to adapt: {error}")
+        return None
+    return knowledge
+
+
+def keep_test_evidence(outputs: Outputs, test: Examples, folder: RunFolder) -> None:
+    try:
+        evidence = _evidence_of(outputs, test).without_labels()
+        _write_evidence(folder, names.TEST_EMBEDDINGS, evidence, {})
+    except Exception as error:
+        log.warning(f"The run is whole, but it will need its data for adapted figures: {error}")
 
 
 def embedded(predictor: Predictor, knowledge: Knowledge, examples: Examples) -> Evidence:
     """Examples whose classes are numbered as the run's."""
     outputs = predictor.outputs(examples, labels_only=True, embed=knowledge.embedder)
+    return _evidence_of(outputs, examples)
+
+
+def _evidence_of(outputs: Outputs, examples: Examples) -> Evidence:
     keys = np.concatenate([keys_of(chunk.inputs()) for chunk in examples.in_chunks(256)])
     domains = names_of(examples.d, examples.domains)
     return as_evidence(outputs, y=examples.y, keys=keys, domains=domains, paths=examples.paths)

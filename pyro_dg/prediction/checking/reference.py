@@ -17,7 +17,7 @@ from pyro_dg.prediction.checking.accuracy import AccuracyCalibration
 from pyro_dg.prediction.checking.shift import FEWEST_INPUTS, EffectPrior, TraitScale
 from pyro_dg.prediction.pooling import Pool
 from pyro_dg.prediction.predictor import Predictor
-from pyro_dg.runs.folder import DOMAIN_PRIOR, REFERENCE, RunFolder
+from pyro_dg.runs.folder import REFERENCE, RunFolder
 
 MOST_OF_A_SPLIT = 1536
 _CHUNK_VALUES = 2**19  # fits a processor's cache
@@ -77,13 +77,10 @@ class Reference:
 
 
 def prepare_for_checking(
-    predictor: Predictor, stored: Splits, splits: Splits, folder: RunFolder
+    predictor: Predictor, knowledge: Knowledge, stored: Splits, splits: Splits, folder: RunFolder
 ) -> None:
-    """Follows `prepare_for_adapting`. A run is whole without it, so a failure is only a warning."""
-    if not folder.has(DOMAIN_PRIOR):
-        return
+    """A run is whole without it, so a failure is only a warning."""
     try:
-        knowledge = Knowledge.read(folder, predictor.device)
         Reference.learnt(predictor, knowledge, stored, splits).write(folder)
     except Exception as error:
         log.warning(f"The run is whole, but `check` will need its data: {error}")

@@ -40,7 +40,8 @@ class TraitScale:
 
     @classmethod
     def fit(cls, traits: np.ndarray) -> Self:
-        centre = np.ma.median(np.ma.masked_invalid(traits), axis=0).filled(0)
+        known = [column[np.isfinite(column)] for column in traits.T]
+        centre = np.array([np.median(own) if len(own) else 0 for own in known], traits.dtype)
         spread = np.nan_to_num(np.abs(traits - centre)).mean(0)
         return cls(centre, np.where(spread > 0, spread, 1e-3 * np.abs(centre) + 1e-6))
 

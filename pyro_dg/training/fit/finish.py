@@ -10,12 +10,13 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import RunError
 from pyro_dg.inference.prior_shift import fit_temperature
-from pyro_dg.prediction.adaptation.files import prepare_for_adapting
+from pyro_dg.prediction.adaptation.files import keep_test_evidence, learn_for_adapting
 from pyro_dg.prediction.adaptation.integration import integrated_head
 from pyro_dg.prediction.checking.reference import prepare_for_checking
 from pyro_dg.prediction.labelled import widened
 from pyro_dg.prediction.metrics import measure
 from pyro_dg.prediction.predictions import Predictions
+from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.runs.checkpoint import Position
 from pyro_dg.runs.folder import METRICS, MODEL, PREDICTIONS, RunFolder
 from pyro_dg.safe_csv import write_rows
@@ -24,50 +25,35 @@ from pyro_dg.training.setup.experiment import Experiment
 
 STYLES_REMEMBERED = 1024
 EPOCHS_COUNTED = 5
+MOST_TEST_EMBEDDINGS = 50_000
 LEADING_COLUMNS = ("split", "domain", "group", "true_label")
 
 
 def finish(experiment: Experiment, folder: RunFolder, position: Position) -> None:
     predictor, splits = experiment.predictor, experiment.splits
     predictor.class_prior.copy_(_class_prior_as_sampled(experiment))
-    remembered = training_sample(experiment, STYLES_REMEMBERED)
-    predictor.remember_styles(remembered)
+    predictor.remember_styles(training_sample(experiment, STYLES_REMEMBERED))
     if say := experiment.settings.training.integrate_domain:
         _integrate_domain(experiment, say)
 
-    metrics: dict[str, Any] = {"val": None, "test": None}
-    table: list[list[Any]] = []
-    for name, examples in (("val", splits.val), ("test", splits.test)):
-        if not len(examples):
-            continue
-        if name == "test" and predictor.frozen_backbone is None:
-            [examples] = predictor.preprocessor.noting_oddities([examples], "the test data")
-        outputs = predictor.outputs(examples)
-        if not np.isfinite(outputs.logits).all():  # as after a last step that diverged
-            raise RunError(
-                f"The predictions on the {name} split are not finite. The trace and the last "
-                f"checkpoint are in {folder.path}. Train again with a lower learning_rate."
-            )
-        known = examples.y != UNKNOWN
-        if name == "val":
-            prior = predictor.class_prior.cpu().numpy()
-            usual = ~predictor.preprocessor.has_wild_values(examples)
-            temperature = fit_temperature(outputs.logits[usual], examples.y[usual], prior)
-            predictor.temperature.fill_(temperature)
-        predictions = Predictions.of(predictor, outputs, examples.paths.tolist())
-        if known.any():
-            domains = names_of(examples.d, examples.domains)[known]
-            p = widened(predictions.probabilities[known], examples.classes)
-            metrics[name] = measure(examples.y[known], p, domains)
-        header, *rows = _table(name, examples, predictions)
-        table = [header, *table[1:], *rows]
+    outputs: dict[str, Outputs] = {}
+    if len(splits.val):
+        outputs["val"] = _finite(predictor.outputs(splits.val), "val", folder)
+        _calibrate(predictor, splits.val, outputs["val"])
+    knowledge = learn_for_adapting(predictor, splits, folder)
+    if len(test := splits.test):
+        if predictor.frozen_backbone is None:
+            [test] = predictor.preprocessor.noting_oddities([test], "the test data")
+        embed = knowledge.embedder if knowledge and len(test) <= MOST_TEST_EMBEDDINGS else None
+        outputs["test"] = _finite(predictor.outputs(test, embed=embed), "test", folder)
+        if embed:
+            keep_test_evidence(outputs["test"], test, folder)
 
-    text = io.StringIO(newline="")
-    write_rows(text, table or [[*LEADING_COLUMNS, "path", "label"]])
     folder.write_tensors(MODEL, predictor.state_dict())
-    folder.write_bytes(PREDICTIONS, text.getvalue().encode(errors="backslashreplace"))
-    prepare_for_adapting(predictor, splits, folder)
-    prepare_for_checking(predictor, splits.with_store(experiment.examples.store), splits, folder)
+    metrics = _write_predictions(experiment, outputs, folder)
+    if knowledge:
+        stored = splits.with_store(experiment.examples.store)
+        prepare_for_checking(predictor, knowledge, stored, splits, folder)
     summary = {
         "selected_epoch": position.best_epoch,
         "epochs": position.epoch,
@@ -76,6 +62,42 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
         "domain_sites": sorted(predictor.domain_sites),
     }
     folder.write_json(METRICS, summary | metrics)
+
+
+def _finite(outputs: Outputs, split: str, folder: RunFolder) -> Outputs:
+    if not np.isfinite(outputs.logits).all():  # as after a last step that diverged
+        raise RunError(
+            f"The predictions on the {split} split are not finite. The trace and the last "
+            f"checkpoint are in {folder.path}. Train again with a lower learning_rate."
+        )
+    return outputs
+
+
+def _calibrate(predictor: Predictor, val: Examples, outputs: Outputs) -> None:
+    prior = predictor.class_prior.cpu().numpy()
+    usual = ~predictor.preprocessor.has_wild_values(val)
+    predictor.temperature.fill_(fit_temperature(outputs.logits[usual], val.y[usual], prior))
+
+
+def _write_predictions(
+    experiment: Experiment, outputs: dict[str, Outputs], folder: RunFolder
+) -> dict[str, Any]:
+    """Returns each split's metrics."""
+    metrics: dict[str, Any] = {"val": None, "test": None}
+    table: list[list[Any]] = [[*LEADING_COLUMNS, "path", "label"]]
+    for name, own in outputs.items():
+        examples = getattr(experiment.splits, name)
+        predictions = Predictions.of(experiment.predictor, own, examples.paths.tolist())
+        if (known := examples.y != UNKNOWN).any():
+            domains = names_of(examples.d, examples.domains)[known]
+            p = widened(predictions.probabilities[known], examples.classes)
+            metrics[name] = measure(examples.y[known], p, domains)
+        table[0], *rows = _table(name, examples, predictions)
+        table += rows
+    text = io.StringIO(newline="")
+    write_rows(text, table)
+    folder.write_bytes(PREDICTIONS, text.getvalue().encode(errors="backslashreplace"))
+    return metrics
 
 
 def _integrate_domain(experiment: Experiment, say: float) -> None:

@@ -69,6 +69,7 @@ def make_plan(
             has_unlabelled=bool((train.y == UNKNOWN).any()),
             is_sound=dataset.settings.sample_rate is not None,
             imbalance=_imbalance(train),
+            stops_early=given.training.patience is not None,
         )
         return given.completed(dataset.settings, method.preset(given.training.preset, inputs))
 
