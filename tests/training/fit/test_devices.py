@@ -180,7 +180,8 @@ def test_larger_data_is_read_a_step_ahead(examples, reads, monkeypatch):
 class TestOnAGpu:
     @pytest.mark.parametrize("method", NAMES)
     def test_a_run_predicts_the_same_on_a_cpu(self, method, tmp_path):
-        run = toys.train(tmp_path, method, device="cuda", epochs=6, learning_rate=0.02)
+        learning = {"epochs": 6, "learning_rate": 0.02, "augment": "flips,crops,stain,colour"}
+        run = toys.train(tmp_path, method, device="cuda", **learning)
         x = toys.toy_arrays()[0]
         on_cpu = pyro_dg.load(tmp_path, device="cpu").predict(x).probabilities
         assert run.predictor.device.type == "cuda"
@@ -201,7 +202,8 @@ class TestOnAGpu:
         stepper.step(next(batches), (0,))
         torch.cuda.set_sync_debug_mode("error")
         try:
-            stepper.contribute(next(batches), (1,))
+            with stepper._isolated(batch := next(batches), (1,)):
+                stepper.elbo.loss_and_grads(stepper.svi.model, stepper.svi.guide, batch)
             stepper.optimizer()
         finally:
             torch.cuda.set_sync_debug_mode("default")

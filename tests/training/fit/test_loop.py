@@ -194,15 +194,6 @@ def test_the_stored_class_prior_is_the_one_that_was_sampled(balance, expected, t
     assert prior["dog"] == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("method", ["hduva", "whduva", "diva", "vbcls", "matchdg", "jigen"])
-def test_a_run_trained_on_a_gpu_predicts_the_same_on_a_cpu(method, tmp_path):
-    run = toys.train(tmp_path, method, device="cuda", augment="flips,crops,stain,colour")
-    x = toys.toy_arrays()[0]
-    on_cpu = pyro_dg.load(tmp_path, device="cpu").predict(x)
-    assert on_cpu.probabilities == pytest.approx(run.predict(x).probabilities, abs=1e-2)
-
-
 def test_a_last_step_that_diverges_leaves_no_result(tmp_path):
     with pytest.raises(pyro_dg.RunError, match="predictions on the val split are not finite"):
         toys.train(tmp_path, "erm", "vectors", epochs=1, batch_size=64, learning_rate=1e30)

@@ -3,27 +3,46 @@
 from dataclasses import replace
 from itertools import count
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 
 import pyro_dg
+from benchmarks.speed import inputs
+from benchmarks.speed.timing import HEADER, compared, print_table, seconds_in_turns
+from pyro_dg.training.fit.allocator import keeping_freed_memory
 from pyro_dg.training.fit.step import Stepper
 
+LEARNING_RATE = 1e-9
+"""The same work at any rate. At a usual one, a repeated batch of noise can drive a loss to NaN."""
+EXAMPLES = 400
 
-def prepare(images, labels, domains, **settings):
-    """The experiment, and one full batch of it."""
-    data = pyro_dg.from_arrays(images, labels, domains)
+
+def report(rounds, device):
+    cases = [(case, shape, "default", 20) for case, shape in inputs.SHAPES.items()]
+    cases.append(("images, 28x28, `paper` preset", (3, 28, 28), "paper", 3))
+    print_table(HEADER, (row for case in cases for row in _rows(*case, rounds, device)))
+
+
+def _rows(case, shape, preset, turns, rounds, device):
+    experiment, batch = prepare("hduva", shape, preset=preset, device=device)
+    steps = {"by hand": hand_written_step, "pyro-dg": pyro_step}
+    works = {name: make(experiment, batch) for name, make in steps.items()}
+    with keeping_freed_memory():
+        return compared(case, seconds_in_turns(works, rounds, turns))
+
+
+def prepare(method, shape, **settings):
+    """The experiment, and one batch of it."""
+    data = inputs.dataset(*inputs.arrays(shape, EXAMPLES))
     experiment = pyro_dg.prepare(
-        "hduva", data, test_domains="2", val_fraction=0, device="cpu", **settings
+        method, data, test_domains="0", learning_rate=LEARNING_RATE, **settings
     )
-    index = np.arange(experiment.settings.training.batch_size)[None]
-    return experiment, experiment.feed(experiment.splits.train).batch(index)
+    return experiment, next(experiment.batches())
 
 
 def pyro_step(experiment, batch):
     """What the training loop runs: SVI, seeding, the check of the gradient, each site's term."""
-    stepper = Stepper(experiment.phases[-1], experiment.settings.training, ())
+    stepper = Stepper(experiment.phases[-1], experiment.settings.training, experiment.sampled_sites)
     steps = count()
     # A new batch object each time, as in training: it makes its own plates.
     return lambda: stepper.step(replace(batch), (next(steps),))[-1].value

@@ -1,0 +1,26 @@
+"""Every method's step on images of 64x64, beside that of `erm`."""
+
+import click
+
+from benchmarks.speed.steps import prepare, pyro_step
+from benchmarks.speed.timing import HEADER, compared, print_table, seconds_in_turns
+from pyro_dg.training.fit.allocator import keeping_freed_memory
+from pyro_dg.zoo import BUILT_IN
+
+TURNS = 3
+
+
+def report(rounds, device):
+    works, failures = {}, []
+    for name in ["erm", *sorted(BUILT_IN - {"erm"})]:
+        try:
+            step = pyro_step(*prepare(name, (3, 64, 64), device=device))
+            step()
+        except Exception as error:  # on a new device, the other methods still tell something
+            failures.append(f"{name}: {error!r}")
+        else:
+            works[name] = step
+    with keeping_freed_memory():
+        print_table(HEADER, compared("images, 64x64", seconds_in_turns(works, rounds, TURNS)))
+    if failures:
+        raise click.ClickException("These steps failed:\n" + "\n".join(failures))

@@ -1,0 +1,42 @@
+"""Times one library's step in this process, and writes the seconds to a file."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed.timing import seconds_in_turns
+
+BATCH_SIZE, HELD_OUT, STEPS = 100, 4, 3
+
+
+def build(name, side):
+    """The step, and the context that it trains in."""
+    # Imported late, so that no contender's memory holds another's libraries.
+    if name == "DomainLab":
+        from benchmarks.speed.domainlab_step import domainlab_step
+
+        count = BATCH_SIZE + HELD_OUT
+        images = np.random.default_rng(0).integers(0, 256, (count, 3, side, side), dtype=np.uint8)
+        domains = np.arange(count) // 2 % 2
+        domains[-HELD_OUT:] = 2
+        labels = np.arange(count) % 2
+        return domainlab_step(images, labels, domains, BATCH_SIZE, 1e-9), nullcontext()
+    from benchmarks.speed import steps
+    from pyro_dg.training.fit.allocator import keeping_freed_memory
+
+    experiment, batch = steps.prepare("hduva", (3, side, side), preset="paper", device="cpu")
+    assert batch.size == BATCH_SIZE
+    return steps.pyro_step(experiment, batch), keeping_freed_memory()
+
+
+def main(name, side, out):
+    step, context = build(name, int(side))
+    with context:
+        [seconds] = seconds_in_turns({name: step}, 1, STEPS)[name]
+    Path(out).write_text(str(seconds))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
