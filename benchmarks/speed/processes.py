@@ -3,21 +3,27 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 
 import click
+
+# A child's peak counts the memory of the process that forked it, so a small one stands between.
+LAUNCHER = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
 
 
 def run_python(arguments, folder, path, **variables):
     """Seconds and peak megabytes. `path` lists the folders to import from."""
     environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            raise click.ClickException(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
-    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *command]
+    done = subprocess.run(launch, cwd=folder, env=environment, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        raise click.ClickException(f"{' '.join(command)} failed:\n{done.stderr[-3000:]}")
+    return seconds, int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e6

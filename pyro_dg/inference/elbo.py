@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -30,10 +31,14 @@ class Term:
     examples: int
     is_analytic: bool = False
 
+    @cached_property
+    def total(self) -> Tensor:
+        return self.nats.sum()
+
     @property
     def value(self) -> Tensor:
         """Unweighted nats per example."""
-        return self.nats.sum() / self.examples
+        return self.total / self.examples
 
     def per_example(self, batch: Batch) -> Tensor:
         """Nats in the shape [domain, batch]. Examples that share a site share its term equally."""
@@ -83,7 +88,8 @@ class SiteELBO(TraceMeanField_ELBO):
         self, model_trace: Trace, guide_trace: Trace
     ) -> tuple[Tensor, Tensor]:
         self.terms = self.site_terms(model_trace, guide_trace)
-        loss = torch.stack([term.weight * term.value for term in self.terms.values()]).sum()
+        parts = [term.total * (term.weight / term.examples) for term in self.terms.values()]
+        loss = torch.stack(parts).sum()
         return loss.detach(), loss
 
     def _get_trace(self, model: Any, guide: Any, args: Any, kwargs: Any) -> tuple[Trace, Trace]:

@@ -69,13 +69,15 @@ def fit_scaling(x: np.ndarray, y: np.ndarray, d: np.ndarray, *, is_activation: b
             highest=min(high, highest),
         )
     is_gap = ~((x >= scaling.lowest) & (x <= scaling.highest))
-    return scaling._replace(fill=_fill(scaling.curve(x), is_gap, y, d))
+    return scaling._replace(fill=_fill(scaling.curve(x), is_gap, y, d) if is_gap.any() else 0.0)
 
 
 def _without_codes(values: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Sorted values without codes such as -9999 and stray cells, and bounds that keep those out."""
-    bounds = [-WIDEST, WIDEST]
-    for side in (0, 1, 0, 1):  # one end's codes may hide those of the other
+    bounds, count = [-WIDEST, WIDEST], len(values)
+    for turn, side in enumerate((0, 1, 0, 1)):  # one end's codes may hide those of the other
+        if turn == 2 and len(values) == count:
+            break
         outwards = values[::-1] * -1 if side == 0 else values
         if (last := _last_real(outwards)) < len(values) - 1:
             between = (outwards[last] + outwards[last + 1]) / 2

@@ -25,6 +25,7 @@ from pyro_dg.prediction.adaptation.head import AdaptedHead, IntegratedHead, with
 from pyro_dg.prediction.frozen import backbone_features
 
 BATCH_SIZE = 64
+VECTORS_IN_A_BATCH = 256
 NEIGHBOURS = 5
 
 Tensors = dict[str, Tensor]
@@ -142,12 +143,13 @@ class Predictor(nn.Module):
         examples: Examples,
         *,
         labels_only: bool = False,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         embed: Embed | None = None,
     ) -> Outputs:
         """With `labels_only`, the networks behind topics and novelty run only if they must."""
         of = partial(self.batch_outputs, labels_only=labels_only, embed=embed)
-        return Outputs(**self.gather(of, examples, batch_size))
+        usual = VECTORS_IN_A_BATCH if self.kind.has_features else BATCH_SIZE
+        return Outputs(**self.gather(of, examples, batch_size or usual))
 
     def batch_outputs(
         self, batch: Batch, *, labels_only: bool = False, embed: Embed | None = None

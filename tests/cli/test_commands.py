@@ -225,3 +225,14 @@ def test_an_unlabelled_test_domain_needs_labels_for_a_figure(trained, tmp_path):
         "train", "erm", "--data", tmp_path / "list.csv", *QUICK, "--out", tmp_path / "r"
     )
     assert "For one, label some test examples." in result.stdout
+
+
+def test_training_imports_no_slow_library_that_it_does_not_use(tmp_path):
+    script = (
+        "import sys, numpy as np, pyro_dg; y = np.arange(60) % 2; "
+        "x = np.random.default_rng(0).normal(size=(60, 5)); "
+        "pyro_dg.train('hduva', pyro_dg.from_arrays(x, y, np.arange(60) % 3), epochs=1); "
+        "print(sorted({'torch._dynamo', 'sympy', 'sklearn', 'matplotlib'} & set(sys.modules)))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.splitlines()[-1] == "[]"

@@ -43,10 +43,11 @@ class FusedOptimizer(PyroOptim):
 
     def __call__(self, params: Any = None, *args: Any, **kwargs: Any) -> None:
         gradients = [p.grad for p in self.parameters if p.grad is not None]
-        self.skipped = (~nn.utils.get_total_norm(gradients, foreach=True).isfinite()).float()
+        self.skipped = (~torch.stack(torch._foreach_norm(gradients)).norm().isfinite()).float()
         with torch.no_grad():
             for factor, group in self.groups:
-                self._update([p for p in group if p.grad is not None], self.rate * factor)
+                if reached := [p for p in group if p.grad is not None]:
+                    self._update(reached, self.rate * factor)
         for parameter in self.parameters:
             parameter.grad = None
 
@@ -67,12 +68,15 @@ class FusedOptimizer(PyroOptim):
             self._memory_of(self.parameters[int(place)])[name].copy_(value)
 
     def _update(self, parameters: list[Any], rate: float) -> None:
+        # A GPU reads `found_inf` without making us wait. On a CPU, that costs a call a tensor.
+        found_inf = None if self.skipped.is_cpu else self.skipped
+        if found_inf is None and self.skipped:
+            return
         memories = [self._memory_of(p) for p in parameters]
         names = _MEMORIES[self.settings.optimizer]
         tensors: list[Any] = [parameters, [p.grad for p in parameters]]
         tensors += [[memory[name] for memory in memories] for name in names]
-        # Fused updates read `found_inf` on the device, as they do for GradScaler.
-        shared: Any = {"lr": rate, "fused": True, "found_inf": self.skipped, "maximize": False}
+        shared: Any = {"lr": rate, "fused": True, "found_inf": found_inf, "maximize": False}
         shared["weight_decay"] = self.settings.weight_decay
         if self.settings.optimizer == "sgd":
             sgd(*tensors, **shared, **_SGD)

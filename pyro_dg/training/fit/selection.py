@@ -17,6 +17,7 @@ from pyro_dg.training.setup.experiment import Experiment
 
 EXAMPLES_TO_SELECT_BY = 1024
 EXAMPLES_TO_WATCH = 256
+SHARE_TO_WATCH = 0.1
 
 
 def training_sample(experiment: Experiment, count: int) -> Examples:
@@ -33,7 +34,8 @@ class EpochScorer:
     def __init__(self, experiment: Experiment):
         self.experiment = experiment
         self.selection = experiment.settings.training.selection
-        count = EXAMPLES_TO_SELECT_BY if self.selection == "elbo" else EXAMPLES_TO_WATCH
+        watched = min(EXAMPLES_TO_WATCH, int(SHARE_TO_WATCH * len(experiment.splits.train)))
+        count = EXAMPLES_TO_SELECT_BY if self.selection == "elbo" else watched
         self.sample = training_sample(experiment, count)
         # Or a tiny training set would spend nearly all of its time on validation.
         most = max(EXAMPLES_TO_SELECT_BY, 2 * len(experiment.splits.train))

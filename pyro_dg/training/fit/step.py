@@ -56,11 +56,11 @@ class Stepper:
             loss = self.svi.step(batch)
         terms = self.elbo.terms
         with torch.no_grad():
-            on_device = [self.optimizer.skipped, *(term.value for term in terms.values())]
-            skipped, *values = torch.stack(on_device).tolist()
+            on_device = [self.optimizer.skipped, *(term.total for term in terms.values())]
+            skipped, *totals = torch.stack(on_device).tolist()
         rows = [
-            TraceRow(site, value, term.weight)
-            for (site, term), value in zip(terms.items(), values, strict=True)
+            TraceRow(site, total / term.examples, term.weight)
+            for (site, term), total in zip(terms.items(), totals, strict=True)
         ]
         if not math.isfinite(loss):
             sites = [row.site for row in rows if not math.isfinite(row.value)]

@@ -127,7 +127,13 @@ def test_selection_by_validation_scores_what_is_then_reported(metric, tmp_path):
 
 def test_validation_never_falls_back_on_training_data():
     with pytest.raises(pyro_dg.InputError, match="selection=last"):
-        toys.prepare("erm", val_fraction=0)
+        toys.prepare("erm", val_fraction=0, selection="accuracy")
+
+
+@pytest.mark.parametrize(("method", "score"), [("erm", "accuracy"), ("hduva", "elbo")])
+def test_the_last_epoch_is_kept_unless_a_patience_needs_a_score(method, score):
+    assert toys.prepare(method).settings.training.selection == "last"
+    assert toys.prepare(method, patience=3).settings.training.selection == score
 
 
 def test_schedules():
