@@ -11,7 +11,7 @@ from pyro_dg.runs.settings import TrainingSettings
 from pyro_dg.zoo import BUILT_IN, METHODS
 
 ROOT = Path(__file__).parents[1]
-PATTERNS = ("README.md", "docs/*.md", "models/*.md", "guides/*.md", "datasets/*.md")
+PATTERNS = ("README.md", "docs/**/*.md", "models/*.md", "guides/*.md", "datasets/*.md")
 PAGES = {
     str(page.relative_to(ROOT)): page.read_text(encoding="utf-8")
     for pattern in PATTERNS
@@ -22,6 +22,11 @@ BUILT_IN_METHODS = {name: method for name, method in METHODS.items() if name in 
 
 def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if blocks(text, "python")])
@@ -37,8 +42,10 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page])
-    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
 
 
 def test_every_method_and_data_set_has_a_card():

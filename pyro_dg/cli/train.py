@@ -54,7 +54,7 @@ def _print_summary(run: "Run") -> None:
     print_line(f"Inputs: {_inputs(run)}.\n")
     columns = ("accuracy", "balanced_accuracy", "auroc")
     rows = [
-        [name, listed(split.domains) or None, split.n]
+        [name, listed(split.domains, most=4) or None, split.n]
         + [(metrics.get(name) or {}).get(column) for column in columns]
         for name, split in run.config.splits.items()
     ]
