@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import length_hint
 from typing import Any, NamedTuple, Self, TypeVar
 
 from rich.console import Console
@@ -81,4 +82,8 @@ def progress_bar(*, visible: bool = True) -> Progress:
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Iterate under a progress bar."""
     with progress_bar() as bar:
-        yield from bar.track(items, total=total, description=printable(description))
+        # Rich's own `track` stops counting where the bar is not drawn, as in a bench's log.
+        task = bar.add_task(printable(description), total=total or length_hint(items) or None)
+        for item in items:
+            yield item
+            bar.advance(task)

@@ -14,3 +14,8 @@ def test_bars_nest_on_a_terminal_and_the_innermost_is_the_activity(monkeypatch):
         ]
         assert console.current_activity() == ("Checking", 0.25)
     assert console.current_activity() is None
+
+
+def test_a_bar_that_is_not_drawn_still_counts():
+    shares = [console.current_activity().share for _ in console.track("abcd", "Reading")]
+    assert shares == [0, 0.25, 0.5, 0.75]

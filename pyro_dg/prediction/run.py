@@ -329,7 +329,7 @@ class Run:
         if self.predictor.adapted:
             log.info(
                 "The saved figures are those from before this run was adapted. To score the "
-                "adapted run, name labelled data with --data."
+                "adapted run, give labelled data to `pyro-dg evaluate RUN --data`."
             )
         results: dict[str, Any] = {}
         for name in ("val", "test"):
