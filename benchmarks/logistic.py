@@ -14,7 +14,6 @@ PACS = ("art_painting", "cartoon", "photo", "sketch")
 FEATURES = {
     "Office-Caltech": ("office-caltech", ("amazon", "caltech", "dslr", "webcam"), {}),
     "PACS, ResNet-18": ("pacs", PACS, {"backbone": "timm:resnet18.a1_in1k", "freeze": True}),
-    "PACS, DINOv2": ("pacs", PACS, {"backbone": "hf:facebook/dinov2-small", "freeze": True}),
 }
 INVERSE_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 
