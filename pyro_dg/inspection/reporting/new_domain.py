@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pyro_dg.console import quietly
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
 from pyro_dg.inspection.reporting.section import Section, table
@@ -77,7 +78,8 @@ def _adaptation(found: dict[str, Any]) -> Section:
 
 
 def _adapted_test(run: Run, data_dir: str | Path | None) -> Section:
-    results = run.evaluate(adapt=True, data_dir=data_dir)
+    with quietly():  # the section itself holds the cautions
+        results = run.evaluate(adapt=True, data_dir=data_dir)
     adapted = results["adapted"]
     both = {"plain": results["test"], "adapted": adapted}
     return Section(

@@ -109,9 +109,9 @@ def cautions(found: dict[str, Any]) -> Iterator[str]:
     for caution, reason in _CAUTIONS.items():
         parts = zip(part_names(found), found["parts"], strict=True)
         if names := [name for name, part in parts if part["caution"] == caution]:
-            where = f" ({listed(names)})" if len(found["parts"]) > 1 else ""
+            where = f" for {listed(map(repr, names))}" if len(found["parts"]) > 1 else ""
             yield (
-                f"{reason}{where}, so the answers stay near the plain run's. "
+                f"{reason}, so the answers{where} stay near those before adapting. "
                 "Label a few inputs of each class, and adapt again."
             )
 
@@ -122,8 +122,9 @@ def about_the_sources(found: dict[str, Any]) -> Iterator[str]:
         yield _PRIORS[sources["taken_from"]]
     if sources["distance"] is not None:
         yield (
-            f"A source lies {sources['distance']:.1f} from the others, and at most "
-            f"{sources['greatest_distance']:.1f}. The unit is a class's standard deviation."
+            "Distances are in standard deviations of a class, unlike those of `check`. A usual "
+            f"source lies {sources['distance']:.1f} from the others, and the furthest "
+            f"{sources['greatest_distance']:.1f}."
         )
     if rehearsal := sources["rehearsal"]:
         yield (
