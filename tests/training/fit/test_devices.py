@@ -208,3 +208,14 @@ class TestOnAGpu:
         finally:
             torch.cuda.set_sync_debug_mode("default")
         assert stepper.optimizer.skipped.item() == 0
+
+    @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+    def test_a_gradient_that_is_not_finite_is_not_applied(self, optimizer):
+        experiment = toys.prepare("erm", device="cuda", optimizer=optimizer)
+        fused = Stepper(experiment.phases[-1], experiment.settings.training, ()).optimizer
+        before = [parameter.clone() for parameter in fused.parameters]
+        for parameter in fused.parameters:
+            parameter.grad = torch.ones_like(parameter)
+        fused.parameters[0].grad.fill_(torch.nan)
+        fused()
+        assert fused.skipped.item() == 1 and all(map(torch.equal, before, fused.parameters))
