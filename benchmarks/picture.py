@@ -23,9 +23,10 @@ def draw():
     figure = Figure(figsize=(9, 3.1), layout="constrained")
     left, right = figure.subplots(1, 2)
     for title, (checked, adapted) in DATA.items():
-        left.scatter("accuracy", "estimate", 22, data=checks[checks.data == checked], alpha=0.8)
+        rows = checks[checks.data == checked]
+        left.scatter(rows.accuracy, rows.estimate, 22, alpha=0.8)
         rows = gains[gains.data == adapted]
-        right.scatter("plain", "adapted", 22, data=rows, alpha=0.8, label=title)
+        right.scatter(rows.plain, rows.adapted, 22, alpha=0.8, label=title)
     left.set(title="check: a forecast without labels", ylabel="expected accuracy")
     right.set(title="adapt: a gain without labels", ylabel="adapted accuracy")
     for panel in (left, right):
