@@ -74,15 +74,15 @@ class FusedOptimizer(PyroOptim):
             return
         memories = [self._memory_of(p) for p in parameters]
         names = _MEMORIES[self.settings.optimizer]
-        tensors: list[Any] = [parameters, [p.grad for p in parameters]]
-        tensors += [[memory[name] for memory in memories] for name in names]
+        kept = {name: [memory[name] for memory in memories] for name in names}
+        gradients = [p.grad for p in parameters]
         shared: Any = {"lr": rate, "fused": True, "found_inf": found_inf, "maximize": False}
         shared["weight_decay"] = self.settings.weight_decay
         if self.settings.optimizer == "sgd":
-            sgd(*tensors, **shared, **_SGD)
+            sgd(parameters, gradients, [*kept["momentum_buffer"]], **shared, **_SGD)
         else:
-            *moments, steps = tensors
-            adamw(*moments, max_exp_avg_sqs=[], state_steps=steps, **shared, **_ADAM)
+            moments = kept["exp_avg"], kept["exp_avg_sq"]
+            adamw(parameters, gradients, *moments, [], kept["step"], **shared, **_ADAM)
 
     def _memory_of(self, parameter: Tensor) -> dict[str, Tensor]:
         if parameter not in self.memory:
