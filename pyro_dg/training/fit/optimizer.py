@@ -81,8 +81,8 @@ class FusedOptimizer(PyroOptim):
         if self.settings.optimizer == "sgd":
             sgd(parameters, gradients, [*kept["momentum_buffer"]], **shared, **_SGD)
         else:
-            moments = kept["exp_avg"], kept["exp_avg_sq"]
-            adamw(parameters, gradients, *moments, [], kept["step"], **shared, **_ADAM)
+            means, squares, steps = kept.values()
+            adamw(parameters, gradients, means, squares, [], steps, **shared, **_ADAM)
 
     def _memory_of(self, parameter: Tensor) -> dict[str, Tensor]:
         if parameter not in self.memory:
