@@ -75,8 +75,7 @@ class EffectPrior:
         mean = measures.mean(0)
         # The ridge leaves a class that is hardly ever predicted at the overall mean.
         class_means = mean + np.linalg.solve(p.T @ p + np.eye(p.shape[1]), p.T @ (measures - mean))
-        residuals = measures - p @ class_means
-        parts = [residuals[rows] for rows in indices_by(sources)]
+        parts = [measures[rows] - p[rows] @ class_means for rows in indices_by(sources)]
         count, effects = len(parts), np.stack([part.mean(0) for part in parts])
         noise = np.mean([part.var(0) for part in parts], axis=0) + _LEAST_NOISE
         by_chance = noise * np.mean([1 / len(part) for part in parts])
@@ -88,8 +87,7 @@ class EffectPrior:
             class_means, variance, noise, _limits_by_chance(len(mean)), effects.mean(0)[None]
         )
         others = (effects.sum(0) - effects) / max(count - 1, 1)
-        held_out = [part - centre for part, centre in zip(parts, others, strict=True)]
-        return replace(prior, limits=np.maximum(prior.limits, prior._reach_of(held_out)))
+        return replace(prior, limits=np.maximum(prior.limits, prior._reach_of(parts, others)))
 
     def shift(self, effects: np.ndarray, count: int, names: list[str]) -> Shift:
         """How far the `effects` seen in `count` inputs lie from the nearest known ones."""
@@ -113,12 +111,15 @@ class EffectPrior:
     def _scores(self, effects: np.ndarray, count: int) -> np.ndarray:
         return effects / np.sqrt(self.variance + self.noise / count)
 
-    def _reach_of(self, parts: list[np.ndarray]) -> np.ndarray:
+    def _reach_of(self, parts: list[np.ndarray], others: np.ndarray) -> np.ndarray:
+        """Of samples from each part, against the mean effect of the `others`."""
         rng, trials = np.random.default_rng(0), []
         for size in (FEWEST_INPUTS, 5 * FEWEST_INPUTS, None):
             for number in np.resize(rng.permutation(len(parts)), _TRIALS_OF_A_SIZE):
-                sample = parts[number][rng.permutation(len(parts[number]))[:size]]
-                trials.append(_extremes(self._scores(sample.mean(0), len(sample))))
+                part = parts[number]
+                sample = part[rng.permutation(len(part))[:size]] if size else part
+                effects = sample.mean(0) - others[number]
+                trials.append(_extremes(self._scores(effects, len(sample))))
         return np.quantile(trials, 1 - FALSE_ALARMS, axis=0)
 
 

@@ -44,6 +44,7 @@ class TrainingJob:
                         supervise(trainer := new_trainer(member, own_folder))
                         position.seconds += trainer.position.seconds
                         self.experiment.predictor.add_member(member.model, member.guide)
+                    del trainer  # with its optimizer and its copies of the weights
                 finish(self.experiment, folder, position)
         return self.as_run(folder)
 
