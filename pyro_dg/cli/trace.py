@@ -40,7 +40,7 @@ def trace(method: str, data: str, data_dir: Path | None, as_json: bool, **option
         print_line(
             f"Adapted to {phase}: an ELBO of {-loss:,.3f} nats per example\n"
             if is_adapted
-            else f"Phase {phase}: a loss of {loss:,.3f} nats per example, weighed as after warm-up\n"
+            else f"Phase {phase}: a loss of {loss:,.3f} nats per example, with no warm-up\n"
         )
         print_in_parts(_HEADER, [_row(site) for site in rows])
 
