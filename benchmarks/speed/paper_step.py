@@ -26,7 +26,8 @@ def build(name, side):
     from benchmarks.speed import steps
     from pyro_dg.training.fit.allocator import keeping_freed_memory
 
-    experiment, batch = steps.prepare("hduva", (3, side, side), preset="paper", device="cpu")
+    settings = {"preset": "paper", "val_fraction": 0, "device": "cpu"}  # three full batches
+    experiment, batch = steps.prepare("hduva", (3, side, side), **settings)
     assert batch.size == BATCH_SIZE
     return steps.pyro_step(experiment, batch), keeping_freed_memory()
 
