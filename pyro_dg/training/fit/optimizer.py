@@ -43,7 +43,9 @@ class FusedOptimizer(PyroOptim):
 
     def __call__(self, params: Any = None, *args: Any, **kwargs: Any) -> None:
         gradients = [p.grad for p in self.parameters if p.grad is not None]
-        self.skipped = (~torch.stack(torch._foreach_norm(gradients)).norm().isfinite()).float()
+        # As `get_total_norm`, less its sorting by device, which shows in a small step.
+        norms = torch._foreach_norm(gradients) if gradients else [torch.zeros(())]
+        self.skipped = (~torch.stack(norms).norm().isfinite()).float()
         with torch.no_grad():
             for factor, group in self.groups:
                 if reached := [p for p in group if p.grad is not None]:

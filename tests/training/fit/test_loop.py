@@ -13,7 +13,7 @@ from pyro_dg.models.erm import ERMModel
 from pyro_dg.runs.checkpoint import Checkpoint
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.training.fit.loop import Trainer
-from pyro_dg.training.fit.optimizer import rate_factor
+from pyro_dg.training.fit.optimizer import FusedOptimizer, rate_factor
 from pyro_dg.training.fit.selection import EpochScorer
 from pyro_dg.training.fit.step import Stepper
 from tests import toys
@@ -198,6 +198,22 @@ def test_the_stored_class_prior_is_the_one_that_was_sampled(balance, expected, t
     run = toys.train(tmp_path, "erm", data=data, balance_classes=balance)
     prior = pyro_dg.load(run.path).predict(data).class_prior
     assert prior["dog"] == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("method", ["hduva", "whduva", "diva", "vbcls", "matchdg", "jigen"])
+def test_a_run_trained_on_a_gpu_predicts_the_same_on_a_cpu(method, tmp_path):
+    run = toys.train(tmp_path, method, device="cuda", augment="flips,crops,stain,colour")
+    x = toys.toy_arrays()[0]
+    on_cpu = pyro_dg.load(tmp_path, device="cpu").predict(x)
+    assert on_cpu.probabilities == pytest.approx(run.predict(x).probabilities, abs=1e-2)
+
+
+def test_a_step_without_any_gradient_changes_nothing():
+    experiment = toys.prepare("erm")
+    optimizer = FusedOptimizer(experiment.model, experiment.settings.training)
+    optimizer()
+    assert optimizer.skipped == 0 and optimizer.tensors() == {}
 
 
 def test_a_last_step_that_diverges_leaves_no_result(tmp_path):
