@@ -145,6 +145,13 @@ class Examples:
         return kind_name(self.shape)
 
     @property
+    def is_labelled(self) -> np.ndarray:
+        return self.y != UNKNOWN
+
+    def labelled(self) -> Self:
+        return self.take(self.is_labelled)
+
+    @property
     def present_domains(self) -> tuple[str, ...]:
         return tuple(self.domains[d] for d in np.unique(self.d) if d != UNKNOWN)
 

@@ -43,7 +43,7 @@ def load_data(
         dataset = _with_one_spelling(dataset)
     examples = dataset.examples
     if not settings.labels_as_written:
-        counts = np.bincount(examples.y[examples.y != UNKNOWN])
+        counts = np.bincount(examples.y[examples.is_labelled])
         refuse_measurements(examples.classes, counts, dataset.label_column)
     if settings.domain_by == "patient":
         dataset = _with_patients_as_domains(dataset)

@@ -33,7 +33,7 @@ def _evaluate_rows(rows: Labelled, rules: Rules) -> dict[str, Any]:
 
 def labelled_as(examples: Examples, classes: tuple[str, ...]) -> tuple[Examples, np.ndarray]:
     """The labelled examples, and their indices in a run's `classes`, matched by name."""
-    examples = examples.take(examples.y != UNKNOWN)
+    examples = examples.labelled()
     if not len(examples):
         raise InputError("This data has no labels to evaluate against. Use `pyro-dg predict`.")
     return examples, class_indices(examples, classes)

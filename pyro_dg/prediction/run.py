@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
+from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.datasets.splitting.commas import as_meant
@@ -256,7 +256,7 @@ class Run:
             evidence, predictions = self.adapter.observe(
                 self.read_stored(examples, settings), BATCH_SIZE
             )
-            p = predictions.probabilities[examples.y != UNKNOWN]
+            p = predictions.probabilities[examples.is_labelled]
         else:
             p = self.outputs(self.read(labelled, settings), labels_only=True)[1].probabilities
         names = names_of(labelled.d, labelled.domains)

@@ -39,7 +39,7 @@ class MatchedSampler(DomainSampler):
         }
 
     def _can_use(self, examples: Examples) -> np.ndarray:
-        usable = (examples.d != UNKNOWN) & (examples.y != UNKNOWN)
+        usable = (examples.d != UNKNOWN) & examples.is_labelled
         if len(np.unique(examples.d[usable])) < 2:
             raise InputError(
                 "Matching needs labelled training examples from at least two domains. "

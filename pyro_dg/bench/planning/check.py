@@ -16,7 +16,7 @@ from pyro_dg.bench.planning.job import Job, Place, as_cells, identify
 from pyro_dg.bench.planning.spec import DataEntry, MethodEntry, Spec
 from pyro_dg.console import log, track
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
+from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.sources import NAMED
 from pyro_dg.datasets.splitting.splits import split, time_order
 from pyro_dg.datasets.storage.download import without_downloads
@@ -200,7 +200,7 @@ class _Checker:
 
 
 def _count_of_classes(examples: Examples) -> int:
-    return len(np.unique(examples.y[examples.y != UNKNOWN]))
+    return len(examples.present_classes)
 
 
 def _check_paper(data: DataEntry, held_out: list[tuple[str, ...]]) -> None:

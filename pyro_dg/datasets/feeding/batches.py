@@ -44,6 +44,10 @@ class Batch:
         return self.x.new_full((len(self.y), 1), self.y.shape[1])
 
     @property
+    def is_labelled(self) -> Tensor:
+        return self.y != UNKNOWN
+
+    @property
     def size(self) -> int:
         return self.y.numel()
 

@@ -51,7 +51,7 @@ class Sampler:
         y, d, settings = self.examples.y, self.examples.d, self.settings
         by_domain = [d] if settings.balance_domains and len(np.unique(d[pool])) > 1 else []
         by_class = [y] if settings.balance_classes else []
-        known = y[pool] != UNKNOWN
+        known = self.examples.is_labelled[pool]
         return _Stream(
             _in_turns(pool[known], [*by_class, *by_domain], rng),
             _in_turns(pool[~known], by_domain, rng),

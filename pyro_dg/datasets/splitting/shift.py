@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.splitting.holdout import ranks_in_class
 from pyro_dg.errors import InputError, unknown_name
 
@@ -15,11 +15,11 @@ def shift_sources(train: Examples, divergence: float, rng: np.random.Generator) 
     Class shares are tilted exponentially along a ranking of the classes. Each domain's ranking
     starts at another class, so that the domains move apart.
     """
-    ranking = rng.permutation(np.unique(train.y[train.y != UNKNOWN]))
+    ranking = rng.permutation(np.unique(train.y[train.is_labelled]))
     domains = np.unique(train.d)
     keep = np.ones(len(train), bool)
     for place, domain in enumerate(domains):
-        rows = np.flatnonzero((train.d == domain) & (train.y != UNKNOWN))
+        rows = np.flatnonzero((train.d == domain) & train.is_labelled)
         counts = np.bincount(train.y[rows], minlength=len(train.classes))
         favoured = np.roll(ranking, -(place * max(1, len(ranking) // len(domains))))
         favoured = favoured[counts[favoured] > 0]
@@ -32,7 +32,7 @@ def shift_sources(train: Examples, divergence: float, rng: np.random.Generator) 
 
 def shift_test(test: Examples, wanted: dict[str, float], rng: np.random.Generator) -> Examples:
     """The most labelled test examples that have the `wanted` shares of the classes."""
-    test = test.take(test.y != UNKNOWN)
+    test = test.labelled()
     present = [test.classes[y] for y in np.unique(test.y)]
     if not present:
         raise InputError("test_shares needs labelled test examples. Give a --test-domain.")

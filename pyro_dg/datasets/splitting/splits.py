@@ -172,8 +172,8 @@ def _train_and_val(
     elif not (is_val := sources.splits == "val").any():
         is_val = hold_out(sources.y, sources.groups, settings.val_fraction, rng)
     train = sources.take(~is_val)
-    val = sources.take(is_val & (sources.y != UNKNOWN))
-    if not (train.y != UNKNOWN).any():
+    val = sources.take(is_val & sources.is_labelled)
+    if not train.is_labelled.any():
         raise InputError(
             "No labelled examples are left to train on. Give labels for the source domains, "
             "or hold out less for validation and test."

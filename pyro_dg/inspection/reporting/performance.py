@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyro_dg.datasets.examples import UNKNOWN, names_of
+from pyro_dg.datasets.examples import names_of
 from pyro_dg.inspection.figures import classifier
 from pyro_dg.inspection.figures.images import image_grid
 from pyro_dg.inspection.reporting.section import Section, table, without_folders
@@ -119,7 +119,7 @@ def _worst_mistakes(run: RunInspector, split: str, with_names: bool) -> Section:
     figure, picture = None, KINDS[run.config.kind].picture
     if run.stored and picture:
         examples = getattr(run.stored, split)
-        images = picture(examples.take(examples.y != UNKNOWN).inputs(worst))
+        images = picture(examples.labelled().inputs(worst))
         figure = image_grid(images[None], [" "], [str(k + 1) for k in range(len(worst))])
     caption = (
         f"The most confident of the {len(wrong):,} wrong predictions on {_TITLES[split]} "

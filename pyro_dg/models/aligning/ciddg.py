@@ -44,7 +44,7 @@ class CIDDGModel(ERMModel):
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)
         features = self.encoder(batch.x_aug)
-        d = batch.d.where(batch.y != UNKNOWN, UNKNOWN)
+        d = batch.d.where(batch.is_labelled, UNKNOWN)
         within_class = self.class_adversaries(features, batch.y, d)
         overall = self.adversary(features, d)
         with batch.domain_plate(), batch.example_plate():

@@ -5,7 +5,6 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.base import Problem
@@ -48,7 +47,7 @@ class GroupDROModel(ERMModel):
                 pyro.factor("worst", (1 - self.relative_weights(batch)) * losses)
 
     def raise_the_worst(self, losses: Tensor, batch: Batch) -> None:
-        labelled = (batch.y != UNKNOWN).sum(1)
+        labelled = batch.is_labelled.sum(1)
         risks, has_risk = losses.sum(1) / labelled.clamp(min=1), labelled > 0
         # Against the step's mean, so that a domain gains nothing by merely being drawn.
         excess = (risks - risks.sum() / has_risk.sum().clamp(min=1)) * has_risk
@@ -56,7 +55,7 @@ class GroupDROModel(ERMModel):
 
     def relative_weights(self, batch: Batch) -> Tensor:
         """[domain, 1]: q of each row, scaled to a mean of 1 over the rows that have a label."""
-        has_risk = (batch.y != UNKNOWN).any(1, keepdim=True)
+        has_risk = batch.is_labelled.any(1, keepdim=True)
         log_q = self.log_q[batch.d[:, :1]].where(has_risk, torch.finfo(self.log_q.dtype).min)
         q = (log_q - log_q.max()).exp()
         return q * has_risk.sum() / q.sum()

@@ -29,7 +29,7 @@ class IRMModel(ERMModel):
             if batch.by_domain:
                 slope = slopes(prediction, batch.y)
                 # Times the others' mean: a row's own square would also count the slopes' variance.
-                others = ((batch.y != UNKNOWN).sum(1, keepdim=True) - 1).clamp(min=1)
+                others = (batch.is_labelled.sum(1, keepdim=True) - 1).clamp(min=1)
                 pyro.factor("irm", -slope * (slope.sum(1, keepdim=True) - slope) / others)
 
 

@@ -7,7 +7,6 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
-from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.base import Model, Problem
@@ -89,4 +88,4 @@ def scores(psi: Tensor, z: Tensor) -> Tensor:
 
 def labelled_only(batch: Batch) -> pyro.poutine.messenger.Messenger:
     """A code without a label has no prior to be drawn to."""
-    return pyro.poutine.mask(mask=batch.y != UNKNOWN)  # type: ignore[call-overload]
+    return pyro.poutine.mask(mask=batch.is_labelled)  # type: ignore[call-overload]

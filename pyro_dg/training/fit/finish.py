@@ -88,7 +88,7 @@ def _write_predictions(
     for name, own in outputs.items():
         examples = getattr(experiment.splits, name)
         predictions = Predictions.of(experiment.predictor, own, examples.paths.tolist())
-        if (known := examples.y != UNKNOWN).any():
+        if (known := examples.is_labelled).any():
             domains = names_of(examples.d, examples.domains)[known]
             p = widened(predictions.probabilities[known], examples.classes)
             metrics[name] = measure(examples.y[known], p, domains)

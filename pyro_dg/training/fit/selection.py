@@ -64,7 +64,7 @@ class EpochScorer:
         logits = self.experiment.predictor.outputs(self.val, labels_only=True).logits
         if not np.isfinite(logits).all():
             return np.nan
-        known = self.val.y != UNKNOWN
+        known = self.val.is_labelled
         return metrics.score(
             self.selection, self.val.y[known], softmax(logits[known].astype(float), axis=1)
         )

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.point import point_estimates
@@ -18,4 +17,4 @@ def with_guessed_labels(batch: Batch, clean: Batch, predictor: Predictor, least:
     with evaluating(predictor):
         latents = point_estimates(predictor.guide, clean, model.classifies_from)
         confidence, guess = model.logits(clean, latents).softmax(-1).max(-1)
-    return replace(batch, y=guess.where((batch.y == UNKNOWN) & (confidence >= least), batch.y))
+    return replace(batch, y=guess.where(~batch.is_labelled & (confidence >= least), batch.y))

@@ -9,7 +9,7 @@ import torch
 
 from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Shape, Splits
+from pyro_dg.datasets.examples import Examples, Shape, Splits
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.devices import seeded
@@ -66,7 +66,7 @@ def make_plan(
             shape=shape,
             count=len(train),
             is_fine_tuned=method.is_pretrained and not method.freeze,
-            has_unlabelled=bool((train.y == UNKNOWN).any()),
+            has_unlabelled=not train.is_labelled.all(),
             is_sound=dataset.settings.sample_rate is not None,
             imbalance=_imbalance(train),
             stops_early=given.training.patience is not None,
@@ -89,7 +89,7 @@ def load_frozen(method: Method, shape: Shape) -> Backbone | None:
 
 
 def _imbalance(train: Examples) -> float:
-    _, sizes = np.unique(train.d[train.y != UNKNOWN], return_counts=True)
+    _, sizes = np.unique(train.d[train.is_labelled], return_counts=True)
     return float(sizes.mean() / sizes.min()) if len(sizes) else 1.0
 
 

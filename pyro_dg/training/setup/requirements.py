@@ -41,7 +41,7 @@ def usable_examples(name: str, method: Method, train: Examples, self_trains: boo
             f"{_or_another(method, train)}"
         )
     if needs.labels and not (self_trains and method.model.skips_unknown_labels):
-        train = _keep(train, train.y != UNKNOWN, f"{name} cannot use examples without a label")
+        train = _keep(train, train.is_labelled, f"{name} cannot use examples without a label")
     if needs_domains:
         train = _keep(train, train.d != UNKNOWN, f"{name} cannot use examples of unknown domain")
     if needs.two_domains and len(train.present_domains) < 2:
@@ -50,7 +50,7 @@ def usable_examples(name: str, method: Method, train: Examples, self_trains: boo
             f"{'only ' + listed(train.present_domains) if train.present_domains else 'none'}. "
             f"Add a source domain, {_or_another(method, train)}"
         )
-    if len(np.unique(train.y[train.y != UNKNOWN])) < 2:
+    if len(train.present_classes) < 2:
         raise InputError(
             "The training data must have labelled examples of at least two classes. "
             "See how its labels were read with: pyro-dg data PATH"
@@ -65,7 +65,7 @@ def check_selection(name: str, settings: Settings, val: Examples) -> None:
             f"{name} has no latents, and so no ELBO to select by. "
             "Set selection to accuracy, balanced_accuracy, auroc or last."
         )
-    classes = len(np.unique(val.y[val.y != UNKNOWN]))
+    classes = len(val.present_classes)
     if selection not in ("elbo", "last") and classes < (2 if selection == "auroc" else 1):
         raise InputError(
             f"Selection by {selection} needs labelled validation examples"
