@@ -47,7 +47,9 @@ def domains_of(path):
     val, stored = saved_splits(run.folder, run.classes)["val"], stored_splits(run.saved)
     knowledge, test = run.adapter.knowledge(), as_the_networks_take(stored, run.predictor).test
     # A frozen backbone's features are in the cache, and `run.check` would extract them again.
-    run.predictor.past_frozen_backbone = lambda chunk: replace(chunk, store=test.store)
+    run.predictor.past_frozen_backbone = lambda chunk: replace(
+        chunk, kind=test.kind, store=test.store
+    )
     checks = {check.domain: check for check in run.checker.check(stored.test.in_chunks(256), 256)}
     evidence, sets, at_source = (
         embedded(run.predictor, knowledge, test),

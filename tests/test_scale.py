@@ -31,7 +31,7 @@ class CountedNames(tuple):
 
 def two_in_each(count):
     names = [f"plant/m{number}" for number in range(count)]
-    return Examples.from_names(np.zeros((2 * count, 1)), domains=names * 2)
+    return Examples.from_names(np.zeros((2 * count, 1)), "vector", domains=names * 2)
 
 
 def test_terms_by_domain_take_one_pass_over_the_names():

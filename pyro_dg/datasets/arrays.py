@@ -50,6 +50,7 @@ def from_arrays(
     store = as_signals(x) if kind else as_store(x)
     examples = Examples.from_names(
         store,
+        kind or kind_by_rank(store),
         labels=as_names(y, "y", len(store)),
         domains=as_names(domains, "domains", len(store)),
         groups=as_names(groups, "groups", len(store)),
@@ -121,6 +122,11 @@ def as_store(x: Any, first_row: int = 0) -> np.ndarray:
         if x.ndim == 3:
             raise InputError(f'{error} For [N, channels, time], give kind="signal".') from None
         raise
+
+
+def kind_by_rank(store: np.ndarray) -> str:
+    """Of what `as_store` has made of a bare array."""
+    return "vector" if store.ndim == 2 else "image"
 
 
 def as_signals(x: Any, first_row: int = 0) -> np.ndarray:

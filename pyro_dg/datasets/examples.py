@@ -13,15 +13,6 @@ UNKNOWN = -1
 
 Shape = tuple[int, ...]
 
-_KIND_BY_RANK = {1: "vector", 2: "signal", 3: "image"}
-
-
-def kind_name(shape: Shape) -> str:
-    """The kind of a stored input. Readers give each kind a rank of its own."""
-    if len(shape) not in _KIND_BY_RANK or min(shape) < 1:
-        raise ValueError(f"{list(shape)} is not the shape of any kind of input")
-    return _KIND_BY_RANK[len(shape)]
-
 
 @lru_cache(maxsize=1024)  # the folders of a path come up for each of their files
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -58,6 +49,8 @@ def indices_by(values: np.ndarray) -> list[np.ndarray]:
 class Examples:
     """Inputs with their labels and domains. Subsets share one store, which may lie on disk."""
 
+    kind: str
+    """The name of the kind of input, such as "image"."""
     store: np.ndarray
     """uint8 images [rows, C, H, W], float32 signals [rows, C, time] or vectors [rows, features]."""
     rows: np.ndarray
@@ -87,6 +80,7 @@ class Examples:
     def from_names(
         cls,
         store: np.ndarray,
+        kind: str,
         *,
         labels: Sequence[str] | None = None,
         domains: Sequence[str] | None = None,
@@ -103,6 +97,7 @@ class Examples:
         y, class_names = number_names(column(labels))
         d, domain_names = number_names(column(domains))
         return cls(
+            kind=kind,
             store=store,
             rows=np.arange(count),
             y=y,
@@ -124,6 +119,7 @@ class Examples:
 
         examples = cls.from_names(
             np.concatenate([part.inputs() for part in parts]),
+            parts[0].kind,
             labels=column(lambda part: names_of(part.y, part.classes)),
             domains=column(lambda part: names_of(part.d, part.domains)),
             paths=column(lambda part: part.paths),
@@ -139,10 +135,6 @@ class Examples:
     def shape(self) -> Shape:
         """The shape of one input."""
         return self.store.shape[1:]
-
-    @property
-    def kind(self) -> str:
-        return kind_name(self.shape)
 
     @property
     def is_labelled(self) -> np.ndarray:
@@ -175,9 +167,10 @@ class Examples:
     def in_chunks(self, size: int) -> Iterator[Self]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
-    def with_inputs(self, inputs: np.ndarray) -> Self:
-        """The same examples, each with its row of `inputs`."""
-        return replace(self, store=inputs, rows=np.arange(len(inputs)), lengths=None)
+    def with_inputs(self, inputs: np.ndarray, kind: str | None = None) -> Self:
+        """The same examples, each with its row of `inputs`, which may be of another `kind`."""
+        rows = np.arange(len(inputs))
+        return replace(self, kind=kind or self.kind, store=inputs, rows=rows, lengths=None)
 
 
 @dataclass(frozen=True)
@@ -188,6 +181,7 @@ class Splits:
     val: Examples
     test: Examples
 
-    def with_store(self, store: np.ndarray) -> "Splits":
-        """The same examples, with the inputs that `store` has in their rows."""
-        return Splits(*(replace(part, store=store) for part in (self.train, self.val, self.test)))
+    def with_store_of(self, other: Examples) -> "Splits":
+        """The same examples, with the inputs that the store of `other` has in their rows."""
+        parts = (self.train, self.val, self.test)
+        return Splits(*(replace(part, kind=other.kind, store=other.store) for part in parts))

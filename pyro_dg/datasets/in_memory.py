@@ -13,7 +13,7 @@ from PIL import Image
 from pyro_dg.console import log, track
 from pyro_dg.datasets.arrays import as_names, as_numpy, as_signals, as_store, from_arrays
 from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.examples import Examples, Shape, kind_name
+from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.images.masks import find_masks
 from pyro_dg.datasets.settings import LARGEST_SIDE, SMALLEST_SIDE, DataSettings
@@ -57,7 +57,7 @@ def read_torch_dataset(source: Any, settings: DataSettings) -> Dataset:
 
 def new_torch_inputs(source: Any, settings: DataSettings, shape: Shape) -> Examples:
     """For a run whose inputs have this shape. Items need no label, and images get its window."""
-    return _copied(source, settings, shape if kind_name(shape) == "image" else ())[0]
+    return _copied(source, settings, shape if len(shape) == 3 else ())[0]
 
 
 def _copied(
@@ -165,12 +165,12 @@ def _row(x: Any, index: int, shape: Shape, settings: DataSettings, *, is_fixed: 
             )
         side = settings.image_size or pixels.default_side({x.size})
         shape = shape or (settings.channels or 3, side, side)
-        if kind_name(shape) == "image":
+        if len(shape) == 3:
             return pixels.to_pixels(pixels.as_picture(x), shape, settings.window)
     rows = (as_signals if settings.reads_signals else as_store)(
         as_numpy(x, "x")[None], first_row=index
     )
-    if kind_name(rows.shape[1:]) == "image":
+    if rows.ndim == 4:
         wanted = shape if is_fixed else _wanted_shape(rows.shape[1:], settings)
         rows = pixels.reshaped(rows, wanted, settings.window)
     elif is_fixed:

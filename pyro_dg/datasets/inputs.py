@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pyro_dg.datasets.examples import Examples, Shape, kind_name
+from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.paths import existing
 from pyro_dg.datasets.storage.listing import File
 from pyro_dg.datasets.tables.names import Spelling
 from pyro_dg.errors import InputError
 
+_KINDS = {1: "vector", 2: "signal", 3: "image"}
 CHUNK = 256
 """How many inputs are read at a time."""
 
@@ -32,7 +33,9 @@ def starts_of_chunks(array: np.ndarray) -> range:
 
 
 def named_by_position(x: np.ndarray, start: int) -> Examples:
-    return Examples.from_names(x, paths=[str(start + row) for row in range(len(x))])
+    return Examples.from_names(
+        x, _KINDS[x.ndim - 1], paths=[str(start + row) for row in range(len(x))]
+    )
 
 
 def other_inputs(found: Shape, expected: Shape, source: str) -> InputError:
@@ -41,7 +44,7 @@ def other_inputs(found: Shape, expected: Shape, source: str) -> InputError:
             "vector": f"vectors of {shape[0]} features",
             "signal": f"signals of the shape {list(shape)}, as [channels, time]",
             "image": "images",
-        }[kind_name(shape)]
+        }[_KINDS[len(shape)]]
         for shape in (expected, found)
     )
     return InputError(f"This run reads {had}, but {source} holds {has}. Give it {had}.")

@@ -229,8 +229,9 @@ def _default_method(evidence: Evidence) -> Method:
     """The run's method, with the numbers that the default preset gives for its data."""
     method = evidence.settings.method
     kind, is_fine_tuned = type(method), method.is_pretrained and not method.freeze
-    shape = evidence.probe.model.problem.input_shape
-    preset = kind.preset("default", Inputs(shape, evidence.training_examples, is_fine_tuned))
+    problem, count = evidence.probe.model.problem, evidence.training_examples
+    inputs = Inputs(problem.input_shape, count, is_fine_tuned, kind=problem.kind)
+    preset = kind.preset("default", inputs)
     defaults = {name: preset.get(name, field.default) for name, field in kind.model_fields.items()}
     numbers = {name: value for name, value in defaults.items() if isinstance(value, float)}
     return method.model_copy(update=numbers)

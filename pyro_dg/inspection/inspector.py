@@ -13,7 +13,7 @@ from pyro_dg.errors import InputError, listed
 from pyro_dg.host import with_isolated_methods
 from pyro_dg.inspection import generation
 from pyro_dg.inspection.probe import Probe
-from pyro_dg.kinds import kind_of
+from pyro_dg.kinds import KINDS
 from pyro_dg.prediction.predictor import Arrays
 from pyro_dg.runs.settings import Settings
 
@@ -113,7 +113,7 @@ class Inspector:
         if isinstance(data, Examples) and self.splits and data.store is self.splits.train.store:
             return data
         predictor, problem = self.probe.predictor, self.probe.model.problem
-        kind = kind_of(self.data_shape)
+        kind = KINDS["image" if predictor.frozen_backbone else problem.kind]
         chunks = kind.read_inputs(data, self.settings.data, self.data_shape, problem.classes)
         read = Examples.joined([predictor.past_frozen_backbone(chunk) for chunk in chunks])
         if not isinstance(data, Examples):

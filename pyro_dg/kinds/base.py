@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyro.distributions as dist
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Examples, Shape
@@ -15,6 +16,8 @@ from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
 from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
+
+LEAST_SCALE = 0.1
 
 
 class Kind(ABC):
@@ -31,6 +34,9 @@ class Kind(ABC):
     """Whether a generated input is a draw from the likelihood, and not its centre."""
     picture: Callable[[np.ndarray], np.ndarray] | None = None
     """From inputs [..., *shape], stored or as in `batch.x`, to images [..., C, H, W] in [0, 1]."""
+    decoder: Callable[[int, int, Shape, AutoencoderSettings], list[nn.Module]] | None = None
+    """Takes a code's size, `outputs` and a shape. Gives the layers from a code to that shape, with
+    `outputs` in place of its first dimension. Only methods with a likelihood need it."""
 
     @abstractmethod
     def describe(self, shape: Shape, settings: DataSettings) -> str:
@@ -85,19 +91,13 @@ class Kind(ABC):
     ) -> Network:
         """A saved run's `backbone` recipe needs no download."""
 
-    @abstractmethod
     def style_encoder(self, shape: Shape, settings: AutoencoderSettings) -> Network:
         """The encoder of the latents that are not the class's."""
+        return self.class_encoder(shape, settings, None)
 
-    @abstractmethod
-    def decoder(
-        self, code_dim: int, outputs: int, shape: Shape, settings: AutoencoderSettings
-    ) -> list[nn.Module]:
-        """Layers from a code to `shape`, with `outputs` in place of its first dimension."""
-
-    @abstractmethod
     def bounded_scale(self, raw_scale: Tensor) -> Tensor:
         """Without a floor, the likelihood would spend itself on the inputs that never vary."""
+        return LEAST_SCALE + F.softplus(raw_scale)
 
     def likelihood(
         self, loc: Tensor, scale: Tensor, settings: AutoencoderSettings

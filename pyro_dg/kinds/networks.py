@@ -7,7 +7,8 @@ import pyro.distributions as dist
 from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Shape
-from pyro_dg.kinds import kind_of
+from pyro_dg.errors import InputError
+from pyro_dg.kinds import KINDS
 from pyro_dg.nets.heads import joined
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings
@@ -21,7 +22,7 @@ class StyleEncoder(nn.Module):
         self.sites = tuple(sites)
         self.is_shared = settings.networks == "compact"
         count = 1 if self.is_shared else len(sites)
-        networks = [kind_of(shape).style_encoder(shape, settings) for _ in range(count)]
+        networks = [KINDS[settings.input_kind].style_encoder(shape, settings) for _ in range(count)]
         self.networks = nn.ModuleList(networks)
         self.out_features = networks[0].out_features
 
@@ -37,7 +38,12 @@ class Likelihood(nn.Module):
 
     def __init__(self, code_dim: int, shape: Shape, settings: AutoencoderSettings):
         super().__init__()
-        self.kind = kind_of(shape)
+        self.kind = KINDS[settings.input_kind]
+        if self.kind.decoder is None:
+            raise InputError(
+                f"A likelihood needs a decoder, and {self.kind.plural} have none. Choose a method "
+                "without a likelihood, such as erm."
+            )
         self.settings = settings
         self.event_dims = len(shape)
         outputs = shape[0] * (2 if settings.log_scale is None else 1)

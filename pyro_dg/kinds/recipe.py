@@ -13,6 +13,8 @@ Preset = dict[str, Any]
 class Inputs:
     """All that a preset may depend on. A data set's name is no part of it."""
 
+    kind: str = field(kw_only=True)
+    """Of the model's inputs: "vector" behind a frozen backbone."""
     shape: Shape
     count: int
     is_fine_tuned: bool = False

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import nn
 
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
@@ -21,8 +20,6 @@ from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 from pyro_dg.nets.spectrum import BandPowers
-
-LEAST_SCALE = 0.1
 
 
 class SignalKind(Kind):
@@ -89,9 +86,6 @@ class SignalKind(Kind):
         self, code_dim: int, outputs: int, shape: Shape, settings: AutoencoderSettings
     ) -> list[nn.Module]:
         return [signals.PatchDecoder(code_dim, outputs, shape[1])]
-
-    def bounded_scale(self, raw_scale: Tensor) -> Tensor:
-        return LEAST_SCALE + F.softplus(raw_scale)
 
     def default_recipe(self, inputs: Inputs) -> Recipe:
         shared = {

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import nn
 
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
@@ -21,7 +20,6 @@ from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
-LEAST_SCALE = 0.1
 MOST_REPEATS = 8
 """Domains are not drawn equally if an epoch would repeat the smallest more often than this."""
 
@@ -75,9 +73,6 @@ class VectorKind(Kind):
         self, code_dim: int, outputs: int, shape: Shape, settings: AutoencoderSettings
     ) -> list[nn.Module]:
         return decoders.dense(code_dim, settings.hidden_dim, outputs)
-
-    def bounded_scale(self, raw_scale: Tensor) -> Tensor:
-        return LEAST_SCALE + F.softplus(raw_scale)
 
     def default_recipe(self, inputs: Inputs) -> Recipe:
         features = inputs.shape[0]

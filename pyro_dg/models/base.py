@@ -1,13 +1,13 @@
 """What every model is given, and what it must offer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from pyro_dg.datasets.feeding.batches import Batch
-from pyro_dg.kinds import kind_of
+from pyro_dg.kinds import KINDS
 from pyro_dg.nets.network import Network
 
 
@@ -15,6 +15,8 @@ from pyro_dg.nets.network import Network
 class Problem:
     """All that a model may know of its data. A run stores it."""
 
+    kind: str = field(kw_only=True)
+    """Of the model's inputs: "vector" behind a frozen backbone."""
     input_shape: tuple[int, ...]
     """The shape of one input, which is that of `batch.x_aug` unless it becomes a spectrogram."""
     x_shape: tuple[int, ...]
@@ -65,4 +67,4 @@ class Model(nn.Module):
     def new_class_encoder(self) -> Network:
         """A new encoder for `batch.x_aug`, on the chosen backbone."""
         shape, backbone = self.problem.input_shape, self.problem.backbone_recipe
-        return kind_of(shape).class_encoder(shape, self.settings, backbone)
+        return KINDS[self.problem.kind].class_encoder(shape, self.settings, backbone)

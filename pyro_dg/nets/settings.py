@@ -1,7 +1,7 @@
 """Settings of the networks."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -31,6 +31,18 @@ class EncoderSettings(Options):
     """Dropout on the class encoder's input, if that is a vector."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     """Share of each label that the classifier's loss spreads over all classes."""
+
+    _input_kind: str
+
+    @property
+    def input_kind(self) -> str:
+        """The name of the kind of the networks' inputs. The data decides it, and no setting."""
+        return self._input_kind
+
+    def for_kind(self, kind: str) -> Self:
+        copy = self.model_copy()
+        copy._input_kind = kind
+        return copy
 
     @property
     def is_pretrained(self) -> bool:

@@ -34,7 +34,7 @@ def extract_features(
         np.float32,
         lambda features: _extract_into(features, backbone, images, torch.device(device)),
     )
-    return replace(examples, store=store)
+    return replace(examples, kind="vector", store=store)
 
 
 def backbone_features(

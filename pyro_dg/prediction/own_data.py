@@ -31,4 +31,4 @@ def stored_splits(saved: SavedRun, data: Any = None, data_dir: str | Path | None
 def as_the_networks_take(stored: Splits, predictor: Predictor) -> Splits:
     if (backbone := predictor.frozen_backbone) is None:
         return stored
-    return stored.with_store(extract_features(stored.train, backbone, predictor.device).store)
+    return stored.with_store_of(extract_features(stored.train, backbone, predictor.device))

@@ -17,7 +17,7 @@ from pyro_dg.guides.base import Guide
 from pyro_dg.inference.domain_latents import domain_latents
 from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.point import point_estimates
-from pyro_dg.kinds import kind_of
+from pyro_dg.kinds import KINDS
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import Backbone
 from pyro_dg.prediction.adaptation.embedding import Embed, evened, find_layers, listening
@@ -55,7 +55,7 @@ class Predictor(nn.Module):
         self.model = model
         self.guide = guide
         self.frozen_backbone = frozen_backbone
-        self.kind = kind_of(problem.input_shape)
+        self.kind = KINDS[problem.kind]
         """The kind of the model's inputs. Behind a frozen backbone, those are vectors."""
         self.preprocessor = self.kind.preprocessor(
             problem.input_shape, problem.x_shape, len(problem.domains)
@@ -113,7 +113,7 @@ class Predictor(nn.Module):
         if self.frozen_backbone is None:
             return examples
         return examples.with_inputs(
-            backbone_features(self.frozen_backbone, examples.inputs(), self.device)
+            backbone_features(self.frozen_backbone, examples.inputs(), self.device), "vector"
         )
 
     def feed(self, examples: Examples) -> Feed:

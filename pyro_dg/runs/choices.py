@@ -99,7 +99,7 @@ def build_networks(method: Method, chosen: Choice | None, problem: Problem) -> t
     """The method's model, and the `chosen` guide or else the method's own."""
     guide = method.guide if chosen is None else chosen.kind
     with blaming(f"{method.model.__name__} could not be built", method.model, type(method)):
-        model = method.model(problem, method)
+        model = method.model(problem, method.for_kind(problem.kind))
     hint = _hint_at_another_model(guide, method.model)
     with blaming(f"{guide.__name__} could not be built", guide, method.model, hint=hint):
         built = model, guide(model)

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, PositiveInt, model_validator
 
-from pyro_dg.datasets.examples import Examples, kind_name
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.kinds import KINDS
 from pyro_dg.models.base import Problem
 from pyro_dg.runs.choices import CodeRecord, Role
 
@@ -65,8 +66,11 @@ class RunConfig(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _with_a_kind(cls, content: dict[str, Any]) -> dict[str, Any]:
-        """A run of format 1 gets its kind from its shape."""
-        return {"kind": kind_name(content["data_shape"]), **content}
+        """An older run gets its kinds from its shapes."""
+        by_rank, problem = {1: "vector", 2: "signal", 3: "image"}, content["problem"]
+        if isinstance(problem, dict):
+            problem = {"kind": by_rank[len(problem["input_shape"])], **problem}
+        return {"kind": by_rank[len(content["data_shape"])], **content, "problem": problem}
 
     @model_validator(mode="before")
     @classmethod
@@ -81,8 +85,6 @@ class RunConfig(BaseModel):
             raise ValueError("its lists of classes disagree")
         if not {"train", "val", "test"} <= self.splits.keys():
             raise ValueError("it lacks a split")
-        if self.kind != kind_name(self.data_shape):
-            raise ValueError(f"{list(self.data_shape)} is not the shape of a {self.kind}")
-        if kind_name(problem.input_shape) != kind_name(problem.x_shape):
-            raise ValueError("the model's two shapes are of different kinds")
+        if not {self.kind, problem.kind} <= KINDS.keys():
+            raise ValueError(f"no kind of input is called {self.kind!r}")
         return self

@@ -36,7 +36,7 @@ class SavedRun:
             if "method" in changed:
                 raise
             raise folder.damaged(CONFIG, str(error).rstrip(".")) from error
-        return cls(folder, config, choices, settings, changed)
+        return cls(folder, config, choices, settings.for_kind(config.problem.kind), changed)
 
     def write(self) -> None:
         for role, choice in self.choices.items():

@@ -104,6 +104,10 @@ class Settings:
         read = {name: value for name, value in as_read if name not in preset}
         return self.parse(type(self.method), {**preset, **given, **read})
 
+    def for_kind(self, kind: str) -> Self:
+        """`kind` is that of the model's inputs."""
+        return replace(self, method=self.method.for_kind(kind))
+
     def on_device(self, device: str) -> Self:
         return replace(
             self, training=_parse_group(TrainingSettings, {**dict(self.training), "device": device})

@@ -13,7 +13,7 @@ from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler, SamplingSettings
 from pyro_dg.guides.base import Guide
-from pyro_dg.kinds import kind_of
+from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.recipe import Inputs, Preset, Recipe
 from pyro_dg.models.base import Model
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
@@ -115,8 +115,8 @@ class AutoencoderMethod(Method, AutoencoderSettings):
 
 
 def default_recipe(inputs: Inputs) -> Recipe:
-    return kind_of(inputs.shape).default_recipe(inputs)
+    return KINDS[inputs.kind].default_recipe(inputs)
 
 
 def paper_recipe(inputs: Inputs) -> Recipe:
-    return kind_of(inputs.shape).paper_recipe(inputs)
+    return KINDS[inputs.kind].paper_recipe(inputs)

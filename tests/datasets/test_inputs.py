@@ -5,7 +5,7 @@ from PIL import Image
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError
-from pyro_dg.kinds import kind_of
+from pyro_dg.kinds import KINDS
 from tests.datasets.images_on_disk import TREE, load, noise, write, zipped
 
 
@@ -16,7 +16,11 @@ def small_chunks(monkeypatch):
 
 
 def read_whole(inputs, settings, shape, classes=()):
-    chunks = list(kind_of(shape).read_inputs(inputs, settings, shape, classes))
+    chunks = list(
+        KINDS["vector" if len(shape) == 1 else "image"].read_inputs(
+            inputs, settings, shape, classes
+        )
+    )
     assert all(len(chunk) <= 3 for chunk in chunks)
     return Examples.joined(chunks)
 

@@ -63,7 +63,9 @@ def test_any_shape_can_be_trained(shape, spectrogram):
 
 def test_sound_gets_the_spectrogram():
     for is_sound in (False, True):
-        preset = METHODS["erm"].preset("default", Inputs((1, 4000), 100, is_sound=is_sound))
+        preset = METHODS["erm"].preset(
+            "default", Inputs((1, 4000), 100, kind="signal", is_sound=is_sound)
+        )
         assert preset["spectrogram"] == is_sound
 
 

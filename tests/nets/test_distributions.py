@@ -25,7 +25,9 @@ def test_the_pixel_likelihood_sums_to_one_over_its_bins(loc, log_scale):
 @pytest.mark.parametrize("networks", ["compact", "paper"])
 def test_the_pixel_likelihood_of_a_non_square_image_by_hand(networks):
     torch.manual_seed(0)
-    likelihood = Likelihood(2, (3, 5, 9), AutoencoderSettings(networks=networks, log_scale=None))
+    likelihood = Likelihood(
+        2, (3, 5, 9), AutoencoderSettings(networks=networks, log_scale=None).for_kind("image")
+    )
     image = likelihood(torch.randn(1, 1, 2))
     levels = torch.randint(256, (1, 1, 3, 5, 9))
     levels[..., 0, :2] = torch.tensor([0, 255])

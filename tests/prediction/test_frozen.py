@@ -34,7 +34,7 @@ def channel_means(mean=0.0):
 @pytest.fixture
 def examples(tmp_path, monkeypatch):
     monkeypatch.setenv("PYRO_DG_CACHE", str(tmp_path))
-    return Examples.from_names(IMAGES, labels=["a", "b", "c"] * 100)
+    return Examples.from_names(IMAGES, "image", labels=["a", "b", "c"] * 100)
 
 
 def test_features_replace_the_images_of_a_subset(examples):

@@ -93,9 +93,10 @@ def read_images(records: list[Record], settings: DataSettings, skipped: list[Ski
     return Dataset(as_examples(store, records), used, tuple(skipped))
 
 
-def as_examples(store: np.ndarray, records: Sequence[Record]) -> Examples:
+def as_examples(store: np.ndarray, records: Sequence[Record], kind: str = "image") -> Examples:
     return Examples.from_names(
         store,
+        kind,
         labels=[record.label for record in records],
         domains=[record.domain for record in records],
         paths=[record.file.path for record in records],

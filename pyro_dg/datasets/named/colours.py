@@ -32,6 +32,7 @@ class Palette:
         ink = grey[rows, None].astype(np.float32) / 255
         examples = Examples.from_names(
             np.rint(back + ink * (front - back)).astype(np.uint8),
+            "image",
             labels=[str(label) for label in labels[rows]],
             domains=[str(domain + 1) for domain in domains],
             paths=[f"digit{r}-scheme{s + 1}" for r, s in zip(rows, schemes, strict=True)],

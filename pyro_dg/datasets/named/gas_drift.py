@@ -47,6 +47,7 @@ def _read_batch(file: File, batch: str) -> Examples:
         raise InputError(f"{file.path} is damaged ({error}). Copy it again.") from error
     return Examples.from_names(
         x.toarray(),
+        "vector",
         labels=[f"{label:g}" for label in y],
         domains=[batch] * len(y),
         paths=[f"{file.name}#{row + 1}" for row in range(len(y))],

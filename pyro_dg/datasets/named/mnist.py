@@ -63,6 +63,7 @@ def read_rotated(root: Path, settings: DataSettings, seed: int) -> Dataset:
     turned = [Image.fromarray(grey[row]).rotate(a, Image.Resampling.BILINEAR) for a, row in pairs]
     examples = Examples.from_names(
         np.stack([np.asarray(image) for image in turned])[:, None],
+        "image",
         labels=[str(labels[row]) for _, row in pairs],
         domains=[str(angle) for angle, _ in pairs],
         paths=[f"digit{row}-angle{angle}" for angle, row in pairs],

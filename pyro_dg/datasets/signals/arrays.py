@@ -29,7 +29,9 @@ def read_signals(examples: Examples, settings: DataSettings) -> Dataset:
             'These examples were made as images. Give kind="signal" to from_arrays itself.'
         )
     if examples.kind == "vector":
-        examples = replace(examples.with_inputs(as_signals(examples.inputs())), features=())
+        examples = replace(
+            examples.with_inputs(as_signals(examples.inputs()), "signal"), features=()
+        )
     channels, steps = examples.shape
     if channels > steps:
         log.warning(
@@ -110,6 +112,7 @@ def _read_file(file: File, settings: DataSettings, strict: bool, *, is_named: bo
     meanings = split_meanings(splits, settings, file.path)
     return Examples.from_names(
         x,
+        "signal",
         labels=cells.get("label"),
         domains=cells.get("domain"),
         paths=cells.get("path") or [f"{file.name}#{row + 1}" for row in range(len(x))],

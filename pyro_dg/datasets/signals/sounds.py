@@ -118,7 +118,7 @@ def _examples(
         read.append(record)
     if not read:
         return None
-    return cut(stretches, length, step) if step else as_examples(store[: len(read)], read)
+    return cut(stretches, length, step) if step else as_examples(store[: len(read)], read, "signal")
 
 
 def _with_rate_and_length(files: Sequence[File], settings: DataSettings) -> DataSettings:

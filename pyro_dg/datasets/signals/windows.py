@@ -44,6 +44,7 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
     samples = np.concatenate([s.samples for s in long_enough], axis=1, dtype=np.float32)
     named = Examples.from_names(
         lengths,
+        "signal",
         labels=[stretch.label for stretch in long_enough],
         domains=[stretch.domain for stretch in long_enough],
         groups=[stretch.group for stretch in long_enough],

@@ -83,7 +83,12 @@ def _from_table(
     for part in read_parts(source, settings, labelled=False):
         labels, domains, groups = (spell(part.column(role)) for role, spell in spellings.items())
         examples = Examples.from_names(
-            part.values, labels=labels, domains=domains, groups=groups, paths=part.column("path")
+            part.values,
+            "vector",
+            labels=labels,
+            domains=domains,
+            groups=groups,
+            paths=part.column("path"),
         )
         examples = replace(examples, features=part.origin.features, levels=part.levels)
         if not settings.feature_columns and examples.shape != shape and examples.features:

@@ -52,7 +52,7 @@ def finish(experiment: Experiment, folder: RunFolder, position: Position) -> Non
     folder.write_tensors(MODEL, predictor.state_dict())
     metrics = _write_predictions(experiment, outputs, folder)
     if knowledge:
-        stored = splits.with_store(experiment.examples.store)
+        stored = splits.with_store_of(experiment.examples)
         prepare_for_checking(predictor, knowledge, stored, splits, folder)
     summary = {
         "selected_epoch": position.best_epoch,

@@ -14,7 +14,7 @@ from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.sources import load_data
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, listed
-from pyro_dg.kinds import kind_of
+from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.nets.backbones import Backbone, load_backbone
@@ -39,7 +39,8 @@ class Plan:
 
     def with_features(self, features: np.ndarray) -> Self:
         """`features` has a row for each one in the examples' store."""
-        return replace(self, splits=self.splits.with_store(features))
+        vectors = replace(self.examples, kind="vector", store=features)
+        return replace(self, splits=self.splits.with_store_of(vectors))
 
 
 def data_settings_of(given: Settings) -> DataSettings:
@@ -59,10 +60,12 @@ def make_plan(
     """Complete the settings that the user has `given`. `backbone` is from `load_frozen`."""
     name, method = choices["method"].name, given.method
     domains = tuple(splits.train.present_domains)
+    kind = "vector" if backbone else dataset.examples.kind
     shape = (backbone.out_features,) if backbone else dataset.examples.shape
 
     def settings_for(train: Examples) -> Settings:
         inputs = Inputs(
+            kind=kind,
             shape=shape,
             count=len(train),
             is_fine_tuned=method.is_pretrained and not method.freeze,
@@ -75,7 +78,8 @@ def make_plan(
 
     self_trains = settings_for(splits.train).training.self_training is not None
     splits = replace(splits, train=usable_examples(name, method, splits.train, self_trains))
-    settings = _with_fitting_augmentations(settings_for(splits.train), kind_of(shape), given)
+    settings = _with_fitting_augmentations(settings_for(splits.train), KINDS[kind], given)
+    settings = settings.for_kind(kind)
     check_selection(name, settings, splits.val)
     return Plan(choices, settings, dataset.examples, splits, domains, backbone)
 

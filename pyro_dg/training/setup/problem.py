@@ -18,6 +18,7 @@ def describe_problem(train: Examples, domains: tuple[str, ...], settings: Settin
         drawn = labelled > 0 if settings.training.balance_domains else labelled
         labelled = drawn * labelled.sum(0).mean() / np.maximum(drawn.sum(0), 1)
     return Problem(
+        kind=train.kind,
         input_shape=train.shape,
         x_shape=KINDS[train.kind].explained_shape(train.shape, settings.method),
         classes=train.classes,

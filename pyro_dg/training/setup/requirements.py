@@ -10,7 +10,7 @@ from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds import KINDS
 from pyro_dg.runs.settings import Settings
 from pyro_dg.zoo import BUILT_IN_METHODS
-from pyro_dg.zoo.method import Method, Needs
+from pyro_dg.zoo.method import AutoencoderMethod, Method
 
 
 def check_kind(name: str, method: Method, train: Examples) -> None:
@@ -23,6 +23,11 @@ def check_kind(name: str, method: Method, train: Examples) -> None:
             else f"this data is {kind.plural}. Give it images"
         )
         raise InputError(f"{name} needs images, but {fault}, {_or_another(method, train)}")
+    if isinstance(method, AutoencoderMethod) and not _has_decoder(method, train):
+        raise InputError(
+            f"{name} explains its inputs with a decoder, and {kind.plural} have none. "
+            f"Give it feature vectors, {_or_another(method, train)}"
+        )
     if method.is_pretrained and not kind.takes_backbones:
         raise InputError(
             f"Backbone {method.backbone} reads images, but this data is {kind.plural}. "
@@ -77,13 +82,20 @@ def check_selection(name: str, settings: Settings, val: Examples) -> None:
 def _or_another(refused: Method, train: Examples) -> str:
     has_images, domains = train.kind == "image" and not refused.freeze, len(train.present_domains)
 
-    def are_met(needs: Needs) -> bool:
+    def suits(method: Method) -> bool:
+        needs = method.needs()
+        if isinstance(method, AutoencoderMethod) and not _has_decoder(refused, train):
+            return False
         least_domains = 2 if needs.two_domains else needs.domains or needs.rows_by_domain
         return domains >= least_domains and (has_images or not needs.images)
 
     built_in: dict[str, Callable[[], Method]] = dict(BUILT_IN_METHODS)
-    suited = [name for name, method in built_in.items() if are_met(method().needs())]
+    suited = [name for name, method in built_in.items() if suits(method())]
     return f"or choose a method that suits this data: {', '.join(suited)}."
+
+
+def _has_decoder(method: Method, train: Examples) -> bool:
+    return method.freeze or KINDS[train.kind].decoder is not None
 
 
 def _keep(train: Examples, usable: np.ndarray, reason: str) -> Examples:

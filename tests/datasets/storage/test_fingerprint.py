@@ -24,14 +24,16 @@ def digests_of(images):
 
 
 def test_cached_images_have_the_digests_of_those_in_memory():
-    on_disk, in_memory = (Examples.from_names(s).take([3, 1]) for s in (cached(IMAGES), IMAGES))
+    on_disk, in_memory = (
+        Examples.from_names(s, "image").take([3, 1]) for s in (cached(IMAGES), IMAGES)
+    )
     assert input_digests(on_disk) == input_digests(in_memory) == digests_of(IMAGES[[3, 1]])
     assert fingerprint(on_disk) == fingerprint(in_memory)
     assert store_digest(on_disk.store) == store_digest(IMAGES) != store_digest(IMAGES[::-1])
 
 
 def test_cached_images_are_hashed_once(monkeypatch):
-    examples = Examples.from_names(cached(IMAGES))
+    examples = Examples.from_names(cached(IMAGES), "image")
     first = fingerprint(examples), input_digests(examples)
     read = np.memmap.__getitem__
 
@@ -44,8 +46,8 @@ def test_cached_images_are_hashed_once(monkeypatch):
 
 
 def test_other_rows_or_labels_of_cached_images_have_another_fingerprint():
-    plain = Examples.from_names(cached(IMAGES))
-    labelled = Examples.from_names(cached(IMAGES), labels=list("abab"))
+    plain = Examples.from_names(cached(IMAGES), "image")
+    labelled = Examples.from_names(cached(IMAGES), "image", labels=list("abab"))
     parts = (plain.take([0, 1]), plain.take([1, 0]), plain.take([2, 3]), labelled.take([0, 1]))
     assert len({fingerprint(part) for part in parts}) == len(parts)
 
@@ -54,7 +56,7 @@ def test_other_rows_or_labels_of_cached_images_have_another_fingerprint():
 def test_a_part_of_a_cached_array_has_digests_of_its_own(part):
     store = cached(IMAGES)
     store_digest(store)
-    assert input_digests(Examples.from_names(store[part])) == digests_of(IMAGES[part])
+    assert input_digests(Examples.from_names(store[part], "image")) == digests_of(IMAGES[part])
 
 
 def test_a_users_own_mapped_file_may_change_and_so_has_no_stamp(tmp_path):
@@ -64,5 +66,5 @@ def test_a_users_own_mapped_file_may_change_and_so_has_no_stamp(tmp_path):
 
 
 def test_the_fingerprint_stays_what_saved_runs_hold():
-    examples = Examples.from_names(IMAGES, labels=list("abab"), domains=list("xxyy"))
+    examples = Examples.from_names(IMAGES, "image", labels=list("abab"), domains=list("xxyy"))
     assert fingerprint(examples) == "e881a60eafbfaaa7b7741d6ed70ae30e"

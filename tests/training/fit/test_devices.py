@@ -140,7 +140,9 @@ def test_only_results_are_read_back(method, kind, settings, monkeypatch):
 
 @pytest.fixture
 def examples():
-    return Examples.from_names(np.arange(40, dtype=np.float32).reshape(20, 2)).take(slice(4, None))
+    return Examples.from_names(np.arange(40, dtype=np.float32).reshape(20, 2), "vector").take(
+        slice(4, None)
+    )
 
 
 @pytest.fixture

@@ -58,7 +58,9 @@ def read_features(source: Source, settings: TableSettings) -> Features:
         "splits": column("split"),
     }
     store, levels = joining.stacked(parts, names, places)
-    examples = replace(Examples.from_names(store, **described), features=names, levels=levels)
+    examples = replace(
+        Examples.from_names(store, "vector", **described), features=names, levels=levels
+    )
     if not examples.classes:
         name = source if isinstance(source, Path) else origins[0].name
         raise InputError(f"Every label in {name} is empty. Fill in the labels that are known.")
