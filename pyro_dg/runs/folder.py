@@ -223,9 +223,10 @@ class RunFolder:
                 f"Cannot write to {self.path}: {error.strerror}. Use a writable folder."
             ) from error
         try:
-            for left_by_a_crash in self.path.glob(f".*{PARTIAL_SUFFIX}"):
-                with suppress(OSError):
-                    left_by_a_crash.unlink()
+            for pattern in (f".*{PARTIAL_SUFFIX}", tensor_files.LIBRARY_SCRATCH):
+                for left_by_a_crash in self.path.glob(pattern):
+                    with suppress(OSError):
+                        left_by_a_crash.unlink()
             yield
         finally:
             lock.release()
@@ -281,11 +282,9 @@ class RunFolder:
     def misfit(self, name: str) -> InputError:
         return self.damaged(name, f"its weights do not fit the networks that {CONFIG} describes")
 
-    def write_bytes(self, name: str, content: bytes, *more: memoryview) -> None:
+    def write_bytes(self, name: str, content: bytes) -> None:
         with self.writing(name) as path, replacing(path) as scratch:
             scratch.write_bytes(content)
-            with scratch.open("ab") as file:
-                file.writelines(more)
 
     def write_json(self, name: str, content: Any) -> None:
         self.write_bytes(name, (json.dumps(content, indent=2) + "\n").encode())
@@ -295,9 +294,8 @@ class RunFolder:
             return dict(json.loads(path.read_bytes()))
 
     def write_tensors(self, name: str, tensors: Mapping[str, Tensor], **notes: Any) -> None:
-        with self.writing(name):
-            header, values = tensor_files.serialize(tensors, notes)
-        self.write_bytes(name, header, *values)
+        with self.writing(name) as path, replacing(path) as scratch:
+            tensor_files.write(scratch, tensors, notes)
 
     def read_tensors(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
         with self.reading(name) as path:

@@ -1,56 +1,43 @@
 """Safetensors files with notes and a checksum. The format itself notices no changed value."""
 
 import json
+import os
+import re
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import safetensors
+import safetensors.torch
 import torch
 from torch import Tensor
 
 _STAMP_BYTES = 4096
-_DTYPES = {
-    torch.float64: "F64",
-    torch.float32: "F32",
-    torch.float16: "F16",
-    torch.bfloat16: "BF16",
-    torch.complex64: "C64",
-    torch.int64: "I64",
-    torch.int32: "I32",
-    torch.int16: "I16",
-    torch.int8: "I8",
-    torch.uint64: "U64",
-    torch.uint32: "U32",
-    torch.uint16: "U16",
-    torch.uint8: "U8",
-    torch.bool: "BOOL",
-}
+LIBRARY_SCRATCH = ".tmp??????"
+"""Matches the file that `save_file` writes first, and that a killed process leaves behind."""
 
 
-def serialize(
-    tensors: Mapping[str, Tensor], notes: Mapping[str, Any]
-) -> tuple[bytes, list[memoryview]]:
-    """A file's header, and what follows it: the tensors' own memory, not a copy.
-
-    The library's `save` holds the file twice more, and aborts the process if it cannot. Its
-    `save_file` leaves a file that only its owner can read.
-    """
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    signed = json.dumps({**notes, "crc32": _checksum(plain, notes)})
-    header: dict[str, Any] = {"__metadata__": {"notes": signed}}
-    names = sorted(plain, key=lambda name: (-plain[name].itemsize, name))  # keeps each aligned
-    end = 0
-    for name in names:
-        tensor = plain[name]
-        start, end = end, end + tensor.nbytes
-        dtype = _DTYPES[tensor.dtype]
-        header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    return len(text).to_bytes(8, "little") + text, [_memory(plain[name]) for name in names]
+def write(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
+    """From the tensors' own memory. Only those that share it are copied, as the library demands."""
+    plain, storages = {}, set()
+    for name, original in tensors.items():
+        tensor = original.detach().cpu().contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        plain[name] = tensor.clone() if storage in storages else tensor
+        storages.add(storage)
+    # One entry, since the library writes several in any order. The checksum leads, for `stamp`.
+    metadata = {"notes": json.dumps({"crc32": _checksum(plain, notes), **notes})}
+    path.touch()
+    mode = path.stat().st_mode  # The library ignores the umask: only the owner could read its file.
+    try:
+        safetensors.torch.save_file(plain, path, metadata)
+    except safetensors.SafetensorError as error:
+        if code := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        raise
+    with suppress(OSError):  # some file systems have no modes
+        path.chmod(mode)
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 
 import pyro_dg
 from pyro_dg.cli.common import PATH
@@ -52,16 +53,16 @@ def test_a_taken_folder_names_the_resume_command_if_its_run_is_unfinished(run):
 
 
 def test_a_full_disk_leaves_whole_files_and_a_run_that_resumes(finished, tmp_path, monkeypatch):
-    write_bytes, writes = Path.write_bytes, iter(range(100))
+    save_file, writes = safetensors.torch.save_file, iter(range(100))
 
-    def until_full(path, content):
-        if next(writes) < 3:
-            return write_bytes(path, content)
-        write_bytes(path, content[:50])
-        raise OSError(errno.ENOSPC, "No space left on device")
+    def until_full(tensors, path, metadata):
+        if next(writes) < 2:
+            return save_file(tensors, path, metadata)
+        path.write_bytes(bytes(50))
+        raise safetensors.SafetensorError(f"I/O error: full (os error {errno.ENOSPC})")
 
     with monkeypatch.context() as patch, pytest.raises(pyro_dg.RunError, match=r"No space.*resume"):
-        patch.setattr(Path, "write_bytes", until_full)
+        patch.setattr(safetensors.torch, "save_file", until_full)
         toys.train(tmp_path, kind="vectors", checkpoint_seconds=0)
     assert not list(tmp_path.glob(".*.partial"))
     pyro_dg.resume(tmp_path, toys.toy("vectors"))

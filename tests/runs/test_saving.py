@@ -15,9 +15,10 @@ from pyro_dg.training.fit import loop
 from tests import toys
 
 
-def test_tensors_are_written_from_their_own_memory_as_the_library_reads_them(tmp_path):
+def test_tensors_of_any_type_and_layout_come_back(tmp_path):
     shared = torch.arange(12.0).reshape(3, 4)
-    tensors = {str(dtype): torch.arange(3).to(dtype) for dtype in tensor_files._DTYPES}
+    dtypes = (torch.float64, torch.bfloat16, torch.complex64, torch.uint16, torch.int8, torch.bool)
+    tensors = {str(dtype): torch.arange(3).to(dtype) for dtype in dtypes}
     tensors |= {"a": shared, "b": shared, "turned": shared.T, "row": shared[1], "é": shared[:1, 2]}
     tensors |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 3)}
     RunFolder(tmp_path).write_tensors(MODEL, tensors, note="ß")
@@ -26,9 +27,32 @@ def test_tensors_are_written_from_their_own_memory_as_the_library_reads_them(tmp
         tensor_files.read(tmp_path / MODEL)[0],
     ):
         torch.testing.assert_close(read, tensors, rtol=0, atol=0)
-    _, [memory] = tensor_files.serialize({"a": shared}, {})
-    shared += 1
-    assert bytes(memory) == shared.numpy().tobytes()
+
+
+def test_the_stamp_follows_the_content_behind_long_notes(tmp_path):
+    def written(value):
+        tensors = {"a": torch.tensor(value), "b": torch.ones(2)}
+        RunFolder(tmp_path).write_tensors(MODEL, tensors, long="x" * 9000, epoch=3)
+        return tensor_files.stamp(tmp_path / MODEL), (tmp_path / MODEL).read_bytes()
+
+    assert written(1.0) == written(1.0)
+    assert written(1.0)[0] != written(2.0)[0]
+
+
+def test_what_a_killed_write_leaves_is_removed(tmp_path):
+    for name in (".tmpTC2duo", ".1f.partial", ".tmp"):
+        (tmp_path / name).touch()
+    with RunFolder(tmp_path).locked():
+        assert [path.name for path in tmp_path.glob(".[t1]*")] == [".tmp"]
+
+
+def test_tensor_files_get_the_permissions_of_other_files(tmp_path):
+    before = os.umask(0o027)
+    try:
+        RunFolder(tmp_path).write_tensors(MODEL, {"a": torch.ones(2)})
+    finally:
+        os.umask(before)
+    assert (tmp_path / MODEL).stat().st_mode & 0o777 == 0o640
 
 
 @pytest.mark.parametrize(
