@@ -12,8 +12,7 @@ from pyro_dg.console import log
 from pyro_dg.datasets.tables.names import folded, one_spelling
 from pyro_dg.errors import InputError, listed
 
-_MOST_WRAPPERS = 20
-_BYTE_LOADERS = ("default_loader", "pil_loader")
+_8_BIT_LOADERS = ("default_loader", "pil_loader")
 
 
 class Origin(NamedTuple):
@@ -38,76 +37,55 @@ def chained(source: Any) -> Iterator[Any]:
         yield source
 
 
-def origins_of(source: Any, count: int, depth: int = 0, *, warns: bool = True) -> list[Origin]:
-    """One for each of the `count` items of `source`."""
-    has_names = type(source) not in (Subset, ConcatDataset) and hasattr(source, "classes")
-
-    def within(parts: list[Any]) -> list[Origin]:
-        each = (origins_of(p, len(p), depth + 1, warns=warns and not has_names) for p in parts)
-        return [origin for origins in each for origin in origins]
-
+def origins_of(source: Any, count: int, outer: tuple[Any, ...] = ()) -> list[Origin]:
+    """One for each of the `count` items of `source`, which lies within the `outer` Datasets."""
+    path = (*outer, source)
+    parts = [part for part in _parts(source, count) if all(part is not each for each in path)]
+    inner = [origin for part in parts for origin in origins_of(part, len(part), path)]
     if isinstance(source, Subset):
-        whole = within([source.dataset])
-        inner = [whole[index] for index in source.indices]
-    elif isinstance(source, ConcatDataset):
-        inner = within(source.datasets)
-    else:
-        inner = within(_held_by(source, count)) if depth < _MOST_WRAPPERS else []
-    if has_names:
+        inner = [inner[index] for index in source.indices]
+    if _has_classes(source):
         own = _own_origins(source, count)
         if len(inner) != count:
             return own
         return [o._replace(held=i.held or i) for o, i in zip(own, inner, strict=True)]
-    if isinstance(source, Subset | ConcatDataset):
-        return inner
     # A user's own wrapper may reorder or relabel, which only the targets would show.
-    if len(inner) == count and all(origin.target is not None for origin in inner):
+    is_checkable = len(inner) == count and all(origin.target is not None for origin in inner)
+    if is_checkable or isinstance(source, Subset | ConcatDataset):
         return inner
-    if warns and any(origin.classes for origin in inner):
-        _warn_of_numbers(source)
+    if _class_lists(inner) and not any(map(_has_classes, outer)):
+        _require_one_numbering(inner)
+        _warn_of_numbers()
     return [Origin()] * count
 
 
 def corrected(labels: list[str], origins: list[Origin]) -> list[Origin]:
     """A wrapper's `classes` give way to those of its parts, if it passes on numbers that differ."""
-    wrong = set()
-    for classes in dict.fromkeys(origin.classes for origin in origins if origin.held):
-        pairs = [
-            (n, origin.held)
-            for n, origin in zip(labels, origins, strict=True)
-            if n.isdecimal() and origin.classes == classes and origin.held
-        ]
-        if sorted(n for n, _ in pairs) != sorted(held.target or "" for _, held in pairs):
-            continue  # It renumbers them, so its own list is the one that holds.
-        lists = list(dict.fromkeys(held.classes for _, held in pairs))
-        if _misfit(classes, lists) and all(n == held.target for n, held in pairs):
-            wrong.add(classes)
-        elif _disagree(lists):
-            log.warning(
-                "The parts of the Dataset name their classes in different ways (%s), and equal "
-                "numbers count as one of its `classes`. If that is wrong, return names as labels.",
-                "; ".join(map(listed, lists[:3])),
-            )
-    return [o.held if o.held and o.classes in wrong else o for o in origins]
+    overruled = set()
+    for classes in _class_lists([origin for origin in origins if origin.held]):
+        pairs = zip(labels, origins, strict=True)
+        own = [(n, o.held) for n, o in pairs if n.isdecimal() and o.classes == classes and o.held]
+        numbers, held = [n for n, _ in own], [origin for _, origin in own]
+        if numbers == [origin.target for origin in held] and _contradict(held, classes):
+            overruled.add(classes)
+        elif _are_passed_on(numbers, held):
+            _require_one_numbering(held)
+    return [o.held if o.held and o.classes in overruled else o for o in origins]
 
 
 def named(labels: list[str], origins: list[Origin]) -> list[str]:
     """Each number as the name that it has where it comes from. "" stays unknown."""
     numbered = [(n, origin) for n, origin in zip(labels, origins, strict=True) if n.isdecimal()]
-    lists = list(dict.fromkeys(origin.classes for _, origin in numbered if origin.classes))
-    if not lists:
+    numbers, theirs = [n for n, _ in numbered], [origin for _, origin in numbered]
+    if not (lists := _class_lists(theirs)):
         return labels
     if were_changed(labels, origins):
-        log.warning(
-            "The Dataset changes the labels or the order of the data that it wraps, so its classes "
-            "keep their numbers. To name them, return names as labels."
-        )
+        if _are_passed_on(numbers, theirs):
+            _require_one_numbering(theirs)
+        _warn_of_numbers()
         return labels
-    if len(lists) > 1 and not all(origin.classes for _, origin in numbered):
-        raise InputError(
-            f"The parts of the Dataset number their classes in different ways ({listed(lists[0])}; "
-            f"{listed(lists[1])}), and one has no `classes`. Give it that list of names."
-        )
+    if len(lists) > 1 and not all(origin.classes for origin in theirs):
+        raise _ambiguous(lists, "one has no `classes`. Give it that list of names")
     if any(int(n) >= len(origin.classes or lists[0]) for n, origin in numbered):
         return labels
     names = [
@@ -115,14 +93,34 @@ def named(labels: list[str], origins: list[Origin]) -> list[str]:
         for n, origin in zip(labels, origins, strict=True)
     ]
     # One list may hold both a and A, as that of handwritten letters does.
-    tells_cases = any(len(set(map(folded, classes))) < len(classes) for classes in lists)
-    return names if tells_cases else one_spelling(names, "class")
+    is_case_sensitive = any(len(set(map(folded, classes))) < len(classes) for classes in lists)
+    return names if is_case_sensitive else one_spelling(names, "class")
 
 
 def were_changed(labels: list[str], origins: list[Origin]) -> bool:
     """Whether something renumbered or reordered the labels. Hiding some is no change."""
     pairs = zip(labels, origins, strict=True)
     return any(n.isdecimal() and origin.target not in (None, n) for n, origin in pairs)
+
+
+def _parts(source: Any, count: int) -> list[Any]:
+    """The Datasets right inside `source`."""
+    if isinstance(source, Subset):
+        return [source.dataset]
+    if isinstance(source, ConcatDataset):
+        return source.datasets
+    values = getattr(source, "__dict__", {}).values()
+    held = [part for v in values for part in (v if isinstance(v, list | tuple) else [v])]
+    if sum(map(len, _datasets_among(held))) == count:
+        return _datasets_among(held)
+    # Dicts and loaders come second, since they often hold the same data once more.
+    held = [part for v in held for part in (v.values() if isinstance(v, dict) else [v])]
+    parts = _datasets_among([v.dataset if isinstance(v, DataLoader) else v for v in held])
+    return list({id(part): part for part in parts}.values())
+
+
+def _has_classes(source: Any) -> bool:
+    return type(source) not in (Subset, ConcatDataset) and hasattr(source, "classes")
 
 
 def _classes_of(source: Any) -> tuple[str, ...]:
@@ -136,7 +134,7 @@ def _own_origins(source: Any, count: int) -> list[Origin]:
     classes = _classes_of(source)
     targets, samples = (getattr(source, name, None) for name in ("targets", "samples"))
     if _has_length(samples, count) and hasattr(source, "loader"):  # an ImageFolder
-        is_cut = getattr(source.loader, "__name__", "") in _BYTE_LOADERS
+        is_cut = getattr(source.loader, "__name__", "") in _8_BIT_LOADERS
         return [Origin(classes, str(target), str(path), is_cut) for path, target in samples or ()]
     if _has_length(targets, count):
         numbers: Any = targets.tolist() if hasattr(targets, "tolist") else targets  # type: ignore[union-attr]
@@ -144,16 +142,23 @@ def _own_origins(source: Any, count: int) -> list[Origin]:
     return [Origin(classes)] * count
 
 
-def _misfit(classes: tuple[str, ...], lists: list[tuple[str, ...]]) -> bool:
-    """Whether `classes` is more than other words for the classes of each of the `lists`."""
-    own = tuple(map(folded, classes))
-    parts = [tuple(map(folded, names)) for names in lists]
-    if _disagree(lists):
-        moved = (
-            name in own and own[k : k + 1] != (name,) for p in parts for k, name in enumerate(p)
-        )
-        return any(moved) or len(set(map(len, parts))) > 1
-    return any(set(part) <= set(own) and part != own[: len(part)] for part in parts)
+def _class_lists(origins: list[Origin]) -> list[tuple[str, ...]]:
+    return list(dict.fromkeys(origin.classes for origin in origins if origin.classes))
+
+
+def _are_passed_on(numbers: list[str], origins: list[Origin]) -> bool:
+    """Whether the labels are the parts' own numbers, in whatever order."""
+    return sorted(numbers) == sorted(origin.target or "" for origin in origins)
+
+
+def _contradict(origins: list[Origin], classes: tuple[str, ...]) -> bool:
+    """Whether the parts number `classes` otherwise, rather than having other words for them."""
+    own, lists = [*map(folded, classes)], _class_lists(origins)
+    return any(
+        any(name in own and own[k : k + 1] != [name] for k, name in enumerate(part))
+        for part in ([*map(folded, names)] for names in lists)
+        if _disagree(lists) or set(part) <= set(own)
+    )
 
 
 def _disagree(lists: list[tuple[str, ...]]) -> bool:
@@ -162,15 +167,20 @@ def _disagree(lists: list[tuple[str, ...]]) -> bool:
     return len(meanings) > max(map(len, lists), default=0)
 
 
-def _held_by(source: Any, count: int) -> list[Any]:
-    """Dicts and loaders come second, since they often hold the same data once more."""
-    values = getattr(source, "__dict__", {}).values()
-    held = [part for v in values for part in (v if isinstance(v, list | tuple) else [v])]
-    if sum(map(len, _datasets_among(held))) == count:
-        return _datasets_among(held)
-    held = [part for v in held for part in (v.values() if isinstance(v, dict) else [v])]
-    parts = _datasets_among([v.dataset if isinstance(v, DataLoader) else v for v in held])
-    return list({id(part): part for part in parts}.values())
+def _require_one_numbering(origins: list[Origin]) -> None:
+    if _disagree(lists := _class_lists(origins)):
+        raise _ambiguous(
+            lists,
+            "their wrapper does not show which is meant. Return names as labels, or join the "
+            "parts with a + b",
+        )
+
+
+def _ambiguous(lists: list[tuple[str, ...]], cause_and_cure: str) -> InputError:
+    return InputError(
+        "The parts of the Dataset number their classes in different ways "
+        f"({'; '.join(map(listed, lists[:3]))}), and {cause_and_cure}."
+    )
 
 
 def _datasets_among(values: list[Any]) -> list[Any]:
@@ -181,9 +191,8 @@ def _has_length(values: Any, count: int) -> bool:
     return isinstance(values, Sized) and len(values) == count
 
 
-def _warn_of_numbers(source: Any) -> None:
+def _warn_of_numbers() -> None:
     log.warning(
-        "The names of the classes cannot be followed through %s, so equal numbers count as one "
-        "class. Give it a list `classes`, or return names as labels.",
-        type(source).__name__,
+        "The Dataset changes the labels, the order or the number of the items that it wraps, so "
+        "its classes keep their numbers. To name them, return names as labels."
     )

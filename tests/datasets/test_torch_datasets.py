@@ -106,11 +106,32 @@ def test_a_wrapper_that_renames_or_renumbers_keeps_its_own_classes(folders, capl
     assert "Dataset" not in caplog.text
 
 
-def test_parts_that_may_only_use_other_words_are_merged_with_a_warning(folders, caplog):
+def test_parts_that_may_only_use_other_words_are_refused(folders):
     a, b = folders
     b.class_to_idx = {"Katze": 0, "Hund": 1}
-    assert load(with_classes(Joined([a, b]), a.classes)).examples.classes == ("cat", "dog")
-    assert "equal numbers count as one" in caplog.text
+    with pytest.raises(InputError, match=r"Katze.*Return names as labels"):
+        load(with_classes(Joined([a, b]), a.classes))
+
+
+@pytest.mark.parametrize("order", [[4, 3, 2, 1, 0], [0, 1, 3, 4]])
+def test_a_wrapper_that_picks_items_is_refused_only_where_its_parts_disagree(folders, order):
+    class Picked(AtSite):
+        def __len__(self):
+            return len(order)
+
+        def __getitem__(self, index):
+            return self.images[order[index]]
+
+    a, b = folders
+    assert load(Picked(a + a, "A")).examples.classes == ("0", "1")
+    with pytest.raises(InputError, match="Return names as labels"):
+        load(Picked(a + b, "A"))
+
+
+def test_a_wrapper_may_refer_to_itself(folders):
+    wrapper = AtSite(folders[0], "A")
+    wrapper.whole = wrapper
+    assert load(wrapper).examples.classes == ("cat", "dog")
 
 
 def test_deep_images_and_masks_in_an_image_folder_are_pointed_out(folders, tmp_path, caplog):
