@@ -20,9 +20,8 @@ MEDIA_NAME = re.compile(
 _FOLDER_OF_TABLES = re.compile(
     r"(?i)meta(data)?|(label|annotation|split|list|csv|table|manifest|fold)s?|info"
 )
-_MOST_ENTRIES_SEARCHED = 2_000_000
-
-Parts = tuple[str, ...]
+_MAX_ENTRIES = 500_000
+"""Files and folders that are searched, unless the user has named the folder."""
 
 
 def as_written(cell: str, folder: Path) -> Path:
@@ -35,26 +34,31 @@ def as_written(cell: str, folder: Path) -> Path:
 
 
 def search(
-    cells: Sequence[str],
-    folder: Path,
-    *,
-    is_given: bool,
-    most_entries: int = _MOST_ENTRIES_SEARCHED,
+    cells: Sequence[str], folder: Path, *, is_given: bool, most_entries: int | None = None
 ) -> list[list[Path]] | None:
     """For each cell, the files that it may mean. None unless at least half of them have one.
 
     Unless the user has given `folder`, paths may also start above it or in the working folder.
+    With `most_entries`, the search ends there, and what it has not reached counts as absent.
     """
-    if not cells:
-        return None
-    found = ([_if_there(as_written(c, base)) for c in cells] for base in _bases(folder, is_given))
-    roots = [folder]
-    if not is_given and _FOLDER_OF_TABLES.fullmatch(folder.resolve().name):
-        roots.append(folder.resolve().parent)
-    for attempts in (found, (_below(root, cells, most_entries) for root in roots)):
-        for files in attempts:
-            if 2 * sum(map(bool, files)) >= len(cells):
-                return files
+    parents = [] if is_given else folder.resolve().parents[:2]
+    for base in [folder] if is_given else [folder, *parents, Path()]:
+        paths = (as_written(cell, base) for cell in cells)
+        if _half_found(files := [[p] if os.path.isfile(p) else [] for p in paths]):  # noqa: PTH113
+            return files
+    is_beside_the_files = _FOLDER_OF_TABLES.fullmatch(folder.resolve().name)
+    for root in [folder, *parents[:1]] if is_beside_the_files else [folder]:
+        entries = _walk(root)
+        files = _matches(
+            cells, islice(entries, most_entries or (None if is_given else _MAX_ENTRIES))
+        )
+        if not most_entries and not all(files) and next(entries, None):
+            raise InputError(
+                f"The table's files are not all among the first {_MAX_ENTRIES:,} in {root}. "
+                "Say where they lie with --set path_root=FOLDER."
+            )
+        if _half_found(files):
+            return files
     return None
 
 
@@ -68,33 +72,26 @@ def the_only(cell: str, files: list[Path], folder: Path) -> Path:
     return files[0] if files else as_written(cell, folder)
 
 
-def _bases(folder: Path, is_given: bool) -> list[Path]:
-    return [folder] if is_given else [folder, *folder.resolve().parents[:2], Path()]
+def _half_found(files: list[list[Path]]) -> bool:
+    return 2 * sum(map(bool, files)) >= len(files) > 0
 
 
-def _if_there(path: Path) -> list[Path]:
-    return [path] if os.path.isfile(path) else []  # noqa: PTH113 (never raises)
-
-
-def _below(root: Path, cells: Sequence[str], most_entries: int) -> list[list[Path]]:
+def _matches(cells: Sequence[str], entries: Iterator[File]) -> list[list[Path]]:
     """The files whose paths end as a cell does, or the other way round. It may lack a suffix."""
-    entries = islice(_walk(root), most_entries)
     files = [file for file in entries if MEDIA_NAME.search(file.name)]
     masks = find_masks(files)
-    by_ending: dict[Parts, list[File]] = defaultdict(list)
-    by_whole: dict[Parts, list[File]] = defaultdict(list)
+    by_ending: dict[tuple[str, ...], list[File]] = defaultdict(list)
     for file in files:
         for name in (file.name, MEDIA_NAME.sub("", file.name)):
-            parts = (*file.folders, name)
-            by_whole[parts].append(file)
+            parts = ("/", *file.folders, name)
             for start in range(len(parts)):
                 by_ending[parts[start:]].append(file)
 
     def meant_by(cell: str) -> list[Path]:
         parts = tuple(p for p in re.split(r"[/\\]", composed(cell)) if p not in ("", ".", ".."))
         # A table may spell out the folders of the machine on which it was written.
-        tails = (by_whole.get(parts[start:]) for start in range(len(parts)))
-        found = by_ending.get(parts) or next(filter(None, tails), [])
+        endings = (parts, *(("/", *parts[start:]) for start in range(len(parts))))
+        found = next((by_ending[ending] for ending in endings if ending in by_ending), [])
         return [Path(file.path) for file in [f for f in found if f not in masks] or found]
 
     return [meant_by(cell) for cell in cells]

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pyro_dg.datasets.tables import locating
 from pyro_dg.datasets.tables.files import table
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import load, write
@@ -46,6 +47,21 @@ def test_an_id_with_two_files_asks_for_the_folder(tmp_path, monkeypatch):
     assert load(path, path_root="train").examples.paths[0] == str(tmp_path / "set/train/007.png")
     monkeypatch.chdir(tmp_path)
     assert load(path, path_root="set/test").settings.path_root == str(tmp_path / "set/test")
+
+
+def test_a_folder_too_large_to_search_asks_for_path_root(tmp_path, monkeypatch):
+    def crowded(root):
+        yield from walk(root)
+        yield from [locating.File("notes.txt", ("notes.txt",))] * 500_000
+        yield locating.File("last/c.png", ("last", "c.png"))
+
+    walk = locating._walk
+    monkeypatch.setattr(locating, "_walk", crowded)
+    write(tmp_path, ["images/007.png", "images/b.2.png"])
+    assert all(locating.search(STEMS[:2], tmp_path, is_given=False))
+    assert all(locating.search(STEMS, tmp_path, is_given=True))
+    with pytest.raises(InputError, match=r"first 500,000 .*path_root=FOLDER"):
+        locating.search(STEMS, tmp_path, is_given=False)
 
 
 def test_features_stay_features_beside_pictures_of_their_rows(tmp_path):
