@@ -1,4 +1,4 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Writing files so that a crash never leaves half of one, and decoding text."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 PARTIAL_SUFFIX = ".partial"
 PICTURE_MAKER = "pyro-dg"
 """Noted in our PNG files, which tells them from a user's images."""
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_UTF16_OR_32 = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 @contextmanager
@@ -40,15 +40,17 @@ def is_stream(path: Path) -> bool:
 
 
 def encoding_of(content: bytes) -> str | None:
-    """Unicode or Windows-1252, as editors and spreadsheets save text. None if it is neither."""
+    """Unicode or Windows-1252, as editors and spreadsheets save text. None if it is neither.
+
+    The library scores text as prose. Left to itself, it misreads tables with symbols such as µ or
+    °, so it gets a short list, no limit on odd symbols, and no say against valid UTF-8.
+    """
     from charset_normalizer import from_bytes
 
-    is_wide = b"\0" in content
-    candidates = _WIDE_ENCODINGS if is_wide else ["utf_8", "cp1252"]
+    candidates = _UTF16_OR_32 if b"\0" in content else ["utf_8", "cp1252"]
     matches = from_bytes(content, cp_isolation=candidates, threshold=math.inf)
-    # Valid UTF-8 is no accident, however odd its symbols look.
-    ranked = sorted(matches, key=lambda match: "utf_8" not in match.could_be_from_charset)
-    return ranked[0].encoding if ranked else None
+    best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    return best.encoding if best else None
 
 
 def as_text(content: bytes) -> str:

@@ -1,56 +1,54 @@
 """A table's time column: the order of its rows, its pauses, and its sampling rate."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
 
+from pyro_dg.datasets.tables import counters, dates
 from pyro_dg.datasets.tables.columns import loose
 
-_TIME = re.compile(r"(date|unix|epoch|elapsed)?time(stamp|step)?(s|ms|us|μs|ns|sec|seconds|utc)?")
+_TIME_NAME = re.compile(
+    r"(date|unix|epoch|elapsed)?time(stamp|step)?(s|ms|us|μs|ns|sec|seconds|utc)?"
+)
 # These may also name a channel: T is as often a temperature.
-_PERHAPS_TIME = re.compile(
+_AMBIGUOUS_TIME_NAME = re.compile(
     r"(t|ts|date|step|tick|frame|sample|elapsed|epoch|clock|uptime|millis|zeit|temps|tiempo)?"
     r"(s|ms|us|μs|ns|sec|seconds)?"
 )
 _NEARLY_ALL = 0.95
-_LEAST_STEPS_TO_JUDGE = 50
-_LEAST_PAUSE = 5
+_MIN_COUNTER_ROWS = 51
+_MIN_PAUSE_STEPS = 5
 
 
 def is_time(name: str, values: pd.Series) -> bool:
-    if _TIME.fullmatch(loose(name)):
+    if _TIME_NAME.fullmatch(loose(name)):
         return True
-    if not (name and _PERHAPS_TIME.fullmatch(loose(name))) or (times := times_in(values)) is None:
+    if (
+        not (name and _AMBIGUOUS_TIME_NAME.fullmatch(loose(name)))
+        or (times := times_in(values)) is None
+    ):
         return False
-    steps = np.diff(times)
-    return max((steps > 0).sum(), (steps < 0).sum()) > _NEARLY_ALL * np.count_nonzero(steps)
+    return bool(counters.is_monotonic(times))
 
 
 def is_counter(values: np.ndarray) -> bool:
-    """Whether nearly every row has more than the one before it, and by the same amount."""
-    if len(steps := np.diff(values)) < _LEAST_STEPS_TO_JUDGE:
-        return False
-    usual = np.median(steps)
-    return bool(usual > 0 and np.isclose(steps, usual, rtol=0.01, atol=0).mean() > _NEARLY_ALL)
+    """Whether a column is a sample clock under another name, and so no channel."""
+    return bool(counters.is_counter(values, min_rows=_MIN_COUNTER_ROWS, exact=False))
 
 
 def times_in(values: pd.Series, date_format: str | None = None) -> np.ndarray | None:
     """Numbers as they are, and dates in seconds. A few gaps are filled; with more, it is None."""
     if values.dtype.kind != "f":
-        with warnings.catch_warnings(action="ignore"):  # pandas warns where it guesses
-            readings = (
-                pd.to_datetime(
-                    values, errors="coerce", format=each, dayfirst=each is None, utc=True
-                )
-                for each in (date_format or "ISO8601", None)
-                if each or values.str.contains(":").any()
-            )
-            dates = next((read for read in readings if read.notna().mean() > _NEARLY_ALL), None)
-        if dates is None:
+        parsed = (
+            pd.Series(dates.parse(values.to_numpy(), each, utc=True))
+            for each in (date_format or dates.ISO, None)
+            if each or values.str.contains(":").any()
+        )
+        times = next((each for each in parsed if each.notna().mean() > _NEARLY_ALL), None)
+        if times is None:
             return None
-        values = (dates - dates.min()).dt.total_seconds()
+        values = (times - times.min()).dt.total_seconds()
     if values.notna().mean() <= _NEARLY_ALL:
         return None
     return values.interpolate(limit_direction="both").to_numpy()
@@ -73,5 +71,5 @@ def pauses_and_step(times: np.ndarray, window_length: int) -> tuple[np.ndarray, 
     steps = np.diff(times)
     if not steps.any():
         return np.zeros(len(steps), bool), None
-    is_pause = steps > max(_LEAST_PAUSE, window_length / 2) * np.median(steps[steps > 0])
+    is_pause = steps > max(_MIN_PAUSE_STEPS, window_length / 2) * np.median(steps[steps > 0])
     return is_pause, float(steps[~is_pause].mean()) if (steps > 0).mean() > _NEARLY_ALL else None

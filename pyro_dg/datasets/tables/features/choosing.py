@@ -10,6 +10,7 @@ import numpy as np
 from pyro_dg.datasets.examples import Examples, natural_order
 from pyro_dg.datasets.tables.cells import is_missing, is_missing_number, is_number
 from pyro_dg.datasets.tables.columns import Columns, loose
+from pyro_dg.datasets.tables.dates import holds_dates
 from pyro_dg.datasets.tables.features.encoding import TRUTH_OF, TRUTHS
 from pyro_dg.datasets.tables.features.part import words_of
 from pyro_dg.datasets.tables.names import folded
@@ -18,19 +19,10 @@ from pyro_dg.errors import InputError
 
 MOST_LEVELS = 100
 MOST_NAMED_LEVELS = 1000
-_MOST_WORDS = 4
-_VALUES_JUDGED = 200
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}|\d{1,2}:\d\d|(19|20)\d\d[-/](\d\d|q\d|w\d\d)$|\d+ days"
-    rf"|(\w+,? )?(\d{{1,2}}\.?[- /]{_MONTH}[- /,]|{_MONTH}[- /]\d)",
-    re.IGNORECASE,
-)
-_NAME_OF_A_DATE = re.compile(r"(^|[ _.-])(date|datetime|timestamp)($|[ _.-])", re.IGNORECASE)
-_EARLIEST_DATE = 10_000
-"""As a spreadsheet's day, a Unix time or YYYYMMDD."""
-_NAMES_OF_NOTES = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
-_WITH_A_UNIT = re.compile(
+_MAX_WORDS_PER_LEVEL = 4
+_SAMPLE_SIZE = 200
+_FREE_TEXT_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
+_NUMBER_WITH_UNIT = re.compile(
     r"[-+\u2212(]?([$\u20ac\u00a3] ?-?\d[\d.,]*\)?"
     r"|\d[\d.,]*(\s?[%\u20ac\u00b0]\w?|\s[^\W\d]\S{0,5}))"
 )
@@ -49,9 +41,11 @@ def choose_features(
         if place in columns.ignored and not wanted:
             reason = "in ignore_columns"
         elif column in sources.levels or place in as_text:
-            counts = _counts(sources, place)
+            counts = _value_counts(sources, place)
             reason = (
-                None if place in as_text and counts else _unfit(column, counts, name, len(sources))
+                None
+                if place in as_text and counts
+                else _why_not_categorical(column, counts, name, len(sources))
             )
             if reason and wanted and counts and len(counts) > 1:
                 raise InputError(
@@ -60,7 +54,7 @@ def choose_features(
                 )
             if not reason:
                 categories[column] = _levels(counts)
-        elif not wanted and _is_numeric_date(sources, place):
+        elif not wanted and holds_dates(column, sources.store[:, place], sources.rows):
             reason = "dates"
         if reason:
             left_out[column] = reason
@@ -69,7 +63,7 @@ def choose_features(
     return tuple(features), categories, left_out
 
 
-def _counts(sources: Examples, place: int) -> dict[str, int]:
+def _value_counts(sources: Examples, place: int) -> dict[str, int]:
     """How often each value occurs, under its commonest spelling."""
     codes, words = words_of(sources, place)
     spelt = Counter[str]()
@@ -83,22 +77,25 @@ def _counts(sources: Examples, place: int) -> dict[str, int]:
     return dict(counts.most_common())
 
 
-def _unfit(column: str, counts: dict[str, int], name: str, rows: int) -> str | None:
+def _why_not_categorical(column: str, counts: dict[str, int], name: str, rows: int) -> str | None:
     """Why a column of text holds no categories, if it does not."""
-    words = list(counts)[:_VALUES_JUDGED]
+    words = list(counts)[:_SAMPLE_SIZE]
     if all(map(is_missing_number, words)):
         return "no values in the sources"
-    if _are_truths(words):
+    if _are_booleans(words):
         return None
-    if mean(bool(_DATE.match(word)) for word in words) > 0.5:
+    if holds_dates(column, words):
         return "dates"
-    if loose(column) in _NAMES_OF_NOTES or mean(len(w.split()) for w in words) > _MOST_WORDS:
+    if (
+        loose(column) in _FREE_TEXT_COLUMNS
+        or mean(len(w.split()) for w in words) > _MAX_WORDS_PER_LEVEL
+    ):
         return "free text"
     if len(counts) <= min(MOST_LEVELS, sum(counts.values()) / 2):
-        is_ticked = sum(counts.values()) < rows  # one mark, and empty cells
-        return None if len(counts) > 1 or is_ticked else "one value in the sources"
-    if mean(bool(_WITH_A_UNIT.fullmatch(word)) for word in words) > 0.5:
-        word = next(word for word in words if _WITH_A_UNIT.fullmatch(word))
+        is_checkbox = sum(counts.values()) < rows  # one mark, and empty cells
+        return None if len(counts) > 1 or is_checkbox else "one value in the sources"
+    if mean(bool(_NUMBER_WITH_UNIT.fullmatch(word)) for word in words) > 0.5:
+        word = next(word for word in words if _NUMBER_WITH_UNIT.fullmatch(word))
         raise InputError(
             f"{name}, column {column!r}: {word!r} is not a number. Save the numbers without their "
             "unit, or leave the column out with --set ignore_columns=NAME."
@@ -110,13 +107,8 @@ def _unfit(column: str, counts: dict[str, int], name: str, rows: int) -> str | N
 
 def _levels(counts: dict[str, int]) -> tuple[str, ...]:
     words = list(counts)[:MOST_NAMED_LEVELS]
-    return TRUTHS if _are_truths(words) else tuple(sorted(words, key=natural_order))
+    return TRUTHS if _are_booleans(words) else tuple(sorted(words, key=natural_order))
 
 
-def _are_truths(words: Sequence[str]) -> bool:
+def _are_booleans(words: Sequence[str]) -> bool:
     return {TRUTH_OF.get(folded(word)) for word in words} == set(TRUTHS)
-
-
-def _is_numeric_date(sources: Examples, place: int) -> bool:
-    is_named_so = _NAME_OF_A_DATE.search(sources.features[place])
-    return bool(is_named_so and (sources.store[sources.rows, place] >= _EARLIEST_DATE).any())

@@ -5,13 +5,14 @@ import numpy as np
 from pyro_dg.console import log
 from pyro_dg.datasets.tables.cells import is_missing_number
 from pyro_dg.datasets.tables.columns import Columns
+from pyro_dg.datasets.tables.counters import is_counter
 from pyro_dg.datasets.tables.features.part import Origin, Part
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, listed
 
-_SHORTEST_COUNTER = 8
+_MIN_COUNTER_ROWS = 8
 """Fewer values than this may well count upwards by chance."""
-_NO_CODE = 0
+_MISSING_CODE = 0
 
 Places = dict[Origin, dict[str, int]]
 """For each file, where it has each of the joint columns."""
@@ -60,11 +61,11 @@ def counters(parts: list[Part], names: tuple[str, ...], places: Places) -> list[
     """The columns that merely number the rows. In a table sorted by class, they give it away."""
     counts: dict[str, bool] = {}
     for part in parts:
-        if part.origin.is_table and len(part) >= _SHORTEST_COUNTER:
-            is_counter = (np.diff(part.values, axis=0) == 1).all(axis=0)
+        if part.origin.is_table and len(part) >= _MIN_COUNTER_ROWS:
+            flags = is_counter(part.values, min_rows=_MIN_COUNTER_ROWS)
             for name, place in places[part.origin].items():
                 is_text = part.origin.features[place] in part.levels
-                counts[name] = counts.get(name, True) and is_counter[place] and not is_text
+                counts[name] = counts.get(name, True) and flags[place] and not is_text
     return [name for name in names if counts.get(name)]
 
 
@@ -79,8 +80,8 @@ def stacked(
     for part in parts:
         for name, place in places[part.origin].items():
             is_text[name] &= bool(part.levels) and part.origin.features[place] in part.levels
-    codes = {name: {"": _NO_CODE} for name in names if is_text[name]}
-    blank = np.array([_NO_CODE if is_text[name] else np.nan for name in names], np.float32)
+    codes = {name: {"": _MISSING_CODE} for name in names if is_text[name]}
+    blank = np.array([_MISSING_CODE if is_text[name] else np.nan for name in names], np.float32)
     store, start = np.empty((sum(map(len, parts)), len(names)), np.float32), 0
     parts.reverse()
     while parts:

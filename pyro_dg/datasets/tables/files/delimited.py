@@ -25,10 +25,10 @@ from pyro_dg.errors import InputError
 from pyro_dg.files import encoding_of
 
 _DELIMITERS = ("\t", ",", ";", "|")
-_SPACES = r"\s+"
-_BLOCK = 2**16
+_WHITESPACE = r"\s+"
+_BLOCK_BYTES = 2**16
 # Rows keep their line numbers, and no word is taken for a missing value.
-_AS_WRITTEN = {
+_READ_CSV_OPTIONS = {
     "header": None,
     "index_col": False,
     "skip_blank_lines": False,
@@ -46,7 +46,7 @@ class DelimitedTable(Table):
     def __init__(self, path: Path, settings: TableSettings):
         self.path = path
         self.encoding = _encoding(path, settings.encoding)
-        with self._explaining_faults():
+        with self._explaining_errors():
             lines = self._first_lines()
         self.delimiter, rows, self._header = _layout(path, lines, header_names(settings))
         names = [clean(cell) for cell in rows[self._header]]
@@ -65,7 +65,7 @@ class DelimitedTable(Table):
         count, as_numbers = len(self.columns.names), set(numbers)
         as_text = [slot for slot in range(self._slots) if slot not in as_numbers]
         with (
-            self._explaining_faults(),
+            self._explaining_errors(),
             self.path.open(encoding=self.encoding) as file,
             pd.read_csv(
                 file,
@@ -76,7 +76,7 @@ class DelimitedTable(Table):
                 na_values=[""],
                 decimal=mark,
                 chunksize=rows,
-                **_AS_WRITTEN,
+                **_READ_CSV_OPTIONS,
             ) as reader,
         ):
             for chunk in reader:
@@ -118,14 +118,14 @@ class DelimitedTable(Table):
         return InputError(
             f"{self.place(line)}, has {cells} cells, but the header has "
             f"{len(self.columns.names)}. Name every column, and put quotes around any value that "
-            f"contains {' ' if self.delimiter == _SPACES else self.delimiter!r}."
+            f"contains {' ' if self.delimiter == _WHITESPACE else self.delimiter!r}."
         )
 
     def _stray_quote(self, line: int) -> InputError:
         return InputError(f"{self.place(line)}, is not valid CSV. Look for a stray quote.")
 
     @contextmanager
-    def _explaining_faults(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except UnicodeError as error:
@@ -141,17 +141,19 @@ class DelimitedTable(Table):
 def _encoding(path: Path, chosen: str | None) -> str:
     """Judged on the first block that is not plain ASCII, since the file may not fit in memory."""
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_BLOCK), b"")
+        blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-        is_wide = b"\0" in sample
-        sample += b"" if is_wide else file.readline(_BLOCK)  # so that no letter is cut in two
-    try:
-        if chosen and not is_wide and not sample.startswith(codecs.BOM_UTF8):
+        is_utf16_or_32 = b"\0" in sample
+        if not is_utf16_or_32:
+            sample += file.readline(_BLOCK_BYTES)  # so that no letter is cut in two
+    # A run passes its setting on to later tables, which may plainly be Unicode.
+    if chosen and not is_utf16_or_32 and not sample.startswith(codecs.BOM_UTF8):
+        try:
             return codecs.lookup(chosen).name
-    except LookupError as error:
-        raise InputError(
-            f"Unknown encoding {chosen!r}. Use a name such as utf-8, cp1251 or shift_jis."
-        ) from error
+        except LookupError as error:
+            raise InputError(
+                f"Unknown encoding {chosen!r}. Use a name such as utf-8, cp1251 or shift_jis."
+            ) from error
     if encoding := encoding_of(sample):
         return encoding
     raise _not_text(path, "Unicode or Windows-1252")
@@ -174,7 +176,7 @@ def _layout(path: Path, lines: list[str], known: set[str]) -> tuple[str, Rows, i
     if "\0" in text:
         raise _not_text(path, "Unicode or Windows-1252")
     layouts = []
-    for delimiter in (*_DELIMITERS, _SPACES):
+    for delimiter in (*_DELIMITERS, _WHITESPACE):
         if delimiter in ",;|" and delimiter not in text:
             continue  # it would give one column, as the tab does
         rows = _split(lines, delimiter)
@@ -182,8 +184,8 @@ def _layout(path: Path, lines: list[str], known: set[str]) -> tuple[str, Rows, i
             place = header_among(rows, known)
             names, count = known_names(rows[place], known), width(rows[place])
             # Spaces also part the words of any title or name, so they come last.
-            if delimiter != _SPACES or 1 < count <= widths[-1] <= count + 1:
-                rank = (names > 0, delimiter != _SPACES and count > 1, names, count)
+            if delimiter != _WHITESPACE or 1 < count <= widths[-1] <= count + 1:
+                rank = (names > 0, delimiter != _WHITESPACE and count > 1, names, count)
                 layouts.append((rank, (delimiter, rows, place)))
     if not layouts:
         raise InputError(f"{path} is empty. A table needs a header and a row for each example.")
@@ -191,12 +193,12 @@ def _layout(path: Path, lines: list[str], known: set[str]) -> tuple[str, Rows, i
 
 
 def _split(lines: list[str], delimiter: str) -> Rows:
-    parts = (line.split(None if delimiter == _SPACES else delimiter) for line in lines)
+    parts = (line.split(None if delimiter == _WHITESPACE else delimiter) for line in lines)
     names = range(max(map(len, parts), default=0) + 1)
     for ending in ("", '"'):  # the lines may stop within a quoted cell
         with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
             text = io.StringIO("".join(lines) + ending)
-            options = {"dtype": object, "on_bad_lines": "skip", **_AS_WRITTEN}
+            options = {"dtype": object, "on_bad_lines": "skip", **_READ_CSV_OPTIONS}
             return pd.read_csv(text, sep=delimiter, names=names, **options).to_numpy().tolist()
     return []
 
@@ -210,4 +212,4 @@ def _has_row_names(names: list[str], below: Rows, delimiter: str, is_quoted: boo
     if is_quoted or firsts == [str(count + 1) for count in range(len(rows))]:
         return True
     are_measured = any(re.fullmatch(r"-?\d*[.,]\d+", first) for first in firsts)
-    return delimiter in ("\t", _SPACES) and not are_measured
+    return delimiter in ("\t", _WHITESPACE) and not are_measured
