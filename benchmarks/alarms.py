@@ -18,11 +18,11 @@ from scipy.ndimage import gaussian_filter
 import pyro_dg
 from pyro_dg.datasets.examples import indices_by, names_of
 from pyro_dg.datasets.sources import load_data
-from pyro_dg.prediction.adaptation.knowledge import Knowledge
-from pyro_dg.prediction.checking.reference import Reference
-from pyro_dg.prediction.checking.result import movements
-from pyro_dg.prediction.decisions.outcomes import accuracy_of_the_rest
-from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
+from pyro_dg.newdomain.adaptation.source_model import SourceModel
+from pyro_dg.newdomain.checking.reference import Reference
+from pyro_dg.newdomain.checking.result import movements
+from pyro_dg.outcomes.classes.metrics import accuracy_of_the_rest
+from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
 
 SIGMAS = (0, 0.5, 1, 2, 4)
 CELLS = 1000
@@ -43,7 +43,7 @@ def row(run, name, examples):
 
 
 def blur(run):
-    test = stored_splits(run.saved).test
+    test = stored_splits(run.finished.saved).test
     test = test.take(np.random.default_rng(0).permutation(len(test))[:CELLS])
     for sigma in SIGMAS:
         blurred = gaussian_filter(test.inputs().astype(np.float32), sigma, axes=(2, 3))
@@ -67,20 +67,22 @@ def drift(run):
 
 def fresh(run):
     """The samples are validation examples, so what `check` uses is learnt again without them."""
-    stored = stored_splits(run.saved)
+    stored = stored_splits(run.finished.saved)
     val, stored = stored.val, replace(stored, val=stored.val.take(slice(0)))
-    splits = as_the_networks_take(stored, run.predictor)
+    splits = past_frozen_backbone(stored, run.predictor)
     with tempfile.TemporaryDirectory() as scratch:
         run = pyro_dg.load(shutil.copytree(run.path, Path(scratch) / "run"))
-        knowledge = Knowledge.learnt(run.predictor, splits)
-        knowledge.write(run.folder)
-        Reference.learnt(run.predictor, knowledge, stored, splits).write(run.folder)
+        source_model = SourceModel.fit(run.predictor, splits)
+        source_model.write(run.finished.folder)
+        Reference.fit(run.predictor, source_model, stored, splits).write(run.finished.folder)
         print_alarms(run, val)
 
 
 def unused(run):
     examples = load_data(run.config.data, run.settings.data, data_dir=None, seed=0).examples
-    used = np.concatenate([split.rows for split in vars(stored_splits(run.saved)).values()])
+    used = np.concatenate(
+        [split.rows for split in vars(stored_splits(run.finished.saved)).values()]
+    )
     print_alarms(run, examples.take(~np.isin(examples.rows, used)))
 
 

@@ -12,11 +12,13 @@ import pandas as pd
 
 import pyro_dg
 from pyro_dg.datasets.examples import indices_by
-from pyro_dg.prediction.adaptation.files import embedded
-from pyro_dg.prediction.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.files import embed
+from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.check import check as check_domains
+from pyro_dg.newdomain.of_run import source_model_of
 from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
-from pyro_dg.prediction.labelled import saved_splits
-from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
+from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
+from pyro_dg.prediction.saved_predictions import saved_splits
 
 COVERAGE = 0.9
 HALVINGS = 50
@@ -44,25 +46,28 @@ def source_coverage(val):
 
 def domains_of(path):
     run = pyro_dg.load(path)
-    val, stored = saved_splits(run.folder, run.classes)["val"], stored_splits(run.saved)
-    knowledge, test = run.adapter.knowledge(), as_the_networks_take(stored, run.predictor).test
+    finished = run.finished
+    val, stored = saved_splits(finished.folder, run.config)["val"], stored_splits(finished.saved)
+    source_model, test = source_model_of(finished), past_frozen_backbone(stored, run.predictor).test
     # A frozen backbone's features are in the cache, and `run.check` would extract them again.
     run.predictor.past_frozen_backbone = lambda chunk: replace(
         chunk, kind=test.kind, store=test.store
     )
-    checks = {check.domain: check for check in run.checker.check(stored.test.in_chunks(256), 256)}
-    evidence, sets, at_source = (
-        embedded(run.predictor, knowledge, test),
+    checks = {
+        found.domain: found for found in check_domains(finished, stored.test.in_chunks(256), 256)
+    }
+    embedded, sets, at_source = (
+        embed(run.predictor, source_model, test),
         sets_of(val),
         source_coverage(val),
     )
     # ATC (Garg et al., 2022): the confidence under which as many fall as validation has errors.
     threshold = np.quantile(val.p.max(1), 1 - val.is_right.mean())
-    for rows in indices_by(evidence.domains):
-        domain = evidence.take(rows)
+    for rows in indices_by(embedded.domains):
+        domain = embedded.take(rows)
         check, y, p = checks[domain.domains[0]], domain.y, np.exp(domain.log_p)
         unlabelled = domain.without_labels()
-        adapted = Adaptation.fitted(knowledge, unlabelled.distinct()).probabilities(unlabelled)
+        adapted = Adaptation.fitted(source_model, unlabelled.distinct()).probabilities(unlabelled)
         accuracy, (low, high) = np.mean(p.argmax(1) == y), check.interval
         yield {
             "data": Path(run.config.data).name,

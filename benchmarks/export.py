@@ -61,7 +61,7 @@ def sample(name, count=400):
 
 def differences(run, x, folder, python):
     """From `predict`: of ONNX at batch sizes 1 and 100, and of torch.export at either."""
-    (resized,) = run.read_stored(x, run.settings.data)
+    (resized,) = run.finished.read(x)
     x = resized.inputs()
     expected = run.predict(x).probabilities
     files = [run.export(folder / "model.onnx"), folder / "x.npy", folder / "p.npy"]

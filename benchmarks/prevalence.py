@@ -4,10 +4,12 @@ python benchmarks/prevalence.py RUN...     finished runs on malaria
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 import pyro_dg
+from pyro_dg.prediction.prevalence import with_estimated_prior
 
 PREVALENCE = 0.05
 THINNINGS = 20
@@ -25,13 +27,8 @@ def measure(path):
     for _ in range(THINNINGS):
         kept = np.r_[healthy, rng.choice(infected, count, replace=False)]
         # What predicting on the kept cells alone gives, without running the networks again.
-        plain = pyro_dg.Predictions(
-            cells.paths[kept].tolist(),
-            run.classes,
-            everything.probabilities[kept],
-            everything.class_prior,
-        )
-        adapted = plain.with_estimated_prior()
+        plain = replace(everything, paths=cells.paths[kept].tolist(), p=everything.p[kept])
+        adapted = with_estimated_prior(run.finished, plain)
         estimate = adapted.class_prior[INFECTED]
         errors = [(p.labels != labels[kept]).sum() for p in (plain, adapted)]
         rows.append([estimate, abs(estimate - PREVALENCE), *errors])

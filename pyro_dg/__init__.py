@@ -3,7 +3,7 @@
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from pyro_dg.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from pyro_dg.api import *  # noqa: F403

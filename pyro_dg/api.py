@@ -41,7 +41,7 @@ from pyro_dg.models.robust.rsc import RSCModel
 from pyro_dg.models.vbcls import VBCLSModel
 from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead
 from pyro_dg.prediction.predictions import Predictions
-from pyro_dg.prediction.run import Run, load
+from pyro_dg.run import Run, load
 from pyro_dg.training.api import resume, train
 from pyro_dg.training.setup.experiment import Experiment, prepare
 from pyro_dg.zoo import register

@@ -15,7 +15,8 @@ from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
-from pyro_dg.prediction.run import Run, load
+from pyro_dg.prediction.predicting import predict
+from pyro_dg.run import Run, load
 from pyro_dg.runs.choices import MethodLike
 from pyro_dg.runs.folder import CHECKPOINT, METRICS, RunFolder
 from pyro_dg.training.api import train
@@ -67,8 +68,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities [inputs, classes], in the order of `classes_`."""
         check_is_fitted(self)
-        run, examples = self._run, self._examples(X, reset=False)
-        _, predictions = run.outputs(run.read(examples, run.settings.data), labels_only=True)
+        run, examples = self._run.finished, self._examples(X, reset=False)
+        _, predictions = predict(run.predictor, run.read(examples))
         probabilities = predictions.probabilities[:, self._columns].astype(float)
         return probabilities / probabilities.sum(1, keepdims=True)
 
@@ -142,5 +143,5 @@ def _names(classes: np.ndarray) -> list[str]:
 
 def _files_of(run: Run) -> dict[str, bytes]:
     """A run's files by name. The metrics come last, since they mark a folder as finished."""
-    files = [path for path in run.folder.files() if path.name != CHECKPOINT]
+    files = [path for path in run.finished.folder.files() if path.name != CHECKPOINT]
     return {path.name: path.read_bytes() for path in sorted(files, key=lambda p: p.name == METRICS)}

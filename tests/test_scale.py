@@ -14,9 +14,9 @@ from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.splitting.splits import in_domains
 from pyro_dg.inspection import measures
 from pyro_dg.nets.heads import DomainBranches
-from pyro_dg.prediction.adaptation import sources
-from pyro_dg.prediction.adaptation.embedding import Embedder
-from pyro_dg.prediction.checking.result import Check, class_shares
+from pyro_dg.newdomain.adaptation import sources
+from pyro_dg.newdomain.checking.result import Check, class_shares
+from pyro_dg.prediction.embedding import Embedder
 from tests import toys
 from tests.costs import lines_run
 

@@ -16,11 +16,11 @@ import pyro_dg
 from benchmarks.adaptation import peers
 from benchmarks.adaptation.tables import print_tables
 from pyro_dg.datasets.examples import UNKNOWN, indices_by
-from pyro_dg.prediction.adaptation.files import embedded
-from pyro_dg.prediction.adaptation.fitting import Adaptation
-from pyro_dg.prediction.adaptation.knowledge import Knowledge
-from pyro_dg.prediction.metrics import calibration_bins
-from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
+from pyro_dg.newdomain.adaptation.files import embed
+from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.source_model import SourceModel
+from pyro_dg.outcomes.classes.metrics import calibration_bins
+from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
 
 DRAWS = 12
 """For each run and case, spread over its test domains."""
@@ -53,8 +53,8 @@ def scores(p, y, prefix):
     return {prefix: right.mean(), f"{prefix}_ece": np.abs(gaps).sum() / len(y)}
 
 
-def compare(knowledge, seen, scored):
-    adaptation = Adaptation.fitted(knowledge, seen)
+def compare(source_model, seen, scored):
+    adaptation = Adaptation.fitted(source_model, seen)
     return {
         "n": len(scored),
         **scores(np.exp(scored.log_p), scored.y, "plain"),
@@ -65,28 +65,28 @@ def compare(knowledge, seen, scored):
 
 def measure(run, with_peers, with_retraining):
     seed = run.settings.training.seed
-    splits = as_the_networks_take(stored_splits(run.saved), run.predictor)
-    knowledge = Knowledge.learnt(run.predictor, splits)
+    splits = past_frozen_backbone(stored_splits(run.finished.saved), run.predictor)
+    source_model = SourceModel.fit(run.predictor, splits)
     test = splits.test.take(splits.test.y != UNKNOWN)
-    evidence, rng = (
-        embedded(run.predictor, knowledge, test),
+    embedded, rng = (
+        embed(run.predictor, source_model, test),
         np.random.default_rng([seed, len(test)]),
     )
-    rivals = peers.Peers(run, knowledge, splits) if with_peers and seed == 0 else None
-    domains = indices_by(evidence.domains)
+    rivals = peers.Peers(run, source_model, splits) if with_peers and seed == 0 else None
+    domains = indices_by(embedded.domains)
     for rows in domains:
-        domain, name = evidence.take(rows), evidence.domains[rows[0]]
-        whole = compare(knowledge, domain.without_labels(), domain)
+        domain, name = embedded.take(rows), embedded.domains[rows[0]]
+        whole = compare(source_model, domain.without_labels(), domain)
         yield name, "whole", whole | (rivals.accuracies(domain, test.take(rows)) if rivals else {})
         for _ in range(-(-DRAWS // len(domains))):
             for case, some in subsets(domain.y, rng):
                 part = domain.take(some)
-                yield name, case, compare(knowledge, part.without_labels(), part)
+                yield name, case, compare(source_model, part.without_labels(), part)
         first, second = halves(domain.y, seed)
         for count in LABELS:
             y, known = np.full(len(first), UNKNOWN), first_of_each_class(domain.y[first], count)
             y[known] = domain.y[first[known]]
-            row = compare(knowledge, replace(domain.take(first), y=y), domain.take(second))
+            row = compare(source_model, replace(domain.take(first), y=y), domain.take(second))
             if with_retraining and count and seed == 0:
                 labelled, scored = test.take(rows[first[known]]), test.take(rows[second])
                 row["retrained"] = peers.retrained(run, splits, labelled, scored)

@@ -15,7 +15,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 import pyro_dg
 from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
 from pyro_dg.datasets.feeding.batches import Feed
-from pyro_dg.prediction.adaptation.files import embedded
+from pyro_dg.newdomain.adaptation.files import embed
 
 SOURCE_SAMPLE = 2000
 TRANSPORT_SAMPLE = 500
@@ -27,10 +27,10 @@ def classifier():
 
 
 class Peers:
-    def __init__(self, run, knowledge, splits):
+    def __init__(self, run, source_model, splits):
         train = splits.train.take(splits.train.y != UNKNOWN)
         sample = train.take(np.random.default_rng(0).permutation(len(train))[:SOURCE_SAMPLE])
-        self.predictor, sources = run.predictor, embedded(run.predictor, knowledge, sample)
+        self.predictor, sources = run.predictor, embed(run.predictor, source_model, sample)
         self.unit = sources.e.std()
         self.e, self.y = sources.e.astype(float) / self.unit, sources.y
         standardized = self.e.copy()

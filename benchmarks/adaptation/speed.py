@@ -6,11 +6,11 @@ import tracemalloc
 import numpy as np
 import torch
 
-from pyro_dg.prediction.adaptation.embedding import Embedder
-from pyro_dg.prediction.adaptation.evidence import Evidence
-from pyro_dg.prediction.adaptation.findings import findings
-from pyro_dg.prediction.adaptation.fitting import Adaptation
-from pyro_dg.prediction.adaptation.knowledge import Knowledge, learn_prior
+from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
+from pyro_dg.newdomain.adaptation.findings import findings
+from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.source_model import SourceModel, fit_source_prior
+from pyro_dg.prediction.embedding import Embedder
 
 CLASSES, DIM = 10, 128
 rng = np.random.default_rng(0)
@@ -33,15 +33,17 @@ def measured(what, work, *arguments):
     return result
 
 
-def adapt(knowledge, evidence):
+def adapt(source_model, embedded):
     return findings(
-        Adaptation.fitted(knowledge, evidence.numbered()), list(map(str, range(CLASSES)))
+        Adaptation.fitted(source_model, embedded.numbered()), list(map(str, range(CLASSES)))
     )
 
 
 if __name__ == "__main__":
-    learnt = measured("The prior of 1,000 sources", learn_prior, *domains(1000, 40), shares, True)
-    knowledge = Knowledge(Embedder.fitted(torch.randn(2 * DIM, DIM), [DIM]), *learnt)
+    learnt = measured(
+        "The prior of 1,000 sources", fit_source_prior, *domains(1000, 40), shares, True
+    )
+    source_model = SourceModel(Embedder.fitted(torch.randn(2 * DIM, DIM), [DIM]), *learnt)
     for size in (1000, 10_000, 100_000):
-        evidence = Evidence.of(domains(1, size)[0], np.log(np.tile(shares, (size, 1))))
-        measured(f"Adapting to {size:,} inputs", adapt, knowledge, evidence)
+        embedded = EmbeddedInputs.of(domains(1, size)[0], np.log(np.tile(shares, (size, 1))))
+        measured(f"Adapting to {size:,} inputs", adapt, source_model, embedded)

@@ -59,7 +59,7 @@ def adapt(
 
 def print_findings(found: dict[str, Any]) -> None:
     from pyro_dg.cli.output import MOST_ROWS, print_line, print_table, print_what_was_cut
-    from pyro_dg.prediction.adaptation.findings import about_the_sources, part_names, summary
+    from pyro_dg.newdomain.adaptation.findings import about_the_sources, part_names, summary
 
     parts = list(zip(part_names(found), found["parts"], strict=True))
     print_line(summary(found) + "\n")

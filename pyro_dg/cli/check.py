@@ -11,7 +11,7 @@ import pyro_dg
 from pyro_dg.cli import common
 
 if TYPE_CHECKING:
-    from pyro_dg.prediction.checking.result import Check
+    from pyro_dg.newdomain.checking.result import Check
     from pyro_dg.runs.trust import Trust
 
 SHIFTED = 3
@@ -56,7 +56,7 @@ def check(
 def _print(checks: list["Check"], val: dict[str, Any] | None) -> None:
     from pyro_dg.cli.output import MOST_ROWS, print_line, print_what_was_cut
     from pyro_dg.cli.wide import print_in_parts
-    from pyro_dg.prediction.checking import result
+    from pyro_dg.newdomain.checking import result
 
     count, shifted = len(checks), sum(bool(each.shifted) for each in checks)
     if count > MOST_ROWS:

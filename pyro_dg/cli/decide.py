@@ -33,17 +33,17 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     from pyro_dg.console import log
     from pyro_dg.prediction import result_tables
     from pyro_dg.prediction.decisions import fitting
-    from pyro_dg.prediction.decisions.outcomes import outcomes
-    from pyro_dg.prediction.labelled import saved_splits
+    from pyro_dg.prediction.decisions.achieved import achieved_by
+    from pyro_dg.prediction.saved_predictions import saved_splits
     from pyro_dg.runs.folder import DECISIONS, RunFolder
     from pyro_dg.runs.saved import read_config
 
     folder = RunFolder(run)
     folder.require_finished()
-    classes = read_config(folder).classes
-    rules = fitting.decide(folder, classes, fitting.Targets(**targets), per)
-    val = saved_splits(folder, classes)["val"]
-    achieved = outcomes(val.by_group(rules.positive) if per == "group" else val, rules)
+    config = read_config(folder)
+    rules = fitting.decide(folder, config, fitting.Targets(**targets), per)
+    val = saved_splits(folder, config)["val"]
+    achieved = achieved_by(val.by_group(rules.positive) if per == "group" else val, rules)
     log.info(f"Wrote {folder.path / DECISIONS}, which predict and evaluate now apply.")
     if as_json:
         print_json(rules.model_dump() | {"val": achieved})

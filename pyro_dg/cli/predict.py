@@ -46,7 +46,7 @@ def predict(
 ) -> None:
     """Classify images, sounds, folders, zips or tables, and write CSV."""
     from pyro_dg.console import log, printable
-    from pyro_dg.prediction.checking.result import shift_warning
+    from pyro_dg.newdomain.checking.result import shift_warning
     from pyro_dg.runs.outputs import require_room_for_table
     from pyro_dg.runs.settings import read_assignments
     from pyro_dg.safe_csv import write_rows
@@ -54,7 +54,7 @@ def predict(
     prior = None if class_prior is None else parse_prior(class_prior)
     opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
     if out is not None:
-        require_room_for_table(out, opened.sources(inputs))
+        require_room_for_table(out, opened.finished.sources(inputs))
         if out.suffix.lower() not in ("", ".csv", ".txt"):
             raise InputError(f"Predictions are written as CSV, not as {out}. End --out with .csv.")
     options = read_assignments(reading) | options

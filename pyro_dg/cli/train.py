@@ -11,7 +11,7 @@ from pyro_dg.cli import common
 from pyro_dg.errors import listed
 
 if TYPE_CHECKING:
-    from pyro_dg.prediction.run import Run
+    from pyro_dg.run import Run
 
 _SELECTED_BY = {"elbo": "by extended ELBO on the training data", "last": "the last"}
 
@@ -72,6 +72,6 @@ def _print_summary(run: "Run") -> None:
 
 
 def _inputs(run: "Run") -> str:
-    kind, data = run.kind, run.settings.data
+    kind, data = run.finished.kind, run.settings.data
     augmentation = f"; augmentation: {', '.join(data.augment) or 'none'}"
     return kind.describe(run.config.data_shape, data) + augmentation * bool(kind.augmentations)

@@ -8,8 +8,8 @@ import numpy as np
 
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
-from pyro_dg.prediction.labelled import Labelled
-from pyro_dg.prediction.metrics import mean_with_interval, paired_differences
+from pyro_dg.outcomes.classes.metrics import mean_with_interval, paired_differences
+from pyro_dg.outcomes.labelled import Labelled
 
 
 def compared(runs: Sequence[RunInspector], examples: int | None, samples: int) -> list[Summary]:

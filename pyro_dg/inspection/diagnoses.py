@@ -32,7 +32,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Symptoms:
     """All that a diagnosis may look at. The test domains are no part of it."""
 
     probe: Probe
@@ -48,14 +48,14 @@ class Evidence:
     single_row_sites: tuple[str, ...] = ()
 
 
-def diagnose(evidence: Evidence) -> list[Diagnosis]:
-    if diverged := list(_diverged(evidence)):
+def diagnose(symptoms: Symptoms) -> list[Diagnosis]:
+    if diverged := list(_diverged(symptoms)):
         return diverged  # all else follows from it
     checks = [_idle_terms, _selected_in_warm_up, _overweight]
     # Before the warm-up is over, latents are idle and classes unlearnt in every run.
-    if evidence.selected_epoch is not None or evidence.records.warm_epoch is not None:
+    if symptoms.selected_epoch is not None or symptoms.records.warm_epoch is not None:
         checks += [_unlearnt_classes, _collapsed, _unused_topics]
-    return [diagnosis for check in checks for diagnosis in check(evidence)]
+    return [diagnosis for check in checks for diagnosis in check(symptoms)]
 
 
 def is_residual(probe: Probe, site: str) -> bool:
@@ -65,26 +65,26 @@ def is_residual(probe: Probe, site: str) -> bool:
     return model.style_site is not None and site not in in_use
 
 
-def _idle_terms(evidence: Evidence) -> Iterator[Diagnosis]:
-    for site in evidence.single_row_sites:
+def _idle_terms(symptoms: Symptoms) -> Iterator[Diagnosis]:
+    for site in symptoms.single_row_sites:
         finding = f"The term {site} compares the rows of a batch, but each batch had only one."
         yield Diagnosis("single_row", site, finding, ROWS_CURE)
-    trace = evidence.records.trace
-    explained = (*evidence.single_row_sites, *evidence.probe.roles.unscored, LOSS)
+    trace = symptoms.records.trace
+    explained = (*symptoms.single_row_sites, *symptoms.probe.roles.unscored, LOSS)
     for site in distinct(trace["site"]):
         if site not in explained and not trace["value"][trace["site"] == site].any():
             finding = f"The term {site} was 0 in every step, so its weight changes nothing."
             yield Diagnosis("zero_term", site, finding, f"Check how it is computed. {ROWS_CURE}")
 
 
-def _collapsed(evidence: Evidence) -> Iterator[Diagnosis]:
-    for site in evidence.probe.roles.latents:
-        may_be_empty = is_residual(evidence.probe, site) and not _is_raised(evidence, site)
-        if may_be_empty or site == evidence.probe.model.topic_site or site not in evidence.terms:
+def _collapsed(symptoms: Symptoms) -> Iterator[Diagnosis]:
+    for site in symptoms.probe.roles.latents:
+        may_be_empty = is_residual(symptoms.probe, site) and not _is_raised(symptoms, site)
+        if may_be_empty or site == symptoms.probe.model.topic_site or site not in symptoms.terms:
             continue
-        nats, use = evidence.terms[site]["raw"], evidence.latents.get(site)
-        if site in evidence.probe.predictor.domain_sites:  # from an example's share to a domain's
-            nats *= evidence.training_examples / max(1, len(evidence.probe.model.problem.domains))
+        nats, use = symptoms.terms[site]["raw"], symptoms.latents.get(site)
+        if site in symptoms.probe.predictor.domain_sites:  # from an example's share to a domain's
+            nats *= symptoms.training_examples / max(1, len(symptoms.probe.model.problem.domains))
         if nats < COLLAPSED_NATS or (use and not use["active_units"]):
             units = f", and {use['active_units']} of {use['units']} units are active" if use else ""
             how = (
@@ -93,20 +93,20 @@ def _collapsed(evidence: Evidence) -> Iterator[Diagnosis]:
                 else ": its posterior is nearly the same for every input"
             )
             finding = f"The latent {site} has collapsed{how}. Its KL is {nats:.3g} nats{units}."
-            yield Diagnosis("collapsed_latent", site, finding, _to_free(evidence, site))
+            yield Diagnosis("collapsed_latent", site, finding, _to_free(symptoms, site))
 
 
-def _unused_topics(evidence: Evidence) -> Iterator[Diagnosis]:
-    site = evidence.probe.model.topic_site
-    if site is None or site not in evidence.terms:
+def _unused_topics(symptoms: Symptoms) -> Iterator[Diagnosis]:
+    site = symptoms.probe.model.topic_site
+    if site is None or site not in symptoms.terms:
         return
-    if (use := evidence.latents.get(site)) is None:
-        if (nats := evidence.terms[site]["raw"]) < COLLAPSED_NATS / 10:
+    if (use := symptoms.latents.get(site)) is None:
+        if (nats := symptoms.terms[site]["raw"]) < COLLAPSED_NATS / 10:
             finding = f"The topics are unused: the KL of {site} is only {nats:.3g} nats."
-            yield Diagnosis("unused_topics", site, finding, _to_free(evidence, site))
+            yield Diagnosis("unused_topics", site, finding, _to_free(symptoms, site))
     elif use["active_units"] < 2:
         finding = "The topics are unused: every input gets nearly the same mix of them."
-        yield Diagnosis("unused_topics", site, finding, _to_free(evidence, site))
+        yield Diagnosis("unused_topics", site, finding, _to_free(symptoms, site))
     elif use["inactive"]:
         finding = (
             f"Unused: {listed(f'topic {number}' for number in use['inactive'])}. Only "
@@ -115,34 +115,34 @@ def _unused_topics(evidence: Evidence) -> Iterator[Diagnosis]:
         yield Diagnosis("unused_topics", site, finding, f"Try topics={use['active_units']}.")
 
 
-def _overweight(evidence: Evidence) -> Iterator[Diagnosis]:
-    if len(evidence.terms) < 2:
+def _overweight(symptoms: Symptoms) -> Iterator[Diagnosis]:
+    if len(symptoms.terms) < 2:
         return
-    for site, term in evidence.terms.items():
-        if term["share"] > SWAMPING_SHARE and _is_raised(evidence, site):
-            weight = evidence.settings.method.weights().get(site, 1)
+    for site, term in symptoms.terms.items():
+        if term["share"] > SWAMPING_SHARE and _is_raised(symptoms, site):
+            weight = symptoms.settings.method.weights().get(site, 1)
             finding = (
                 f"The term {site} swamps the rest: at a weight of {weight:g}, it makes up "
                 f"{term['share']:.1%} of the loss."
             )
-            yield Diagnosis("swamping_term", site, finding, _to_default(evidence, site, "lower"))
+            yield Diagnosis("swamping_term", site, finding, _to_default(symptoms, site, "lower"))
 
 
-def _unlearnt_classes(evidence: Evidence) -> Iterator[Diagnosis]:
+def _unlearnt_classes(symptoms: Symptoms) -> Iterator[Diagnosis]:
     """A large reconstruction term is normal, unless the class term is too small to be learnt."""
-    term = evidence.terms.get(CLASS_SITE)
-    if term is None or any(_overweight(evidence)):
+    term = symptoms.terms.get(CLASS_SITE)
+    if term is None or any(_overweight(symptoms)):
         return
-    counts = np.array(evidence.probe.model.problem.class_counts)
+    counts = np.array(symptoms.probe.model.problem.class_counts)
     guessing = entr(counts / counts.sum()).sum()
-    if evidence.probe.roles.bound and term["share"] < STARVED_SHARE and term["raw"] > guessing / 2:
-        largest = max(evidence.terms, key=lambda site: evidence.terms[site]["share"])
+    if symptoms.probe.roles.bound and term["share"] < STARVED_SHARE and term["raw"] > guessing / 2:
+        largest = max(symptoms.terms, key=lambda site: symptoms.terms[site]["share"])
         finding = (
             f"The term {largest} swamps the class term {CLASS_SITE}, which makes up "
             f"{term['share']:.2%} of the loss and is still at {term['raw']:.2f} nats. "
             f"Guessing gives {guessing:.2f}."
         )
-        advice = _to_default(evidence, CLASS_SITE, "higher")
+        advice = _to_default(symptoms, CLASS_SITE, "higher")
         yield Diagnosis("swamping_term", largest, finding, advice)
     elif term["raw"] > UNLEARNT_SHARE * guessing:
         finding = (
@@ -153,25 +153,25 @@ def _unlearnt_classes(evidence: Evidence) -> Iterator[Diagnosis]:
         yield Diagnosis("unlearnt_classes", CLASS_SITE, finding, advice)
 
 
-def _selected_in_warm_up(evidence: Evidence) -> Iterator[Diagnosis]:
-    epochs, selected = evidence.records.epochs, evidence.selected_epoch
+def _selected_in_warm_up(symptoms: Symptoms) -> Iterator[Diagnosis]:
+    epochs, selected = symptoms.records.epochs, symptoms.selected_epoch
     warmth = epochs["warmth"][epochs["epoch"] == selected]
-    if selected and evidence.probe.roles.latents and (warmth < 1).any():
+    if selected and symptoms.probe.roles.latents and (warmth < 1).any():
         finding = (
             f"The selected epoch, {selected}, lies inside the warm-up: the KL terms had only "
             f"{warmth[0]:.0%} of their weights, so the latents need not follow their priors."
         )
-        has_ended = evidence.records.warm_epoch is not None
+        has_ended = symptoms.records.warm_epoch is not None
         other = "selection=last" if has_ended else "more epochs"
         advice = f"Try warmup_epochs={selected / 2:g}, or {other}."
         yield Diagnosis("selected_in_warm_up", None, finding, advice)
 
 
-def _diverged(evidence: Evidence) -> Iterator[Diagnosis]:
+def _diverged(symptoms: Symptoms) -> Iterator[Diagnosis]:
     """Compares steps at the same weights, since the warm-up alone raises the loss."""
-    if not evidence.records.phases:
+    if not symptoms.records.phases:
         return
-    trace = evidence.records.of_phase(evidence.records.phases[-1])
+    trace = symptoms.records.of_phase(symptoms.records.phases[-1])
     first, last = ((trace["step"] == trace["step"][i]) & (trace["site"] != LOSS) for i in (0, -1))
     if first.sum() != last.sum():
         return
@@ -182,33 +182,33 @@ def _diverged(evidence: Evidence) -> Iterator[Diagnosis]:
             f"Training diverged: the loss rose from {before.sum():.4g} in the first step to "
             f"{after.sum():.4g} in the last, mostly at site {site}."
         )
-        rate = evidence.settings.training.learning_rate
+        rate = symptoms.settings.training.learning_rate
         yield Diagnosis("diverged", site, finding, f"Try learning_rate={min(rate / 10, 1e-3):g}.")
 
 
-def _is_raised(evidence: Evidence, site: str) -> bool:
+def _is_raised(symptoms: Symptoms, site: str) -> bool:
     """The default preset lets some terms lead and squeezes others. This weight goes far beyond."""
-    own, usual = evidence.settings.method.weights(), _default_method(evidence).weights()
+    own, usual = symptoms.settings.method.weights(), _default_method(symptoms).weights()
     return own.get(site, 1) >= RAISED_FACTOR * usual.get(site, 1)
 
 
-def _to_free(evidence: Evidence, site: str) -> str:
+def _to_free(symptoms: Symptoms, site: str) -> str:
     """How to let a latent carry more."""
-    method, likelihood = evidence.settings.method, evidence.probe.roles.likelihood
+    method, likelihood = symptoms.settings.method, symptoms.probe.roles.likelihood
     more = "or more epochs with a longer warmup_epochs."
     if name := _setting_of(method, site):
-        value = min(getattr(method, name) / 10, getattr(_default_method(evidence), name))
+        value = min(getattr(method, name) / 10, getattr(_default_method(symptoms), name))
         return f"Try {name}={value:g}, {more}" if value else f"Try {more.removeprefix('or ')}"
     if likelihood and (name := _setting_of(method, likelihood)):
         return f"Try {name}={10 * getattr(method, name) or 1:g}, {more}"
     return f"Try a lower weight for site {site}, {more}"
 
 
-def _to_default(evidence: Evidence, site: str, direction: str) -> str:
-    method = evidence.settings.method
+def _to_default(symptoms: Symptoms, site: str, direction: str) -> str:
+    method = symptoms.settings.method
     if (name := _setting_of(method, site)) is None:
         return f"Try a {direction} weight for site {site}."
-    value, default = getattr(method, name), getattr(_default_method(evidence), name)
+    value, default = getattr(method, name), getattr(_default_method(symptoms), name)
     if direction == "higher" and default <= value:
         return f"Try {name}={10 * value or 1:g}."
     return f"Try {name}={default:g}, as in the default preset."
@@ -225,11 +225,11 @@ def _setting_of(method: Method, site: str) -> str | None:
     return None
 
 
-def _default_method(evidence: Evidence) -> Method:
+def _default_method(symptoms: Symptoms) -> Method:
     """The run's method, with the numbers that the default preset gives for its data."""
-    method = evidence.settings.method
+    method = symptoms.settings.method
     kind, is_fine_tuned = type(method), method.is_pretrained and not method.freeze
-    problem, count = evidence.probe.model.problem, evidence.training_examples
+    problem, count = symptoms.probe.model.problem, symptoms.training_examples
     inputs = Inputs(problem.input_shape, count, is_fine_tuned, kind=problem.kind)
     preset = kind.preset("default", inputs)
     defaults = {name: preset.get(name, field.default) for name, field in kind.model_fields.items()}

@@ -10,21 +10,22 @@ from pyro_dg.devices import seeded
 from pyro_dg.inference.elbo import SiteELBO
 from pyro_dg.inspection.sites import site_rows
 from pyro_dg.models.new_domain import NewDomainModel
-from pyro_dg.prediction.adaptation.findings import part_names
-from pyro_dg.prediction.adaptation.svi import as_batch, as_guide
-from pyro_dg.prediction.run import Run
+from pyro_dg.newdomain.adaptation.findings import part_names
+from pyro_dg.newdomain.adaptation.svi import as_batch, as_guide
+from pyro_dg.newdomain.of_run import adaptation_of
+from pyro_dg.run import Run
 
 DRAWS = 8
 
 
 def new_domain_sites(run: Run) -> list[dict[str, Any]]:
     """Rows as `describe_sites` gives them, with a phase for each part. A plain run has none."""
-    adaptation, found = run.adapter.earlier(), run.adaptation
+    adaptation, found = adaptation_of(run.finished), run.adaptation
     if adaptation is None or found is None:
         return []
     rows = []
     for name, part in zip(part_names(found), adaptation.parts, strict=True):
-        observed = adaptation.knowledge.observed(adaptation.evidence.take(part.rows))
+        observed = adaptation.source_model.observed(adaptation.embedded.take(part.rows))
         model, batch = NewDomainModel(observed.prior), as_batch(observed)
         programs: Any = (model, as_guide(model, part.posterior), batch)
         elbo = SiteELBO(sampled=["c"])  # its guide depends on b

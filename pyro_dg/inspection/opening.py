@@ -10,9 +10,10 @@ from pyro_dg.host import isolated
 from pyro_dg.inspection.inspector import Inspector
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.run_inspector import RunInspector
-from pyro_dg.prediction.own_data import as_the_networks_take, stored_splits
+from pyro_dg.prediction.loading import rebuild_predictor
+from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
 from pyro_dg.prediction.predictor import Predictor
-from pyro_dg.prediction.run import Run, load, rebuild_predictor
+from pyro_dg.run import Run, load
 from pyro_dg.runs.checkpoint import Checkpoint
 from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.folder import CHECKPOINT, RunFolder
@@ -63,7 +64,7 @@ def open_run(
     if not isinstance(run, Run) and RunFolder(run).is_finished:
         run = load(run, device=device, trust_code=consent)
     if isinstance(run, Run):
-        saved, predictor = run.saved, run.predictor
+        saved, predictor = run.finished.saved, run.predictor
     else:
         saved = SavedRun.open(RunFolder(run), consent)
         predictor = rebuild_predictor(saved, device)
@@ -75,7 +76,7 @@ def open_run(
         if isinstance(run, Run):
             if is_named and with_data:
                 stored = stored_splits(saved, data, data_dir)
-                splits = as_the_networks_take(stored, predictor)
+                splits = past_frozen_backbone(stored, predictor)
         elif is_named:
             # A checkpoint has neither the features' scale nor a frozen backbone.
             experiment = prepare_again(saved, data, data_dir, device)

@@ -11,13 +11,14 @@ from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated, with_isolated_methods
 from pyro_dg.inspection import measures
-from pyro_dg.inspection.diagnoses import Evidence, diagnose, is_residual
+from pyro_dg.inspection.diagnoses import Symptoms, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.new_domain import new_domain_sites
 from pyro_dg.inspection.records import LOSS, Records
-from pyro_dg.prediction.labelled import Labelled, saved_splits
+from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.predictor import Arrays
-from pyro_dg.prediction.run import Run
+from pyro_dg.prediction.saved_predictions import saved_splits
+from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 
@@ -53,7 +54,7 @@ class RunInspector(Inspector):
     @cached_property
     def labelled(self) -> dict[str, Labelled]:
         """The saved predictions of "val" and "test", as far as there are any."""
-        return saved_splits(self.folder, self.config.classes) if self.metrics else {}
+        return saved_splits(self.folder, self.config) if self.metrics else {}
 
     @property
     def trace(self) -> Arrays:
@@ -90,7 +91,7 @@ class RunInspector(Inspector):
         latents = measured.get("latents", {})
         # A checkpoint lags behind the records, and may still date from the warm-up.
         is_warm = self.weights_epoch >= (records.warm_epoch or math.inf)
-        evidence = Evidence(
+        symptoms = Symptoms(
             self.probe,
             self.settings,
             records,
@@ -124,7 +125,7 @@ class RunInspector(Inspector):
                 for site, use in latents.items()
             },
             "worst_examples": measured.get("worst_examples", []),
-            "diagnoses": [asdict(diagnosis) for diagnosis in diagnose(evidence)],
+            "diagnoses": [asdict(diagnosis) for diagnosis in diagnose(symptoms)],
             "notes": self._notes(),
             "new_domain": new_domain_sites(self.run) if self.run else [],
         }

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.kinds import KINDS
 from pyro_dg.nets.network import Network
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.classes.outcome import Classes
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Problem:
     """How a saved run rebuilds its pretrained backbone."""
     balances_domains: bool = False
     """Whether training draws every domain equally often, whatever its count."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return Classes(self.classes, self.class_counts)
 
 
 class Model(nn.Module):

@@ -6,10 +6,11 @@ import pyro
 from torch import Tensor
 
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.inference.conditional_prior import ConditionalPrior
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.kinds.networks import Likelihood
 from pyro_dg.models.base import Model, Problem
-from pyro_dg.models.priors import ConditionalPrior, StandardNormal
+from pyro_dg.models.priors import StandardNormal
 from pyro_dg.nets.heads import Classifier
 from pyro_dg.nets.settings import AutoencoderSettings
 
@@ -32,11 +33,11 @@ class DIVAModel(Model):
     def __init__(self, problem: Problem, settings: AutoencoderSettings):
         super().__init__(problem, settings)
         dim = settings.latent_dim
-        self.class_prior = ConditionalPrior(problem.class_counts, dim)
+        self.class_prior = problem.outcome.conditional_prior(dim)
         self.domain_prior = ConditionalPrior(problem.domain_counts, dim)
         self.residual_prior = StandardNormal(dim)
         self.likelihood = Likelihood(3 * dim, problem.x_shape, settings)
-        self.classifier = Classifier(dim, len(problem.classes), settings.label_smoothing)
+        self.classifier = problem.outcome.head(dim, settings.label_smoothing)
         self.domain_classifier = Classifier(dim, len(problem.domains))
 
     def forward(self, batch: Batch) -> None:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.base import Model, Problem
-from pyro_dg.nets.heads import Classifier
 from pyro_dg.nets.settings import EncoderSettings
 
 
@@ -21,7 +20,7 @@ class ERMModel(Model):
         super().__init__(problem, settings)
         encoder, dim = self.new_class_encoder(), settings.latent_dim
         self.encoder = nn.Sequential(encoder, nn.Linear(encoder.out_features, dim))
-        self.classifier = Classifier(dim, len(problem.classes), settings.label_smoothing)
+        self.classifier = problem.outcome.head(dim, settings.label_smoothing)
 
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)

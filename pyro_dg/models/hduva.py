@@ -15,8 +15,8 @@ from pyro_dg.errors import unknown_name
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.kinds.networks import Likelihood
 from pyro_dg.models.base import Model, Problem
-from pyro_dg.models.priors import ConditionalPrior, StandardNormal
-from pyro_dg.nets.heads import CONCENTRATION_RANGE, Classifier, NormalHead
+from pyro_dg.models.priors import StandardNormal
+from pyro_dg.nets.heads import CONCENTRATION_RANGE, NormalHead
 from pyro_dg.nets.mmd import mean_pairwise_mmd
 from pyro_dg.nets.settings import AutoencoderSettings
 
@@ -71,13 +71,13 @@ class HDUVAModel(Model):
     def __init__(self, problem: Problem, settings: HDUVASettings):
         super().__init__(problem, settings)
         dim, topics = settings.latent_dim, settings.topics
-        self.class_prior = ConditionalPrior(problem.class_counts, dim)
+        self.class_prior = problem.outcome.conditional_prior(dim)
         self.topic_prior = TopicPrior(problem.domains, settings)
         self.domain_prior = nn.Sequential(nn.Linear(topics, dim), nn.ReLU(), NormalHead(dim, dim))
         self.residual_prior = StandardNormal(dim)
         code_dim = (2 + settings.use_z_x) * dim + settings.topic_in_decoder * topics
         self.likelihood = Likelihood(code_dim, problem.x_shape, settings)
-        self.classifier = Classifier(dim, len(problem.classes), settings.label_smoothing)
+        self.classifier = problem.outcome.head(dim, settings.label_smoothing)
 
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)

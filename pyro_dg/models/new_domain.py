@@ -20,7 +20,7 @@ class NewDomainSettings(Options):
     temperature: float = Field(default=2.0, gt=0)
     """T. Above 1, it allows for classes that are not quite Normal."""
     classifier_weight: float = Field(default=0.2, ge=0)
-    """Lambda, the say of the trained classifier."""
+    """Lambda, the weight of the trained classifier's term."""
     example_weight: float = Field(default=3.0, gt=0)
     """How many times an example counts against the prior."""
     most_per_class: float = Field(default=50.0, gt=0)
@@ -67,7 +67,7 @@ class DomainBatch:
 
     e: Tensor
     """Embeddings, in the prior's coordinates."""
-    opinion: Tensor
+    log_ratios: Tensor
     """The trained classifier's log-probability of each class, less that of its class prior."""
     y: Tensor
     """Class indices, or -1 where unknown."""
@@ -90,7 +90,7 @@ class NewDomainModel(nn.Module):
         pi  ~ Dirichlet(alpha)            the class shares
         for each example:
             y ~ Categorical(pi)           observed, or summed out
-            e ~ N(mu_y + b + c_y, I)      to the power 1 / T, times opinion_y to the power lambda
+            e ~ N(mu_y + b + c_y, I)      to the power 1 / T, times exp(lambda log_ratios_y)
     """
 
     def __init__(self, prior: DomainPrior, domains: int = 1):
@@ -115,7 +115,7 @@ class NewDomainModel(nn.Module):
         settings, centres = self.settings, centres.squeeze(-3)
         lengths = batch.e.square().sum(-1, keepdim=True) + centres.square().sum(-1).unsqueeze(-2)
         log_normal = batch.e @ centres.mT - lengths / 2
-        return log_normal / settings.temperature + settings.classifier_weight * batch.opinion
+        return log_normal / settings.temperature + settings.classifier_weight * batch.log_ratios
 
 
 def _log_y(y: Tensor, pi: Tensor) -> Tensor:

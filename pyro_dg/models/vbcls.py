@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.inference.conditional_prior import log_frequencies
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.kinds.networks import Likelihood
 from pyro_dg.models.base import Model, Problem
-from pyro_dg.models.priors import StandardNormal, log_frequencies
+from pyro_dg.models.priors import StandardNormal
 from pyro_dg.nets.distributions import SmoothedCategorical
 from pyro_dg.nets.heads import DomainBranches, joined
 from pyro_dg.nets.settings import AutoencoderSettings

@@ -1,55 +1,90 @@
 """A run's metrics in depth, from its saved predictions or on new data."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
-from pyro_dg.errors import InputError, listed
-from pyro_dg.prediction.decisions.outcomes import outcomes, referral_curve
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.sources import load_data
+from pyro_dg.datasets.splitting.commas import as_meant
+from pyro_dg.datasets.splitting.splits import in_domains
+from pyro_dg.errors import InputError
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.outcomes.pooling import Pool
+from pyro_dg.prediction.decisions.achieved import achieved_by
 from pyro_dg.prediction.decisions.rules import Decisions, Rules
-from pyro_dg.prediction.labelled import Labelled
-from pyro_dg.prediction.metrics import measure_in_depth
-from pyro_dg.prediction.pooling import Pool
+from pyro_dg.prediction.finished import FinishedRun
+from pyro_dg.prediction.predicting import predict
+from pyro_dg.prediction.saved_predictions import saved_splits
+from pyro_dg.runs.folder import METRICS, PREDICTIONS
+
+Domains = str | int | Iterable[str | int]
 
 
-def evaluate(labelled: Labelled, decisions: Decisions) -> dict[str, Any]:
-    """All that is said of one split. With `per_group`, where groups have a class."""
-    result = _evaluate_rows(labelled, decisions.per.get("input", Rules()))
+def evaluate_saved(run: FinishedRun) -> dict[str, Any]:
+    """The run's own `val` and `test`."""
+    splits, metrics = saved_splits(run.folder, run.config), run.metrics
+    if run.predictor.adapted:
+        log.info(
+            "The saved figures are those from before this run was adapted. To score the "
+            "adapted run, give labelled data to `pyro-dg evaluate RUN --data`."
+        )
+    results: dict[str, Any] = dict.fromkeys(("val", "test"))
+    for name in results:
+        if len(splits.get(name, ())) != (metrics[name] or {}).get("n", 0):
+            raise run.folder.damaged(PREDICTIONS, f"{METRICS} counts other {name} examples")
+    return results | {n: evaluate(run.outcome, rows, run.decisions) for n, rows in splits.items()}
+
+
+def evaluate_examples(run: FinishedRun, examples: Examples) -> dict[str, Any]:
+    """Those of `read_test_data`, as the run's `test`."""
+    examples = examples.labelled()
+    _, predictions = predict(run.predictor, in_chunks(run, examples))
+    rows = run.outcome.labelled(examples, predictions.p)
+    return {"val": None, "test": evaluate(run.outcome, rows, run.decisions)}
+
+
+def read_test_data(
+    run: FinishedRun,
+    data: Any,
+    domains: tuple[str, ...],
+    data_dir: str | Path | None,
+    reading: Mapping[str, Any],
+) -> Examples:
+    """The chosen `domains` of `data`, or all of it, with labels encoded as the run's."""
+    seed, settings = run.settings.training.seed, run.settings.for_new_data(reading)
+    examples = load_data(data, settings, data_dir=data_dir, seed=seed).examples
+    if domains:
+        examples = examples.take(in_domains(examples, as_meant(domains, examples)))
+    if not examples.is_labelled.any():
+        raise InputError("This data has no labels to evaluate against. Use `pyro-dg predict`.")
+    if (run.adaptation or {}).get("labelled"):
+        log.warning("This run was adapted to labels. Scored on those, it looks too good.")
+    return run.outcome.encode(examples)
+
+
+def in_chunks(run: FinishedRun, examples: Examples) -> Iterator[Examples]:
+    return run.read(examples, {"window": None})  # it has been applied
+
+
+def domain_names(domains: Any) -> tuple[str, ...]:
+    named = domains.tolist() if hasattr(domains, "tolist") else domains
+    return tuple(map(str, [named] if isinstance(named, str | int) else named))
+
+
+def evaluate(outcome: Outcome, labelled: Labelled, decisions: Decisions) -> dict[str, Any]:
+    """All that is said of one split. With `per_group`, where groups have one label."""
+
+    def of(rows: Labelled, rules: Rules | None) -> dict[str, Any]:
+        return outcome.metrics_in_depth(rows) | {"decisions": achieved_by(rows, rules or Rules())}
+
+    result = of(labelled, decisions.per.get("input"))
     rules = decisions.per.get("group")
     pooled = labelled.by_group(rules.positive if rules else None)
     grouped = labelled.take(labelled.groups != "")
     mixed = len(Pool(grouped.domains, grouped.groups).sizes) - len(pooled)
-    is_telling = rules or mixed < len(pooled) < len(labelled)
-    if len(pooled) and is_telling:
-        result["per_group"] = _evaluate_rows(pooled, rules or Rules()) | {"left_out": mixed}
+    if len(pooled) and (rules or mixed < len(pooled) < len(labelled)):
+        result["per_group"] = of(pooled, rules) | {"left_out": mixed}
     return result
-
-
-def _evaluate_rows(rows: Labelled, rules: Rules) -> dict[str, Any]:
-    metrics = measure_in_depth(rows.y, rows.p, rows.domains, rows.groups, rows.classes)
-    return metrics | {"referral": referral_curve(rows), "decisions": outcomes(rows, rules)}
-
-
-def labelled_as(examples: Examples, classes: tuple[str, ...]) -> tuple[Examples, np.ndarray]:
-    """The labelled examples, and their indices in a run's `classes`, matched by name."""
-    examples = examples.labelled()
-    if not len(examples):
-        raise InputError("This data has no labels to evaluate against. Use `pyro-dg predict`.")
-    return examples, class_indices(examples, classes)
-
-
-def class_indices(examples: Examples, classes: tuple[str, ...]) -> np.ndarray:
-    """Each label's index in a run's `classes`, matched by name. UNKNOWN where there is none."""
-    index = {name.casefold(): k for k, name in enumerate(classes)}
-    index |= {name: k for k, name in enumerate(classes)}
-    labels = names_of(examples.y, examples.classes).tolist()
-    y = np.array([index.get(label, index.get(label.casefold(), UNKNOWN)) for label in labels])
-    if strangers := sorted(
-        {label for label, k in zip(labels, y, strict=True) if k == UNKNOWN} - {""}
-    ):
-        raise InputError(
-            f"The run does not know these classes: {listed(strangers)}. It knows "
-            f"{listed(classes)}. Rename or remove them."
-        )
-    return y

@@ -1,5 +1,6 @@
 """Finding the data that a finished run was trained on."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,32 @@ def stored_splits(saved: SavedRun, data: Any = None, data_dir: str | Path | None
     return split(dataset.examples, dataset.settings, seed)
 
 
-def as_the_networks_take(stored: Splits, predictor: Predictor) -> Splits:
+@dataclass(frozen=True)
+class OwnData:
+    """Where the user says that a run's training data lies, if not where the run recorded it."""
+
+    data: Any = None
+    data_dir: str | Path | None = None
+
+    def splits(self, saved: SavedRun, command: str) -> Splits:
+        """For a run whose folder lacks what `command` needs."""
+        cause = "It was passed from Python."
+        if self.data is not None or saved.config.data is not None:
+            try:
+                return stored_splits(saved, self.data, self.data_dir)
+            except InputError as error:
+                cause = str(error)
+        raise InputError(
+            f"The run in {saved.folder.path} did not save what {command}ing needs, and its "
+            f"training data is not at hand. {cause} Name that data, as in `pyro-dg {command} RUN "
+            f"INPUT --data PATH` or run.{command}(inputs, data=...), or train again."
+        )
+
+
+AS_RECORDED = OwnData()
+
+
+def past_frozen_backbone(stored: Splits, predictor: Predictor) -> Splits:
     if (backbone := predictor.frozen_backbone) is None:
         return stored
     return stored.with_store_of(extract_features(stored.train, backbone, predictor.device))

@@ -1,6 +1,6 @@
-"""Predicted probabilities, and their form as a table."""
+"""Predictions, and their form as a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -10,16 +10,25 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from pyro_dg.errors import InputError, listed, unknown_name
+from pyro_dg.errors import InputError
 from pyro_dg.files import is_stream, replacing
 from pyro_dg.host import with_isolated_methods
-from pyro_dg.inference.prior_shift import estimate_prior, shift_prior
-from pyro_dg.prediction.checking.shift import Shift
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.pooling import Pool
 from pyro_dg.prediction.decisions.rules import SET_SEPARATOR, Rules
-from pyro_dg.prediction.pooling import Pool
 from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.runs.outputs import require_room_for_table
 from pyro_dg.safe_csv import write_rows
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How far a domain's inputs have moved."""
+
+    distance: float
+    """1 is as far as the sources lie from each other."""
+    moved: list[dict[str, str]]
+    """Each `trait` that has clearly moved and its `way`, the furthest first."""
 
 
 @with_isolated_methods
@@ -28,9 +37,9 @@ class Predictions:
     """One row for each input, or for each group of them."""
 
     paths: list[str]
-    classes: tuple[str, ...]
-    probabilities: np.ndarray
-    """[inputs, classes], calibrated if the run had validation data."""
+    outcome: Outcome = field(repr=False)
+    p: np.ndarray
+    """The parameters of each row's predictive distribution."""
     class_prior: dict[str, float]
     """The prevalence that the probabilities assume."""
     topics: np.ndarray | None = None
@@ -55,32 +64,33 @@ class Predictions:
 
     @classmethod
     def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
-        classes = predictor.model.problem.classes
+        outcome, classes = predictor.outcome, predictor.model.problem.classes
         shares = predictor.adapted.shares if predictor.adapted else predictor.class_prior
         prior = dict(zip(classes, shares.tolist(), strict=True))
-        logits = torch.as_tensor(outputs.logits, device=predictor.device)
-        probabilities = predictor.calibrated(logits).cpu().numpy()
-        return cls(paths, classes, probabilities, prior, outputs.topics, outputs.novelty)
+        p = outcome.predictive(torch.from_numpy(outputs.logits)).numpy()
+        return cls(paths, outcome, p, prior, outputs.topics, outputs.novelty)
 
     def __len__(self) -> int:
         return len(self.paths)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.class_prior)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """[inputs, classes], calibrated if the run had validation data."""
+        return self.p
 
     @property
     def labels(self) -> np.ndarray:
         """The name of each input's most probable class."""
         return np.array(self.classes)[self.probabilities.argmax(1)]
 
-    def with_prior(self, prior: Mapping[Any, float]) -> Self:
-        """Under a known prevalence. Classes left out share the rest as they did before."""
-        return self._shifted(complete_prior(prior, self.class_prior))
-
-    def with_estimated_prior(self, evidence: np.ndarray | None = None) -> Self:
-        """Under the prevalence that best explains these probabilities, or those of `evidence`."""
-        p = self.probabilities if evidence is None else evidence
-        return self._shifted(estimate_prior(p.astype(float), self._prior()))
-
     def pooled(self, per: str) -> Self:
         """A row for each "group" or "folder" of a domain, with the means over its inputs."""
+        if per == "input":
+            return self
         unnamed = np.full(len(self), "")
         domains, groups = (unnamed if n is None else n for n in (self.domains, self.groups))
         if per == "folder":
@@ -94,8 +104,8 @@ class Predictions:
         means = (v if v is None else pool.mean(v) for v in (self.topics, self.novelty))
         return type(self)(
             groups[pool.firsts].tolist(),
-            self.classes,
-            pool.mean(self.probabilities),
+            self.outcome,
+            self.outcome.pooled(self.p, pool),
             self.class_prior,
             *means,
             domains=domains[pool.firsts],
@@ -120,8 +130,7 @@ class Predictions:
             columns = {"group": self.paths, "inputs": self.sizes}
             if self.domains is not None and (self.domains != "").any():
                 columns = {"domain": self.domains.tolist()} | columns
-        columns["label"] = self.labels.tolist()
-        columns |= {f"p_{c}": p for c, p in zip(self.classes, self.probabilities.T, strict=True)}
+        columns |= self.outcome.columns(self.p)
         if self.topics is not None:
             columns |= {f"topic_{k}": share for k, share in enumerate(self.topics.T)}
         if self.novelty is not None:
@@ -144,33 +153,3 @@ class Predictions:
             scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
         ):
             write_rows(file, self.rows())
-
-    def _prior(self) -> np.ndarray:
-        return np.array(list(self.class_prior.values()))
-
-    def _shifted(self, prior: np.ndarray) -> Self:
-        shifted = shift_prior(self.probabilities, self._prior(), prior).astype(np.float32)
-        by_name = dict(zip(self.classes, prior.tolist(), strict=True))
-        return replace(self, probabilities=shifted, class_prior=by_name)
-
-
-def complete_prior(given: Mapping[Any, float], old: Mapping[str, float]) -> np.ndarray:
-    """Check a user's prevalences, and fill in the classes that they leave out."""
-    named = {str(name): share for name, share in given.items()}
-    for name, share in named.items():
-        if name not in old:
-            raise unknown_name("class", name, old)
-        if share > 0 and old[name] == 0:
-            raise InputError(f"The run saw no {name!r} in training. Leave it out of the prior.")
-        if not 0 <= share <= 1:
-            raise InputError(f"The prior of {name!r} is {share}. Give a share from 0 to 1.")
-    total = sum(named.values())
-    others = sum(share for name, share in old.items() if name not in named)
-    if total > 1.011 or (not others and total < 0.989):  # 0.33 three times is close enough
-        raise InputError(
-            f"The class priors of {listed(named)} add up to {total:.3g}. Make them add up to 1, "
-            "or leave out a class, which then gets the rest."
-        )
-    rest = max(1 - total, 0) / others if others else 0
-    prior = np.array([named.get(name, share * rest) for name, share in old.items()])
-    return prior / prior.sum()

@@ -1,7 +1,7 @@
 """A model and guide with all else that prediction needs. Its state is `model.safetensors`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import cast
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.devices import seeded
 from pyro_dg.errors import listed
@@ -20,9 +20,16 @@ from pyro_dg.inference.point import point_estimates
 from pyro_dg.kinds import KINDS
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import Backbone
-from pyro_dg.prediction.adaptation.embedding import Embed, evened, find_layers, listening
-from pyro_dg.prediction.adaptation.head import AdaptedHead, IntegratedHead, within
+from pyro_dg.outcomes.base import Features, Head
+from pyro_dg.prediction.embedding import (
+    Embed,
+    feature_blocks,
+    find_layers,
+    forward_hooks,
+    signed_root,
+)
 from pyro_dg.prediction.frozen import backbone_features
+from pyro_dg.prediction.heads import AdaptedHead, IntegratedHead, within
 
 BATCH_SIZE = 64
 VECTORS_IN_A_BATCH = 256
@@ -34,24 +41,26 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Outputs:
-    """What the networks say of some inputs, before calibration."""
+    """What a predictor gives for some inputs."""
 
     logits: np.ndarray
+    """After all heads."""
     topics: np.ndarray | None = None
     novelty: np.ndarray | None = None
     embeddings: np.ndarray | None = None
     plain: np.ndarray | None = None
-    """Beside the embeddings: the probabilities before any adaptation."""
+    """Beside the embeddings: the prediction before any adaptation."""
 
 
 class Predictor(nn.Module):
-    class_prior: Tensor
-    temperature: Tensor
+    """The networks give logits, which pass through the `heads` in order."""
+
     training_styles: Tensor
 
     def __init__(self, model: Model, guide: Guide, frozen_backbone: Backbone | None = None):
         super().__init__()
         problem = model.problem
+        self.outcome = problem.outcome
         self.model = model
         self.guide = guide
         self.frozen_backbone = frozen_backbone
@@ -60,17 +69,25 @@ class Predictor(nn.Module):
         self.preprocessor = self.kind.preprocessor(
             problem.input_shape, problem.x_shape, len(problem.domains)
         )
-        self.register_buffer("class_prior", torch.ones(len(problem.classes)) / len(problem.classes))
-        self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("training_styles", torch.zeros(0))
         self.further_members = nn.ModuleList()
         """An ensemble's other models and guides. Topics and novelty are the first's alone."""
         self.integrated: IntegratedHead | None = None
+        self.calibration = self.outcome.calibration()
         self.adapted: AdaptedHead | None = None
 
     @property
+    def heads(self) -> list[Head]:
+        heads = (self.integrated, self.calibration, self.adapted)
+        return [head for head in heads if head is not None]
+
+    @property
+    def class_prior(self) -> Tensor:
+        return self.calibration.get_buffer("class_prior")
+
+    @property
     def device(self) -> torch.device:
-        return self.temperature.device
+        return self.training_styles.device
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         self.training_styles = tensors["training_styles"].to(self.device)  # its length varies
@@ -78,7 +95,7 @@ class Predictor(nn.Module):
         self.integrated = IntegratedHead(integrated).to(self.device) if integrated else None
         self.adapted = AdaptedHead(adapted).to(self.device) if adapted else None
         self.load_state_dict(tensors)
-        if integrated or adapted:
+        if any(head.uses_features for head in self.heads):
             _ = self.embedding_layers  # found now, since an export could not trace the search
 
     def add_member(self, model: Model, guide: Guide) -> None:
@@ -101,7 +118,7 @@ class Predictor(nn.Module):
         """Where the networks that predict a label hold an input's features."""
         batch = self.blank_batch().without_labels()
         with evaluating(self), seeded(self.device, 0):
-            return find_layers(self, lambda: self._classify(batch))
+            return find_layers(self, lambda: self._logits(batch))
 
     def blank_batch(self) -> Batch:
         """Two inputs of zeros, of the first class and domain, to see which sites there are."""
@@ -117,9 +134,7 @@ class Predictor(nn.Module):
         )
 
     def feed(self, examples: Examples) -> Feed:
-        """A class that only the test data has is unknown to the networks, as a new domain is."""
-        y = np.where(examples.y < len(self.model.problem.classes), examples.y, UNKNOWN)
-        return Feed(replace(examples, y=y), self.preprocessor)
+        return Feed(self.outcome.seen_by_networks(examples), self.preprocessor)
 
     def gather(
         self, of: Callable[[Batch], Tensors], examples: Examples, batch_size: int = BATCH_SIZE
@@ -155,44 +170,34 @@ class Predictor(nn.Module):
         self, batch: Batch, *, labels_only: bool = False, embed: Embed | None = None
     ) -> Tensors:
         """The fields of `Outputs`, as [1, batch or 1, ...]. The batch's labels are not used."""
-        model, batch, head = self.model, batch.without_labels(), self.adapted
-        is_adapting = embed is not None or head is not None
-        is_embedding = is_adapting or self.integrated is not None
+        model, batch = self.model, batch.without_labels()
+        is_adapting = embed is not None or self.adapted is not None
         topic = model.topic_site if is_adapting or not labels_only else None
         style = None if labels_only else model.style_site
-        with listening(self.embedding_layers if is_embedding else ()) as heard:
-            logits, latents = self._classify(batch, *filter(None, (topic, style)))
+        with_blocks = embed is not None or any(head.uses_features for head in self.heads)
+        logits, latents, blocks = self._run_networks(batch, [topic, style], with_blocks)
+        features = Features(blocks, latents[topic] if topic else None)
+
+        plain = logits
+        for head in self.heads:
+            logits = head(logits, features)
+            plain = plain if head is self.adapted else logits
+
         outputs = {"logits": logits}
         if topic:
             outputs["topics"] = latents[topic]
         if style:
             outputs["novelty"] = self._novelty(latents[style])
-        if is_embedding:
-            values = list(heard.values()) or [outputs["logits"]]
-            blocks = [evened(block.reshape(*batch.y.shape, -1)) for block in values]
-            if self.kind.has_features:
-                blocks.append(evened(batch.x_aug, knee=1.0))
-            if self.integrated is not None:
-                outputs["logits"] = self.integrated(blocks, logits)
-            plain = self.calibrated(outputs["logits"])
-            if embed is not None:
-                outputs |= {"embeddings": embed(blocks), "plain": plain}
-            if head is not None:
-                adapted = head(head.embedder(blocks), plain, outputs.get("topics"))
-                outputs["logits"] = self.temperature * adapted.clamp(min=1e-30).log()
+        if embed is not None:
+            outputs |= {"embeddings": embed(blocks), "plain": self.outcome.predictive(plain)}
         return outputs
 
-    def calibrated(self, logits: Tensor) -> Tensor:
-        """Probabilities. A class without a training example gets none: its logit means nothing."""
-        possible = logits.masked_fill(self.class_prior == 0, -torch.inf)
-        return (possible / self.temperature).softmax(-1)
-
     def forward(self, stored: Tensor) -> Tensor:
-        """The probabilities of `predict` for stored inputs [n, ...], as one graph for `export`."""
+        """The predictions for stored inputs [n, ...], as one graph for `export`."""
         if self.frozen_backbone is not None:
             stored = self.frozen_backbone(stored / 255)
         outputs = self.batch_outputs(self.preprocessor.unlabelled(stored), labels_only=True)
-        return self.calibrated(outputs["logits"][0])
+        return self.outcome.predictive(outputs["logits"][0])
 
     def remember_styles(self, examples: Examples) -> None:
         """Keep the styles of these training examples, to measure novelty against."""
@@ -203,8 +208,21 @@ class Predictor(nn.Module):
 
             self.training_styles = torch.from_numpy(self.gather(of, examples)[site]).to(self.device)
 
-    def _classify(self, batch: Batch, *more_sites: str) -> tuple[Tensor, Tensors]:
-        """The logits of the members' mean probabilities, and the first member's latents."""
+    def _run_networks(
+        self, batch: Batch, sites: list[str | None], with_blocks: bool
+    ) -> tuple[Tensor, Tensors, list[Tensor]]:
+        """The logits, the latents at `sites`, and the blocks of features for an embedding."""
+        with forward_hooks(self.embedding_layers if with_blocks else ()) as recorded:
+            logits, latents = self._logits(batch, *filter(None, sites))
+        if not with_blocks:
+            return logits, latents, []
+        blocks = feature_blocks(recorded.values() or [logits], batch)
+        if self.kind.has_features:
+            blocks.append(signed_root(batch.x_aug, knee=1.0))
+        return logits, latents, blocks
+
+    def _logits(self, batch: Batch, *more_sites: str) -> tuple[Tensor, Tensors]:
+        """The logits of the members' mean prediction, and the first member's latents."""
         sites = self.model.classifies_from
         latents = point_estimates(self.guide, batch, [*sites, *more_sites])
         logits = [self.model.logits(batch, latents)]
@@ -212,7 +230,7 @@ class Predictor(nn.Module):
             return logits[0], latents
         for model, guide in (member.children() for member in self.further_members):
             logits.append(cast(Model, model).logits(batch, point_estimates(guide, batch, sites)))
-        return torch.stack(logits).log_softmax(-1).logsumexp(0), latents
+        return self.outcome.mixture(torch.stack(logits)), latents
 
     def _novelty(self, styles: Tensor) -> Tensor:
         """Mean distance to the nearest training styles, in units of their overall spread."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pyro_dg.prediction.metrics import METRICS
+from pyro_dg.outcomes.classes.metrics import METRICS
 
 Result = dict[str, Any]
 Table = tuple[list[str], list[list[Any]]]

@@ -7,6 +7,8 @@ from pydantic import BaseModel, PositiveInt, model_validator
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.kinds import KINDS
 from pyro_dg.models.base import Problem
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.runs.choices import CodeRecord, Role
 
 FORMAT = 3
@@ -58,6 +60,11 @@ class RunConfig(BaseModel):
     versions: dict[str, str]
     hardware: dict[str, str | int] = {}
     """What the run began on."""
+
+    @property
+    def outcome(self) -> Outcome:
+        """The problem's, and the labels that only the test data has."""
+        return Classes(self.classes, self.problem.class_counts, self.test_only_classes)
 
     @property
     def scored_classes(self) -> tuple[str, ...]:

@@ -5,16 +5,16 @@ from importlib.metadata import version
 
 import torch
 
-import pyro_dg
 from pyro_dg.console import log
 from pyro_dg.devices import process_count
 from pyro_dg.runs.config import RunConfig
+from pyro_dg.version import __version__
 
 _LIBRARIES = ("torch", "torchvision", "pyro-ppl", "funsor", "numpy")
 
 
 def versions() -> dict[str, str]:
-    own = {"python": platform.python_version(), "pyro-dg": pyro_dg.__version__}
+    own = {"python": platform.python_version(), "pyro-dg": __version__}
     return own | {name: version(name) for name in _LIBRARIES}
 
 

@@ -11,7 +11,7 @@ from pyro_dg.devices import process_count, process_rank
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
 from pyro_dg.memory import TRAINING_CURE, explaining_memory
-from pyro_dg.prediction.run import Run, load
+from pyro_dg.run import Run, load
 from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.environment import warn_of_other_arithmetic
 from pyro_dg.runs.folder import CHECKPOINT, RunFolder, fresh_folder

@@ -10,9 +10,9 @@ import pytest
 import pyro_dg
 from pyro_dg.cli.wide import print_in_parts
 from pyro_dg.inspection.figures.classifier import MOST_PARTS, parts_by_domain
-from pyro_dg.inspection.figures.style import coloured_groups
 from pyro_dg.inspection.reporting.section import without_folders
-from pyro_dg.prediction.labelled import Labelled
+from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.plotting import coloured_groups
 from tests import toys
 
 CLASSES = ["<script>x</script>", "$\\broken{$"]
@@ -22,7 +22,7 @@ DOMAINS = ["_first", "=1+1 \x1b[31m", "[bold]医院"]
 
 @pytest.fixture(autouse=True)
 def few_draws(monkeypatch):
-    monkeypatch.setattr("pyro_dg.prediction.metrics.BOOTSTRAP_DRAWS", 150)
+    monkeypatch.setattr("pyro_dg.outcomes.classes.metrics.BOOTSTRAP_DRAWS", 150)
 
 
 class Page(HTMLParser):

@@ -17,7 +17,8 @@ from pyro_dg.errors import explain
 from pyro_dg.files import replacing
 from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inspection.records import Records
-from pyro_dg.prediction.run import Run
+from pyro_dg.newdomain.adapt import own_test_metrics
+from pyro_dg.run import Run
 from pyro_dg.runs.folder import CONFIG, RunFolder
 from pyro_dg.training.api import resume, train
 
@@ -88,7 +89,7 @@ def _row(run: Run) -> Row:
         for split in ("test", "val")
         for name in METRICS
     } | {"train_elbo": _elbo(run)}
-    adapted = run.adapter.test_metrics() or {}
+    adapted = own_test_metrics(run.finished) or {}
     figures |= {f"adapted_{name}": adapted.get(name) for name in METRICS}
     context = {f"n_{name}": split.n for name, split in config.splits.items()} | {
         "selected_epoch": metrics["selected_epoch"],
@@ -108,7 +109,7 @@ def _elbo(run: Run) -> float | None:
     """The selected epoch's training ELBO. It is unweighted, so any weights can be compared."""
     if not run.model.classifies_from:
         return None
-    domains = Records.read(run.folder).by_domain(run.metrics["selected_epoch"])
+    domains = Records.read(run.finished.folder).by_domain(run.metrics["selected_epoch"])
     auxiliary = auxiliary_sites(run.model, run.guide)
     if all(site in auxiliary for domain in domains for site in domain["terms"]):
         return None

@@ -11,7 +11,7 @@ from pyro_dg.bench.planning.grid import Point, describe
 from pyro_dg.bench.planning.spec import Spec
 from pyro_dg.bench.tables.summary import ResultTable, Spread
 from pyro_dg.bench.tables.wording import METRIC_NAMES, domain_title
-from pyro_dg.inspection.figures.style import COLOURS, drawing, encoded, label, panels
+from pyro_dg.plotting import COLOURS, drawing, encoded, label, panels
 
 _MARKERS = "osD^v"
 _UPRIGHT_LETTERS = 70

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pyro_dg.inspection.figures.style import COLOURS, label, panels
 from pyro_dg.inspection.records import LOSS, Records, distinct, select
+from pyro_dg.plotting import COLOURS, label, panels
 
 _MOST_STEPS_DRAWN = 2000
 _PANEL = (2.7, 2.0)

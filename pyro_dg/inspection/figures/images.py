@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from pyro_dg.inspection.figures.style import label
+from pyro_dg.plotting import label
 
 _CELL_INCHES = (0.4, 0.8)
 _USUAL_WIDTH_INCHES = 10

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from pyro_dg.inspection.figures.style import GREY, label, panels, scatter
+from pyro_dg.plotting import GREY, label, panels, scatter
 
 _MOST_CORNERS_NAMED = 16
 

@@ -13,7 +13,7 @@ from pyro_dg.inspection.generation import generate
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.reporting.section import Section
 from pyro_dg.inspection.run_inspector import RunInspector
-from pyro_dg.prediction.labelled import saved_predictions
+from pyro_dg.prediction.saved_predictions import saved_predictions
 from pyro_dg.runs.folder import PREDICTIONS
 
 _POINTS = {"source": 600, "test": 300}

@@ -10,12 +10,12 @@ from pyro_dg.errors import InputError
 from pyro_dg.inspection.reporting.section import Section, table
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import MOST_DOMAINS
+from pyro_dg.newdomain.adaptation import findings
+from pyro_dg.newdomain.checking import result
+from pyro_dg.newdomain.checking.result import Check
+from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
 from pyro_dg.prediction import result_tables
-from pyro_dg.prediction.adaptation import findings
-from pyro_dg.prediction.checking import result
-from pyro_dg.prediction.checking.result import Check
-from pyro_dg.prediction.checking.shift import FEWEST_INPUTS
-from pyro_dg.prediction.run import Run
+from pyro_dg.run import Run
 from pyro_dg.runs.folder import TEST_EMBEDDINGS
 
 
@@ -29,7 +29,9 @@ def sections(inspector: RunInspector, inputs: Any) -> Iterator[Section]:
         yield _check_of_the_test(run, inspector.stored.test, inspector.found_by)
     if found := run.adaptation:
         yield _adaptation(found)
-    elif run.metrics["test"] and (run.folder.has(TEST_EMBEDDINGS) or _can_be_found(inspector)):
+    elif run.metrics["test"] and (
+        inspector.folder.has(TEST_EMBEDDINGS) or _can_be_found(inspector)
+    ):
         yield _adapted_test(run, inspector.found_by["data_dir"])
 
 

@@ -11,16 +11,16 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-import pyro_dg
 from pyro_dg.console import printable, track
 from pyro_dg.errors import listed
 from pyro_dg.inspection import tables
 from pyro_dg.inspection.figures.curves import compared_curves
-from pyro_dg.inspection.figures.style import drawing, encoded
 from pyro_dg.inspection.reporting import insides, new_domain, performance, training
 from pyro_dg.inspection.reporting.section import Section, without_folders
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
+from pyro_dg.plotting import drawing, encoded
+from pyro_dg.version import __version__
 
 _WITH_INTERVAL = re.compile(r"([-+]?[\d.]+) (\([-+\d. to]+\))")
 
@@ -49,7 +49,7 @@ def render(
             ],
         }
         return _template().render(
-            version=pyro_dg.__version__,
+            version=__version__,
             names=names,
             chapters={k: parts for k, parts in chapters.items() if any(s for _, s in parts)},
             settings=zip(names, map(training.settings, runs), strict=True),

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.examples import names_of
-from pyro_dg.inspection.figures import classifier
 from pyro_dg.inspection.figures.images import image_grid
 from pyro_dg.inspection.reporting.section import Section, table, without_folders
 from pyro_dg.inspection.reporting.training import Results
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import MOST_DOMAINS, SummaryTable
 from pyro_dg.kinds import KINDS
+from pyro_dg.outcomes.classes.metrics import mean_with_interval
+from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction import result_tables
 from pyro_dg.prediction.decisions.rules import Rules
-from pyro_dg.prediction.labelled import Labelled
-from pyro_dg.prediction.metrics import mean_with_interval
 
 WORST_MISTAKES = 12
 FEWEST_GROUPS = 5
@@ -28,10 +27,11 @@ def sections(run: RunInspector, results: Results, with_names: bool) -> Iterator[
     if not (present := [split for split in _TITLES if split in results]):
         return
     split, splits = present[0], {_TITLES[split]: run.labelled[split] for split in present}
-    rules = run.run.decisions.per.get("input", Rules()) if run.run else Rules()
+    rules = run.run.finished.decisions.per.get("input", Rules()) if run.run else Rules()
     yield _overall({_TITLES[split]: results[split] for split in present})
     yield from _in_parts(run.labelled[split], results[split], _TITLES[split])
-    yield from _curves(splits, rules)
+    threshold = (rules.threshold.positive, rules.threshold.cutoff) if rules.threshold else None
+    yield from (Section(*figure) for figure in run.config.outcome.figures(splits, threshold))
     yield _worst_mistakes(run, split, with_names)
 
 
@@ -78,36 +78,6 @@ def _accuracy_interval(rows: Labelled, domain: str) -> dict[str, Any]:
     rows = rows.take(rows.domains == domain)
     groups = rows.groups if len(np.unique(rows.groups)) >= FEWEST_GROUPS else np.full(len(rows), "")
     return {"intervals": {"accuracy": mean_with_interval(rows.is_right, groups)[1]}}
-
-
-def _curves(splits: dict[str, Labelled], rules: Rules) -> Iterator[Section]:
-    parts, classes = classifier.parts_by_domain(splits), next(iter(splits.values())).classes
-    yield Section(
-        "ROC curves",
-        "What each threshold on a class's probability finds, against its false alarms."
-        + " The classes with the least area are drawn." * (len(classes) > classifier.MOST_CURVES),
-        classifier.roc(splits, rules.threshold),
-    )
-    yield Section(
-        "Calibration by domain",
-        "Points under the diagonal are overconfident. A point's size shows how many examples it "
-        "stands for. The temperature was fitted on the validation split, if there is one.",
-        classifier.calibration(parts),
-    )
-    yield Section(
-        "Accuracy against the share referred",
-        "The least confident examples go to a person first.",
-        classifier.referral(splits),
-    )
-    many = (
-        f" Where there are over {classifier.MOST_PARTS} domains, the whole splits come first, "
-        "and then the least accurate domains."
-    ) * (len(parts) == classifier.MOST_PARTS)
-    yield Section(
-        "Confusion by domain",
-        f"The darker a cell, the larger its share of the true class.{many}",
-        classifier.confusion(parts, classes),
-    )
 
 
 def _worst_mistakes(run: RunInspector, split: str, with_names: bool) -> Section:

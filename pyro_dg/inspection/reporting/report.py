@@ -18,7 +18,7 @@ from pyro_dg.inspection.comparison import compared
 from pyro_dg.inspection.generation import generate
 from pyro_dg.inspection.opening import open_run
 from pyro_dg.inspection.run_inspector import SAMPLES, RunInspector
-from pyro_dg.prediction.run import Run
+from pyro_dg.run import Run
 from pyro_dg.runs.folder import GENERATED, REPORT
 from pyro_dg.runs.outputs import data_paths, paths_in, require_harmless
 
@@ -53,8 +53,8 @@ def write_generated(
     run: RunInspector, seeds: Examples, out: Path | None, *, at_mean: bool, seed: int
 ) -> Path:
     """Save the grid of generated images, by default as `generated.png` in the run's folder."""
-    from pyro_dg.inspection.figures.style import drawing, encoded
     from pyro_dg.inspection.reporting.insides import generation_grid
+    from pyro_dg.plotting import drawing, encoded
 
     if len(seeds) > MOST_SEEDS_DRAWN:
         raise InputError(
@@ -90,7 +90,7 @@ def _destination(
     for run in runs:
         sources += data_paths(run.config.data, run.found_by.get("data_dir") or run.config.data_dir)
         sources += paths_in(run.found_by.get("data"))
-        sources += run.run.sources() if run.run else []
+        sources += run.run.finished.sources() if run.run else []
     require_harmless(path, sources)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write this as {path}. End --out with {' or '.join(suffixes)}.")

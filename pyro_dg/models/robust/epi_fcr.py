@@ -14,6 +14,7 @@ from pyro_dg.inference.modes import evaluating
 from pyro_dg.models.base import Problem
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.nets.distributions import SmoothedCategorical
+from pyro_dg.nets.heads import Classifier
 from pyro_dg.nets.settings import EncoderSettings
 
 
@@ -34,6 +35,7 @@ class EpiFCRModel(ERMModel):
     epi_r    ~ frozen random classifier(encoder(x))
     """
 
+    classifier: Classifier
     auxiliary = frozenset({"y", "y_expert", "epi_f", "epi_c", "epi_r"})
     skips_unknown_labels = True
 

@@ -9,6 +9,7 @@ from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.erm import ERMModel
+from pyro_dg.nets.heads import Classifier
 from pyro_dg.nets.settings import EncoderSettings
 
 
@@ -28,6 +29,7 @@ class RSCModel(ERMModel):
     skips_unknown_labels = True
 
     settings: RSCSettings
+    classifier: Classifier
 
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)

@@ -1,16 +1,12 @@
 """A run's prediction, traced into a graph of tensor operations."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
 from pyro_dg.inference.modes import evaluating
-
-if TYPE_CHECKING:
-    from pyro_dg.prediction.run import Run
+from pyro_dg.prediction.finished import FinishedRun
 
 INPUT, OUTPUT = "input", "probabilities"
 
@@ -23,7 +19,7 @@ class Classify(nn.Module):
     follow a submodule that is left by an exception, as a guide is once the class is known.
     """
 
-    def __init__(self, run: "Run"):
+    def __init__(self, run: FinishedRun):
         super().__init__()
         self.run = run
 
@@ -31,7 +27,7 @@ class Classify(nn.Module):
         return self.run.predictor(self.run.kind.as_stored(input, self.run.settings.data))
 
 
-def trace(run: "Run", inputs: np.ndarray) -> ExportedProgram:
+def trace(run: FinishedRun, inputs: np.ndarray) -> ExportedProgram:
     """A graph for any batch size. Give two or more `inputs`: torch takes a size of 1 as fixed."""
     predictor = run.predictor.requires_grad_(False)
     with evaluating(predictor):

@@ -8,21 +8,21 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-import pyro_dg
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
 from pyro_dg.prediction.export.formats import FORMATS, Runner
 from pyro_dg.prediction.export.graph import INPUT, OUTPUT, trace
+from pyro_dg.prediction.finished import FinishedRun
+from pyro_dg.prediction.loading import with_weights
+from pyro_dg.prediction.predicting import predict
 from pyro_dg.runs.outputs import require_harmless
 from pyro_dg.usercode import explained
-
-if TYPE_CHECKING:
-    from pyro_dg.prediction.run import Run
+from pyro_dg.version import __version__
 
 TOLERANCE = 1e-4
 _BATCH_SIZES = (1, 2, 13)
@@ -30,8 +30,8 @@ _TRACED = 3  # not among the sizes checked, so that a graph that is tied to it f
 _OTHERWISE = "Or predict with the run itself"
 
 
-def export(run: "Run", path: Path) -> Path:
-    """Write the model and its description. Give a copy on the CPU: tracing may alter a run."""
+def export(run: FinishedRun, path: Path) -> Path:
+    """Write the model and its description."""
     notes_path = path.with_name(f"{path.name}.json")
     if (form := FORMATS.get(path.suffix.lower())) is None:
         raise InputError(f"{path} names no format. End it with {' or '.join(FORMATS)}.")
@@ -43,13 +43,14 @@ def export(run: "Run", path: Path) -> Path:
     _require_single_inputs(run)
     form.require_libraries()
 
+    run = with_weights(run.saved, "cpu", run.predictor.state_dict())  # tracing may alter it
     inputs = run.kind.made_up(sum(_BATCH_SIZES), run.config.data_shape, run.predictor.preprocessor)
     with _quiet():
-        expected = run.predict(inputs, labels_only=True)
+        _, expected = predict(run.predictor, run.read(inputs))
     notes = json.dumps(_description(run, inputs, expected.class_prior), indent=2) + "\n"
     with _explaining_failure(run, path.suffix), _quiet():
         content = form.serialize(trace(run, inputs[:_TRACED]), notes)
-        difference = _largest_difference(form.runner(content), inputs, expected.probabilities)
+        difference = _largest_difference(form.runner(content), inputs, expected.p)
     if not difference <= TOLERANCE:
         raise InputError(
             f"The exported {_culprit(run)} differs from predict by {difference:.2g} in a "
@@ -68,7 +69,7 @@ def export(run: "Run", path: Path) -> Path:
     return path
 
 
-def _require_single_inputs(run: "Run") -> None:
+def _require_single_inputs(run: FinishedRun) -> None:
     if sites := run.predictor.domain_sites:
         raise InputError(
             f"This run cannot be exported: its guide infers site {min(sites)!r} from all inputs "
@@ -77,16 +78,16 @@ def _require_single_inputs(run: "Run") -> None:
         )
 
 
-def _description(run: "Run", inputs: np.ndarray, prior: dict[str, float]) -> dict[str, Any]:
+def _description(run: FinishedRun, inputs: np.ndarray, prior: dict[str, float]) -> dict[str, Any]:
     config = run.config
     return {
-        "pyro_dg": pyro_dg.__version__,
+        "pyro_dg": __version__,
         "method": config.method,
         "adapted": run.predictor.adapted is not None,
         "kind": config.kind,
         "input": {"name": INPUT, "dtype": inputs.dtype.name, "shape": ["batch", *inputs.shape[1:]]},
-        "output": {"name": OUTPUT, "dtype": "float32", "shape": ["batch", len(run.classes)]},
-        "classes": run.classes,
+        "output": {"name": OUTPUT, "dtype": "float32", "shape": ["batch", len(config.classes)]},
+        "classes": config.classes,
         "class_prior": prior,
         **run.kind.input_notes(config.data_shape, run.settings.data),
         "decisions": run.decisions.model_dump(exclude_none=True)["per"],
@@ -98,7 +99,7 @@ def _largest_difference(runner: Runner, inputs: np.ndarray, expected: np.ndarray
     return float(np.abs(np.concatenate([runner(batch) for batch in batches]) - expected).max())
 
 
-def _culprit(run: "Run") -> str:
+def _culprit(run: FinishedRun) -> str:
     """The name of the code that a user chose, or else of the method."""
     names = [record.name for record in run.config.code.values()]
     if recipe := run.config.backbone_recipe:
@@ -107,7 +108,7 @@ def _culprit(run: "Run") -> str:
 
 
 @contextmanager
-def _explaining_failure(run: "Run", suffix: str) -> Iterator[None]:
+def _explaining_failure(run: FinishedRun, suffix: str) -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pyro_dg.console import log
 from pyro_dg.devices import process_count
 from pyro_dg.memory import TRAINING_CURE, explaining_memory
-from pyro_dg.prediction.run import Run
+from pyro_dg.prediction.finished import FinishedRun
+from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.saved import SavedRun
@@ -45,11 +46,11 @@ class TrainingJob:
                         position.seconds += trainer.position.seconds
                         self.experiment.predictor.add_member(member.model, member.guide)
                     del trainer  # with its optimizer and its copies of the weights
-                finish(self.experiment, folder, position)
+                finish(self.experiment, self.config.outcome, folder, position)
         return self.as_run(folder)
 
     def saved_in(self, folder: RunFolder) -> SavedRun:
         return SavedRun(folder, self.config, self.experiment.choices, self.experiment.settings)
 
     def as_run(self, folder: RunFolder) -> Run:
-        return Run(self.saved_in(folder), self.experiment.predictor)
+        return Run(FinishedRun(self.saved_in(folder), self.experiment.predictor))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-from scipy.special import softmax
+import torch
 from torch import Tensor
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples
@@ -12,7 +12,6 @@ from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import Sampler
 from pyro_dg.devices import seeded
 from pyro_dg.inference.elbo import SiteELBO
-from pyro_dg.prediction import metrics
 from pyro_dg.training.setup.experiment import Experiment
 
 EXAMPLES_TO_SELECT_BY = 1024
@@ -61,13 +60,12 @@ class EpochScorer:
             # At the final weights: the warm-up's would favour the first epochs.
             weights = self.experiment.phases[-1].weights
             return -float(sum(weights.get(site, 1) * nats.mean() for site, nats in terms.items()))
-        logits = self.experiment.predictor.outputs(self.val, labels_only=True).logits
+        predictor, known = self.experiment.predictor, self.val.is_labelled
+        logits = predictor.outputs(self.val, labels_only=True).logits
         if not np.isfinite(logits).all():
             return np.nan
-        known = self.val.is_labelled
-        return metrics.score(
-            self.selection, self.val.y[known], softmax(logits[known].astype(float), axis=1)
-        )
+        p = predictor.outcome.predictive(torch.from_numpy(logits[known]).double()).numpy()
+        return predictor.outcome.score(self.selection, self.val.y[known], p)
 
     def by_domain(self, terms: dict[str, np.ndarray]) -> Iterator[tuple[str, int, str, float]]:
         """Rows of domain, number of examples, site and mean term."""

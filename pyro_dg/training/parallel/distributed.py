@@ -17,7 +17,8 @@ from torch import nn
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError, listed
 from pyro_dg.memory import TRAINING_CURE, explaining_memory
-from pyro_dg.prediction.run import Run, trained_predictor
+from pyro_dg.prediction.loading import with_weights
+from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.training.fit.allocator import keeping_freed_memory
@@ -133,7 +134,7 @@ def _received_run(group: ProcessGroup, job: TrainingJob, result: _Result) -> Run
         for name, (shape, dtype) in result.layout.items()
     }
     group.broadcast(weights.values())
-    return Run(saved, trained_predictor(saved, str(device), weights))
+    return Run(with_weights(saved, str(device), weights))
 
 
 def _level_weights(group: ProcessGroup, experiment: Experiment, number: int) -> None:

@@ -8,6 +8,7 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds import KINDS
+from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.runs.settings import Settings
 from pyro_dg.zoo import BUILT_IN_METHODS
 from pyro_dg.zoo.method import AutoencoderMethod, Method
@@ -55,11 +56,7 @@ def usable_examples(name: str, method: Method, train: Examples, self_trains: boo
             f"{'only ' + listed(train.present_domains) if train.present_domains else 'none'}. "
             f"Add a source domain, {_or_another(method, train)}"
         )
-    if len(train.present_classes) < 2:
-        raise InputError(
-            "The training data must have labelled examples of at least two classes. "
-            "See how its labels were read with: pyro-dg data PATH"
-        )
+    Classes(train.classes).require_learnable(train)
     return train
 
 

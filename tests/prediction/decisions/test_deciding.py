@@ -9,12 +9,13 @@ from click.testing import CliRunner
 
 import pyro_dg
 from pyro_dg.cli import main
+from pyro_dg.outcomes.classes.outcome import Classes
 from tests import toys
 
 
 @pytest.fixture(autouse=True)
 def few_draws(monkeypatch):
-    monkeypatch.setattr("pyro_dg.prediction.metrics.BOOTSTRAP_DRAWS", 150)
+    monkeypatch.setattr("pyro_dg.outcomes.classes.metrics.BOOTSTRAP_DRAWS", 150)
 
 
 def cli(*words):
@@ -90,7 +91,7 @@ def test_one_prediction_for_each_patient(run, trained):
 
 def test_files_are_pooled_by_folder():
     p = np.float32([[1, 0], [0, 1], [0, 1]])
-    pooled = pyro_dg.Predictions(["x/1.png", "y/1.png", "x/2.png"], ("a", "b"), p, {})
+    pooled = pyro_dg.Predictions(["x/1.png", "y/1.png", "x/2.png"], Classes(("a", "b")), p, {})
     assert list(pooled.pooled("folder").rows())[1:] == [
         ["x", 2, "a", 0.5, 0.5],
         ["y", 1, "b", 0, 1],

@@ -3,9 +3,10 @@ import pytest
 from scipy.special import softmax
 
 from pyro_dg import InputError
+from pyro_dg.outcomes.classes.metrics import accuracy_of_the_rest
+from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.prediction.decisions.achieved import achieved_by
 from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
-from pyro_dg.prediction.decisions.outcomes import accuracy_of_the_rest, outcomes
-from pyro_dg.prediction.labelled import Labelled
 
 CLASSES = ("a", "b", "c")
 
@@ -44,7 +45,7 @@ def test_coverage_of_each_class_survives_another_prevalence():
     rng = np.random.default_rng(0)
     val, rare_is_common = draw(rng, 5000), draw(rng, 2000, (0.05, 0.05, 0.9))
     overall, each = (
-        outcomes(rare_is_common, fit_rules(val, Targets(coverage=0.9, each_class=each_class)))
+        achieved_by(rare_is_common, fit_rules(val, Targets(coverage=0.9, each_class=each_class)))
         for each_class in (False, True)
     )
     assert overall["coverage"]["value"] < 0.8
@@ -56,7 +57,7 @@ def test_the_threshold_by_hand():
     val = labelled([0] * 4 + [1] * 4, np.c_[1 - p_b, p_b])
     rules = fit_rules(val, Targets(sensitivity=0.8, positive="b"))
     assert rules.threshold.cutoff == 0.25
-    achieved = outcomes(val, rules)
+    achieved = achieved_by(val, rules)
     assert [achieved[name]["value"] for name in ("sensitivity", "specificity")] == [1, 0.5]
     rules = fit_rules(val, Targets(specificity=0.8, positive="b"))
     assert rules.calls(val.p, val.classes).tolist() == [0, 0, 0, 0, 0, 0, 1, 1]

@@ -87,7 +87,7 @@ def test_a_torch_program_holds_the_window_and_the_frozen_backbone(tmp_path):
     run = toys.train(tmp_path / "run", "hduva", "images", **settings)
     run.decide(refer=0.3)
     out = run.export(tmp_path / "model.pt2")
-    x = run.kind.made_up(100, run.config.data_shape, run.predictor.preprocessor) // 2
+    x = run.finished.kind.made_up(100, run.config.data_shape, run.predictor.preprocessor) // 2
     assert_predicts_alike(torch_program(out), x, run.predict(x))
     notes = json.loads(out.with_suffix(".pt2.json").read_text())
     assert notes["input"]["dtype"] == "uint8" and notes["window"] == [20, 200]

@@ -11,8 +11,8 @@ from scipy.stats import multivariate_normal
 import pyro_dg
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.new_domain import DomainPrior, NewDomainSettings
-from pyro_dg.prediction.adaptation.integration import marginal_classifier
-from pyro_dg.prediction.adaptation.sources import EmbeddedSources
+from pyro_dg.newdomain.adaptation.integration import marginal_classifier
+from pyro_dg.newdomain.adaptation.sources import EmbeddedSources
 from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.training.fit.selection import EpochScorer
 from pyro_dg.training.fit.step import Stepper

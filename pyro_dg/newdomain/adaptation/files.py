@@ -1,0 +1,140 @@
+"""The files of adaptation in a run's folder: what training leaves, and an adapted run."""
+
+import shutil
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
+from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs, keys_of
+from pyro_dg.newdomain.adaptation.fitting import Adaptation, Part
+from pyro_dg.newdomain.adaptation.posterior import Posterior
+from pyro_dg.newdomain.adaptation.source_model import SourceModel
+from pyro_dg.prediction.heads import LEAST_PROBABILITY, within
+from pyro_dg.prediction.predictor import Outputs, Predictor
+from pyro_dg.prediction.saved_predictions import saved_predictions
+from pyro_dg.runs import folder as names
+from pyro_dg.runs.folder import RunFolder
+
+_TEXT = ("domains", "paths")
+
+
+def save_test_embeddings(outputs: Outputs, test: Examples, folder: RunFolder) -> None:
+    _write_embedded(folder, names.TEST_EMBEDDINGS, _with_names(outputs, test).without_labels(), {})
+
+
+def embed(predictor: Predictor, source_model: SourceModel, examples: Examples) -> EmbeddedInputs:
+    """Examples whose classes are numbered as the run's."""
+    outputs = predictor.outputs(examples, labels_only=True, embed=source_model.embedder)
+    return _with_names(outputs, examples)
+
+
+def _with_names(outputs: Outputs, examples: Examples) -> EmbeddedInputs:
+    keys = np.concatenate([keys_of(chunk.inputs()) for chunk in examples.in_chunks(256)])
+    domains = names_of(examples.d, examples.domains)
+    return as_embedded(outputs, y=examples.y, keys=keys, domains=domains, paths=examples.paths)
+
+
+def as_embedded(outputs: Outputs, **columns: np.ndarray) -> EmbeddedInputs:
+    assert outputs.embeddings is not None and outputs.plain is not None
+    if outputs.topics is not None:
+        columns["topics"] = outputs.topics
+    log_p = np.log(np.maximum(outputs.plain, LEAST_PROBABILITY))
+    return EmbeddedInputs.of(outputs.embeddings, log_p, **columns)
+
+
+def read_test_embeddings(
+    folder: RunFolder, classes: tuple[str, ...]
+) -> tuple[EmbeddedInputs, np.ndarray]:
+    """The test split, with the labels that `predictions.csv` gives it, and its groups."""
+    embedded, columns = _read_embedded(folder, names.TEST_EMBEDDINGS)[0], saved_predictions(folder)
+    places = {name: place for place, name in enumerate(classes)} | {"": UNKNOWN}
+    with folder.reading(names.PREDICTIONS):
+        rows = columns["split"] == "test"
+        y = np.array([places[label] for label in columns["true_label"][rows].tolist()])
+        if len(y) != len(embedded):
+            raise ValueError(f"{names.TEST_EMBEDDINGS} counts other test examples")
+        return replace(embedded, y=y), columns["group"][rows]
+
+
+def write_adapted_run(
+    source: RunFolder,
+    out: RunFolder,
+    weights: dict[str, Tensor],
+    adaptation: Adaptation,
+    found: dict[str, Any],
+    overwrite: bool,
+) -> None:
+    """The source's files, and those of the adaptation. After a failure, none is left."""
+    parts = adaptation.parts
+    tensors = {"part": torch.zeros(len(adaptation.embedded), dtype=torch.int64)}
+    for number, part in enumerate(parts):
+        tensors["part"][part.rows] = number
+    for field in fields(Posterior):
+        stacked = np.stack([getattr(part.posterior, field.name) for part in parts])
+        tensors[f"posterior.{field.name}"] = torch.from_numpy(stacked)
+    known = adaptation.source_model.known_shares
+    notes = {
+        "parts": [{"sharpness": part.sharpness, "caution": part.caution} for part in parts],
+        "known_shares": None if known is None else known.tolist(),
+    }
+    copies = [p for p in source.files() if p.name not in (names.CHECKPOINT, names.METRICS)]
+    with out.locked():
+        out.make_free(overwrite)
+        before = set(out.path.iterdir())
+        try:
+            for path in copies:
+                shutil.copyfile(path, out.path / path.name)
+            out.write_tensors(names.MODEL, weights)
+            adaptation.source_model.write(out)
+            _write_embedded(out, names.EVIDENCE, adaptation.embedded, tensors, **notes)
+            out.write_json(names.ADAPTATION, found)
+            out.write_json(names.METRICS, source.read_json(names.METRICS))
+        except BaseException:
+            for path in set(out.path.iterdir()) - before:
+                path.unlink()
+            raise
+
+
+def read_adaptation(folder: RunFolder, source_model: SourceModel) -> Adaptation:
+    embedded, tensors, notes = _read_embedded(folder, names.EVIDENCE)
+    with folder.reading(names.EVIDENCE):
+        posteriors = within(tensors, "posterior")
+        parts = [
+            Part(
+                np.flatnonzero(tensors["part"].numpy() == number),
+                Posterior(**{name: values[number].numpy() for name, values in posteriors.items()}),
+                **part,
+            )
+            for number, part in enumerate(notes["parts"])
+        ]
+        if notes["known_shares"]:
+            source_model = replace(source_model, known_shares=np.array(notes["known_shares"]))
+    return Adaptation(source_model.given_labels(embedded), embedded, parts)
+
+
+def _write_embedded(
+    folder: RunFolder, name: str, embedded: EmbeddedInputs, more: dict[str, Tensor], **notes: Any
+) -> None:
+    """Text goes into tensors too, since a safetensors file's notes have a limit of size."""
+    columns = dict(vars(embedded))
+    for text in _TEXT:
+        joined = "\0".join(columns[text].tolist()).encode(errors="surrogatepass")
+        columns[text] = np.frombuffer(joined, np.uint8)
+    tensors = {f"evidence.{column}": torch.tensor(values) for column, values in columns.items()}
+    folder.write_tensors(name, tensors | more, **notes)
+
+
+def _read_embedded(
+    folder: RunFolder, name: str
+) -> tuple[EmbeddedInputs, dict[str, Tensor], dict[str, Any]]:
+    tensors, notes = folder.read_tensors(name)
+    with folder.reading(name):
+        columns = {key: values.numpy() for key, values in within(tensors, "evidence").items()}
+        for text in _TEXT:
+            joined = columns[text].tobytes().decode(errors="surrogatepass")
+            columns[text] = np.array(joined.split("\0"))
+        return EmbeddedInputs(**columns), tensors, notes

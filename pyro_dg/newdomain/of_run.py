@@ -1,0 +1,66 @@
+"""What a run has for new domains: from its folder, or else fitted again to its training data."""
+
+import numpy as np
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.errors import InputError, listed
+from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
+from pyro_dg.newdomain.adaptation.files import read_adaptation
+from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.source_model import SourceModel
+from pyro_dg.newdomain.checking.monitor import ShiftMonitor
+from pyro_dg.newdomain.checking.reference import Reference
+from pyro_dg.prediction.finished import FinishedRun
+from pyro_dg.prediction.own_data import AS_RECORDED, OwnData, past_frozen_backbone
+from pyro_dg.runs.folder import DOMAIN_PRIOR, REFERENCE
+
+
+def source_model_of(run: FinishedRun, own_data: OwnData = AS_RECORDED) -> SourceModel:
+    def get() -> SourceModel:
+        if run.folder.has(DOMAIN_PRIOR):
+            return SourceModel.read(run.folder, run.predictor.device)
+        stored = own_data.splits(run.saved, "adapt")
+        return SourceModel.fit(run.predictor, past_frozen_backbone(stored, run.predictor))
+
+    return run.cached(DOMAIN_PRIOR, get)
+
+
+def reference_of(run: FinishedRun, own_data: OwnData = AS_RECORDED) -> Reference:
+    def get() -> Reference:
+        if run.folder.has(REFERENCE):
+            return Reference.read(run.folder)
+        stored = own_data.splits(run.saved, "check")
+        splits = past_frozen_backbone(stored, run.predictor)
+        return Reference.fit(run.predictor, source_model_of(run, own_data), stored, splits)
+
+    return run.cached(REFERENCE, get)
+
+
+def monitor_of(run: FinishedRun, own_data: OwnData = AS_RECORDED) -> ShiftMonitor | None:
+    """None without a reference: neither predicting nor adapting needs one."""
+    try:
+        return ShiftMonitor(reference_of(run, own_data))
+    except InputError as error:
+        log.warning(f"A shift of the inputs would go unnoticed. {error}")
+        return None
+
+
+def adaptation_of(run: FinishedRun) -> Adaptation | None:
+    """What an adapted run has inferred."""
+    return read_adaptation(run.folder, source_model_of(run)) if run.predictor.adapted else None
+
+
+def require_adaptable(run: FinishedRun, embedded: EmbeddedInputs) -> None:
+    labels = np.unique(embedded.y[embedded.y != UNKNOWN])
+    trained, classes = source_model_of(run).trained_shares, run.config.scored_classes
+    if unseen := [classes[k] for k in labels if k >= len(trained) or not trained[k]]:
+        raise InputError(
+            f"The run saw no example of {listed(unseen)} in training, and adapting adds no "
+            "class. Remove those inputs, or train with them."
+        )
+    if not (is_finite := np.isfinite(embedded.e).all(1)).all():
+        raise InputError(
+            f"The networks overflow on input {embedded.paths[~is_finite][0]}, which would "
+            "spoil all others. Check its values and units, or leave it out."
+        )

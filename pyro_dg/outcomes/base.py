@@ -1,0 +1,140 @@
+"""All that training and prediction may ask about what is predicted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.outcomes.pooling import Pool
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Features:
+    """What the networks made of a batch besides its logits, each as [1, batch, ...]."""
+
+    blocks: list[Tensor]
+    """The encoders' outputs. Empty unless a head `uses_features`."""
+    topics: Tensor | None
+
+
+class Head(nn.Module):
+    """A step after the networks, from logits to logits. It answers each input alone."""
+
+    uses_features: ClassVar[bool] = False
+
+    def forward(self, logits: Tensor, features: Features | None) -> Tensor:
+        raise NotImplementedError
+
+
+class Calibration(Head, ABC):
+    """Changes nothing until it is fitted."""
+
+    @abstractmethod
+    def fit_prior(self, drawn: Examples) -> None:
+        """From training examples, each as often as the sampler draws it."""
+
+    @abstractmethod
+    def fit(self, logits: np.ndarray, y: np.ndarray) -> None:
+        """From the logits of validation examples, and their labels."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """For `metrics.json`."""
+
+
+class CaptionedFigure(NamedTuple):
+    title: str
+    caption: str
+    figure: "Figure"
+
+
+class Outcome(ABC):
+    """The outcome of one run.
+
+    A model gives `logits`, the unconstrained parameters of p(y | x). `predictive` turns them into
+    the parameters `p` of a prediction, [inputs, parameters], such as the classes' probabilities.
+    """
+
+    name: ClassVar[str]
+    """As in a method's `Needs`."""
+    plural: ClassVar[str]
+
+    @abstractmethod
+    def encode(self, examples: Examples) -> Examples:
+        """The examples with `y` as the run has it, and `is_labelled` where that is known."""
+
+    @abstractmethod
+    def seen_by_networks(self, examples: Examples) -> Examples:
+        """Encoded examples, without the labels that the networks have no place for."""
+
+    @abstractmethod
+    def strata(self, examples: Examples) -> np.ndarray:
+        """A number for each example, or UNKNOWN. Every split has these in proportion."""
+
+    @abstractmethod
+    def require_learnable(self, train: Examples) -> None:
+        """Refuse training labels that do not vary."""
+
+    @abstractmethod
+    def head(self, in_features: int, label_smoothing: float) -> nn.Module:
+        """p(y | features)."""
+
+    @abstractmethod
+    def conditional_prior(self, dim: int) -> nn.Module:
+        """p(z | y), called with a batch's `y` and `has_all_labels`."""
+
+    @abstractmethod
+    def mixture(self, logits: Tensor) -> Tensor:
+        """From those of an ensemble's members, [members, ...], the logits of their mean."""
+
+    @abstractmethod
+    def calibration(self) -> Calibration: ...
+
+    @abstractmethod
+    def predictive(self, logits: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def pooled(self, p: np.ndarray, pool: Pool) -> np.ndarray:
+        """One prediction for each group of inputs."""
+
+    @abstractmethod
+    def columns(self, p: np.ndarray) -> dict[str, Any]:
+        """Those of a table of predictions, by their headers."""
+
+    @abstractmethod
+    def label_cells(self, y: np.ndarray) -> list[Any]:
+        """Encoded labels for such a table, with "" for an unknown one."""
+
+    @abstractmethod
+    def from_table(self, columns: Mapping[str, np.ndarray], labels: np.ndarray) -> Labelled:
+        """The reverse of `columns` and `label_cells`, with each row's domain, group and path."""
+
+    @abstractmethod
+    def score(self, metric: str, y: np.ndarray, p: np.ndarray) -> float:
+        """The figure by which an epoch is selected. Higher is better."""
+
+    @abstractmethod
+    def labelled(self, examples: Examples, p: np.ndarray) -> Labelled:
+        """The predictions `p` of encoded examples, beside the labels of those that have one."""
+
+    @abstractmethod
+    def metrics(self, rows: Labelled) -> dict[str, Any]:
+        """Overall and `by_domain`, for `metrics.json`."""
+
+    @abstractmethod
+    def metrics_in_depth(self, rows: Labelled) -> dict[str, Any]:
+        """The same and more, with intervals, for `evaluate`."""
+
+    @abstractmethod
+    def figures(
+        self, splits: Mapping[str, Labelled], threshold: tuple[str, float] | None
+    ) -> Iterator[CaptionedFigure]:
+        """For the report. `threshold` is a decision's positive label and cutoff."""

@@ -1,0 +1,116 @@
+"""Calibrating class probabilities."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import log_softmax, softmax
+from torch import Tensor
+
+from pyro_dg.console import log
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.outcomes.base import Calibration, Features
+
+TEMPERATURE_RANGE = (0.1, 10.0)
+_SOFTNESS = 0.1
+"""How far a network's probabilities stray around the floor that smoothing sets, as its share."""
+_CLEARLY_WORSE = 2.0
+"""In nats, over all validation labels."""
+
+
+class TemperatureScaling(Calibration):
+    """A class without a training example gets no probability: its logit means nothing."""
+
+    class_prior: Tensor
+    """The shares that the classifier saw, which balancing and rows by domain both change."""
+    temperature: Tensor
+
+    def __init__(self, class_counts: Sequence[float]):
+        super().__init__()
+        self.is_trained = np.array(class_counts) > 0
+        self.register_buffer("class_prior", torch.ones(len(class_counts)) / len(class_counts))
+        self.register_buffer("temperature", torch.ones(()))
+
+    def forward(self, logits: Tensor, features: Features | None) -> Tensor:
+        return logits.masked_fill(self.class_prior == 0, -torch.inf) / self.temperature
+
+    def fit_prior(self, drawn: Examples) -> None:
+        counts = np.bincount(drawn.y[drawn.is_labelled], minlength=len(self.is_trained))
+        counts = np.maximum(counts, self.is_trained)  # the draws may have missed a rare class
+        self.class_prior.copy_(torch.tensor(counts / counts.sum()))
+
+    def fit(self, logits: np.ndarray, y: np.ndarray) -> None:
+        self.temperature.fill_(fit_temperature(logits, y, self.class_prior.cpu().numpy()))
+
+    def summary(self) -> dict[str, Any]:
+        return {"temperature": self.temperature.item()}
+
+
+def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> float:
+    """The divisor of the logits under which the labels are most likely.
+
+    The logits assume the class `prior` of training; the fit allows for the labels' own shares.
+    One imagined error is spread over all examples, as Platt did. Without it, a validation set
+    that is classified perfectly would drive the temperature to 0.
+    """
+    temperature, _ = _best_temperature(logits, y, prior)
+    lowest, highest = TEMPERATURE_RANGE
+    if temperature > 0.99 * highest:
+        log.warning(
+            f"Calibration stopped at its highest temperature, {highest:g}: the classifier is far "
+            "surer than the validation labels allow, or no better than chance. Do not rely on its "
+            "probabilities. Check the labels, or train for fewer epochs or with more data."
+        )
+    elif temperature < 1.01 * lowest:
+        log.warning(
+            f"Calibration stopped at its lowest temperature, {lowest:g}: the classifier is far "
+            "less sure than it could be, and so are its probabilities. Train for more epochs, or "
+            "with a higher learning_rate."
+        )
+    return temperature
+
+
+def unsmoother(
+    val: np.ndarray, y: np.ndarray, prior: np.ndarray, temperature: float, smoothing: float
+) -> Callable[[np.ndarray], np.ndarray]:
+    """From a run's probabilities to those that it would give without label smoothing.
+
+    Smoothing teaches (1 - smoothing) p + smoothing / classes. A temperature cannot undo that floor,
+    and sharpens the training prior as it tries. So the floor is taken off, and a temperature is
+    fitted anew, unless the validation probabilities `val` and labels `y` speak against that.
+    """
+    floor = smoothing / len(prior)
+
+    def logits(probabilities: np.ndarray) -> np.ndarray:
+        above = softmax(temperature * _log(probabilities), axis=1) - floor
+        return np.log(above + np.hypot(above, _SOFTNESS * floor))
+
+    divisor, nats = _best_temperature(logits(val), y, prior)
+    if nats > _best_temperature(_log(val), y, prior)[1] + _CLEARLY_WORSE:
+        return lambda probabilities: probabilities
+    return lambda probabilities: softmax(logits(probabilities) / divisor, axis=1)
+
+
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities.astype(float), np.finfo(np.float32).tiny))
+
+
+def _best_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> tuple[float, float]:
+    """With the cross-entropy of all labels under it."""
+    from scipy.optimize import minimize_scalar  # large, and not needed until training has ended
+
+    classes = np.flatnonzero(prior)
+    usable = np.isin(y, classes)
+    if not usable.any():
+        return 1.0, 0.0
+    logits, y = logits[usable][:, classes].astype(np.float64), np.searchsorted(classes, y[usable])
+    offset = np.log((np.bincount(y, minlength=len(classes)) + 1) / prior[classes])
+    doubt = 1 / (len(y) + 2)
+
+    def cross_entropy(log_temperature: float) -> float:
+        log_p = log_softmax(logits / np.exp(log_temperature) + offset, axis=1)
+        return float(-(1 - doubt) * log_p[np.arange(len(y)), y].mean() - doubt * log_p.mean())
+
+    best = minimize_scalar(cross_entropy, bounds=np.log(TEMPERATURE_RANGE), method="bounded")
+    return float(np.exp(best.x)), best.fun * len(y)

@@ -1,0 +1,117 @@
+"""Classes as an outcome: y is an index into their names, and p holds their probabilities."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
+from pyro_dg.errors import InputError, listed
+from pyro_dg.inference.conditional_prior import ConditionalPrior
+from pyro_dg.nets.heads import Classifier
+from pyro_dg.outcomes.base import CaptionedFigure, Outcome
+from pyro_dg.outcomes.classes import metrics
+from pyro_dg.outcomes.classes.calibration import TemperatureScaling
+from pyro_dg.outcomes.labelled import Labelled, widened
+from pyro_dg.outcomes.pooling import Pool
+
+
+@dataclass(frozen=True)
+class Classes(Outcome):
+    name = "class"
+    plural = "classes"
+
+    names: tuple[str, ...]
+    counts: tuple[float, ...] = ()
+    """Of the training examples."""
+    test_only: tuple[str, ...] = ()
+    """Classes that no source has. They are numbered last, and count as errors."""
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        return self.names + self.test_only
+
+    def encode(self, examples: Examples) -> Examples:
+        """Labels are matched by name, in any letter case."""
+        index = {name.casefold(): k for k, name in enumerate(self.scored)}
+        index |= {name: k for k, name in enumerate(self.scored)}
+        codes = {n: index.get(n, index.get(n.casefold(), UNKNOWN)) for n in examples.classes}
+        if strangers := sorted(n for n in examples.present_classes if codes[n] == UNKNOWN):
+            raise InputError(
+                f"The run does not know these classes: {listed(strangers)}. It knows "
+                f"{listed(self.scored)}. Rename or remove them."
+            )
+        y = np.array([*(codes[name] for name in examples.classes), UNKNOWN])[examples.y]
+        return replace(examples, y=y, classes=self.scored)
+
+    def seen_by_networks(self, examples: Examples) -> Examples:
+        return replace(examples, y=np.where(examples.y < len(self.names), examples.y, UNKNOWN))
+
+    def strata(self, examples: Examples) -> np.ndarray:
+        return examples.y
+
+    def require_learnable(self, train: Examples) -> None:
+        if len(train.present_classes) < 2:
+            raise InputError(
+                "The training data must have labelled examples of at least two classes. "
+                "See how its labels were read with: pyro-dg data PATH"
+            )
+
+    def head(self, in_features: int, label_smoothing: float) -> nn.Module:
+        return Classifier(in_features, len(self.names), label_smoothing)
+
+    def conditional_prior(self, dim: int) -> nn.Module:
+        return ConditionalPrior(self.counts, dim)
+
+    def mixture(self, logits: Tensor) -> Tensor:
+        return logits.log_softmax(-1).logsumexp(0)
+
+    def calibration(self) -> TemperatureScaling:
+        return TemperatureScaling(self.counts)
+
+    def predictive(self, logits: Tensor) -> Tensor:
+        return logits.softmax(-1)
+
+    def pooled(self, p: np.ndarray, pool: Pool) -> np.ndarray:
+        return pool.mean(p)
+
+    def columns(self, p: np.ndarray) -> dict[str, Any]:
+        labels = np.array(self.names)[p.argmax(1)].tolist()
+        return {"label": labels} | {f"p_{n}": own for n, own in zip(self.names, p.T, strict=True)}
+
+    def label_cells(self, y: np.ndarray) -> list[Any]:
+        return names_of(y, self.scored).tolist()
+
+    def from_table(self, columns: Mapping[str, np.ndarray], labels: np.ndarray) -> Labelled:
+        index = {name: k for k, name in enumerate(self.scored)}
+        y = np.array([index[label] for label in labels.tolist()])
+        p = np.stack([columns[f"p_{name}"] for name in self.names], 1).astype(np.float32)
+        return self._rows(y, p, columns["domain"], columns["group"], columns["path"])
+
+    def score(self, metric: str, y: np.ndarray, p: np.ndarray) -> float:
+        return metrics.score(metric, y, p)
+
+    def labelled(self, examples: Examples, p: np.ndarray) -> Labelled:
+        domains = names_of(examples.d, examples.domains)
+        rows = self._rows(examples.y, p, domains, examples.groups, examples.paths)
+        return rows.take(examples.is_labelled)
+
+    def metrics(self, rows: Labelled) -> dict[str, Any]:
+        return metrics.measure(rows.y, rows.p, rows.domains)
+
+    def metrics_in_depth(self, rows: Labelled) -> dict[str, Any]:
+        found = metrics.measure_in_depth(rows.y, rows.p, rows.domains, rows.groups, rows.classes)
+        return found | {"referral": metrics.referral_curve(rows.is_right, rows.p.max(1))}
+
+    def figures(
+        self, splits: Mapping[str, Labelled], threshold: tuple[str, float] | None
+    ) -> Iterator[CaptionedFigure]:
+        from pyro_dg.outcomes.classes.figures import captioned  # matplotlib is slow to import
+
+        return captioned(splits, threshold)
+
+    def _rows(self, y: np.ndarray, p: np.ndarray, *names: np.ndarray) -> Labelled:
+        domains, groups, paths = names
+        return Labelled(y, widened(p, self.scored), domains, groups, paths, self.scored)

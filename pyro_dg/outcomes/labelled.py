@@ -1,0 +1,49 @@
+"""Predictions beside their labels: what metrics, decisions and the report are made of."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pyro_dg.outcomes.pooling import Pool
+
+_COLUMNS = ("y", "p", "domains", "groups", "paths")
+
+
+def widened(p: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+    """With a probability of 0 for the last `classes`, which only the test data has."""
+    return np.pad(p, ((0, 0), (0, len(classes) - p.shape[1])))
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    y: np.ndarray
+    """Index into `classes`."""
+    p: np.ndarray
+    """[examples, classes]."""
+    domains: np.ndarray
+    """Names, "" if unknown. So are the groups."""
+    groups: np.ndarray
+    paths: np.ndarray
+    classes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def is_right(self) -> np.ndarray:
+        return self.p.argmax(1) == self.y
+
+    def take(self, index: np.ndarray) -> Self:
+        return replace(self, **{name: getattr(self, name)[index] for name in _COLUMNS})
+
+    def by_group(self, positive: str | None = None) -> Self:
+        """A row for each group whose examples share a class, or that holds one `positive`."""
+        members = self.take(self.groups != "")
+        pool = Pool(members.domains, members.groups)
+        holds = pool.mean(members.y[:, None] == np.arange(len(self.classes))) > 0
+        is_positive = holds[:, np.array(self.classes) == positive].any(1)
+        y = np.where(is_positive, self.classes.index(positive or self.classes[0]), holds.argmax(1))
+        first = members.take(pool.firsts)
+        pooled = replace(first, y=y, p=pool.mean(members.p), paths=first.groups)
+        return pooled.take(is_positive | (holds.sum(1) == 1))

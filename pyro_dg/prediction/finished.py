@@ -1,0 +1,80 @@
+"""A finished run's folder and predictor: what predicting, evaluating and adapting take."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.errors import InputError
+from pyro_dg.kinds import KINDS
+from pyro_dg.prediction.decisions.rules import Decisions
+from pyro_dg.prediction.predictor import Predictor
+from pyro_dg.runs import tensor_files
+from pyro_dg.runs.folder import ADAPTATION, MODEL, RunFolder
+from pyro_dg.runs.outputs import data_paths, paths_in
+from pyro_dg.runs.saved import SavedRun, read_metrics
+
+T = TypeVar("T")
+
+
+class FinishedRun:
+    def __init__(self, saved: SavedRun, predictor: Predictor):
+        self.saved, self.config, self.settings = saved, saved.config, saved.settings
+        self.predictor = predictor.eval()
+        self.outcome = saved.config.outcome
+        self.kind = KINDS[saved.config.kind]
+        """The kind of the inputs as they are read, before any frozen backbone."""
+        self._stamp = tensor_files.stamp(self.path / MODEL)
+        self._cache: dict[str, Any] = {}
+
+    @property
+    def path(self) -> Path:
+        return self.saved.folder.path
+
+    @property
+    def folder(self) -> RunFolder:
+        """Files are read as they are needed, and must belong to the weights in memory."""
+        if tensor_files.stamp(self.path / MODEL) not in (self._stamp, None):
+            raise InputError(
+                f"Another run has replaced the one in {self.path} since it was opened. "
+                "Open it again with pyro_dg.load."
+            )
+        return self.saved.folder
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return read_metrics(self.folder)
+
+    @property
+    def decisions(self) -> Decisions:
+        return Decisions.read(self.folder, self.config.classes)
+
+    @property
+    def adaptation(self) -> dict[str, Any] | None:
+        return self.folder.read_json(ADAPTATION) if self.predictor.adapted else None
+
+    @property
+    def adapted_to(self) -> list[str]:
+        with suppress(InputError):  # predicting needs no adaptation.json
+            return (self.adaptation or {}).get("adapted_to", [])
+        return []
+
+    def sources(self, *inputs: Any) -> list[Path]:
+        """The files and folders that it learnt from and of `inputs`, which no output may spoil."""
+        trained_on = data_paths(self.config.data, self.config.data_dir)
+        return [*trained_on, *paths_in(self.adapted_to, *inputs)]
+
+    def cached(self, file: str, get: Callable[[], T]) -> T:
+        """The content of one of its files, which is read or made anew only once."""
+        if file not in self._cache:
+            self._cache[file] = get()
+        return self._cache[file]
+
+    def read(self, inputs: Any, reading: Mapping[str, Any] | None = None) -> Iterator[Examples]:
+        """Chunks of `inputs` before any frozen backbone, with the labels and domains they name."""
+        return self.read_as(inputs, self.settings.for_new_data(reading or {}))
+
+    def read_as(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
+        return self.kind.read_inputs(inputs, settings, self.config.data_shape, self.config.classes)

@@ -1,0 +1,205 @@
+"""The public front of a finished run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pyro_dg.console import log
+from pyro_dg.errors import InputError
+from pyro_dg.guides.base import Guide
+from pyro_dg.host import isolated, with_isolated_methods
+from pyro_dg.models.base import Model
+from pyro_dg.newdomain import adapt as adapting
+from pyro_dg.newdomain import check as checking
+from pyro_dg.newdomain.adaptation.svi import GuideMaker
+from pyro_dg.newdomain.checking.result import Check
+from pyro_dg.prediction import evaluation, prevalence
+from pyro_dg.prediction.decisions.fitting import Targets, decide
+from pyro_dg.prediction.decisions.rules import Rules, Unit
+from pyro_dg.prediction.export.writing import export
+from pyro_dg.prediction.finished import FinishedRun
+from pyro_dg.prediction.loading import open_finished
+from pyro_dg.prediction.own_data import OwnData
+from pyro_dg.prediction.predictions import Predictions
+from pyro_dg.prediction.predictor import BATCH_SIZE
+from pyro_dg.runs.choices import GuideLike, MethodLike
+from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.trust import Consent, Trust
+
+
+@with_isolated_methods
+class Run:
+    """What `train` and `load` return."""
+
+    def __init__(self, finished: FinishedRun):
+        self.finished = finished
+        self.config, self.settings = finished.config, finished.settings
+        self.predictor = finished.predictor
+        self.domain_sites = finished.predictor.domain_sites
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.config.method} in {self.path}>"
+
+    @property
+    def path(self) -> Path:
+        return self.finished.path
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.config.classes
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The content of `metrics.json`."""
+        return self.finished.metrics
+
+    @property
+    def adaptation(self) -> dict[str, Any] | None:
+        """The content of `adaptation.json`. None unless this is an adapted run."""
+        return self.finished.adaptation
+
+    @property
+    def model(self) -> Model:
+        return self.predictor.model
+
+    @property
+    def guide(self) -> Guide:
+        return self.predictor.guide
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        class_prior: Mapping[Any, float] | None = None,
+        adapt_prior: bool = False,
+        adapt: bool = False,
+        per: str = "input",
+        labels_only: bool = False,
+        batch_size: int = BATCH_SIZE,
+        **reading: Any,
+    ) -> Predictions:
+        """Classify an array, PIL images, or files, folders, zips and tables.
+
+        `class_prior` applies a known prevalence, and `adapt_prior` estimates it from the inputs.
+        `adapt` first adapts to each domain of the inputs, which estimates the prevalence too.
+        `per` "group" or "folder" gives one row for each, such as for each patient.
+        `labels_only` skips topics and novelty, and the networks behind them. Other keywords are
+        settings for reading files, such as `skip_unreadable`.
+        """
+        run = self.finished
+        prevalence.check_prior(run, class_prior, adapt_prior)
+        rules, stored = run.decisions.rules_per(per), run.read(inputs, reading)
+        if adapt:
+            found = adapting.predict_adapted(run, stored, labels_only, batch_size, class_prior)
+        else:
+            found = checking.predict_with_shifts(run, stored, labels_only, batch_size)
+        found = replace(found.pooled(per).decided(rules), sources=run.sources(inputs))
+        if class_prior is not None and not adapt:
+            return prevalence.with_known_prior(found, class_prior)
+        return prevalence.with_estimated_prior(run, found) if adapt_prior and not adapt else found
+
+    def adapt(
+        self,
+        inputs: Any,
+        out: str | Path | None = None,
+        *,
+        overwrite: bool = False,
+        class_prior: Mapping[Any, float] | None = None,
+        guide: GuideMaker | str | None = None,
+        batch_size: int = BATCH_SIZE,
+        data: Any = None,
+        data_dir: str | Path | None = None,
+        **reading: Any,
+    ) -> "Run":
+        """A new run, adapted to the domain of `inputs`. Labels among them are used.
+
+        `guide` is one's own for `NewDomainModel`. `data` is the training data, which only a run
+        without a saved prior needs, and only if it has moved or came from Python.
+        `overwrite` replaces another run in `out`.
+        """
+        adapted = adapting.adapt(
+            self.finished,
+            inputs,
+            reading,
+            out=out,
+            overwrite=overwrite,
+            class_prior=class_prior,
+            guide=guide,
+            batch_size=batch_size,
+            own_data=OwnData(data, data_dir),
+        )
+        return Run(adapted)
+
+    def check(
+        self,
+        inputs: Any,
+        *,
+        batch_size: int = BATCH_SIZE,
+        data: Any = None,
+        data_dir: str | Path | None = None,
+        **reading: Any,
+    ) -> list[Check]:
+        """For each domain of `inputs`: whether it has shifted, and what accuracy to expect.
+
+        No label is used. `data` is the training data, as for `adapt`.
+        """
+        run = self.finished
+        return checking.check(run, run.read(inputs, reading), batch_size, OwnData(data, data_dir))
+
+    def decide(self, *, per: Unit = "input", **targets: Any) -> Rules:
+        """Fit a threshold, prediction sets or a referral on validation data, and save them.
+
+        The targets are `sensitivity` or `specificity` for a `positive` class, `coverage`
+        (overall or for `each_class`), and the share to `refer`.
+        """
+        return decide(self.finished.folder, self.config, Targets(**targets), per)
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        domains: evaluation.Domains = (),
+        data_dir: str | Path | None = None,
+        adapt: bool = False,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`.
+
+        `adapt` adds those of `test` after adapting to its unlabelled inputs, under `adapted`.
+        """
+        run, chosen = self.finished, evaluation.domain_names(domains)
+        if note := self.predictor.adaptation_note:
+            log.warning(note)
+        if data is not None:
+            examples = evaluation.read_test_data(run, data, chosen, data_dir, reading)
+            if adapt:
+                return adapting.evaluate_examples(run, examples, OwnData(None, data_dir))
+            return evaluation.evaluate_examples(run, examples)
+        if chosen or reading:
+            raise InputError("Domains and settings apply to new data. Name it with --data.")
+        results = evaluation.evaluate_saved(run)
+        if adapt:
+            results["adapted"] = adapting.evaluate_own_test(run, OwnData(None, data_dir))
+        return results
+
+    def export(self, path: str | Path) -> Path:
+        """Write FILE.onnx or FILE.pt2, checked against `predict`, and a description beside it."""
+        return export(self.finished, Path(path).expanduser())
+
+
+@isolated()
+def load(
+    path: str | Path,
+    *,
+    device: str = "auto",
+    trust_code: Trust = False,
+    guide: GuideLike | None = None,
+    method: MethodLike | None = None,
+) -> Run:
+    """Open a finished run. It needs neither its training data nor a network connection.
+
+    If a user wrote its `guide` or `method`, give that again, or let `trust_code` execute the
+    files that the run has on record.
+    """
+    return Run(open_finished(RunFolder(path), Consent.of(trust_code, method, guide), device))

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from pyro_dg.kinds import KINDS
+from pyro_dg.newdomain.checking.accuracy import AccuracyCalibration
+from pyro_dg.newdomain.checking.shift import EffectPrior, TraitScale
+
+NAMES = list("abcdefgh")
+
+
+def draw(rng, count, effect=0.0, share=0.5):
+    y = (rng.random(count) < share).astype(int)
+    return rng.normal(size=(count, 8)) + 3 * y[:, None] * (np.arange(8) < 2) + effect, np.eye(2)[y]
+
+
+@pytest.fixture(scope="module")
+def shift_of():
+    rng = np.random.default_rng(0)
+    sources = [draw(rng, 300, 0.3 * rng.normal(size=8)) for _ in range(8)]
+    x, p = map(np.concatenate, zip(*sources, strict=True))
+    scale = TraitScale.fit(x)
+    prior = EffectPrior.fit(scale(x), p, np.arange(8).repeat(300))
+    return lambda x, p: prior.shift(scale(x).mean(0) - p.mean(0) @ prior.class_means, len(x), NAMES)
+
+
+@pytest.mark.parametrize("count", [20, 2000])
+def test_domains_like_the_sources_seldom_raise_an_alarm_whatever_their_shares(shift_of, count):
+    rng = np.random.default_rng(1)
+    domains = (draw(rng, count, 0.3 * rng.normal(size=8), rng.random()) for _ in range(100))
+    assert np.mean([shift_of(*domain).distance > 1 for domain in domains]) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("fault", "way"),
+    [
+        (lambda v: v + 3, "higher"),
+        (lambda v: v - 3, "lower"),
+        (lambda v: v * 5, "more varied"),
+        (lambda v: v * np.nan, "less varied"),
+    ],
+)
+def test_a_fault_of_one_feature_is_found_and_named(shift_of, fault, way):
+    x, p = draw(np.random.default_rng(2), 200)
+    x[:, 4] = fault(x[:, 4])
+    shift = shift_of(x, p)
+    assert shift.distance > 1
+    assert shift.moved == [{"trait": "e", "way": way}]
+
+
+def test_blur_lowers_sharpness_and_a_dimmer_lamp_does_not():
+    kind = KINDS["image"]
+    images = np.random.default_rng(0).integers(0, 256, (4, 3, 16, 16)).astype(np.uint8)
+    blurred = (sum(np.roll(images / 9, (i, j), (2, 3)) for i in range(3) for j in range(3))).astype(
+        np.uint8
+    )
+    place = kind.trait_names((3, 16, 16), ()).index("sharpness")
+    sharp, soft, dim = (kind.traits(x)[:, place] for x in (images, blurred, images // 2))
+    assert (soft < 0.9 * sharp).all()
+    assert dim == pytest.approx(sharp, rel=0.02)
+
+
+def test_a_louder_channel_changes_its_own_amplitude_alone():
+    kind, x = KINDS["signal"], np.random.default_rng(0).normal(size=(1, 2, 50))
+    x -= x.mean(-1, keepdims=True)
+    changed = ~np.isclose(kind.traits(x), kind.traits(x * [[1], [3]]))[0]
+    assert np.array(kind.trait_names((2, 50), ("u", "v")))[changed].tolist() == ["amplitude of v"]
+
+
+def test_the_interval_widens_with_each_reason_for_doubt():
+    def width(error=0.3, count=1000, distance=0.5):
+        calibration = AccuracyCalibration(sharpness=1, held_out_error=error)
+        low, high = calibration.interval(0.9, count, distance, chance=0.5)
+        assert 0.5 <= low < 0.9 < high <= 1
+        return high - low
+
+    assert width() < 0.1
+    assert min(width(error=1), width(error=None), width(count=20), width(distance=3)) > 0.2
