@@ -9,8 +9,8 @@ import pytest
 
 import pyro_dg
 from pyro_dg.cli.wide import print_in_parts
-from pyro_dg.inspection.figures.classifier import MOST_PARTS, parts_by_domain
 from pyro_dg.inspection.reporting.section import without_folders
+from pyro_dg.outcomes.classes.figures import MOST_PARTS, parts_by_domain
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.plotting import coloured_groups
 from tests import toys
