@@ -1,9 +1,17 @@
 """The layers of the HDUVA paper's encoder (Table 7) and decoder (Table 6)."""
 
+import math
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
+from torch.utils.checkpoint import checkpoint
 
-from pyro_dg.nets import cpu_kernels
+_CHUNK_PIXELS = 16_384
+"""So many pixels' activations stay in a processor's cache."""
+_PIXELS_KEPT = 81_920
+"""About 125 MB. A batch that fits is spared `checkpoint`, whose first call imports the compiler."""
 
 
 class PooledBlock(nn.Module):
@@ -15,11 +23,27 @@ class PooledBlock(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return F.max_pool2d(self.norm(self.conv(inputs)), 2).relu()
+        return _max_pool(self.norm(self.conv(inputs))).relu()
+
+
+def _max_pool(maps: Tensor) -> Tensor:
+    """Autograd would keep the maps, though the backward pass reads only their shape."""
+    if torch.compiler.is_compiling() or not maps.requires_grad:
+        return F.max_pool2d(maps, 2)
+    device = maps.device
+    with saved_tensors_hooks(
+        lambda saved: saved.detach().to("meta") if saved.is_floating_point() else saved,
+        lambda kept: torch.empty_like(kept, device=device) if kept.is_floating_point() else kept,
+    ):
+        return F.max_pool2d(maps, 2)
 
 
 class GatedDecoder(nn.Module):
-    """A gated dense layer, two gated convolutions, and a 1x1 head."""
+    """A gated dense layer, two gated convolutions, and a 1x1 head.
+
+    The convolutions hold 1.5 kB of activations for each pixel. So a CPU takes the images in
+    chunks, and computes all but the last few again in the backward pass.
+    """
 
     def __init__(self, code_dim: int, outputs: int, height: int, width: int):
         super().__init__()
@@ -28,20 +52,23 @@ class GatedDecoder(nn.Module):
         self.first = _Gated(*(nn.Conv2d(3, 64, 3, padding=1) for _ in range(2)))
         self.second = _Gated(*(nn.Conv2d(64, 64, 3, padding=1) for _ in range(2)))
         self.head = nn.Conv2d(64, outputs, 1)
-        self.uses_kernel = True
 
     def forward(self, code: Tensor) -> Tensor:
         images = self.dense(code).unflatten(-1, self.shape).permute(0, 3, 1, 2)  # channels-last
-        if self.uses_kernel and cpu_kernels.suits(code):
-            return cpu_kernels.gated_convolutions(images, self.first, self.second, self.head)
+        if not code.is_cpu or torch.compiler.is_compiling():  # which would unroll the loops
+            return self._convolve(images)
+        pixels = math.prod(self.shape[:2])
+        size = max(1, _CHUNK_PIXELS // pixels)
+        chunks = images.split(size)
+        excess = max(0, len(images) - _PIXELS_KEPT // pixels) if torch.is_grad_enabled() else 0
+        recomputed = math.ceil(excess / size)
+        return torch.cat(
+            [checkpoint(self._convolve, each, use_reentrant=False) for each in chunks[:recomputed]]
+            + [self._convolve(each) for each in chunks[recomputed:]]
+        )
+
+    def _convolve(self, images: Tensor) -> Tensor:
         return self.head(self.second(self.first(images)))
-
-
-def use_plain_layers(networks: nn.Module) -> None:
-    """Switch the CPU kernels off, since they have no second derivative."""
-    for module in networks.modules():
-        if isinstance(module, GatedDecoder):
-            module.uses_kernel = False
 
 
 class _Gated(nn.Module):

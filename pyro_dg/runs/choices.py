@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from torch import nn
 
 from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.base import Model, Problem
-from pyro_dg.nets.paper import use_plain_layers
 from pyro_dg.usercode import blaming, is_file_reference, object_in, split_reference
 from pyro_dg.zoo import BUILT_IN_METHODS, GUIDES, find_method, guides_for, is_built_in
 from pyro_dg.zoo.method import Method
@@ -102,10 +100,7 @@ def build_networks(method: Method, chosen: Choice | None, problem: Problem) -> t
         model = method.model(problem, method.for_kind(problem.kind))
     hint = _hint_at_another_model(guide, method.model)
     with blaming(f"{guide.__name__} could not be built", guide, method.model, hint=hint):
-        built = model, guide(model)
-    if model.differentiates:
-        use_plain_layers(nn.ModuleList(built))
-    return built
+        return model, guide(model)
 
 
 def _hint_at_another_model(guide: type[Guide], model: type[Model]) -> str:
