@@ -25,7 +25,7 @@ from pyro_dg.runs.choices import (
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import CONFIG, RunFolder
 from pyro_dg.usercode import is_file_reference
-from pyro_dg.zoo import ALIASES, BUILT_IN, BUILT_IN_METHODS, GUIDES, METHODS, is_built_in
+from pyro_dg.zoo import BUILT_IN, GUIDES, METHODS, built_in_method, is_built_in
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _method(config: RunConfig, folder: RunFolder, consent: Consent) -> Choice:
         _warn_if_ignored("method", consent.method, config.method, folder)
         if config.method not in BUILT_IN:
             raise folder.damaged(CONFIG, f"no method is called {config.method!r}")
-        return Choice(BUILT_IN_METHODS[ALIASES.get(config.method, config.method)], config.method)
+        return Choice(built_in_method(config.method), config.method)
     if consent.method is not None:
         return choose_method(consent.method)
     registered = None if is_built_in(config.method) else METHODS.get(config.method)

@@ -55,11 +55,6 @@ ALIASES = {"deep-all": "erm"}
 BUILT_IN_METHODS = dict(METHODS)
 """What each name means before a user registers anything."""
 BUILT_IN = frozenset([*METHODS, *ALIASES])
-# Never to grow: a program may already give its own method any name that becomes built-in later.
-_RESERVED = frozenset(
-    {"hduva", "hduva-no-zx", "lhduva", "whduva", "hduva-ctr", "diva", "vbcls"}
-    | {"erm", "deep-all", "matchdg", "jigen"}
-)
 
 GUIDES: dict[str, type[Guide]] = {
     "hierarchical": HierarchicalGuide,
@@ -71,14 +66,15 @@ GUIDES: dict[str, type[Guide]] = {
 
 
 def register(name: str) -> Callable[[M], M]:
-    """A class decorator that makes a `Method` available under `name`."""
+    """A class decorator that makes a `Method` available under `name`.
+
+    It may take a built-in method's name, so that no new built-in method breaks a program.
+    """
     if not isinstance(name, str):
         raise InputError('register needs a name. Write @register("my-method").')
-    if name in _RESERVED:
-        raise InputError(f"{name!r} is a built-in method. Register yours under another name.")
 
     def add(method: M) -> M:
-        if BUILT_IN_METHODS.get(name, method) is not method:
+        if name in BUILT_IN and built_in_method(name) is not method:
             log.warning(f"In this program, {name!r} now means your method, not the built-in one.")
         METHODS[name] = method
         return method
@@ -87,18 +83,24 @@ def register(name: str) -> Callable[[M], M]:
 
 
 def find_method(name: str) -> type[Method]:
-    try:
-        return METHODS[ALIASES.get(name, name)]
-    except KeyError:
-        raise unknown_name("method", name, [*METHODS, *ALIASES]) from None
+    if name in METHODS:
+        return METHODS[name]
+    if name in ALIASES:
+        return built_in_method(name)
+    raise unknown_name("method", name, [*METHODS, *ALIASES])
+
+
+def built_in_method(name: str) -> type[Method]:
+    return BUILT_IN_METHODS[ALIASES.get(name, name)]
 
 
 def is_built_in(name: str) -> bool:
     """Whether `name` means a built-in method, and no user's method has taken its place."""
-    return name in BUILT_IN and find_method(name) is BUILT_IN_METHODS[ALIASES.get(name, name)]
+    return name in BUILT_IN and find_method(name) is built_in_method(name)
 
 
 def guides_for(model: type[Model]) -> list[str]:
     """The names of the built-in guides that some method pairs with this model."""
-    paired = {method.guide for method in METHODS.values() if issubclass(model, method.model)}
+    methods = [*BUILT_IN_METHODS.values(), *METHODS.values()]
+    paired = {method.guide for method in methods if issubclass(model, method.model)}
     return [name for name, guide in GUIDES.items() if guide in paired]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pyro_dg
-from pyro_dg.zoo import METHODS
+from pyro_dg.zoo import METHODS, find_method, guides_for, is_built_in
 from tests import toys
 
 # The class has the built-in one's name too.
@@ -19,8 +19,11 @@ class CORAL(pyro_dg.ERM):
 
 
 @pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    monkeypatch.setitem(METHODS, "coral", METHODS["coral"])  # undone after the test
+def own_registry():
+    before = dict(METHODS)
+    yield
+    METHODS.clear()
+    METHODS.update(before)
 
 
 def test_each_run_opens_as_the_method_that_trained_it(tmp_path, monkeypatch, caplog):
@@ -44,7 +47,16 @@ def test_each_run_opens_as_the_method_that_trained_it(tmp_path, monkeypatch, cap
     assert np.array_equal(reopened.predict(x).probabilities, own.predict(x).probabilities)
 
 
-@pytest.mark.parametrize("name", ["hduva", "deep-all"])
-def test_the_first_releases_names_are_refused(name):
-    with pytest.raises(pyro_dg.InputError, match="is a built-in method"):
-        pyro_dg.register(name)
+class Own(pyro_dg.ERM):
+    pass
+
+
+@pytest.mark.parametrize("name", ["diva", "erm", "deep-all"])
+def test_any_built_in_name_can_be_taken_and_the_others_keep_their_meaning(name, caplog):
+    others = {other: find_method(other) for other in {"diva", "erm", "deep-all"} - {name}}
+    pyro_dg.register(name)(Own)
+    assert f"{name!r} now means your method" in caplog.text
+    assert find_method(name) is Own
+    assert not is_built_in(name)
+    assert {other: find_method(other) for other in others if is_built_in(other)} == others
+    assert guides_for(pyro_dg.DIVA.model) == ["independent"]
