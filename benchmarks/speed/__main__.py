@@ -5,6 +5,8 @@ import logging
 
 import click
 
+from pyro_dg.allocator import keep_freed_memory
+
 ROUNDS = {"steps": 7, "uses": 5, "methods": 3, "commands": 3, "paper": 3}
 
 
@@ -14,6 +16,7 @@ ROUNDS = {"steps": 7, "uses": 5, "methods": 3, "commands": 3, "paper": 3}
 @click.option("--device", default="cpu", show_default=True)
 def main(parts, rounds, device):
     logging.getLogger("pyro_dg").setLevel(logging.ERROR)
+    keep_freed_memory()  # as the command line does, and here for every contender
     for name in parts or ROUNDS:
         part = importlib.import_module(f"benchmarks.speed.{name}")
         print(f"{part.__doc__}\n", flush=True)

@@ -4,7 +4,6 @@ import click
 
 from benchmarks.speed.steps import prepare, pyro_step
 from benchmarks.speed.timing import HEADER, compared, print_table, seconds_in_turns
-from pyro_dg.training.fit.allocator import keeping_freed_memory
 from pyro_dg.zoo import BUILT_IN
 
 TURNS = 3
@@ -20,7 +19,6 @@ def report(rounds, device):
             failures.append(f"{name}: {error!r}")
         else:
             works[name] = step
-    with keeping_freed_memory():
-        print_table(HEADER, compared("images, 64x64", seconds_in_turns(works, rounds, TURNS)))
+    print_table(HEADER, compared("images, 64x64", seconds_in_turns(works, rounds, TURNS)))
     if failures:
         raise click.ClickException("These steps failed:\n" + "\n".join(failures))

@@ -1,7 +1,6 @@
 """Times one library's step in this process, and writes the seconds to a file."""
 
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ BATCH_SIZE, HELD_OUT, STEPS = 100, 4, 3
 
 
 def build(name, side):
-    """The step, and the context that it trains in."""
     # Imported late, so that no contender's memory holds another's libraries.
     if name == "DomainLab":
         from benchmarks.speed.domainlab_step import domainlab_step
@@ -22,20 +20,19 @@ def build(name, side):
         domains = np.arange(count) // 2 % 2
         domains[-HELD_OUT:] = 2
         labels = np.arange(count) % 2
-        return domainlab_step(images, labels, domains, BATCH_SIZE, 1e-9), nullcontext()
+        return domainlab_step(images, labels, domains, BATCH_SIZE, 1e-9)
     from benchmarks.speed import steps
-    from pyro_dg.training.fit.allocator import keeping_freed_memory
+    from pyro_dg.allocator import keep_freed_memory
 
+    keep_freed_memory()
     settings = {"preset": "paper", "val_fraction": 0, "device": "cpu"}  # three full batches
     experiment, batch = steps.prepare("hduva", (3, side, side), **settings)
     assert batch.size == BATCH_SIZE
-    return steps.pyro_step(experiment, batch), keeping_freed_memory()
+    return steps.pyro_step(experiment, batch)
 
 
 def main(name, side, out):
-    step, context = build(name, int(side))
-    with context:
-        [seconds] = seconds_in_turns({name: step}, 1, STEPS)[name]
+    [seconds] = seconds_in_turns({name: build(name, int(side))}, 1, STEPS)[name]
     Path(out).write_text(str(seconds))
 
 

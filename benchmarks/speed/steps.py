@@ -9,7 +9,6 @@ import torch.nn.functional as F
 import pyro_dg
 from benchmarks.speed import inputs
 from benchmarks.speed.timing import HEADER, compared, print_table, seconds_in_turns
-from pyro_dg.training.fit.allocator import keeping_freed_memory
 from pyro_dg.training.fit.step import Stepper
 
 LEARNING_RATE = 1e-9
@@ -27,8 +26,7 @@ def _rows(case, shape, preset, turns, rounds, device):
     experiment, batch = prepare("hduva", shape, preset=preset, device=device)
     steps = {"by hand": hand_written_step, "pyro-dg": pyro_step}
     works = {name: make(experiment, batch) for name, make in steps.items()}
-    with keeping_freed_memory():
-        return compared(case, seconds_in_turns(works, rounds, turns))
+    return compared(case, seconds_in_turns(works, rounds, turns))
 
 
 def prepare(method, shape, **settings):

@@ -3,6 +3,7 @@
 import click
 
 import pyro_dg
+from pyro_dg.allocator import keep_freed_memory
 from pyro_dg.cli.adapt import adapt
 from pyro_dg.cli.bench import bench
 from pyro_dg.cli.check import check
@@ -26,6 +27,7 @@ def main(debug: bool) -> None:
 
     Start with: pyro-dg train hduva
     """
+    keep_freed_memory()
 
 
 for command in (

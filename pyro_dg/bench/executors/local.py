@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from pyro_dg.allocator import keep_freed_memory
 from pyro_dg.bench.executors.worker import Outcome, Task
 from pyro_dg.devices import choose_device
 
@@ -73,6 +74,7 @@ def _work(task: Task, device: str, threads: int, environment: dict[str, str]) ->
         for stream in (1, 2):
             os.dup2(log_file.fileno(), stream)
     torch.set_num_threads(threads)
+    keep_freed_memory()
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt):
         task.work(device)

@@ -10,6 +10,7 @@ from pathlib import Path
 from time import sleep
 from typing import Any
 
+from pyro_dg.allocator import keep_freed_memory
 from pyro_dg.bench.executors.worker import Outcome, Task
 from pyro_dg.console import log
 from pyro_dg.errors import InputError, Interrupted, import_extra, unknown_name
@@ -71,6 +72,7 @@ class Requeued:
     """Slurm may stop a job at any time. Its next start resumes from the run's checkpoint."""
 
     def __call__(self, task: Task) -> None:
+        keep_freed_memory()
         while True:
             # SIGTERM only announces the end: the run saves, and goes on until it is killed.
             with suppress(Interrupted):

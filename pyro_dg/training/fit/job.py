@@ -12,7 +12,6 @@ from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.saved import SavedRun
-from pyro_dg.training.fit.allocator import keeping_freed_memory
 from pyro_dg.training.fit.ensemble import further_members
 from pyro_dg.training.fit.finish import finish
 from pyro_dg.training.fit.interrupts import stopping_at_signals
@@ -38,14 +37,13 @@ class TrainingJob:
             device = self.experiment.predictor.device
             log.info(f"Training {self.config.method} on {device}{others} into {folder.path}")
             with folder.noting_failure(), explaining_memory(TRAINING_CURE):
-                with keeping_freed_memory():
-                    supervise(trainer)
-                    position = trainer.position
-                    for member, own_folder in further_members(self.experiment, folder):
-                        supervise(trainer := new_trainer(member, own_folder))
-                        position.seconds += trainer.position.seconds
-                        self.experiment.predictor.add_member(member.model, member.guide)
-                    del trainer  # with its optimizer and its copies of the weights
+                supervise(trainer)
+                position = trainer.position
+                for member, own_folder in further_members(self.experiment, folder):
+                    supervise(trainer := new_trainer(member, own_folder))
+                    position.seconds += trainer.position.seconds
+                    self.experiment.predictor.add_member(member.model, member.guide)
+                del trainer  # with its optimizer and its copies of the weights
                 finish(self.experiment, self.config.outcome, folder, position)
         return self.as_run(folder)
 

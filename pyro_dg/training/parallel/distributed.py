@@ -21,7 +21,6 @@ from pyro_dg.prediction.loading import with_weights
 from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
-from pyro_dg.training.fit.allocator import keeping_freed_memory
 from pyro_dg.training.fit.interrupts import collecting_signals
 from pyro_dg.training.fit.job import TrainingJob
 from pyro_dg.training.fit.loop import Trainer
@@ -114,7 +113,7 @@ def _follow(group: ProcessGroup, experiment: Experiment) -> _Result:
     ]
     for stepper in steppers:
         stepper.networks.train()
-    with collecting_signals(group.signals), keeping_freed_memory():
+    with collecting_signals(group.signals):
         while isinstance(request := group.exchange()[0], StepRequest):
             _level_weights(group, experiment, request.phase)
             stepper = steppers[request.phase]
