@@ -5,7 +5,6 @@ import zipfile
 import numpy as np
 import pytest
 
-from pyro_dg.datasets.storage import listing
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import TREE, load, names, noise, write, zipped
@@ -198,12 +197,18 @@ def test_a_zip_entry_that_leads_outside_is_left_alone(tree, tmp_path):
     assert not list(tmp_path.rglob("outside.png"))
 
 
-def test_a_zip_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(listing, "MOST_ENTRY_BYTES", 10**5)
-    with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("cat/a.png", bytes(10**6))
-    with pytest.raises(InputError, match="over its limit"):
-        load(tmp_path / "big.zip")
+def test_a_small_zip_may_unpack_to_1_gb(tree, tmp_path):
+    def unpacking_to(size):
+        path = zipped(tree, tmp_path / f"{size}.zip")
+        with zipfile.ZipFile(path, "a") as archive:
+            rest = size - sum(entry.file_size for entry in archive.infolist())
+            archive.writestr("notes.bin", b"")
+            archive.getinfo("notes.bin").file_size = rest  # as the directory will claim
+        return path
+
+    assert len(load(unpacking_to(10**9)).examples) == 8
+    with pytest.raises(InputError, match=r"over its limit of 1\.0 GB"):
+        load(unpacking_to(10**9 + 1))
 
 
 def test_unusable_paths_are_explained(tree, tmp_path):

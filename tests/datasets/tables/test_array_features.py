@@ -1,4 +1,5 @@
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import scipy.io
 import scipy.sparse
 
 from pyro_dg.datasets.examples import UNKNOWN
-from pyro_dg.datasets.tables import array_files
+from pyro_dg.datasets.tables.array_files import load_variables
 from pyro_dg.errors import InputError
 from tests.datasets.tables.reading import read_features
 
@@ -101,11 +102,23 @@ def test_faults_are_named(read, variables, message):
         read(".npz", variables)
 
 
-@pytest.mark.parametrize("suffix", [".npz", ".mat"])
-def test_size_is_limited(read, monkeypatch, suffix):
-    monkeypatch.setattr(array_files, "MOST_UNPACKED_BYTES", 1000)
-    with pytest.raises(InputError, match="above the limit"):
-        read(suffix, {"x": np.zeros((3, 100)), "y": Y})
+def test_a_sparse_matrix_that_unpacks_to_over_8_gib_is_refused(tmp_path):
+    matrix = scipy.sparse.csc_matrix((2**16, 2**15 + 1))
+    scipy.sparse.save_npz(tmp_path / "a.npz", matrix)
+    scipy.io.savemat(tmp_path / "a.mat", {"x": matrix})
+    for name in ("a.npz", "a.mat"):
+        with pytest.raises(InputError, match="above the limit of 8 GiB"):
+            read_features(tmp_path / name)
+
+
+@pytest.mark.parametrize(("size", "message"), [(8 * 2**30, None), (8 * 2**30 + 1, "the limit")])
+def test_an_npz_may_unpack_to_8_gib(tmp_path, size, message):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        with archive.open("x.npy", "w") as file:
+            np.save(file, X)
+        archive.getinfo("x.npy").file_size = size  # as the zip's directory will claim
+    with pytest.raises(InputError, match=message) if message else nullcontext():
+        assert load_variables(tmp_path / "a.npz")["x"].tolist() == X.tolist()
 
 
 def test_a_header_that_claims_a_huge_array_is_refused(tmp_path):

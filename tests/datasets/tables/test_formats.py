@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ import scipy.sparse
 from pyro_dg import from_arrays
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.datasets.tables import TableSettings, read_manifest, read_table
-from pyro_dg.datasets.tables.files import table, typed
+from pyro_dg.datasets.tables.files import table
 from pyro_dg.errors import InputError
 from tests.datasets.tables.reading import load
 
@@ -68,10 +70,18 @@ def test_a_bad_cell_of_a_workbook_is_named_by_its_row(tmp_path):
         load(path)
 
 
-def test_a_workbook_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(typed, "MOST_WORKBOOK_BYTES", 100)
-    with pytest.raises(InputError, match="above the limit"):
-        load(workbook(tmp_path / "a.xlsx", data=FRAME))
+def test_a_workbook_may_unpack_to_1_gib(tmp_path):
+    def unpacking_to(size):
+        path = workbook(tmp_path / f"{size}.xlsx", data=FRAME)
+        with zipfile.ZipFile(path, "a") as archive:
+            rest = size - sum(entry.file_size for entry in archive.infolist())
+            archive.writestr("xl/media/unused.bin", b"")
+            archive.getinfo("xl/media/unused.bin").file_size = rest  # as the directory will claim
+        return path
+
+    assert len(load(unpacking_to(2**30)).examples) == len(FRAME)
+    with pytest.raises(InputError, match="above the limit of 1 GiB"):
+        load(unpacking_to(2**30 + 1))
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
