@@ -23,18 +23,15 @@ class PooledBlock(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return _max_pool(self.norm(self.conv(inputs))).relu()
+        convolved = self.conv(inputs)
+        return _max_pool(self.norm(convolved), convolved.detach()).relu_()
 
 
-def _max_pool(maps: Tensor) -> Tensor:
-    """Autograd would keep the maps, though the backward pass reads only their shape."""
+def _max_pool(maps: Tensor, stand_in: Tensor) -> Tensor:
+    """The backward pass reads only the maps' shape, so it gets a tensor that is kept anyway."""
     if torch.compiler.is_compiling() or not maps.requires_grad:
         return F.max_pool2d(maps, 2)
-    device = maps.device
-    with saved_tensors_hooks(
-        lambda saved: saved.detach().to("meta") if saved.is_floating_point() else saved,
-        lambda kept: torch.empty_like(kept, device=device) if kept.is_floating_point() else kept,
-    ):
+    with saved_tensors_hooks(lambda t: stand_in if t.is_floating_point() else t, lambda t: t):
         return F.max_pool2d(maps, 2)
 
 
@@ -42,7 +39,7 @@ class GatedDecoder(nn.Module):
     """A gated dense layer, two gated convolutions, and a 1x1 head.
 
     The convolutions hold 1.5 kB of activations for each pixel. So a CPU takes the images in
-    chunks, and computes all but the last few again in the backward pass.
+    chunks, and those of a large batch again in the backward pass.
     """
 
     def __init__(self, code_dim: int, outputs: int, height: int, width: int):
@@ -55,26 +52,28 @@ class GatedDecoder(nn.Module):
 
     def forward(self, code: Tensor) -> Tensor:
         images = self.dense(code).unflatten(-1, self.shape).permute(0, 3, 1, 2)  # channels-last
-        if not code.is_cpu or torch.compiler.is_compiling():  # which would unroll the loops
-            return self._convolve(images)
+        if not code.is_cpu or torch.compiler.is_compiling():  # which would unroll the loop
+            return self.head(self.second(self.first(images)))
         pixels = math.prod(self.shape[:2])
-        size = max(1, _CHUNK_PIXELS // pixels)
-        chunks = images.split(size)
-        excess = max(0, len(images) - _PIXELS_KEPT // pixels) if torch.is_grad_enabled() else 0
-        recomputed = math.ceil(excess / size)
-        return torch.cat(
-            [checkpoint(self._convolve, each, use_reentrant=False) for each in chunks[:recomputed]]
-            + [self._convolve(each) for each in chunks[recomputed:]]
-        )
+        # Channels-first: a CPU takes much longer for the weights' gradient in channels-last.
+        chunks = images.contiguous().split(max(1, _CHUNK_PIXELS // pixels))
+        if torch.is_grad_enabled() and len(images) * pixels > _PIXELS_KEPT:
+            return torch.cat([checkpoint(self._convolve, c, use_reentrant=False) for c in chunks])
+        return torch.cat([self._convolve(chunk) for chunk in chunks])
 
-    def _convolve(self, images: Tensor) -> Tensor:
-        return self.head(self.second(self.first(images)))
+    def _convolve(self, maps: Tensor) -> Tensor:
+        """Values and gates in one convolution, which is faster on channels-first maps."""
+        for layer in (self.first, self.second):
+            weight = torch.cat([layer.value.weight, layer.gate.weight])
+            bias = torch.cat([layer.value.bias, layer.gate.bias])
+            maps = F.glu(F.conv2d(maps, weight, bias, padding=1), dim=1)
+        return self.head(maps)
 
 
 class _Gated(nn.Module):
     """Two layers and not one split in half: `glu` is slow on channels-last tensors."""
 
-    def __init__(self, value: nn.Module, gate: nn.Module):
+    def __init__(self, value: nn.Linear | nn.Conv2d, gate: nn.Linear | nn.Conv2d):
         super().__init__()
         self.value = value
         self.gate = gate

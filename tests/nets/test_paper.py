@@ -34,14 +34,15 @@ def results(run, module, inputs, in_bf16=False):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    """Of 7 images of 6x5, two chunks are recomputed, one is kept, and one is not full."""
+    """Of images of 6x5, two make a chunk, and more than three are recomputed."""
     torch.manual_seed(0)
     monkeypatch.setattr(paper, "_CHUNK_PIXELS", 60)
     monkeypatch.setattr(paper, "_PIXELS_KEPT", 90)
 
 
-def test_the_decoder_in_chunks_is_the_plain_one(small_chunks):
-    given = GatedDecoder(5, 6, 6, 5).double(), torch.randn(7, 5).double()
+@pytest.mark.parametrize("count", [3, 7])
+def test_the_decoder_in_chunks_is_the_plain_one(small_chunks, count):
+    given = GatedDecoder(5, 6, 6, 5).double(), torch.randn(count, 5).double()
     torch.testing.assert_close(
         results(GatedDecoder.forward, *given), results(plain_decoder, *given)
     )
@@ -64,24 +65,25 @@ def test_the_block_is_the_plain_one(layout):
 
 
 def bytes_kept(module, layer, inputs):
-    """Of the layer's outputs, between the forward and the backward pass."""
-    storages = []
-    layer.register_forward_hook(
-        lambda *call: storages.append(weakref.ref(call[2].untyped_storage()))
-    )
-    outputs = module(inputs)
+    """Of the layer's inputs and of its outputs, between the forward and the backward pass."""
+    calls = []
+
+    def note(_, given, result):
+        calls.append([weakref.ref(tensor.untyped_storage()) for tensor in (given[0], result)])
+
+    with layer.register_forward_hook(note):
+        outputs = module(inputs)
     gc.collect()
     assert outputs.requires_grad
-    return sum(storage().nbytes() for storage in storages if storage() is not None)
+    return [sum(s().nbytes() for s in side if s() is not None) for side in zip(*calls, strict=True)]
 
 
-def test_a_larger_batch_makes_the_decoder_keep_no_more():
+@pytest.mark.parametrize(("count", "maps_kept"), [(20, 20), (21, 0)])
+def test_the_decoder_keeps_no_maps_of_a_large_batch(count, maps_kept):
     decoder = GatedDecoder(5, 6, 64, 64)
-    fewer, more = (bytes_kept(decoder, decoder.second, torch.rand(n, 5)) for n in (20, 28))
-    assert fewer == more == 20 * 64 * 64 * 64 * 4
+    assert bytes_kept(decoder, decoder.head, torch.rand(count, 5))[0] == maps_kept * 4 * 64**3
 
 
-def test_the_block_does_not_keep_the_maps_that_it_pools():
-    block, images = PooledBlock(3, 4), torch.randn(2, 3, 12, 12)
-    assert bytes_kept(block, block.conv, images) > 0
-    assert bytes_kept(block, block.norm, images) == 0
+def test_the_block_keeps_its_maps_only_once():
+    block = PooledBlock(3, 4)
+    assert bytes_kept(block, block.norm, torch.randn(2, 3, 12, 12)) == [4 * 2 * 4 * 8 * 8, 0]
