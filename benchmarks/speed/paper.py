@@ -41,5 +41,5 @@ def _measure(name, side, _, **variables):
     path = [Path(place).resolve() for place in sys.path]
     with tempfile.TemporaryDirectory() as folder:
         arguments = ["-m", "benchmarks.speed.paper_step", name, side, "seconds.txt"]
-        _, megabytes = run_python(arguments, folder, path, **variables)
+        megabytes = run_python(arguments, folder, path, **variables)
         return float(Path(folder, "seconds.txt").read_text()), megabytes

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 
 import click
 
@@ -17,13 +16,12 @@ sys.exit(code)
 
 
 def run_python(arguments, folder, path, **variables):
-    """Seconds and peak megabytes. `path` lists the folders to import from."""
+    """Peak megabytes. `path` lists the folders to import from."""
     environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(map(str, path))}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
-    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
     launch = [sys.executable, "-S", "-c", LAUNCHER, *command]
     done = subprocess.run(launch, cwd=folder, env=environment, capture_output=True, text=True)
-    seconds = time.perf_counter() - start
     if done.returncode:
         raise click.ClickException(f"{' '.join(command)} failed:\n{done.stderr[-3000:]}")
-    return seconds, int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e6
