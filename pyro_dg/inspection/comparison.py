@@ -8,7 +8,8 @@ import numpy as np
 
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
-from pyro_dg.outcomes.classes.metrics import mean_with_interval, paired_differences
+from pyro_dg.outcomes.classes.metrics import paired_differences
+from pyro_dg.outcomes.intervals import mean_with_interval
 from pyro_dg.outcomes.labelled import Labelled
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.inspection.probe import Probe
-from pyro_dg.outcomes.classes.metrics import standard_error
+from pyro_dg.outcomes.intervals import standard_error
 from pyro_dg.prediction.predictor import Arrays
 
 ACTIVE_SHARE = 0.01

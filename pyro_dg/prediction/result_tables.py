@@ -8,7 +8,6 @@ from pyro_dg.outcomes.classes.metrics import METRICS
 Result = dict[str, Any]
 Table = tuple[list[str], list[list[Any]]]
 
-FEW_GROUPS = 20
 MOST_ROWS = 30
 """Of a table with a row for each domain or class."""
 _FIGURES = ("sensitivity", "specificity", *METRICS)
@@ -23,10 +22,8 @@ def result_tables(result: Result) -> Iterator[Table]:
 
 
 def sample_notes(result: Result, rows: str = "examples") -> list[str]:
-    units = f"{result['groups']:,} groups" if result["groups"] < result["n"] else "them"
-    notes = [f"{result['n']:,} {rows}; 95% intervals from resampling {units}"]
-    if result["groups"] < FEW_GROUPS:
-        notes.append("With so few to resample, the intervals come out too narrow.")
+    groups = f" in {result['groups']:,} groups" * (result["groups"] < result["n"])
+    notes = [f"{result['n']:,} {rows}{groups}, with 95% intervals"]
     if result.get("left_out"):
         notes.append(f"Left out, since they mix classes: {result['left_out']:,} more.")
     if max(len(result["by_domain"]), len(result["by_class"])) > MOST_ROWS:

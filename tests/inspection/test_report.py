@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 
 import pyro_dg
 from pyro_dg.cli.wide import print_in_parts
@@ -141,7 +142,7 @@ def test_runs_are_compared_on_the_same_examples(vector_run, baseline_run, table,
     gains = pyro_dg.inspect(short).elbo() - pyro_dg.inspect(vector_run).elbo()
     assert paired["bounds"]["elbo"]["difference"] == pytest.approx(gains.mean(), rel=1e-4)
     low, high = paired["bounds"]["elbo"]["interval"]
-    assert high - low == pytest.approx(3.92 * gains.std() / np.sqrt(len(gains)), rel=0.2)
+    assert (low, high) == pytest.approx(ttest_1samp(gains, 0).confidence_interval(), rel=1e-3)
     gain = others[0]["accuracy"]["test"] - first["accuracy"]["test"]
     assert paired["test"]["accuracy"]["difference"] == pytest.approx(gain)
     assert without_bound["bounds"] is None is not without_bound["test"]

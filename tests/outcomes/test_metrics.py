@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from pyro_dg.outcomes.classes import metrics
 from pyro_dg.outcomes.classes.metrics import (
     Scorer,
-    mean_with_interval,
     measure,
     measure_in_depth,
     overall_metrics,
     paired_differences,
-    standard_error,
 )
 from pyro_dg.prediction.result_tables import MOST_ROWS, by_class, by_domain, sample_notes
 from tests.costs import lines_run
@@ -59,23 +58,15 @@ def test_calibration_error_by_hand_and_undefined_metrics_are_none():
     assert result["by_domain"]["a"]["auroc"] is None
 
 
-def test_draws_that_lack_a_class_do_not_count_for_a_mean_over_classes():
-    y, groups = np.repeat([0, 0, 1, 1], 4), np.repeat(list("pqrs"), 4)
-    always_b = np.tile([0.2, 0.8], (16, 1))
-    intervals = measure_in_depth(y, always_b, np.full(16, ""), groups, "ab")["intervals"]
-    assert (intervals["accuracy"], intervals["balanced_accuracy"]) == ([0, 1], [0.5, 0.5])
-
-
-def test_intervals_resample_whole_groups():
+def test_a_group_counts_as_one_unit():
     y, p = np.zeros(400, int), np.repeat([[0.9, 0.1], [0.1, 0.9]], 200, axis=0)
     nothing = np.full(400, "")
 
     def interval(groups):
         return measure_in_depth(y, p, nothing, groups, "ab")["intervals"]["accuracy"]
 
-    assert interval(nothing) == pytest.approx([0.451, 0.549], abs=0.01)
-    assert interval(np.repeat(list("pqrs"), 100)) == [0, 1]
-    assert interval(np.full(400, "one patient")) is None
+    assert interval(nothing) == pytest.approx(binomtest(200, 400).proportion_ci())
+    assert interval(np.repeat(list("pqrs"), 100)) == pytest.approx(binomtest(2, 4).proportion_ci())
 
 
 def test_pairing_finds_a_small_gain_that_separate_intervals_hide():
@@ -84,14 +75,7 @@ def test_pairing_finds_a_small_gain_that_separate_intervals_hide():
     accuracy = paired_differences(y, better, worse, none)["accuracy"]
     assert accuracy["difference"] == pytest.approx(0.03)
     assert 0 < accuracy["interval"][0] < 0.03 < accuracy["interval"][1] < 0.05
-    assert mean_with_interval(better[:, 0], none)[1][0] < 0.5
-
-
-def test_copies_within_a_group_do_not_shrink_the_standard_error():
-    values = np.random.default_rng(0).normal(size=20)
-    expected = values.std(ddof=1) / np.sqrt(20)
-    groups = np.arange(20).astype(str).repeat(5)
-    assert standard_error(values.repeat(5), groups) == pytest.approx(expected)
+    assert measure_in_depth(y, better, none, none, "ab")["intervals"]["accuracy"][0] < 0.5
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")

@@ -64,11 +64,21 @@ def test_a_wrong_prior_is_refused(prior, message):
         complete_prior(prior, {"cat": 0.5, "dog": 0.5})
 
 
-@pytest.mark.parametrize(("scale", "word"), [(100, "highest"), (0.01, "lowest"), (2, None)])
-def test_a_temperature_at_its_limit_is_named(scale, word, caplog):
-    y, logits = two_normals(0.5, 500)
-    fit_temperature(scale * logits, y, EVEN)
-    assert f"{word} temperature" in caplog.text if word else not caplog.text
+@pytest.mark.parametrize("scale", [100, 0.01])
+def test_logits_of_any_scale_are_calibrated(scale):
+    y, logits = two_normals(0.5)
+    assert fit_temperature(scale * logits, y, EVEN) == pytest.approx(scale, rel=0.05)
+
+
+def test_a_perfect_classifier_with_wide_margins_is_calibrated_and_not_blamed(caplog):
+    logits = np.tile([[400.0, -400.0], [-400.0, 400.0]], (4, 1))
+    confidence = softmax(logits / fit_temperature(logits, np.arange(8) % 2, EVEN), axis=1)[0, 0]
+    assert confidence == pytest.approx(0.95, abs=0.001) and not caplog.text
+
+
+def test_a_confident_classifier_that_is_always_wrong_ends_up_unsure():
+    logits = np.tile([[-400.0, 400.0], [400.0, -400.0]], (4, 1))
+    assert softmax(logits / fit_temperature(logits, np.arange(8) % 2, EVEN), axis=1).max() < 0.56
 
 
 def test_label_smoothing_is_undone_before_a_prior_is_estimated():

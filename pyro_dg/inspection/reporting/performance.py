@@ -12,13 +12,12 @@ from pyro_dg.inspection.reporting.training import Results
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import MOST_DOMAINS, SummaryTable
 from pyro_dg.kinds import KINDS
-from pyro_dg.outcomes.classes.metrics import mean_with_interval
+from pyro_dg.outcomes.intervals import independent_units, rate_with_interval
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction import result_tables
 from pyro_dg.prediction.decisions.rules import Rules
 
 WORST_MISTAKES = 12
-FEWEST_GROUPS = 5
 _TITLES = {"test": "test", "val": "validation"}
 
 
@@ -58,8 +57,6 @@ def _in_parts(rows: Labelled, result: dict[str, Any], title: str) -> Iterator[Se
         worst = sorted(domains, key=lambda name: domains[name]["accuracy"])[:MOST_DOMAINS]
         parts = {name: domains[name] | _accuracy_interval(rows, name) for name in worst}
         caption = f"Of the {title} examples, the least accurate domain first."
-        if (rows.groups != "").any():
-            caption += f" In one of under {FEWEST_GROUPS} groups, single examples are resampled."
         caption += f" These are {len(worst)} of {len(domains):,}." * (len(worst) < len(domains))
         yield Section(
             "By domain", caption, tables=[table(*result_tables.metrics_table("domain", parts))]
@@ -76,8 +73,8 @@ def _in_parts(rows: Labelled, result: dict[str, Any], title: str) -> Iterator[Se
 
 def _accuracy_interval(rows: Labelled, domain: str) -> dict[str, Any]:
     rows = rows.take(rows.domains == domain)
-    groups = rows.groups if len(np.unique(rows.groups)) >= FEWEST_GROUPS else np.full(len(rows), "")
-    return {"intervals": {"accuracy": mean_with_interval(rows.is_right, groups)[1]}}
+    _, interval = rate_with_interval(rows.is_right, independent_units(rows.groups))
+    return {"intervals": {"accuracy": interval}}
 
 
 def _worst_mistakes(run: RunInspector, split: str, with_names: bool) -> Section:

@@ -8,11 +8,11 @@ import torch
 from scipy.special import log_softmax, softmax
 from torch import Tensor
 
-from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.outcomes.base import Calibration, Features
 
-TEMPERATURE_RANGE = (0.1, 10.0)
+_REACH = 10.0
+"""How far a temperature may lie beyond both 1 and the logits' own scale, as a factor."""
 _SOFTNESS = 0.1
 """How far a network's probabilities stray around the floor that smoothing sets, as its share."""
 _CLEARLY_WORSE = 2.0
@@ -54,21 +54,7 @@ def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> flo
     One imagined error is spread over all examples, as Platt did. Without it, a validation set
     that is classified perfectly would drive the temperature to 0.
     """
-    temperature, _ = _best_temperature(logits, y, prior)
-    lowest, highest = TEMPERATURE_RANGE
-    if temperature > 0.99 * highest:
-        log.warning(
-            f"Calibration stopped at its highest temperature, {highest:g}: the classifier is far "
-            "surer than the validation labels allow, or no better than chance. Do not rely on its "
-            "probabilities. Check the labels, or train for fewer epochs or with more data."
-        )
-    elif temperature < 1.01 * lowest:
-        log.warning(
-            f"Calibration stopped at its lowest temperature, {lowest:g}: the classifier is far "
-            "less sure than it could be, and so are its probabilities. Train for more epochs, or "
-            "with a higher learning_rate."
-        )
-    return temperature
+    return _best_temperature(logits, y, prior)[0]
 
 
 def unsmoother(
@@ -112,5 +98,7 @@ def _best_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> t
         log_p = log_softmax(logits / np.exp(log_temperature) + offset, axis=1)
         return float(-(1 - doubt) * log_p[np.arange(len(y)), y].mean() - doubt * log_p.mean())
 
-    best = minimize_scalar(cross_entropy, bounds=np.log(TEMPERATURE_RANGE), method="bounded")
+    scale = logits.std(1).mean() or 1.0
+    bounds = np.log([min(scale, 1) / _REACH, max(scale, 1) * _REACH])
+    best = minimize_scalar(cross_entropy, bounds=bounds, method="bounded")
     return float(np.exp(best.x)), best.fun * len(y)

@@ -7,6 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from pyro_dg.outcomes.intervals import (
+    bounded_interval,
+    effective_count,
+    independent_units,
+    rate_with_interval,
+)
+
 METRICS = ("accuracy", "balanced_accuracy", "auroc", "auprc", "calibration_error")
 CALIBRATION_BINS = 10
 BOOTSTRAP_DRAWS = 1000
@@ -159,63 +166,84 @@ def _of_parts(y: np.ndarray, p: np.ndarray, parts: np.ndarray) -> list[dict[str,
 def measure_in_depth(
     y: np.ndarray, p: np.ndarray, domains: np.ndarray, groups: np.ndarray, classes: Sequence[str]
 ) -> dict[str, Any]:
-    """`measure`, with each class's metrics, and 95% intervals from resampling whole groups."""
-    scorer, unit = Scorer(y, p), _resampling_units(groups)
-    _, by_class = scorer(np.ones((len(y), 1)))
+    """`measure`, with each class's metrics, and 95% intervals that count a group as one unit."""
+    scorer, unit, guess = Scorer(y, p), independent_units(groups), p.argmax(1)
+    overall, by_class = scorer(np.ones((len(y), 1)))
+    # A rate's variance has a formula. That of the other metrics comes from the bootstrap.
     draws = [scorer(weights[unit]) for weights in _bootstrap(unit)]
+    variances = {name: _variance([draw[name][0] for draw, _ in draws]) for name in METRICS}
+    variances["balanced_accuracy"] = _variance_of_balanced_mean(guess == y, y, unit)
+    intervals = {
+        name: bounded_interval(overall[name].item(), variances[name], units)
+        for name, units in _effective_counts(y, unit).items()
+    } | {"accuracy": rate_with_interval(guess == y, unit)[1]}
 
-    def interval(name: str, of_class: bool, row: int) -> list[float] | None:
-        return _interval([draw[of_class][name][row] for draw in draws])
+    def of_class(k: int) -> dict[str, Any]:
+        members, others = unit[y == k], unit[y != k]
+        count = effective_count(members)
+        areas = {
+            name: bounded_interval(
+                by_class[name][k, 0], _variance([draw[name][k] for _, draw in draws]), units
+            )
+            for name, units in (("auroc", min(count, effective_count(others))), ("auprc", count))
+        }
+        return {
+            "n": len(members),
+            **{name: _as_json(values[k, 0]) for name, values in by_class.items()},
+            "intervals": {
+                "sensitivity": rate_with_interval(guess[y == k] == k, members)[1],
+                "specificity": rate_with_interval(guess[y != k] != k, others)[1],
+                **areas,
+            },
+        }
 
-    sizes = np.bincount(y, minlength=len(classes)).tolist()
     return measure(y, p, domains) | {
         "groups": int(unit.max() + 1),
-        "intervals": {name: interval(name, False, 0) for name in METRICS},
-        "by_class": {
-            label: {
-                "n": sizes[k],
-                **{name: _as_json(values[k, 0]) for name, values in by_class.items()},
-                "intervals": {name: interval(name, True, k) for name in by_class},
-            }
-            for k, label in enumerate(classes)
-        },
+        "intervals": intervals,
+        "by_class": {label: of_class(k) for k, label in enumerate(classes)},
     }
-
-
-def mean_with_interval(
-    values: np.ndarray, groups: np.ndarray
-) -> tuple[float | None, list[float] | None]:
-    """The mean, and its 95% interval from resampling whole groups."""
-    if not len(values):
-        return None, None
-    unit = _resampling_units(groups)
-    sums, sizes = np.bincount(unit, values), np.bincount(unit)
-    draws = [sums @ weights / (sizes @ weights) for weights in _bootstrap(unit)]
-    return float(values.mean(dtype=float)), _interval(draws)
-
-
-def standard_error(values: np.ndarray, groups: np.ndarray) -> float | None:
-    """Of the mean, where only whole groups are independent."""
-    sums = np.bincount(_resampling_units(groups), values - values.mean(dtype=float))
-    units = len(sums)
-    return float(np.sqrt(sums @ sums * units / (units - 1)) / len(values)) if units > 1 else None
 
 
 def paired_differences(
     y: np.ndarray, p: np.ndarray, baseline: np.ndarray, groups: np.ndarray
 ) -> dict[str, dict[str, Any]]:
     """Each metric of `p` minus that of `baseline`. Both are scored on the same draws."""
-    ours, theirs, unit = Scorer(y, p), Scorer(y, baseline), _resampling_units(groups)
+    ours, theirs, unit = Scorer(y, p), Scorer(y, baseline), independent_units(groups)
 
     def differences(weights: np.ndarray) -> Figures:
         first, second = ours(weights)[0], theirs(weights)[0]
         return {name: first[name][0] - second[name][0] for name in METRICS}
 
     draws = [differences(weights[unit]) for weights in _bootstrap(unit)]
+    counts = _effective_counts(y, unit)
+
+    def interval(name: str, value: float) -> list[float] | None:
+        """A difference lies between -1 and 1."""
+        variance = _variance([draw[name] for draw in draws])
+        ends = bounded_interval((value + 1) / 2, variance / 4, counts[name])
+        return ends and [2 * end - 1 for end in ends]
+
     return {
-        name: {"difference": _as_json(value), "interval": _interval([d[name] for d in draws])}
+        name: {"difference": _as_json(value), "interval": interval(name, value)}
         for name, [value] in differences(np.ones((len(y), 1))).items()
     }
+
+
+def _effective_counts(y: np.ndarray, unit: np.ndarray) -> dict[str, float]:
+    """For each metric, the units that it rests on. A mean over classes hangs on the rarest."""
+    by_class = [effective_count(unit[y == k]) for k in np.unique(y)]
+    balanced = min(len(by_class) * min(by_class), effective_count(unit, 1 / np.bincount(y)[y]))
+    return dict.fromkeys(METRICS, effective_count(unit)) | {
+        "balanced_accuracy": balanced,
+        "auroc": balanced / 2,  # an example counts for its own class, and against the others
+        "auprc": balanced,
+    }
+
+
+def _variance_of_balanced_mean(values: np.ndarray, y: np.ndarray, unit: np.ndarray) -> float:
+    sizes = np.bincount(y)[y]
+    residuals = np.bincount(unit, (values - np.bincount(y, values)[y] / sizes) / sizes)
+    return float(residuals @ residuals) / len(np.unique(y)) ** 2
 
 
 def accuracy_of_the_rest(is_right: np.ndarray, confidence: np.ndarray) -> np.ndarray:
@@ -242,18 +270,10 @@ def _bootstrap(unit: np.ndarray) -> Iterator[np.ndarray]:
         yield np.stack([np.bincount(row, minlength=units) for row in picks], 1, dtype=float)
 
 
-def _resampling_units(groups: np.ndarray) -> np.ndarray:
-    """A number for each group. An example without a group is one of its own."""
-    _, unit = np.unique(groups, return_inverse=True)
-    alone = groups == ""
-    unit[alone] = len(groups) + np.arange(alone.sum())
-    return np.unique(unit, return_inverse=True)[1]
-
-
-def _interval(draws: list[np.ndarray]) -> list[float] | None:
+def _variance(draws: list[np.ndarray]) -> float:
     values = np.concatenate([[], *draws])
     defined = values[~np.isnan(values)]
-    return np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) >= FEWEST_DRAWS else None
+    return float(defined.var()) if len(defined) >= FEWEST_DRAWS else np.nan
 
 
 def _as_json(value: float) -> float | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pyro_dg.outcomes.classes.metrics import mean_with_interval
+from pyro_dg.outcomes.intervals import independent_units, rate_with_interval
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.decisions.rules import Rules
 
@@ -12,18 +12,20 @@ from pyro_dg.prediction.decisions.rules import Rules
 def achieved_by(labelled: Labelled, rules: Rules) -> dict[str, dict[str, Any]]:
     """For each figure, its `value`, `interval` and `target`, and the values `by_domain`."""
     y, p, classes = labelled.y, labelled.p, labelled.classes
-    everyone = np.ones(len(y), bool)
+    everyone, unit = np.ones(len(y), bool), independent_units(labelled.groups)
     is_right = rules.calls(p, classes) == y
     figures: dict[str, dict[str, Any]] = {}
 
     def add(name: str, values: np.ndarray, among: np.ndarray, target: float | None = None) -> None:
-        value, interval = mean_with_interval(values[among], labelled.groups[among])
+        # A set's size is no rate, but has bounds as one has.
+        low, span = (0, 1) if values.dtype == bool else (1, max(int(values.max()) - 1, 1))
+        rate, ends = rate_with_interval((values[among] - low) / span, unit[among])
         names, domain = np.unique(labelled.domains[among], return_inverse=True)
         means = np.bincount(domain, values[among]) / np.bincount(domain)
         figures[name] = {
             "n": int(among.sum()),
-            "value": value,
-            "interval": interval,
+            "value": None if rate is None else low + span * rate,
+            "interval": ends and [low + span * end for end in ends],
             "target": target,
             "by_domain": {d: m for d, m in zip(names.tolist(), means.tolist(), strict=True) if d},
         }
