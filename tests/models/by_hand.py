@@ -41,6 +41,11 @@ def cross_entropy(logits, y, smoothing=0.0):
     )
 
 
+def class_nats(model, features, y, linear=None):
+    logits = (linear or model.classifier.linear)(features.relu())
+    return cross_entropy(logits, y, model.settings.label_smoothing)
+
+
 def reconstruction(likelihood, x):
     loc, scale = moments(likelihood)
     if x.dim() == 3:
@@ -105,7 +110,7 @@ def hduva(model, guide, batch, ladder=False):
     loss += c.beta_y * conditional_kl(q_y, z_y, model.class_prior, batch.y, counts).sum()
     loss += c.beta_d * normal_kl(q_d, (p_loc, p_scale)).sum()
     loss += reconstruction(model.likelihood(*codes), batch.x).sum()
-    loss += c.gamma_y * cross_entropy(model.classifier.linear(z_y.relu()), batch.y).sum()
+    loss += c.gamma_y * class_nats(model, z_y, batch.y).sum()
     loss = loss / batch.y.numel()
     if c.mmd:
         pairs = torch.combinations(torch.arange(len(z_d)))
@@ -129,7 +134,7 @@ def diva(model, guide, batch):
         + c.beta_y * conditional_kl(q_y, z_y, model.class_prior, batch.y, problem.class_counts)
         + c.beta_d * conditional_kl(q_d, z_d, model.domain_prior, batch.d, problem.domain_counts)
         + c.beta_x * normal_kl(q_x)
-        + c.gamma_y * cross_entropy(model.classifier.linear(z_y.relu()), batch.y)
+        + c.gamma_y * class_nats(model, z_y, batch.y)
         + c.gamma_d * cross_entropy(model.domain_classifier.linear(z_d.relu()), batch.d)
     ).mean()
 
@@ -139,7 +144,9 @@ def vbcls(model, guide, batch):
     c, problem = model.settings, model.problem
     guess_logits = guide.label_prior(batch.x_aug)
     guess = guess_logits.softmax(-1).detach()
-    label = F.one_hot(batch.y, len(problem.classes)).float()
+    is_labelled = batch.y >= 0
+    label = guess.clone()
+    label[is_labelled] = F.one_hot(batch.y[is_labelled], len(problem.classes)).float()
     features = guide.class_encoder(batch.x_aug)
     q = moments(guide.q_z(features, guess))
     z = draw(*q)
@@ -162,7 +169,7 @@ def vbcls(model, guide, batch):
         + c.alpha * l2
         + cross_entropy(guess_logits, batch.y, c.label_smoothing)
         + c.beta * (1 - c.label_smoothing) * cross_entropy(posterior.log(), batch.y)
-        - c.beta * c.label_smoothing * pooled.log().mean(-1)
+        - c.beta * c.label_smoothing * pooled.log().mean(-1) * is_labelled
     )
     if c.label_consistency:
         loss = loss + c.theta * normal_kl(moments(guide.q_z(features, label)), q)
@@ -170,8 +177,7 @@ def vbcls(model, guide, batch):
 
 
 def erm(model, guide, batch):
-    logits = model.classifier.linear(model.encoder(batch.x_aug).relu())
-    return cross_entropy(logits, batch.y).mean()
+    return class_nats(model, model.encoder(batch.x_aug), batch.y).mean()
 
 
 def contrastive(model, guide, batch):

@@ -8,12 +8,7 @@ import copy
 import torch
 import torch.nn.functional as F
 
-from tests.models.by_hand import cross_entropy, draw, moments, normal_kl
-
-
-def class_nats(model, features, y, linear=None):
-    logits = (linear or model.classifier.linear)(features.relu())
-    return cross_entropy(logits, y, model.settings.label_smoothing)
+from tests.models.by_hand import class_nats, cross_entropy, draw, moments, normal_kl
 
 
 def irm(model, guide, batch):

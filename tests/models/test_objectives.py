@@ -18,14 +18,15 @@ BETAS = {"beta_y": 2, "beta_d": 3, "beta_x": 5, "gamma_y": 7}
 HDUVA = BETAS | {"beta_s": 11, "gamma_d": 13}
 DIVA = BETAS | {"gamma_d": 13}
 PAPER = {"preset": "paper"}
-FEW_LABELS = {"labels_per_class": 15, "label_smoothing": 0.1}
+SMOOTHED = {"label_smoothing": 0.1}
+FEW_LABELS = SMOOTHED | {"labels_per_class": 15}
 CROSSGRAD = {"epsilon": 3, "moved_share": 0.3}
 EISNET = {"triplet_margin": 0.1, "hard_negatives": 3, "memory_size": 24, "encoder_momentum": 0.7}
 CASES = {
-    "hduva": ("hduva", by_hand.hduva, HDUVA),
+    "hduva": ("hduva", by_hand.hduva, HDUVA | SMOOTHED),
     "hduva paper": ("hduva", by_hand.hduva, HDUVA | PAPER),
     "hduva unlabelled": ("hduva", by_hand.hduva, HDUVA | {"labels_per_class": 4}),
-    "hduva alpha": ("hduva", by_hand.hduva, HDUVA | {"domain_alpha": {"a": (5, 1, 2)}}),
+    "hduva alpha": ("hduva", by_hand.hduva, HDUVA | {"alpha": 2, "domain_alpha": {"a": (5, 1, 2)}}),
     "hduva-no-zx": ("hduva-no-zx", by_hand.hduva, HDUVA),
     "lhduva": ("lhduva", by_hand.lhduva, HDUVA),
     "lhduva weak": ("lhduva", by_hand.lhduva, HDUVA | {"share_topic": True, "mmd": True}),
@@ -34,13 +35,15 @@ CASES = {
     "whduva mmd alone": ("whduva", by_hand.hduva, HDUVA | {"share_topic": False}),
     "hduva-ctr": ("hduva-ctr", by_hand.hduva, HDUVA),
     "hduva-ctr first phase": ("hduva-ctr", by_hand.contrastive, {}),
-    "diva": ("diva", by_hand.diva, DIVA),
+    "diva": ("diva", by_hand.diva, DIVA | SMOOTHED),
+    "diva paper": ("diva", by_hand.diva, DIVA | PAPER),
     "diva unlabelled": ("diva", by_hand.diva, DIVA | {"labels_per_class": 4}),
     "vbcls": ("vbcls", by_hand.vbcls, {"beta": 3, "label_smoothing": 0.2}),
     "vbcls paper": ("vbcls", by_hand.vbcls, PAPER | {"label_smoothing": 0.1}),
+    "vbcls unlabelled": ("vbcls", by_hand.vbcls, FEW_LABELS),
     "vbcls no alignment": ("vbcls", by_hand.vbcls, {"posterior_alignment": False}),
     "vbcls no consistency": ("vbcls", by_hand.vbcls, {"label_consistency": False}),
-    "erm": ("erm", by_hand.erm, {}),
+    "erm": ("erm", by_hand.erm, SMOOTHED),
     "matchdg": ("matchdg", by_hand.matchdg, {"gamma_match": 3}),
     "matchdg first phase": ("matchdg", by_hand.contrastive, {}),
     "jigen": ("jigen", by_hand.jigen, {"shuffled_share": 0.5}),

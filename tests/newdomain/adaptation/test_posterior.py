@@ -38,8 +38,19 @@ def draw(rng, count, labelled=0):
     return Observed.of(PRIOR, embedded, SHARES), b + c, pi, y
 
 
+def tempered_and_weighted(rng, count, labelled):
+    """With a classifier that knows something, and no setting at which its term does nothing."""
+    observed, _, _, y = draw(rng, count, labelled)
+    return replace(
+        observed,
+        prior=PRIOR.with_settings(temperature=1.5, classifier_weight=0.7),
+        log_ratios=np.eye(3)[:, y] + rng.normal(0, 0.3, (3, count)),
+        weights=rng.uniform(1, 3, count),
+    )
+
+
 def pyro_elbo(observed, posterior):
-    model = NewDomainModel(PRIOR)
+    model = NewDomainModel(observed.prior)
     with pyro.get_param_store().scope(), torch.random.fork_rng():
         torch.manual_seed(0)
         guide = svi.as_guide(model, posterior)
@@ -73,7 +84,7 @@ def test_summing_out_equals_brute_force():
 
 
 def test_the_closed_form_updates_raise_the_elbo_of_the_pyro_model():
-    observed, *_ = draw(np.random.default_rng(2), 100, labelled=3)
+    observed = tempered_and_weighted(np.random.default_rng(2), 100, labelled=3)
     vague = 0.2 + 0.4 * np.eye(3)[:, observed.e[:, :3].argmax(1)]
     posteriors = list(islice(observed.coordinate_ascent(vague), 6))
     bounds = [observed.elbo(posterior) for posterior in posteriors]
