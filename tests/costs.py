@@ -1,27 +1,20 @@
-"""What a call costs, in counts that are the same on every computer."""
+"""What a call costs, in sizes that are the same on every computer."""
 
-import sys
+import tracemalloc
 
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 
-def lines_run(call):
-    """Lines of Python, those of libraries included."""
-    count, earlier = 0, sys.gettrace()
-
-    def counting(frame, event, argument):
-        nonlocal count
-        count += event == "line"
-        return counting
-
-    sys.settrace(counting)
+def peak_bytes(call):
+    """The most that Python and numpy hold at once."""
+    tracemalloc.start()
     try:
         call()
+        return tracemalloc.get_traced_memory()[1]
     finally:
-        sys.settrace(earlier)
-    return count
+        tracemalloc.stop()
 
 
 def tensor_sizes(call):

@@ -18,7 +18,6 @@ from pyro_dg.newdomain.adaptation import sources
 from pyro_dg.newdomain.checking.result import Check, class_shares
 from pyro_dg.prediction.embedding import Embedder
 from tests import toys
-from tests.costs import lines_run
 
 
 class CountedNames(tuple):
@@ -27,6 +26,9 @@ class CountedNames(tuple):
     def __iter__(self):
         self.passes += 1
         return super().__iter__()
+
+    def __contains__(self, name):
+        return name in list(self)
 
 
 def two_in_each(count):
@@ -42,12 +44,11 @@ def test_terms_by_domain_take_one_pass_over_the_names():
     assert names.passes == 1
 
 
-def test_naming_many_domains_costs_in_proportion():
-    few, many = (
-        lines_run(lambda examples=examples: in_domains(examples, examples.domains))
-        for examples in (two_in_each(50), two_in_each(200))
-    )
-    assert many < 5 * few
+def test_naming_many_domains_takes_no_pass_over_the_names_for_each():
+    examples = two_in_each(200)
+    vars(examples)["domains"] = names = CountedNames(examples.domains)
+    assert in_domains(examples, names[:150]).sum() == 300
+    assert names.passes < 10
     assert in_domains(two_in_each(3), ("plant",)).all()
 
 
@@ -114,12 +115,14 @@ def test_a_vbcls_run_from_before_the_blends_keeps_a_branch_for_each_domain(tmp_p
     assert len(pyro_dg.load(tmp_path).model.branches.weights) == 70
 
 
-def test_every_source_is_embedded_though_the_features_of_only_a_few_are_held(monkeypatch):
-    experiment, held, fitted = toys.prepare("erm", "vectors"), [], Embedder.fitted
-    monkeypatch.setattr(sources, "SAMPLE", 6)
-    monkeypatch.setattr(sources, "FEWEST_IN_A_CELL", 100)
+@pytest.mark.parametrize("domains", [512, 513])
+def test_every_source_is_embedded_though_at_most_4096_features_are_held(domains, monkeypatch):
+    x, y, _ = toys.toy_arrays("vectors", count=8 * domains)  # four of each class in a domain
+    data = pyro_dg.from_arrays(x, y, np.arange(len(y)) // 8)
+    experiment = toys.prepare("erm", data=data, test_domains=(), val_fraction=0)
+    held, fitted = [], Embedder.fitted
     monkeypatch.setattr(Embedder, "fitted", lambda x, w: held.append(len(x)) or fitted(x, w))
     predictor, train = experiment.predictor, experiment.splits.train
     found = sources.EmbeddedSources.of(predictor, train)
-    assert held == [6]
+    assert held == [4096]
     assert found.e == pytest.approx(predictor.outputs(train, embed=found.embedder).embeddings)

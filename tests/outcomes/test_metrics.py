@@ -13,7 +13,7 @@ from pyro_dg.outcomes.classes.metrics import (
     paired_differences,
 )
 from pyro_dg.prediction.result_tables import MOST_ROWS, by_class, by_domain, sample_notes
-from tests.costs import lines_run
+from tests.costs import peak_bytes
 
 
 def noisy_predictions(classes, count=200):
@@ -118,11 +118,9 @@ def in_depth(classes, domains):
     return measure_in_depth(y, p, names, np.full(400, ""), [str(k) for k in range(classes)])
 
 
-def test_a_class_or_domain_adds_no_work_for_each_draw():
-    in_depth(2, 2)
-    few = lines_run(lambda: in_depth(2, 2))
-    assert lines_run(lambda: in_depth(22, 2)) - few < 20 * 5 * metrics.BOOTSTRAP_DRAWS
-    assert lines_run(lambda: in_depth(2, 102)) - few < 100 * 50
+def test_no_array_spans_examples_and_draws_and_classes_or_domains():
+    spanning = 8 * 400 * metrics.BOOTSTRAP_DRAWS * 40
+    assert peak_bytes(lambda: in_depth(40, 200)) < spanning / 2
 
 
 def test_long_tables_show_their_worst_rows():

@@ -131,9 +131,10 @@ def test_labels_are_matched_by_name_and_settle_what_inputs_cannot(run, tmp_path)
     assert taught.adapt(x, tmp_path / "again").adaptation["labelled"] == 8
 
 
-def test_far_outside_the_prior_it_says_so_and_stays_near_the_plain_answer(run, monkeypatch, caplog):
-    monkeypatch.setattr("pyro_dg.newdomain.adaptation.fitting.FAR", 0.5)
-    x, _ = domain(NEW)
+def test_far_outside_the_prior_it_says_so_and_stays_near_the_plain_answer(run, caplog):
+    run.predict(domain(NEW)[0], adapt=True)
+    assert "far outside" not in caplog.text
+    x, _ = domain(4 * NEW)
     change = run.predict(x, adapt=True).probabilities - run.predict(x).probabilities
     assert "far outside" in caplog.text and np.abs(change).max() <= 0.1
 

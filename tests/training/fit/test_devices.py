@@ -191,7 +191,7 @@ class TestOnAGpu:
 
     @pytest.mark.parametrize("settings", [{"precision": "bf16"}, {"compile": True}, {}])
     def test_prefetched_data_is_learnt(self, settings, tmp_path, monkeypatch):
-        monkeypatch.setattr(transfer, "SHARE_OF_FREE_MEMORY", 0)
+        monkeypatch.setattr(transfer, "_free_bytes", lambda device: 0)
         learning = {"epochs": 6, "learning_rate": 0.02, "latent_dim": 8}
         run = toys.train(tmp_path, device="cuda", **learning, **settings)
         assert run.metrics["test"]["accuracy"] >= 0.8
