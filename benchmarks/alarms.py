@@ -17,12 +17,12 @@ from scipy.ndimage import gaussian_filter
 
 import pyro_dg
 from pyro_dg.datasets.examples import indices_by, names_of
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.newdomain.checking.reference import Reference
 from pyro_dg.newdomain.checking.result import movements
 from pyro_dg.outcomes.classes.metrics import accuracy_of_the_rest
 from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
+from pyro_dg.runs.own_data import read_own_data
 
 SIGMAS = (0, 0.5, 1, 2, 4)
 CELLS = 1000
@@ -58,7 +58,7 @@ def blur(run):
 
 
 def drift(run):
-    examples = load_data(run.config.data, run.settings.data, data_dir=None, seed=0).examples
+    examples, _ = read_own_data(run.finished.saved)
     for rows in indices_by(examples.d):
         name = examples.domains[examples.d[rows[0]]]
         if name not in run.config.splits["train"].domains:
@@ -79,7 +79,7 @@ def fresh(run):
 
 
 def unused(run):
-    examples = load_data(run.config.data, run.settings.data, data_dir=None, seed=0).examples
+    examples, _ = read_own_data(run.finished.saved)
     used = np.concatenate(
         [split.rows for split in vars(stored_splits(run.finished.saved)).values()]
     )

@@ -15,8 +15,7 @@ import numpy as np
 import torch
 
 import pyro_dg
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
+from pyro_dg.kinds.reading import sniff
 from pyro_dg.zoo import METHODS
 
 BATCH = 100
@@ -50,7 +49,7 @@ np.save(sys.argv[3], np.concatenate([session.run(None, {"input": b})[0] for b in
 
 def sample(name, count=400):
     """Examples to train on from a few domains, and 100 inputs of another."""
-    examples = load_data(name, DataSettings()).examples
+    examples = sniff(name).examples
     rng, last = np.random.default_rng(0), examples.d.max()
     sources, new = np.flatnonzero(examples.d < min(last, 4)), np.flatnonzero(examples.d == last)
     rows = rng.choice(sources, count, replace=False)

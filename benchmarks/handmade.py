@@ -13,8 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from pyro_dg.datasets.examples import names_of
 from pyro_dg.datasets.named import NAMED
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
+from pyro_dg.kinds.reading import sniff
 
 
 def features(x: np.ndarray) -> np.ndarray:
@@ -27,7 +26,7 @@ def features(x: np.ndarray) -> np.ndarray:
 
 
 def main(name: str) -> None:
-    examples = load_data(name, DataSettings()).examples
+    examples = sniff(name).examples
     x, y, domains = features(examples.inputs()), examples.y, names_of(examples.d, examples.domains)
     tests = [np.isin(domains, fold) for fold in NAMED[name].folds or examples.domains]
     classifiers = {

@@ -33,10 +33,9 @@ def train(folder, method, data, *options, **settings):
 
 
 def cells(folder):
-    from pyro_dg.datasets.settings import DataSettings
-    from pyro_dg.datasets.sources import load_data
+    from pyro_dg.kinds.reading import sniff
 
-    examples = load_data("malaria", DataSettings()).examples
+    examples = sniff("malaria").examples
     for image, path, y, d in zip(
         examples.inputs(), examples.paths, examples.y, examples.d, strict=True
     ):

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
+from pyro_dg.kinds.reading import data_settings, sniff
 
 
 def table(rows):
@@ -27,10 +26,10 @@ def recording(rows):
 def measure(path, settings):
     """Twice, since tracing memory slows reading down."""
     start = time.process_time()
-    load_data(str(path), settings)
+    sniff(str(path), settings)
     seconds = time.process_time() - start
     tracemalloc.start()
-    load_data(str(path), settings)
+    sniff(str(path), settings)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return f"{seconds:.1f} s, {peak / 1e6:.0f} MB"
@@ -41,4 +40,4 @@ if __name__ == "__main__":
         for make, settings in ((table, {}), (recording, {"window_length": 200})):
             for rows in (50_000, 500_000):
                 make(rows).to_csv(path := Path(folder, "rows.csv"), index=False)
-                print(make.__name__, f"{rows:,}", measure(path, DataSettings(**settings)))
+                print(make.__name__, f"{rows:,}", measure(path, data_settings(**settings)))

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.errors import InputError, RunError
@@ -17,6 +16,7 @@ from pyro_dg.inference.missing import observe_known
 from pyro_dg.inspection.opening import inspect
 from pyro_dg.inspection.reporting.report import report
 from pyro_dg.kinds.networks import Likelihood, StyleEncoder
+from pyro_dg.kinds.reading import from_arrays
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.models.aligning.ccsa import CCSAModel
 from pyro_dg.models.aligning.ciddg import CIDDGModel

@@ -11,10 +11,10 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
+from pyro_dg.kinds.reading import from_arrays
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.run import Run, load
 from pyro_dg.runs.choices import MethodLike

@@ -1,9 +1,12 @@
 """The base of every group of typed settings."""
 
 import operator
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from pyro_dg.errors import InputError
 
 
 class Options(BaseModel):
@@ -22,6 +25,14 @@ class Options(BaseModel):
     @classmethod
     def _with_plain_values(cls, values: Any) -> Any:
         return _plain(values)
+
+
+class DataOptions(Options):
+    """A group of settings for the data, which reading resolves step by step."""
+
+    def updated(self, **values: Any) -> Self:
+        """A copy with these values, which are not checked."""
+        return self.model_copy(update=values)
 
 
 def _plain(value: Any) -> Any:
@@ -44,3 +55,47 @@ CommaSeparated = BeforeValidator(_as_sequence)
 """Lets a tuple setting be given as `a,b` or as a single value."""
 
 Names = Annotated[tuple[str, ...], CommaSeparated]
+
+Group = TypeVar("Group", bound=Options)
+
+
+def own_values(group: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in group.model_fields}
+
+
+def given_values(*groups: Options) -> dict[str, Any]:
+    """Without the settings that were left to their defaults."""
+    return {name: getattr(group, name) for group in groups for name in group.model_fields_set}
+
+
+def describe(group: type[Options]) -> dict[str, str]:
+    """Each setting's help text. A subclass that only changes a default inherits the text."""
+    return {
+        name: " ".join(field.description.split())
+        for base in reversed(group.__mro__)
+        for name, field in getattr(base, "model_fields", {}).items()
+        if field.description
+    }
+
+
+def parse_group(group: type[Group], values: Mapping[str, Any]) -> Group:
+    """Check the group's share of flat `values`. Text is converted to each setting's type."""
+    fields, own = group.model_fields, own_values(group, values)
+    for name, value in own.items():
+        says_none = isinstance(value, str) and value.lower() == "none"
+        if says_none and type(None) in get_args(fields[name].annotation):
+            own[name] = None
+    try:
+        return group(**own)
+    except ValidationError as error:
+        raise InputError(" ".join(_explain(group, fault) for fault in error.errors())) from error
+
+
+def _explain(group: type[Options], fault: Any) -> str:
+    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    if not fault["loc"]:
+        return f"{reason}."
+    name = fault["loc"][0]
+    help_text = describe(group).get(name)
+    meaning = f" ({name}: {help_text})" if help_text else ""
+    return f"Setting {name} cannot be {fault['input']!r}. {reason}.{meaning}"

@@ -5,8 +5,8 @@ import pyro
 import pytest
 
 import pyro_dg
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import NAMED
+from pyro_dg.datasets.named import NAMED
+from pyro_dg.kinds.reading import data_settings
 from pyro_dg.runs.settings import TrainingSettings
 from pyro_dg.zoo import BUILT_IN, METHODS
 
@@ -55,7 +55,7 @@ def test_every_method_and_data_set_has_a_card():
 
 def test_every_setting_and_public_name_is_documented():
     everything = "".join(PAGES.values())
-    groups = (TrainingSettings, DataSettings, *BUILT_IN_METHODS.values())
+    groups = (TrainingSettings, *map(type, data_settings().groups), *BUILT_IN_METHODS.values())
     settings = {name for group in groups for name in group.model_fields}
     assert [
         name for name in sorted(settings) if not re.search(rf"[` ]{name}[`=]", everything)

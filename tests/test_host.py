@@ -18,10 +18,11 @@ from pyro.poutine.runtime import _DIM_ALLOCATOR, _PYRO_STACK
 
 import pyro_dg
 from pyro_dg import host
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.training.fit.loop import Trainer
 from tests import toys
+from tests.datasets.reading import (
+    load,
+)
 
 X, Y, DOMAINS = toys.toy_arrays("vectors")
 PATIENCE = 60
@@ -165,7 +166,7 @@ def test_a_datasets_random_transform_neither_follows_nor_moves_the_hosts_stream(
 
     def read():
         dataset = Noisy(torch.tensor(X), torch.arange(len(X)) % 2)
-        return load_data(dataset, DataSettings()).examples.inputs()
+        return load(dataset).examples.inputs()
 
     first = read()
     torch.rand(1)

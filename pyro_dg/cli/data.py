@@ -30,29 +30,28 @@ def data(
     """Count examples by domain and class, as training would read them."""
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.console import log
-    from pyro_dg.datasets.overview import overview
-    from pyro_dg.datasets.sources import load_data
+    from pyro_dg.datasets.overview import note_columns, overview
     from pyro_dg.datasets.splitting.splits import in_domains, warn_of_leaks
-    from pyro_dg.datasets.tables.features.dataset import note_columns
     from pyro_dg.kinds import KINDS
+    from pyro_dg.kinds.reading import sniff
     from pyro_dg.runs.settings import Settings
     from pyro_dg.zoo import find_method
 
     # Data settings are the same for every method.
     settings = Settings.parse(find_method("erm"), common.given_settings(None, assignments, **flags))
     seed = settings.training.seed
-    dataset = load_data(source, settings.data, data_dir=data_dir, seed=seed)
-    read = dataset.settings
+    dataset = sniff(source, settings.data, data_dir=data_dir, seed=seed)
+    split = dataset.settings.split
     # Refuses a misspelt domain, as training would.
-    in_domains(dataset.examples, read.test_domains + read.source_domains + read.val_domains)
-    warn_of_leaks(dataset.examples, read)
+    in_domains(dataset.examples, split.named_domains)
+    warn_of_leaks(dataset.examples, split)
     summary = overview(dataset)
     if as_json:
         note_columns(summary)
         print_json(summary)
     else:
         examples = dataset.examples
-        print_line(f"{len(examples):,} {KINDS[examples.kind].describe(examples.shape, read)}")
+        print_line(f"{len(examples):,} {KINDS[examples.kind].describe(dataset.schema)}")
         print_line()
         _print_counts(summary)
         _print_notes(summary)
@@ -100,7 +99,7 @@ def _turned(table: list[list[Any]]) -> list[list[Any]]:
 
 def _print_notes(summary: dict[str, Any]) -> None:
     from pyro_dg.cli.output import print_line
-    from pyro_dg.datasets.tables.features.dataset import columns_in_words
+    from pyro_dg.datasets.overview import columns_in_words
     from pyro_dg.errors import listed
 
     notes = [f"{title}: {line}" for title, line in columns_in_words(summary).items()]

@@ -34,7 +34,7 @@ def list_(method: str | None, as_json: bool) -> None:
 
 
 def _catalogue() -> dict[str, dict[str, str]]:
-    from pyro_dg.datasets.sources import NAMED
+    from pyro_dg.datasets.named import NAMED
     from pyro_dg.zoo import GUIDES, METHODS
 
     return {
@@ -55,13 +55,18 @@ def _by_family(methods: dict[str, str]) -> dict[str, dict[str, str]]:
 
 
 def _settings(method: str) -> dict[str, dict[str, str]]:
-    from pyro_dg.datasets.settings import DataSettings
+    from pyro_dg.kinds.reading import data_settings
+    from pyro_dg.options import describe
     from pyro_dg.runs.choices import choose_method
-    from pyro_dg.runs.settings import TrainingSettings, describe
+    from pyro_dg.runs.settings import TrainingSettings
 
     kind = choose_method(method).kind
-    groups = {"method": kind, "training": TrainingSettings, "data": DataSettings}
-    return {f"{title} settings": describe(group) for title, group in groups.items()}
+    of_data = (describe(type(group)) for group in data_settings().groups)
+    return {
+        "method settings": describe(kind),
+        "training settings": describe(TrainingSettings),
+        "data settings": {name: text for group in of_data for name, text in group.items()},
+    }
 
 
 def _first_line(kind: type) -> str:

@@ -74,7 +74,7 @@ def predict(
 
 
 def parse_prior(text: str) -> dict[str, float]:
-    from pyro_dg.datasets.settings import read_shares
+    from pyro_dg.datasets.splitting.settings import read_shares
 
     with suppress(ValueError):
         if shares := read_shares(text):

@@ -72,6 +72,6 @@ def _print_summary(run: "Run") -> None:
 
 
 def _inputs(run: "Run") -> str:
-    kind, data = run.finished.kind, run.settings.data
+    kind, data = run.finished.kind, run.settings.data.preprocessing
     augmentation = f"; augmentation: {', '.join(data.augment) or 'none'}"
-    return kind.describe(run.config.data_shape, data) + augmentation * bool(kind.augmentations)
+    return kind.describe(run.config.data_schema) + augmentation * bool(kind.augmentations)

@@ -1,1 +1,1 @@
-"""Readers, named data sets, splits, augmentation and batches. Knows nothing of methods."""
+"""Reading data by a schema, splitting it, and feeding it to the networks."""

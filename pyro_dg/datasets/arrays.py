@@ -1,81 +1,31 @@
-"""Examples from arrays and tensors."""
+"""Checked inputs and names from arrays, tensors and lists."""
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
-from pyro_dg.datasets.signals.lengths import mirrored_to
 from pyro_dg.datasets.tables.array_files import MOST_UNPACKED_BYTES
-from pyro_dg.datasets.tables.features.part import coded
 from pyro_dg.errors import InputError
-from pyro_dg.host import isolated
 
 _CHUNK_VALUES = 2**22
-_MOST_FILLING = 50
 _ROUNDING = 1e-3
 """How far interpolation may have pushed a float pixel out of [0, 1]."""
 
 
-@isolated()
-def from_arrays(
-    x: Any, y: Any = None, domains: Any = None, groups: Any = None, kind: str | None = None
-) -> Examples:
-    """Examples from NumPy arrays, tensors or lists.
-
-    Args:
-        x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W] with 1
-            or 3 channels. Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
-            so they may be mapped from disk. Vectors may be sparse, and NaN in them is missing.
-            A DataFrame's columns name the features, and may hold categories.
-        y: One label per example, of any type. None, NaN, "" and -1 mean unknown.
-        domains: One domain per example, likewise.
-        groups: One patient, or other unit that no split may divide, per example.
-        kind: With "signal", x is [N, channels, time], or [N, time] for one channel, or a list
-            of recordings [channels, time] of any lengths.
-    """
-    if kind not in (None, "signal"):
-        raise InputError(f'kind is {kind!r}. Give "signal", or leave it out: the shape tells.')
-    levels: dict[str, tuple[str, ...]] = {}
-    if isinstance(x, pd.DataFrame) and not kind:
-        x, levels = _with_text_as_codes(x)
-    x, lengths = _of_one_length(x) if kind else (x, None)
-    store = as_signals(x) if kind else as_store(x)
-    examples = Examples.from_names(
-        store,
-        kind or kind_by_rank(store),
-        labels=as_names(y, "y", len(store)),
-        domains=as_names(domains, "domains", len(store)),
-        groups=as_names(groups, "groups", len(store)),
-    )
-    columns = tuple(getattr(x, "columns", ()))
-    is_named = all(isinstance(column, str) for column in columns)
-    return replace(
-        examples, features=columns if is_named and not kind else (), levels=levels, lengths=lengths
-    )
+def by_rank(x: Any, first_row: int = 0) -> Examples:
+    """A bare array's examples: vectors if it has two dimensions, or else images."""
+    store = _as_store(x, first_row)
+    return by_position(store, "vector" if store.ndim == 2 else "image", first_row)
 
 
-def _with_text_as_codes(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]]]:
-    """Which of these columns hold categories is decided once the sources are known."""
-    levels, numbers = {}, frame.copy(deep=False)
-    for place, (name, dtype) in enumerate(frame.dtypes.items()):
-        if isinstance(dtype, np.dtype) and dtype.kind in "biufc":
-            continue
-        column = frame.iloc[:, place]
-        with suppress(TypeError, ValueError):
-            if dtype.kind not in "mM":
-                numbers.isetitem(place, column.to_numpy(float, na_value=np.nan))
-                continue
-        codes, levels[str(name)] = coded(column)
-        numbers.isetitem(place, codes)
-    return numbers.rename(columns=str) if levels else numbers, levels
+def by_position(store: np.ndarray, kind: str, first_row: int = 0) -> Examples:
+    rows = range(first_row, first_row + len(store))
+    return Examples.from_names(store, kind, paths=list(map(str, rows)))
 
 
 def is_sparse(values: Any) -> bool:
@@ -106,7 +56,7 @@ def as_numpy(values: Any, what: str) -> np.ndarray:
         ) from error
 
 
-def as_store(x: Any, first_row: int = 0) -> np.ndarray:
+def _as_store(x: Any, first_row: int = 0) -> np.ndarray:
     """Checked inputs, as uint8 [N, C, H, W] or float32 [N, features]."""
     x = as_numpy(x, "x")
     if x.ndim not in (2, 3, 4) or not x.size:
@@ -115,62 +65,16 @@ def as_store(x: Any, first_row: int = 0) -> np.ndarray:
             "images as [N, C, H, W], [N, H, W, C] or [N, H, W]."
         )
     if x.ndim == 2:
-        return _vectors(x, first_row, has_gaps=True)
+        return as_floats(x, first_row, has_gaps=True)
     try:
-        return _bytes(channels_first(x), first_row)
+        return _bytes(_channels_first(x), first_row)
     except InputError as error:
         if x.ndim == 3:
             raise InputError(f'{error} For [N, channels, time], give kind="signal".') from None
         raise
 
 
-def kind_by_rank(store: np.ndarray) -> str:
-    """Of what `as_store` has made of a bare array."""
-    return "vector" if store.ndim == 2 else "image"
-
-
-def as_signals(x: Any, first_row: int = 0) -> np.ndarray:
-    """Checked inputs, as float32 [N, channels, time]."""
-    x = as_numpy(x, "x")
-    if x.ndim not in (2, 3) or not x.size or x.shape[-1] < 2:
-        raise InputError(
-            f"x has the shape {list(x.shape)}. Give one or more signals as [N, channels, time], "
-            "with two or more time steps."
-        )
-    return _vectors(x[:, None] if x.ndim == 2 else x, first_row)
-
-
-def _of_one_length(x: Any) -> tuple[Any, np.ndarray | None]:
-    """Recordings of different lengths, filled up to the longest, and their true lengths."""
-    if not (isinstance(x, list | tuple) or getattr(x, "dtype", None) == np.dtype(object)):
-        return x, None
-    recordings: list[np.ndarray] = []
-    for row, item in enumerate(x):
-        try:
-            recording = np.atleast_2d(as_numpy(item, "x"))
-        except InputError:
-            raise InputError(
-                f"The channels of example {row} differ in length. Cut them to the shortest, or "
-                "resample them to one rate."
-            ) from None
-        recordings.append(as_signals(recording[None], first_row=row)[0])
-        if len(recording) != len(recordings[0]):
-            raise InputError(
-                f"Example {row} has {len(recording)} channels, but the first has "
-                f"{len(recordings[0])}. Give all the same channels, each as [channels, time]."
-            )
-    lengths = np.array([recording.shape[1] for recording in recordings])
-    if len(set(lengths)) < 2:
-        return np.array(recordings), None
-    if lengths.max() > _MOST_FILLING * lengths.mean():
-        raise InputError(
-            f"Example {lengths.argmax()} has {lengths.max():,} time steps, over {_MOST_FILLING} "
-            "times the mean. Cut it into parts, and give these one group."
-        )
-    return np.stack([mirrored_to(recording, lengths.max()) for recording in recordings]), lengths
-
-
-def channels_first(images: np.ndarray) -> np.ndarray:
+def _channels_first(images: np.ndarray) -> np.ndarray:
     if images.ndim == 3:
         return images[:, None]
     if images.shape[1] in (1, 3):
@@ -240,7 +144,7 @@ def _check_finite(x: np.ndarray, first_row: int, has_gaps: bool = False) -> None
             )
 
 
-def _vectors(x: np.ndarray, first_row: int, has_gaps: bool = False) -> np.ndarray:
+def as_floats(x: np.ndarray, first_row: int, has_gaps: bool = False) -> np.ndarray:
     if x.dtype.kind == "c":
         raise InputError("x holds complex numbers. Give real and imaginary parts as columns.")
     try:

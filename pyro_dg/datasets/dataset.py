@@ -1,8 +1,9 @@
-"""What `load_data` returns."""
+"""A data set as sniffing leaves it."""
 
 from dataclasses import dataclass, field
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.storage.listing import Skipped
 
@@ -10,8 +11,9 @@ from pyro_dg.datasets.storage.listing import Skipped
 @dataclass(frozen=True)
 class Dataset:
     examples: Examples
+    schema: Schema
     settings: DataSettings
-    """As they were used. Given again, they read other files in just the same way."""
+    """Resolved, and with a named set's protocol filled in."""
     skipped: tuple[Skipped, ...] = ()
     """The files that were left out, each with its reason."""
     label_column: str | None = None

@@ -155,6 +155,14 @@ class Examples:
         """The same examples, numbered by `classes`. Any other label becomes unknown."""
         return replace(self, y=renumbered(self.y, self.classes, classes), classes=classes)
 
+    def with_names(
+        self, y: Sequence[str] | None, d: Sequence[str] | None, groups: Sequence[str] | None
+    ) -> Self:
+        """The same inputs, with these labels, domains and groups."""
+        named = self.from_names(self.rows, self.kind, labels=y, domains=d, groups=groups)
+        columns = ("y", "d", "groups", "classes", "domains")
+        return replace(self, **{name: getattr(named, name) for name in columns})
+
     def inputs(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Copy the chosen examples' inputs into memory."""
         return np.ascontiguousarray(self.store[self.rows[index]])

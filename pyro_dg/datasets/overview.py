@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.errors import listed
 
 UNKNOWN_NAME = "(unknown)"
 
 
 def overview(dataset: Dataset) -> dict[str, Any]:
     """Plain values, ready for JSON. `counts` goes by domain, then by class."""
-    examples, settings = dataset.examples, dataset.settings
+    examples, schema = dataset.examples, dict(dataset.schema)
     classes, domains = (
         names_present(examples.y, examples.classes),
         names_present(examples.d, examples.domains),
@@ -26,10 +28,10 @@ def overview(dataset: Dataset) -> dict[str, Any]:
         "n": len(examples),
         "kind": examples.kind,
         "shape": list(examples.shape),
-        "window": settings.window,
+        "window": schema.get("window"),
         "classes": list(examples.classes),
         "domains": list(examples.domains),
-        "test_domains": list(settings.test_domains),
+        "test_domains": list(dataset.settings.split.test_domains),
         "groups": len(set(examples.groups.tolist()) - {""}),
         "splits": dict(Counter(name for name in examples.splits.tolist() if name)),
         "counts": {
@@ -38,8 +40,8 @@ def overview(dataset: Dataset) -> dict[str, Any]:
         },
         "skipped": dict(skipped),
         "label_column": dataset.label_column,
-        "features": list(settings.feature_columns),
-        "categories": {name: list(values) for name, values in (settings.categories or {}).items()},
+        "features": list(schema["feature_columns"]),
+        "categories": {name: list(values) for name, values in schema.get("categories", {}).items()},
         "left_out": dataset.left_out,
     }
 
@@ -47,3 +49,31 @@ def overview(dataset: Dataset) -> dict[str, Any]:
 def names_present(codes: np.ndarray, names: tuple[str, ...]) -> dict[int, str]:
     unknown = {UNKNOWN: UNKNOWN_NAME} if (codes == UNKNOWN).any() else {}
     return dict(enumerate(names)) | unknown
+
+
+def columns_in_words(summary: dict[str, Any]) -> dict[str, str]:
+    """Lines on the label, the features and what was left out, from an `overview`."""
+    lines = {}
+    if summary["label_column"]:
+        lines["Label"] = f"{summary['label_column']}, with the classes {listed(summary['classes'])}"
+    if summary["features"]:
+        categories = summary["categories"]
+        lines["Features"] = listed(
+            f"{name} ({len(categories[name])} categories)" if name in categories else name
+            for name in summary["features"]
+        )
+    if summary["left_out"]:
+        lines["Left out"] = by_reason(summary["left_out"])
+    return lines
+
+
+def note_columns(summary: dict[str, Any]) -> None:
+    for title, line in columns_in_words(summary).items():
+        (log.warning if title == "Left out" else log.info)("%s: %s", title, line)
+
+
+def by_reason(left_out: dict[str, str]) -> str:
+    names = defaultdict(list)
+    for name, reason in left_out.items():
+        names[reason].append(repr(name))
+    return "; ".join(f"{listed(group)} ({reason})" for reason, group in names.items())

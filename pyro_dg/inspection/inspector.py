@@ -9,11 +9,12 @@ from pyro.poutine import Trace
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.datasets.schema import Schema
 from pyro_dg.errors import InputError, listed
 from pyro_dg.host import with_isolated_methods
 from pyro_dg.inspection import generation
 from pyro_dg.inspection.probe import Probe
-from pyro_dg.kinds import KINDS
+from pyro_dg.kinds.reading import read_inputs
 from pyro_dg.prediction.predictor import Arrays
 from pyro_dg.runs.settings import Settings
 
@@ -34,7 +35,7 @@ class Inspector:
 
     probe: Probe
     settings: Settings
-    data_shape: tuple[int, ...]
+    schema: Schema
     splits: Splits | None
     why_no_data: str = ""
     is_usable: bool = True
@@ -113,8 +114,7 @@ class Inspector:
         if isinstance(data, Examples) and self.splits and data.store is self.splits.train.store:
             return data
         predictor, problem = self.probe.predictor, self.probe.model.problem
-        kind = KINDS["image" if predictor.frozen_backbone else problem.kind]
-        chunks = kind.read_inputs(data, self.settings.data, self.data_shape, problem.classes)
+        chunks = read_inputs(data, self.schema)
         read = Examples.joined([predictor.past_frozen_backbone(chunk) for chunk in chunks])
         if not isinstance(data, Examples):
             unknown = np.full(len(read), UNKNOWN)

@@ -43,7 +43,7 @@ def inspect(subject: Any, data: Any = None, **options: Any) -> Inspector:
     if data is not None or options:
         raise InputError("An experiment has its data and device already. Give it alone.")
     probe = Probe(subject.predictor, subject.sampled_sites)
-    return Inspector(probe, subject.settings, subject.examples.shape, subject.splits)
+    return Inspector(probe, subject.settings, subject.dataset.schema, subject.splits)
 
 
 def open_run(
@@ -90,7 +90,7 @@ def open_run(
     return RunInspector(
         Probe(predictor, config.sampled_sites),
         saved.settings,
-        config.data_shape,
+        config.data_schema,
         splits,
         why_no_data,
         is_usable=isinstance(run, Run)

@@ -1,7 +1,7 @@
 """All that the rest of the package may ask about a kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,9 +9,9 @@ import pyro.distributions as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Reader
 from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
 from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
@@ -21,11 +21,12 @@ LEAST_SCALE = 0.1
 
 
 class Kind(ABC):
-    """Holds no state: a `shape` is that of one input."""
+    """Holds no state. A `shape` is that of one input, and a `schema` is its reader's."""
 
     name: ClassVar[str]
     plural: ClassVar[str]
     """What messages call such inputs."""
+    reader: ClassVar[Reader]
     augmentations: ClassVar[tuple[str, ...]] = ()
     takes_backbones: ClassVar[bool] = False
     has_features: ClassVar[bool] = False
@@ -39,18 +40,8 @@ class Kind(ABC):
     `outputs` in place of its first dimension. Only methods with a likelihood need it."""
 
     @abstractmethod
-    def describe(self, shape: Shape, settings: DataSettings) -> str:
+    def describe(self, schema: Any) -> str:
         """In a few words, such as "vectors of 8 features"."""
-
-    @abstractmethod
-    def read_inputs(
-        self, inputs: Any, settings: DataSettings, shape: Shape, classes: Sequence[str]
-    ) -> Iterator[Examples]:
-        """What `predict` was given, a chunk at a time, read as the training data was.
-
-        Each chunk has the labels, domains and groups that the inputs name, numbered by itself.
-        `classes` tell a folder that is a label from any other.
-        """
 
     @abstractmethod
     def traits(self, inputs: np.ndarray) -> np.ndarray:
@@ -64,8 +55,8 @@ class Kind(ABC):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         """Scales and augments stored inputs."""
 
-    def as_stored(self, inputs: Tensor, settings: DataSettings) -> Tensor:
-        """What `read_inputs` does to an array of the right shape, for an exported model to do."""
+    def as_read(self, inputs: Tensor, schema: Any) -> Tensor:
+        """What the reader does to an array of the right shape, for an exported model to do."""
         return inputs
 
     def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
@@ -73,7 +64,7 @@ class Kind(ABC):
         noise = np.random.default_rng(0).standard_normal((count, *shape), np.float32)
         return preprocessor.shift.numpy() + preprocessor.scale.numpy() * noise
 
-    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
+    def input_notes(self, schema: Any) -> dict[str, Any]:
         """As JSON: how the user of an exported model makes its input from their own data."""
         return {}
 

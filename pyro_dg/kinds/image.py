@@ -1,7 +1,7 @@
 """Images, [channels, height, width]."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.images import pixels
-from pyro_dg.datasets.images.inputs import read_image_inputs
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.images.reader import ImageReader
+from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.kinds import image_augmentation
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
@@ -32,21 +32,17 @@ _LEAST_SIDE = 16  # what the encoders need of a long, thin image
 class ImageKind(Kind):
     name = "image"
     plural = "images"
+    reader = ImageReader()
     augmentations = image_augmentation.NAMES
     takes_backbones = True
 
-    def describe(self, shape: Shape, settings: DataSettings) -> str:
-        channels, height, width = shape
-        window = ", window {:g} to {:g}".format(*settings.window) if settings.window else ""
+    def describe(self, schema: ImageSchema) -> str:
+        channels, height, width = schema.shape
+        window = ", window {:g} to {:g}".format(*schema.window) if schema.window else ""
         return f"{'grey' if channels == 1 else 'colour'} images, read at {width}x{height}{window}"
 
     def picture(self, inputs: np.ndarray) -> np.ndarray:
         return inputs / 255 if inputs.dtype == np.uint8 else inputs
-
-    def read_inputs(
-        self, inputs: Any, settings: DataSettings, shape: Shape, classes: Sequence[str]
-    ) -> Iterator[Examples]:
-        return read_image_inputs(inputs, settings, shape, classes)
 
     def traits(self, inputs: np.ndarray) -> np.ndarray:
         grey = inputs.mean(1, dtype=np.float32)
@@ -64,11 +60,11 @@ class ImageKind(Kind):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return PixelScaler(x_shape, domains)
 
-    def as_stored(self, inputs: Tensor, settings: DataSettings) -> Tensor:
-        if not pixels.alters_bytes(settings.window):
+    def as_read(self, inputs: Tensor, schema: ImageSchema) -> Tensor:
+        if not pixels.alters_bytes(schema.window):
             return inputs
         levels = np.arange(256, dtype=np.uint8).reshape(1, 1, 1, -1)
-        windowed = pixels.reshaped(levels, levels.shape[1:], settings.window)
+        windowed = pixels.reshaped(levels, levels.shape[1:], schema.window)
         return torch.tensor(windowed.ravel())[inputs.long()]
 
     def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
@@ -76,9 +72,9 @@ class ImageKind(Kind):
         blots = np.random.default_rng(0).integers(256, size=(count, shape[0], 5, 5), dtype=np.uint8)
         return pixels.reshaped(blots, shape, None)
 
-    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
-        steps = pixels.steps_in_words(shape, settings.window)
-        return {"window": settings.window, "preparation": steps}
+    def input_notes(self, schema: ImageSchema) -> dict[str, Any]:
+        steps = pixels.steps_in_words(schema.shape, schema.window)
+        return {"window": schema.window, "preparation": steps}
 
     def explained_shape(self, shape: Shape, settings: EncoderSettings) -> Shape:
         channels, *sides = shape

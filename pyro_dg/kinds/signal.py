@@ -1,15 +1,15 @@
 """Signals, [channels, time]: windows of sensor recordings, and sounds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from torch import nn
 
-from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.signals.inputs import read_signal_inputs
+from pyro_dg.datasets.signals.reader import SignalReader
+from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.kinds import signal_pictures
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
@@ -25,19 +25,15 @@ from pyro_dg.nets.spectrum import BandPowers
 class SignalKind(Kind):
     name = "signal"
     plural = "signals"
+    reader = SignalReader()
     augmentations = tuple(OF_SAMPLES)
     generates_draws = True  # the centre of a noisy signal is a flat line
 
-    def describe(self, shape: Shape, settings: DataSettings) -> str:
-        channels, steps = shape
-        if rate := settings.sample_rate:
+    def describe(self, schema: SignalSchema) -> str:
+        channels, steps = schema.shape
+        if rate := schema.sample_rate:
             return f"sounds of {steps / rate:.3g} s, read at {rate:,} Hz"
         return f"signals of {channels:,} channel{'s' * (channels > 1)} and {steps:,} time steps"
-
-    def read_inputs(
-        self, inputs: Any, settings: DataSettings, shape: Shape, classes: Sequence[str]
-    ) -> Iterator[Examples]:
-        return read_signal_inputs(inputs, settings, shape, classes)
 
     def picture(self, inputs: np.ndarray) -> np.ndarray:
         return signal_pictures.draw(inputs)
@@ -57,12 +53,12 @@ class SignalKind(Kind):
         scaler = ChannelScaler if x_shape == input_shape else SpectrogramScaler
         return scaler(input_shape, domains)
 
-    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
+    def input_notes(self, schema: SignalSchema) -> dict[str, Any]:
         notes = {
-            "channels": list(settings.feature_columns),
-            "time_step": settings.time_step,
-            "sample_rate": settings.sample_rate,
-            "window_step": settings.window_step,
+            "channels": list(schema.feature_columns),
+            "time_step": schema.time_step,
+            "sample_rate": schema.sample_rate,
+            "window_step": schema.window_step,
         }
         return {name: value for name, value in notes.items() if value}
 

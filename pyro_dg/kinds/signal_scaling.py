@@ -10,7 +10,7 @@ from torch import Tensor
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.settings import PreprocessingSettings
 from pyro_dg.kinds.signal_augmentation import OF_LOG_POWERS, OF_POWERS, OF_SAMPLES, augment
 from pyro_dg.nets.spectrum import BandPowers
 
@@ -32,7 +32,7 @@ class ChannelScaler(Preprocessor):
     def __init__(self, shape: Shape, domains: int):
         super().__init__(torch.zeros(shape[0], 1), torch.ones(shape[0], 1), domains)
 
-    def fit(self, train: Examples, settings: DataSettings) -> None:
+    def fit(self, train: Examples, settings: PreprocessingSettings) -> None:
         count = min(len(train), max(16, _VALUES_TO_FIT // math.prod(train.shape)))
         sample = train.inputs(np.random.default_rng(0).permutation(len(train))[:count])
         for channel in range(train.shape[0]):

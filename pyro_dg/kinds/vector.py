@@ -1,17 +1,17 @@
 """Feature vectors, [features]: a table's rows, or what a frozen backbone makes of images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.tables.features.encoding import STEPS_IN_WORDS, input_names
-from pyro_dg.datasets.tables.inputs import read_vector_inputs
+from pyro_dg.datasets.vectors.encoding import STEPS_IN_WORDS, input_names
+from pyro_dg.datasets.vectors.reader import VectorReader
+from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
 from pyro_dg.kinds.vector_scaling import Standardizer
@@ -27,15 +27,11 @@ MOST_REPEATS = 8
 class VectorKind(Kind):
     name = "vector"
     plural = "feature vectors"
+    reader = VectorReader()
     has_features = True
 
-    def describe(self, shape: Shape, settings: DataSettings) -> str:
-        return f"vectors of {shape[0]:,} features"
-
-    def read_inputs(
-        self, inputs: Any, settings: DataSettings, shape: Shape, classes: Sequence[str]
-    ) -> Iterator[Examples]:
-        return read_vector_inputs(inputs, settings, shape, classes)
+    def describe(self, schema: VectorSchema) -> str:
+        return f"vectors of {schema.shape[0]:,} features"
 
     def traits(self, inputs: np.ndarray) -> np.ndarray:
         return inputs
@@ -53,11 +49,11 @@ class VectorKind(Kind):
         inputs[-1, ::2] = np.nan
         return inputs
 
-    def input_notes(self, shape: Shape, settings: DataSettings) -> dict[str, Any]:
-        notes = {"features": input_names(settings) or None, "missing": "NaN"}
-        if not settings.categories:
+    def input_notes(self, schema: VectorSchema) -> dict[str, Any]:
+        notes = {"features": input_names(schema) or None, "missing": "NaN"}
+        if not schema.categories:
             return notes
-        return notes | {"categories": settings.categories, "preparation": STEPS_IN_WORDS}
+        return notes | {"categories": schema.categories, "preparation": STEPS_IN_WORDS}
 
     def class_encoder(
         self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None

@@ -1,7 +1,6 @@
 """Scaling feature vectors and filling their gaps, in operations that can be exported."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.settings import PreprocessingSettings
 from pyro_dg.errors import listed
 from pyro_dg.kinds.vector_fitting import WIDEST, Scaling, fit_scaling
 
@@ -41,11 +40,10 @@ class Standardizer(Preprocessor):
         super().__init__(torch.zeros(shape), torch.ones(shape), domains)
         for name, value in Scaling()._asdict().items():
             self.register_buffer(name, torch.full(shape, value))
-        self.register_load_state_dict_pre_hook(_complete_first_format)
 
-    def fit(self, train: Examples, settings: DataSettings) -> None:
+    def fit(self, train: Examples, settings: PreprocessingSettings) -> None:
         if settings.scaling == "standard":
-            self.load_state_dict(_standard(*_mean_and_deviation(train)))
+            self.load_state_dict(standard_buffers(*_mean_and_deviation(train)))
             return
         is_activation = _are_activations(train)
         scalings = [
@@ -132,16 +130,9 @@ def _mean_and_deviation(train: Examples) -> tuple[Tensor, Tensor]:
     return torch.tensor(mean).float(), torch.tensor(deviation).float()
 
 
-def _standard(shift: Tensor, scale: Tensor) -> dict[str, Tensor]:
+def standard_buffers(shift: Tensor, scale: Tensor) -> dict[str, Tensor]:
     """The buffers for a plain shift and scale."""
     reach = (_STANDARD_REACH * scale).clamp(max=WIDEST / 2)
     buffers = {name: torch.full_like(shift, value) for name, value in Scaling()._asdict().items()}
     own = {"shift": shift, "scale": scale, "lowest": shift - reach, "highest": shift + reach}
     return buffers | own
-
-
-def _complete_first_format(_: Any, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-    """Runs of format 1 saved a shift and a scale alone."""
-    if f"{prefix}shift" in state and f"{prefix}scale" in state and f"{prefix}knee" not in state:
-        buffers = _standard(state[f"{prefix}shift"], state[f"{prefix}scale"])
-        state.update({prefix + name: values for name, values in buffers.items()})

@@ -10,6 +10,7 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
+from pyro_dg.datasets.reader import CHUNK
 from pyro_dg.errors import InputError
 from pyro_dg.newdomain.adaptation import files
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs, continued, keys_of
@@ -21,7 +22,7 @@ from pyro_dg.newdomain.of_run import adaptation_of, monitor_of, require_adaptabl
 from pyro_dg.outcomes.classes.metrics import overall_metrics
 from pyro_dg.outcomes.classes.prior_shift import complete_prior
 from pyro_dg.outcomes.labelled import Labelled, widened
-from pyro_dg.prediction.evaluation import evaluate, in_chunks
+from pyro_dg.prediction.evaluation import evaluate
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
 from pyro_dg.prediction.own_data import OwnData, past_frozen_backbone
@@ -92,7 +93,7 @@ def predict_adapted(
 def evaluate_examples(run: FinishedRun, examples: Examples, own_data: OwnData) -> dict[str, Any]:
     """The plain figures as `test`, and beside them the `adapted` ones."""
     source_model_of(run, own_data)
-    embedded, plain = _embed(run, in_chunks(run, examples), BATCH_SIZE)
+    embedded, plain = _embed(run, examples.in_chunks(CHUNK), BATCH_SIZE)
     test = evaluate(run.outcome, run.outcome.labelled(examples, plain.p), run.decisions)
     return {"val": None, "test": test, "adapted": _evaluate(run, embedded, examples.groups)}
 

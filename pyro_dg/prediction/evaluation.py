@@ -1,15 +1,16 @@
 """A run's metrics in depth, from its saved predictions or on new data."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.sources import load_data
-from pyro_dg.datasets.splitting.commas import as_meant
+from pyro_dg.datasets.reader import CHUNK
+from pyro_dg.datasets.splitting.domains import as_meant
 from pyro_dg.datasets.splitting.splits import in_domains
 from pyro_dg.errors import InputError
+from pyro_dg.kinds.reading import for_new_data, read
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.outcomes.pooling import Pool
@@ -41,7 +42,7 @@ def evaluate_saved(run: FinishedRun) -> dict[str, Any]:
 def evaluate_examples(run: FinishedRun, examples: Examples) -> dict[str, Any]:
     """Those of `read_test_data`, as the run's `test`."""
     examples = examples.labelled()
-    _, predictions = predict(run.predictor, in_chunks(run, examples))
+    _, predictions = predict(run.predictor, examples.in_chunks(CHUNK))
     rows = run.outcome.labelled(examples, predictions.p)
     return {"val": None, "test": evaluate(run.outcome, rows, run.decisions)}
 
@@ -54,19 +55,15 @@ def read_test_data(
     reading: Mapping[str, Any],
 ) -> Examples:
     """The chosen `domains` of `data`, or all of it, with labels encoded as the run's."""
-    seed, settings = run.settings.training.seed, run.settings.for_new_data(reading)
-    examples = load_data(data, settings, data_dir=data_dir, seed=seed).examples
+    seed, schema = run.settings.training.seed, for_new_data(run.config.data_schema, reading)
+    examples = read(data, schema, data_dir=data_dir, seed=seed)
     if domains:
-        examples = examples.take(in_domains(examples, as_meant(domains, examples)))
+        examples = examples.take(in_domains(examples, as_meant(domains, examples.domains)))
     if not examples.is_labelled.any():
         raise InputError("This data has no labels to evaluate against. Use `pyro-dg predict`.")
     if (run.adaptation or {}).get("labelled"):
         log.warning("This run was adapted to labels. Scored on those, it looks too good.")
     return run.outcome.encode(examples)
-
-
-def in_chunks(run: FinishedRun, examples: Examples) -> Iterator[Examples]:
-    return run.read(examples, {"window": None})  # it has been applied
 
 
 def domain_names(domains: Any) -> tuple[str, ...]:

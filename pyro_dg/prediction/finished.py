@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError
 from pyro_dg.kinds import KINDS
+from pyro_dg.kinds.reading import for_new_data, read_inputs
 from pyro_dg.prediction.decisions.rules import Decisions
 from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.runs import tensor_files
@@ -74,7 +74,4 @@ class FinishedRun:
 
     def read(self, inputs: Any, reading: Mapping[str, Any] | None = None) -> Iterator[Examples]:
         """Chunks of `inputs` before any frozen backbone, with the labels and domains they name."""
-        return self.read_as(inputs, self.settings.for_new_data(reading or {}))
-
-    def read_as(self, inputs: Any, settings: DataSettings) -> Iterator[Examples]:
-        return self.kind.read_inputs(inputs, settings, self.config.data_shape, self.config.classes)
+        return read_inputs(inputs, for_new_data(self.config.data_schema, reading or {}))

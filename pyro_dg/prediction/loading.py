@@ -12,7 +12,7 @@ from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.runs.choices import build_networks
 from pyro_dg.runs.folder import MODEL, RunFolder
-from pyro_dg.runs.migrations.heads import with_named_heads
+from pyro_dg.runs.migrations.tensors import read_weights
 from pyro_dg.runs.saved import SavedRun, read_metrics
 from pyro_dg.runs.trust import Consent
 
@@ -22,9 +22,9 @@ def open_finished(folder: RunFolder, consent: Consent, device: str) -> FinishedR
     saved = SavedRun.open(folder, consent)
     read_metrics(folder)
     predictor = rebuild_predictor(saved, device, saved.settings.training.ensemble)
-    weights, _ = folder.read_tensors(MODEL)
+    weights = read_weights(folder)
     try:
-        predictor.load(with_named_heads(weights))
+        predictor.load(weights)
     except (KeyError, RuntimeError) as error:
         for role in saved.changed_code:
             raise InputError(

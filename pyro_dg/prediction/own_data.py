@@ -6,27 +6,17 @@ from typing import Any
 
 from pyro_dg.console import quietly
 from pyro_dg.datasets.examples import Splits
-from pyro_dg.datasets.sources import load_data
-from pyro_dg.datasets.splitting.splits import split
-from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
 from pyro_dg.prediction.frozen import extract_features
 from pyro_dg.prediction.predictor import Predictor
+from pyro_dg.runs.own_data import read_own_data
 from pyro_dg.runs.saved import SavedRun
 
 
 @quietly()  # training has said all that there is to say of this data
 def stored_splits(saved: SavedRun, data: Any = None, data_dir: str | Path | None = None) -> Splits:
     """As they were read, before any frozen backbone. `data` is for data that has moved."""
-    config, seed = saved.config, saved.settings.training.seed
-    source, data_dir = config.data if data is None else data, data_dir or config.data_dir
-    dataset = load_data(source, saved.settings.data, data_dir=data_dir, seed=seed)
-    if fingerprint(dataset.examples) != config.fingerprint:
-        raise InputError(
-            "This is not the data that the run was trained on: its inputs, labels or domains "
-            "differ. Give the original."
-        )
-    return split(dataset.examples, dataset.settings, seed)
+    return read_own_data(saved, data, data_dir)[1]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Self
 from torch import Tensor
 
 from pyro_dg.runs.folder import CHECKPOINT, RunFolder
+from pyro_dg.runs.migrations.tensors import read_checkpoint
 
 Tensors = dict[str, Tensor]
 _PARTS = ("networks", "optimizer", "sampler", "best", "average", "scaling")
@@ -58,10 +59,10 @@ class Checkpoint:
         """The folder's checkpoint, or the start of a run if it has none."""
         if not folder.has(CHECKPOINT):
             return cls()
-        tensors, notes = folder.read_tensors(CHECKPOINT)
+        tensors, notes = read_checkpoint(folder)
         with folder.reading(CHECKPOINT):
             position = Position(**notes["position"])
-            checkpoint = cls(position, notes["history_lengths"], notes.get("history_sums", {}))
+            checkpoint = cls(position, notes["history_lengths"], notes["history_sums"])
             for key, tensor in tensors.items():
                 part, _, name = key.partition("/")
                 vars(checkpoint)[part][name] = tensor

@@ -2,23 +2,25 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    SerializeAsAny,
+    field_validator,
+    model_validator,
+)
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.schema import Schema
 from pyro_dg.kinds import KINDS
 from pyro_dg.models.base import Problem
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.runs.choices import CodeRecord, Role
 
-FORMAT = 3
-_FIRST_WAYS = {
-    "reader_version": 1,
-    "test_fraction": 1.0,
-    "scaling": "standard",
-    "labels_as_written": True,
-    "categories": {},
-}
+FORMAT = 4
 
 
 class SplitSummary(BaseModel):
@@ -31,6 +33,8 @@ class SplitSummary(BaseModel):
 
 
 class RunConfig(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+
     format: PositiveInt = FORMAT
     method: str
     guide: str | None = None
@@ -52,6 +56,9 @@ class RunConfig(BaseModel):
     domains: tuple[str, ...]
     splits: dict[str, SplitSummary]
     settings: dict[str, Any]
+    data_schema: SerializeAsAny[Schema] = Field(
+        validation_alias="schema", serialization_alias="schema"
+    )
     problem: Problem
     backbone_recipe: dict[str, Any] | None
     sampled_sites: tuple[str, ...]
@@ -70,20 +77,10 @@ class RunConfig(BaseModel):
     def scored_classes(self) -> tuple[str, ...]:
         return self.classes + self.test_only_classes
 
-    @model_validator(mode="before")
+    @field_validator("data_schema", mode="before")
     @classmethod
-    def _with_a_kind(cls, content: dict[str, Any]) -> dict[str, Any]:
-        """An older run gets its kinds from its shapes."""
-        by_rank, problem = {1: "vector", 2: "signal", 3: "image"}, content["problem"]
-        if isinstance(problem, dict):
-            problem = {"kind": by_rank[len(problem["input_shape"])], **problem}
-        return {"kind": by_rank[len(content["data_shape"])], **content, "problem": problem}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_the_first_ways(cls, content: dict[str, Any]) -> dict[str, Any]:
-        """A run that is older than one of these settings goes on as it began."""
-        return {**content, "settings": _FIRST_WAYS | content["settings"]}
+    def _of_its_kind(cls, schema: Any) -> Any:
+        return schema_class(schema["kind"])(**schema) if isinstance(schema, dict) else schema
 
     @model_validator(mode="after")
     def _describes_one_problem(self) -> Self:
@@ -92,6 +89,15 @@ class RunConfig(BaseModel):
             raise ValueError("its lists of classes disagree")
         if not {"train", "val", "test"} <= self.splits.keys():
             raise ValueError("it lacks a split")
-        if not {self.kind, problem.kind} <= KINDS.keys():
-            raise ValueError(f"no kind of input is called {self.kind!r}")
+        if (self.kind, self.data_shape) != (self.data_schema.kind, self.data_schema.shape):
+            raise ValueError("its schema describes other inputs")
+        schema_class(problem.kind)
+        if not problem.input_shape or not problem.x_shape:
+            raise ValueError("its model has inputs without a shape")
         return self
+
+
+def schema_class(kind: str) -> type[Schema]:
+    if kind not in KINDS:
+        raise ValueError(f"no kind of input is called {kind!r}")
+    return KINDS[kind].reader.schema

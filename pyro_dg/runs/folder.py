@@ -35,6 +35,7 @@ DOMAIN_PRIOR = "domain_prior.safetensors"
 TEST_EMBEDDINGS = "test_embeddings.safetensors"
 ADAPTATION = "adaptation.json"
 EVIDENCE = "adaptation.safetensors"
+ROWS = "rows.safetensors"
 MEMBERS = "members"
 REPORT = "report.html"
 GENERATED = "generated.png"
@@ -58,6 +59,7 @@ _FILES = (
     TEST_EMBEDDINGS,
     ADAPTATION,
     EVIDENCE,
+    ROWS,
 )
 _SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, csv.Error, SafetensorError)
 
@@ -183,7 +185,8 @@ class RunFolder:
             )
 
     def require_free(self, overwrite: bool = False) -> None:
-        taken = [name for name in _FILES if self.has(name)]
+        # The rows are written before the config, so alone they are what a crash has left.
+        taken = [name for name in _FILES if name != ROWS and self.has(name)]
         if taken and not self.holds_run:
             raise InputError(
                 f"{self.path} holds a {taken[0]}, but no run that could be replaced. It was left "

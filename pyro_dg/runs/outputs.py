@@ -9,9 +9,9 @@ from typing import Any
 
 from pyro_dg.datasets.images.decoding import keep_images
 from pyro_dg.datasets.named import NAMED
-from pyro_dg.datasets.signals.sounds import SOUND_SUFFIXES
 from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.datasets.storage.listing import File
+from pyro_dg.datasets.storage.suffixes import SOUND_SUFFIXES
 from pyro_dg.errors import InputError
 from pyro_dg.files import PICTURE_MAKER, identity, is_stream
 from pyro_dg.runs.folder import RunFolder
@@ -34,7 +34,7 @@ def data_paths(data: Any, data_dir: str | Path | None) -> list[Path]:
     if not (isinstance(data, str) and data in NAMED):
         return paths_in(data)
     with suppress(InputError):
-        return paths_in(data_folder(Path(data_dir) if data_dir else None))
+        return paths_in(data_folder(data_dir))
     return []
 
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from pyro_dg.errors import InputError
 from pyro_dg.runs.choices import Choices, Role
-from pyro_dg.runs.config import FORMAT, RunConfig
+from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import CONFIG, METRICS, RunFolder
+from pyro_dg.runs.migrations.config import migrated
 from pyro_dg.runs.settings import Settings
 from pyro_dg.runs.trust import Consent, copy_name, trusted_code
 
@@ -30,8 +31,7 @@ class SavedRun:
         config = read_config(folder)
         choices, changed = trusted_code(config, folder, consent)
         try:
-            kind = choices["method"].kind
-            settings = Settings.parse(kind, {**kind.first_ways, **config.settings})
+            settings = Settings.parse(choices["method"].kind, config.settings)
         except InputError as error:
             if "method" in changed:
                 raise
@@ -42,18 +42,13 @@ class SavedRun:
         for role, choice in self.choices.items():
             if choice.record and choice.source is not None:
                 self.folder.write_bytes(copy_name(role, choice.record), choice.source)
-        self.folder.write_json(CONFIG, self.config.model_dump(mode="json"))
+        self.folder.write_json(CONFIG, self.config.model_dump(mode="json", by_alias=True))
 
 
 def read_config(folder: RunFolder) -> RunConfig:
     content = folder.read_json(CONFIG)
     with folder.reading(CONFIG):
-        if content["format"] > FORMAT:
-            raise InputError(
-                f"The run in {folder.path} has format {content['format']}, and this pyro-dg "
-                f"reads formats up to {FORMAT}. Upgrade pyro-dg to open it."
-            )
-        return RunConfig(**content)
+        return RunConfig(**migrated(content, folder))
 
 
 class _Figures(BaseModel, strict=True):

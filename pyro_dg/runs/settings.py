@@ -4,31 +4,17 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from pyro_dg.datasets.feeding.sampling import SamplingSettings
 from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.tables import TableSettings
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.files import as_text
-from pyro_dg.options import Options
+from pyro_dg.kinds.reading import data_settings
+from pyro_dg.options import Options, given_values, parse_group
 from pyro_dg.zoo.method import Method
-
-Group = TypeVar("Group", bound=Options)
-
-_READING = (
-    *TableSettings.model_fields,
-    "recording_column",
-    "sample_rate",
-    "time_step",
-    "window_step",
-    "folders",
-    "group_pattern",
-    "skip_unreadable",
-    "window",
-)
 
 
 class TrainingSettings(SamplingSettings):
@@ -91,17 +77,19 @@ class Settings:
         """Check flat values. Text is converted to each setting's type."""
         require_known(values, [method])
         return cls(
-            _parse_group(method, values),
-            _parse_group(DataSettings, values),
-            _parse_group(TrainingSettings, values),
+            parse_group(method, values),
+            data_settings(**values),
+            parse_group(TrainingSettings, values),
         )
+
+    @property
+    def groups(self) -> tuple[Options, ...]:
+        return (self.method, *self.data.groups, self.training)
 
     def completed(self, as_read: DataSettings, preset: Mapping[str, Any]) -> Self:
         """The settings of a run: what the user gave, over the preset, over the data's own."""
-        groups = (self.method, self.data, self.training)
-        given = {name: getattr(group, name) for group in groups for name in group.model_fields_set}
-        # What the reader resolved, such as a window, must read new files the same way.
-        read = {name: value for name, value in as_read if name not in preset}
+        given = given_values(*self.groups)
+        read = {name: value for name, value in as_read.values.items() if name not in preset}
         return self.parse(type(self.method), {**preset, **given, **read})
 
     def for_kind(self, kind: str) -> Self:
@@ -110,25 +98,16 @@ class Settings:
 
     def on_device(self, device: str) -> Self:
         return replace(
-            self, training=_parse_group(TrainingSettings, {**dict(self.training), "device": device})
+            self, training=parse_group(TrainingSettings, {**dict(self.training), "device": device})
         )
-
-    def for_new_data(self, changes: Mapping[str, Any]) -> DataSettings:
-        """How to read other files for this run: as its own were, but for their layout."""
-        for name in changes:
-            if name not in _READING:
-                raise unknown_name("setting for reading files:", name, _READING)
-        layout = {"folders": (), "path_root": None}
-        return _parse_group(DataSettings, {**self.data.model_dump(), **layout, **changes})
 
     def flat(self) -> dict[str, Any]:
         """As JSON values, which `parse` reads back."""
-        groups = (self.method, self.data, self.training)
-        return {k: v for group in groups for k, v in group.model_dump(mode="json").items()}
+        return {k: v for group in self.groups for k, v in group.model_dump(mode="json").items()}
 
 
 def setting_names(method: type[Method]) -> list[str]:
-    return [*method.model_fields, *DataSettings.model_fields, *TrainingSettings.model_fields]
+    return [*method.model_fields, *data_settings().values, *TrainingSettings.model_fields]
 
 
 def default_settings(method: type[Method]) -> dict[str, Any]:
@@ -143,16 +122,6 @@ def require_known(names: Iterable[str], methods: Iterable[type[Method]]) -> None
         if name not in known:
             cure = "`pyro-dg list METHOD` shows them all."
             raise InputError(f"{unknown_name('setting', name, known)} {cure}")
-
-
-def describe(group: type[Options]) -> dict[str, str]:
-    """Each setting's help text. A subclass that only changes a default inherits the text."""
-    return {
-        name: " ".join(field.description.split())
-        for base in reversed(group.__mro__)
-        for name, field in getattr(base, "model_fields", {}).items()
-        if field.description
-    }
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:
@@ -185,26 +154,3 @@ def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             value = text
         values[key.replace("-", "_")] = value if isinstance(value, list | dict) else text
     return values
-
-
-def _parse_group(group: type[Group], values: Mapping[str, Any]) -> Group:
-    fields = group.model_fields
-    own = {name: value for name, value in values.items() if name in fields}
-    for name, value in own.items():
-        says_none = isinstance(value, str) and value.lower() == "none"
-        if says_none and type(None) in get_args(fields[name].annotation):
-            own[name] = None
-    try:
-        return group(**own)
-    except ValidationError as error:
-        raise InputError(" ".join(_explain(group, fault) for fault in error.errors())) from error
-
-
-def _explain(group: type[Options], fault: Any) -> str:
-    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    if not fault["loc"]:
-        return f"{reason}."
-    name = fault["loc"][0]
-    help_text = describe(group).get(name)
-    meaning = f" ({name}: {help_text})" if help_text else ""
-    return f"Setting {name} cannot be {fault['input']!r}. {reason}.{meaning}"

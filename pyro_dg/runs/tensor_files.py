@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+CHECKSUM = "crc32"
 _STAMP_BYTES = 4096
 LIBRARY_SCRATCH = ".tmp??????"
 """Matches the file that `save_file` writes first, and that a killed process leaves behind."""
@@ -27,7 +28,7 @@ def write(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -
         plain[name] = tensor.clone() if storage in storages else tensor
         storages.add(storage)
     # One entry, since the library writes several in any order. The checksum leads, for `stamp`.
-    metadata = {"notes": json.dumps({"crc32": _checksum(plain, notes), **notes})}
+    metadata = {"notes": json.dumps({CHECKSUM: _checksum(plain, notes), **notes})}
     path.touch()
     mode = path.stat().st_mode  # The library ignores the umask: only the owner could read its file.
     try:
@@ -41,12 +42,17 @@ def write(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    tensors, notes = read_unchecked(path)
+    if notes.pop(CHECKSUM) != _checksum(tensors, notes):
+        raise ValueError("its content does not match its checksum")
+    return tensors, notes
+
+
+def read_unchecked(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     with safetensors.safe_open(path, "pt") as file:
         # Copies, or the file would stay mapped and could not be replaced on Windows.
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         notes = dict(json.loads((file.metadata() or {})["notes"]) or {})
-    if "crc32" in notes and notes.pop("crc32") != _checksum(tensors, notes):
-        raise ValueError("its content does not match its checksum")
     return tensors, notes
 
 

@@ -16,6 +16,7 @@ from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.environment import warn_of_other_arithmetic
 from pyro_dg.runs.folder import CHECKPOINT, RunFolder, fresh_folder
 from pyro_dg.runs.outputs import paths_in, require_room_for_run
+from pyro_dg.runs.rows import Rows
 from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.runs.trust import Consent, Trust
@@ -114,6 +115,7 @@ def _new_folder(out: str | Path | None, overwrite: bool, job: TrainingJob) -> It
     folder = fresh_folder(name) if out is None else RunFolder(out)
     with folder.locked():
         folder.make_free(overwrite)
+        Rows.of(job.experiment.examples, job.experiment.as_split).write(folder)
         job.saved_in(folder).write()
         yield folder
 

@@ -64,8 +64,6 @@ class Method(EncoderSettings):
 
     model: ClassVar[type[Model]]
     guide: ClassVar[type[Guide]] = Guide
-    first_ways: ClassVar[Mapping[str, Any]] = {}
-    """For each setting that it has gained, the value under which its older runs go on."""
 
     def weights(self) -> dict[str, float]:
         """The sites whose weight is not 1."""

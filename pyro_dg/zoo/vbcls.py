@@ -1,7 +1,6 @@
 """VBCLS."""
 
 import math
-from typing import ClassVar
 
 from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.kinds.recipe import Inputs, Preset
@@ -14,7 +13,6 @@ class VBCLS(AutoencoderMethod, VBCLSSettings):
 
     model = VBCLSModel
     guide = LabelPriorGuide
-    first_ways: ClassVar = {"most_branches": None}
 
     alpha: Weight = 0.5
     """Weight of the reconstruction L2, site x."""

@@ -6,9 +6,6 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
-
 TREE = [f"{d}/{c}/{d}{c}{n}.png" for d in "AB" for c in ("cat", "dog") for n in range(2)]
 
 
@@ -32,10 +29,6 @@ def zipped(folder, target, prefix=""):
         for path in sorted(folder.rglob("*")):
             archive.write(path, prefix + path.relative_to(folder).as_posix())
     return target
-
-
-def load(source, data_dir=None, seed=0, **settings):
-    return load_data(source, DataSettings(**settings), data_dir=data_dir, seed=seed)
 
 
 def names(examples, column):

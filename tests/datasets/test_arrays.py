@@ -3,10 +3,14 @@ import pytest
 import torch
 from PIL import Image
 
-from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import TREE, load, names, noise, write, zipped
+from pyro_dg.kinds.reading import from_arrays, read
+from tests.datasets.images_on_disk import TREE, names, noise, write, zipped
+from tests.datasets.reading import (
+    load,
+    of_the_first_reader,
+)
 
 IMAGES = noise("images", (4, 3, 10, 12))
 
@@ -63,7 +67,7 @@ def test_the_label_minus_one_gets_a_warning_whose_cure_works(caplog, y):
 )
 def test_a_domain_may_be_named_by_any_kind_of_number(zero):
     examples = from_arrays(IMAGES, domains=np.array([0, 0, 1, 1]))
-    assert load(examples, test_domains=zero).settings.test_domains == ("0",)
+    assert load(examples, test_domains=zero).settings.split.test_domains == ("0",)
 
 
 def test_domains_and_groups_have_one_spelling_from_any_source(tmp_path, caplog):
@@ -77,8 +81,8 @@ def test_domains_and_groups_have_one_spelling_from_any_source(tmp_path, caplog):
         zipped(tmp_path / str(number), tmp_path / "zips" / f"{number}.zip")
     dataset = load(tmp_path / "zips", test_domains="oslo")
     assert names(dataset.examples, "d") == ["Oslo"] * 3 + ["Bern"]
-    assert dataset.settings.test_domains == ("Oslo",)
-    assert len(load(tmp_path / "zips", reader_version=1).examples.domains) == 4
+    assert dataset.settings.split.test_domains == ("Oslo",)
+    assert len(read(tmp_path / "zips", of_the_first_reader((3, 8, 8))).domains) == 4
 
 
 @pytest.mark.parametrize(
@@ -104,7 +108,7 @@ def test_bad_arrays_are_explained(x, y, message):
 
 def test_images_keep_their_shape_unless_the_settings_give_another():
     kept = load(from_arrays(IMAGES))
-    assert (kept.examples.shape, kept.settings.image_size) == ((3, 10, 12), None)
+    assert (kept.examples.shape, kept.schema.image_size) == ((3, 10, 12), None)
     assert load(from_arrays(IMAGES), image_size=8, channels=1).examples.shape == (1, 8, 8)
 
 

@@ -7,7 +7,10 @@ import pytest
 
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import TREE, load, names, noise, write, zipped
+from tests.datasets.images_on_disk import TREE, names, noise, write, zipped
+from tests.datasets.reading import (
+    load,
+)
 
 
 @pytest.fixture
@@ -167,7 +170,7 @@ def test_a_namesake_with_other_pixels_is_no_second_copy(tree):
 def test_a_feature_table_records_its_columns(tmp_path):
     (tmp_path / "t.csv").write_text("height,weight,label\n1.5,60,x\n1.7,80.5,y\n")
     for source in (write(tmp_path, ["plot.png"]), tmp_path / "t.csv"):
-        assert load(source).settings.feature_columns == ("height", "weight")
+        assert load(source).schema.feature_columns == ("height", "weight")
 
 
 @pytest.mark.parametrize("given", [".", "lists"])

@@ -8,9 +8,12 @@ from PIL import Image
 from scipy.io import savemat
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.images.inputs import read_image_inputs
-from pyro_dg.datasets.signals.inputs import read_signal_inputs
-from tests.datasets.images_on_disk import load, names, zipped
+from tests.datasets.images_on_disk import names, zipped
+from tests.datasets.reading import (
+    load,
+    new_inputs,
+    read_again,
+)
 from tests.datasets.tables.reading import read_new
 
 WORDS = ["Zürich", "a b", "x,y", "semi;colon", 'say "no"', "007"]
@@ -64,7 +67,7 @@ def test_tables(tmp_path, seed):
     path = write_table(frame, tmp_path / "table", rng)
 
     dataset = load(path)
-    for examples in (dataset.examples, read_new(path, dataset.settings, dataset.examples.classes)):
+    for examples in (dataset.examples, read_again(path, dataset), read_new(path, dataset.schema)):
         read = pd.DataFrame(examples.inputs(), columns=examples.features)
         assert sorted(read.columns) == columns
         np.testing.assert_array_equal(read[columns], x.astype(np.float32))
@@ -97,8 +100,8 @@ def test_signals(tmp_path, seed):
             soundfile.write(file, samples, 8000, pick(rng, "PCM_16", "PCM_24"))
 
     dataset = load(path, **settings)
-    new = read_signal_inputs(path, dataset.settings, x.shape[1:], ("run", "walk"))
-    for examples in (dataset.examples, Examples.joined(list(new))):
+    new = new_inputs(path, dataset.schema)
+    for examples in (dataset.examples, read_again(path, dataset), Examples.joined(new)):
         np.testing.assert_array_equal(examples.inputs(), x)
         assert names(examples, "y") == labels
 
@@ -141,7 +144,7 @@ def test_images(tmp_path, seed):
     path = pick(rng, path, zipped(path, tmp_path / "data.zip"))
 
     dataset = load(path)
-    (new,) = read_image_inputs(path, dataset.settings, dataset.examples.shape, ("cat", "dog"))
-    for examples in (dataset.examples, new.take(np.array([0, 2, 1, 3]))):
+    (new,) = new_inputs(path, dataset.schema)
+    for examples in (dataset.examples, read_again(path, dataset), new.take(np.array([0, 2, 1, 3]))):
         np.testing.assert_array_equal(examples.inputs().transpose(0, 2, 3, 1), x)
         assert (names(examples, "y"), names(examples, "d")) == (labels, domains)

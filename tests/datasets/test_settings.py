@@ -1,13 +1,13 @@
 import pytest
-from pydantic import ValidationError
 
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg import InputError
+from pyro_dg.kinds.reading import data_settings
 
 
 def test_settings_are_parsed_from_text():
-    settings = DataSettings(window="-160,240", channels="1", test_shares="a=b=0.9, c=0.1")
-    assert (settings.window, settings.channels) == ((-160, 240), 1)
-    assert settings.test_shares == {"a=b": 0.9, "c": 0.1}
+    values = data_settings(window="-160,240", channels="1", test_shares="a=b=0.9, c=0.1").values
+    assert (values["window"], values["channels"]) == ((-160, 240), 1)
+    assert values["test_shares"] == {"a=b": 0.9, "c": 0.1}
 
 
 @pytest.mark.parametrize(
@@ -16,10 +16,12 @@ def test_settings_are_parsed_from_text():
         ("window", "9,1", "LOW below HIGH"),
         ("channels", 2, "1 for grey or 3"),
         ("group_pattern", "(", "not a regular expression"),
-        ("folders", "domain,group", "name class once"),
+        ("folders", "class,class", "name class once"),
+        ("kind", "sound", "Unknown kind 'sound'"),
+        ("augment", "flip", "Did you mean 'flips'"),
         ("test_shares", "0.5", "NAME=SHARE"),
     ],
 )
 def test_bad_settings_are_explained(name, value, message):
-    with pytest.raises(ValidationError, match=message):
-        DataSettings(**{name: value})
+    with pytest.raises(InputError, match=message):
+        data_settings(**{name: value})

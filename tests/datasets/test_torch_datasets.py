@@ -14,13 +14,15 @@ from torch.utils.data import (
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
 
-from pyro_dg.datasets.arrays import from_arrays
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.images.inputs import read_image_inputs
-from pyro_dg.datasets.signals.inputs import read_signal_inputs
-from pyro_dg.datasets.tables.inputs import read_vector_inputs
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import load, names, write
+from pyro_dg.kinds.reading import from_arrays, read
+from tests.datasets.images_on_disk import names, write
+from tests.datasets.reading import (
+    load,
+    new_inputs,
+    of_the_first_reader,
+)
 
 
 class AtSite(Dataset):
@@ -154,25 +156,25 @@ def test_a_part_without_names_is_refused_where_the_others_disagree(folders):
 
 
 def test_an_earlier_run_finds_the_labels_that_it_was_trained_on(folders):
-    assert load(Subset(folders[0], [0, 1]), reader_version=1).examples.classes == ("0", "1")
+    assert read(Subset(folders[0], [0, 1]), of_the_first_reader((3, 8, 8))).classes == ("0", "1")
 
 
 @pytest.mark.parametrize("transform", [None, ToTensor()])
 def test_a_dataset_to_predict_equals_its_folder(folders, transform):
     root = folders[0].root
     dataset = load(root, image_size=12, window=(50, 200))
-    chunks = read_image_inputs(ImageFolder(root, transform), dataset.settings, (3, 12, 12))
+    chunks = new_inputs(ImageFolder(root, transform), dataset.schema)
     new = Examples.joined(list(chunks))
     np.testing.assert_array_equal(new.inputs(), dataset.examples.inputs())
     assert (new.paths.tolist(), new.classes) == (dataset.examples.paths.tolist(), ("cat", "dog"))
 
 
 @pytest.mark.parametrize(
-    ("read", "shape", "kind"),
-    [(read_vector_inputs, (4,), None), (read_signal_inputs, (2, 9), "signal")],
+    ("shape", "kind"),
+    [((4,), None), ((2, 9), "signal")],
 )
-def test_vectors_and_signals_to_predict_need_no_labels(read, shape, kind):
+def test_vectors_and_signals_to_predict_need_no_labels(shape, kind):
     x = np.random.default_rng(0).normal(size=(3, *shape)).astype(np.float32)
-    settings = load(from_arrays(x, [0, 1, 0], kind=kind)).settings
-    (new,) = read(TensorDataset(torch.tensor(x)), settings, shape, ("0", "1"))
+    schema = load(from_arrays(x, [0, 1, 0], kind=kind)).schema
+    (new,) = new_inputs(TensorDataset(torch.tensor(x)), schema)
     np.testing.assert_array_equal(new.inputs(), x)

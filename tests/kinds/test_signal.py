@@ -3,14 +3,16 @@ import pytest
 import torch
 
 import pyro_dg
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
+from pyro_dg.datasets.settings import PreprocessingSettings
 from pyro_dg.kinds import KINDS, signal_pictures
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.kinds.signal_scaling import ChannelScaler, SpectrogramScaler
 from pyro_dg.nets.spectrum import BandPowers
 from pyro_dg.zoo import BUILT_IN, METHODS
 from tests import toys
+from tests.datasets.reading import (
+    load,
+)
 
 X, Y, DOMAINS = toys.toy_arrays("signals")
 NAMES = [name for name in sorted(BUILT_IN & set(METHODS)) if not METHODS[name]().needs().images]
@@ -86,7 +88,7 @@ def test_scaling_ignores_a_wild_value_and_survives_a_dead_channel():
     expected = x[:, 0].std()
     x[0, 0, 0] = -9999
     scaler = ChannelScaler(x.shape[1:], 1)
-    scaler.fit(pyro_dg.from_arrays(x, kind="signal"), DataSettings())
+    scaler.fit(pyro_dg.from_arrays(x, kind="signal"), PreprocessingSettings())
     assert scaler.scale.ravel().tolist() == pytest.approx([expected, 1], rel=0.01)
     assert scaler.views(torch.tensor(x))[0].abs().max() == 20
 
@@ -114,9 +116,9 @@ def test_a_trace_rises_with_its_signal_and_all_share_a_scale():
 def test_a_stretch_of_codes_and_swapped_axes_get_a_note(caplog):
     x = np.random.default_rng(0).normal(size=(8, 2, 40)).astype(np.float32)
     scaler = ChannelScaler((2, 40), 1)
-    scaler.fit(pyro_dg.from_arrays(x, kind="signal"), DataSettings())
+    scaler.fit(pyro_dg.from_arrays(x, kind="signal"), PreprocessingSettings())
     x[3, 1, 10:20], x[5, 0, 0] = -9999, -9999
     list(scaler.noting_oddities([pyro_dg.from_arrays(x, kind="signal")], "the inputs"))
     assert "1 signals have a channel far outside the training range, such as 3." in caplog.text
-    load_data(pyro_dg.from_arrays(x.transpose(0, 2, 1), kind="signal"), DataSettings())
+    load(pyro_dg.from_arrays(x.transpose(0, 2, 1), kind="signal"))
     assert "x.transpose(0, 2, 1)" in caplog.text

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from pyro_dg import from_arrays
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.settings import PreprocessingSettings
 from pyro_dg.kinds.vector_scaling import Standardizer
 
 N = 400
@@ -15,7 +15,7 @@ Y = RNG.integers(2, size=N)
 def fitted(x, y=Y, domains=None, **settings):
     x = np.reshape(x, (N, -1))
     scaler = Standardizer(x.shape[1:], 1)
-    scaler.fit(from_arrays(x, y, domains), DataSettings(**settings))
+    scaler.fit(from_arrays(x, y, domains), PreprocessingSettings(**settings))
 
     def scaled(values):
         stored = torch.tensor(values, dtype=torch.float32).reshape(-1, x.shape[1])
@@ -72,7 +72,7 @@ def test_far_values_are_clipped_and_absurd_ones_are_missing():
 
 def test_a_few_rows_far_out_are_marked_as_wild():
     scaler = Standardizer((1,), 1)
-    scaler.fit(from_arrays(A[:, None], Y), DataSettings())
+    scaler.fit(from_arrays(A[:, None], Y), PreprocessingSettings())
     is_wild = scaler.has_wild_values(from_arrays(np.r_[-12, np.nan, A[:38]][:, None]))
     assert np.flatnonzero(is_wild).tolist() == [0]
     assert not scaler.has_wild_values(from_arrays(A[:, None] + 7)).any()
@@ -98,7 +98,7 @@ def test_the_standard_scaling_is_what_the_first_format_saved():
     x = np.exp(A)
     assert fitted(x, scaling="standard")(x) == pytest.approx((x - x.mean()) / x.std(), abs=1e-5)
     scaler = Standardizer((1,), 1)
-    scaler.fit(from_arrays(x[:, None], Y), DataSettings())
+    scaler.fit(from_arrays(x[:, None], Y), PreprocessingSettings())
     scaler.load_state_dict({"shift": torch.tensor([2.0]), "scale": torch.tensor([4.0])})
     stored = torch.tensor([[402.0], [-3e38]])
     assert scaler.views(stored)[0].tolist() == [[100], [0]]

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 from click.testing import CliRunner
 
 import pyro_dg
@@ -48,7 +47,13 @@ DAMAGE = {
 }
 FILES = {
     "evaluate": ["config.json", "metrics.json", "model.safetensors", "predictions.csv"],
-    "resume": ["checkpoint.safetensors", "trace.csv", "epochs.csv", "domain_terms.csv"],
+    "resume": [
+        "checkpoint.safetensors",
+        "rows.safetensors",
+        "trace.csv",
+        "epochs.csv",
+        "domain_terms.csv",
+    ],
 }
 
 
@@ -94,6 +99,9 @@ def test_no_flipped_bit_in_a_checkpoints_header_gives_other_content(run):
         (["settings"], []),
         (["settings", "epochs"], "many"),
         (["problem", "input_shape"], []),
+        (["schema"], {}),
+        (["schema", "kind"], "smell"),
+        (["schema", "shape"], [5]),
     ],
 )
 def test_a_config_with_a_wrong_value(command, keys, value, run):
@@ -114,11 +122,3 @@ def test_the_files_of_another_run(run, tmp_path):
     for command, name in (("evaluate", "model.safetensors"), ("resume", "checkpoint.safetensors")):
         shutil.copy(other / name, run)
         assert_refused(command, run, name)
-
-
-def test_weights_without_a_checksum_still_open(finished, run):
-    weights = safetensors.torch.load((run / "model.safetensors").read_bytes())
-    safetensors.torch.save_file(weights, run / "model.safetensors", {"notes": "null"})
-    x = toys.toy_arrays("vectors")[0]
-    opened, expected = (pyro_dg.load(path).predict(x).probabilities for path in (run, finished))
-    assert (opened == expected).all()

@@ -5,6 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
 
 import pyro_dg
@@ -42,6 +43,17 @@ def test_a_finished_run_opens_and_predicts_the_same(format_, tmp_path):
     run = pyro_dg.load(unpacked(format_, "finished", tmp_path), device="cpu")
     assert_predicts_as_expected(run, toys.toy_arrays("images")[0], tolerance=1e-3)
     assert run.evaluate()["test"]["accuracy"] == run.metrics["test"]["accuracy"]
+
+
+def test_weights_without_a_checksum_open_in_the_first_format_alone(tmp_path):
+    for format_ in (1, 2):
+        path = unpacked(format_, "finished", tmp_path / str(format_)) / "model.safetensors"
+        weights = safetensors.torch.load(path.read_bytes())
+        safetensors.torch.save_file(weights, path, {"notes": "null"})
+    run = pyro_dg.load(tmp_path / "1", device="cpu")
+    assert_predicts_as_expected(run, toys.toy_arrays("images")[0], tolerance=1e-3)
+    with pytest.raises(pyro_dg.InputError, match="is damaged"):
+        pyro_dg.load(tmp_path / "2")
 
 
 @every_format

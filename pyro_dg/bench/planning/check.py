@@ -17,12 +17,13 @@ from pyro_dg.bench.planning.spec import DataEntry, MethodEntry, Spec
 from pyro_dg.console import log, track
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Splits
-from pyro_dg.datasets.sources import NAMED
+from pyro_dg.datasets.named import NAMED
 from pyro_dg.datasets.splitting.splits import split, time_order
 from pyro_dg.datasets.storage.download import without_downloads
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, MissingData, unknown_name
 from pyro_dg.nets.backbones import Backbone, check_backbone_name
+from pyro_dg.options import given_values
 from pyro_dg.runs.choices import Choices, choose
 from pyro_dg.runs.settings import Settings, default_settings
 from pyro_dg.runs.tensorboard import require_tensorboard
@@ -109,8 +110,8 @@ class _Checker:
         method, variant = self.variants[data.label][0]
         given = Settings.parse(self.kinds[method.label], variant.settings)
         dataset = read_data(self._source(data), given, self.data_dir)
-        read, present = dataset.settings, dataset.examples.present_domains
-        taken = {*given.data.source_domains, *given.data.val_domains}
+        read, present = dataset.settings.split, dataset.examples.present_domains
+        taken = {*given.data.split.source_domains, *given.data.split.val_domains}
         if read.earlier_only:  # the first has nothing to learn from
             first = min(map(time_order, present), default=None)
             taken |= {name for name in present if time_order(name) == first}
@@ -148,10 +149,10 @@ class _Checker:
         return Job(place, arguments | settings, identity, as_cells(default_settings(kind)))
 
     def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
-        key = data_settings_of(given).model_dump_json(exclude_unset=True)
+        key = repr(sorted(given_values(*data_settings_of(given).groups).items()))
         if key not in self._read_for_this_split:
             dataset = read_data(source, given, self.data_dir)
-            splits = split(dataset.examples, dataset.settings, given.training.seed)
+            splits = split(dataset.examples, dataset.settings.split, given.training.seed)
             digest = None if source in NAMED else fingerprint(dataset.examples)
             self._read_for_this_split[key] = dataset, splits, digest
         return self._read_for_this_split[key]

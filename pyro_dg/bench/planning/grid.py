@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.bench.planning.spec import Axes, DataEntry, MethodEntry, Spec
-from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.errors import InputError
+from pyro_dg.kinds.reading import data_settings
 from pyro_dg.runs.settings import require_known, setting_names
 from pyro_dg.usercode import is_file_reference
 from pyro_dg.zoo import METHODS
@@ -84,7 +84,7 @@ def describe(point: Point) -> str:
 
 
 def _require_tunable(name: str, spec: Spec) -> None:
-    if name in DataSettings.model_fields.keys() - _TUNABLE_DATA_SETTINGS:
+    if name in data_settings().values.keys() - _TUNABLE_DATA_SETTINGS:
         raise InputError(
             f"{name} changes the data, so validation cannot choose among its values. "
             "Move it from [grid] to [conditions]."

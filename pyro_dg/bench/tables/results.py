@@ -11,8 +11,8 @@ from typing import get_args
 from pyro_dg.bench.planning.job import Job, Row
 from pyro_dg.bench.planning.spec import Metric
 from pyro_dg.datasets.tables.cells import texts
+from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.datasets.tables.files import open_table
-from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
 from pyro_dg.safe_csv import as_given, write_rows
@@ -77,7 +77,7 @@ def _plain(cell: str) -> str:
 
 def _read(path: Path) -> Iterable[Row]:
     required = (*_LEADING, *FIGURES, *COUNTS)
-    table = open_table(path, TableSettings(feature_columns=required))
+    table = open_table(path, TableSchema(feature_columns=required))
     header = [re.sub(r"[ -]", "_", name.lower()) for name in table.columns.names]
     cure = "Restore the file, or move it away: the rows of the runs beside it are written again."
     for name in required:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
 from pyro_dg.datasets.feeding.transfer import InputSource, upload
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.settings import PreprocessingSettings
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Preprocessor(nn.Module):
         self.register_buffer("shift", shift)
         self.register_buffer("scale", scale)
 
-    def fit(self, train: Examples, settings: DataSettings) -> None:
+    def fit(self, train: Examples, settings: PreprocessingSettings) -> None:
         """Set the scaling from the training data."""
 
     def has_wild_values(self, examples: Examples) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Image files, and the folder layouts and lists that label them."""
+"""The reader of images."""

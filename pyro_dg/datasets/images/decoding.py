@@ -7,13 +7,16 @@ from typing import IO, NamedTuple
 
 import imagecodecs
 import numpy as np
+import PIL
+import tifffile
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from pyro_dg.datasets.images import dicom, tiff
+from pyro_dg.datasets.images.limits import TOO_LARGE, VOLUME, require_readable_size
 from pyro_dg.datasets.images.pixels import Picture, as_picture, from_bytes, is_deep, is_grey
-from pyro_dg.datasets.images.unreadable import TOO_LARGE, VOLUME, Unreadable, require_readable_size
+from pyro_dg.datasets.layouts.records import Unreadable
 from pyro_dg.datasets.storage.listing import File, Skipped
-from pyro_dg.datasets.suffixes import DICOM_SUFFIXES, IMAGE_SUFFIXES
+from pyro_dg.datasets.storage.suffixes import DICOM_SUFFIXES, IMAGE_SUFFIXES
 
 # Naming the formats keeps Pillow from handing a file to another program, as it does with EPS.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000")
@@ -34,54 +37,67 @@ class Header(NamedTuple):
     bands: int
 
 
+def is_image(file: File) -> bool:
+    """Whether a file is meant as one. A volume is, so that it is refused with advice."""
+    return file.suffix in IMAGE_SUFFIXES or bool(refusal(file)) or dicom.is_scan(file)
+
+
 def keep_images(files: list[File], skipped: list[Skipped]) -> list[File]:
-    """The files meant as images. That includes volumes, so that they are refused with advice."""
     images = []
     for file in files:
-        if file.suffix in IMAGE_SUFFIXES or refusal(file) or dicom.is_scan(file):
+        if is_image(file):
             images.append(file)
         else:
             skipped.append(Skipped(file.path, "not an image"))
     return images
 
 
-@contextmanager
-def opened(file: File, *, as_stored: bool = False) -> Iterator[Image.Image | np.ndarray]:
-    """An image with only its header read, or its bands. A failure in the block is `Unreadable`."""
-    try:
-        if advice := refusal(file):
-            raise Unreadable(advice)
-        with file.open() as stream:
-            if file.suffix in DICOM_SUFFIXES or dicom.has_signature(stream):
-                yield dicom.read_scan(stream)
-                return
-            if tiff.has_signature(stream):
-                yield tiff.read_picture(stream, as_stored=as_stored)
-                return
-            with Image.open(stream, formats=_FORMATS) as image:
-                require_readable_size(*image.size)
-                if _is_stack(image):
-                    raise Unreadable(VOLUME)
-                bands = None if as_stored else _deep_bands(stream, image)
-                yield image if bands is None else bands
-    except (Unreadable, MemoryError):
-        raise
-    except Image.DecompressionBombError as error:
-        raise Unreadable(TOO_LARGE) from error
-    except UnidentifiedImageError as error:
-        raise Unreadable("empty, corrupt or in an unknown format") from error
-    except FileNotFoundError as error:
-        raise Unreadable("missing, or a link to a missing file") from error
-    except (PermissionError, IsADirectoryError) as error:
-        raise Unreadable(f"not readable ({error.strerror})") from error
-    except Exception as error:  # Decoders raise errors of every type on damaged files.
-        raise Unreadable(f"corrupt or truncated ({error})") from error
+class Decoder:
+    name = f"decoder 3, Pillow {PIL.__version__}, tifffile {tifffile.__version__}"
+    """Part of every cache key. Count it up when a file would give other pixels than before."""
 
+    @contextmanager
+    def opened(self, file: File) -> Iterator[Image.Image | np.ndarray]:
+        """An image with only its header read, or its bands. Any failure is `Unreadable`."""
+        try:
+            if advice := refusal(file):
+                raise Unreadable(advice)
+            with file.open() as stream:
+                if file.suffix in DICOM_SUFFIXES or dicom.has_signature(stream):
+                    yield dicom.read_scan(stream)
+                    return
+                if tiff.has_signature(stream):
+                    yield self.read_tiff(stream)
+                    return
+                with Image.open(stream, formats=_FORMATS) as image:
+                    require_readable_size(*image.size)
+                    if _is_stack(image):
+                        raise Unreadable(VOLUME)
+                    bands = self.deep_bands(stream, image)
+                    yield image if bands is None else bands
+        except (Unreadable, MemoryError):
+            raise
+        except Image.DecompressionBombError as error:
+            raise Unreadable(TOO_LARGE) from error
+        except UnidentifiedImageError as error:
+            raise Unreadable("empty, corrupt or in an unknown format") from error
+        except FileNotFoundError as error:
+            raise Unreadable("missing, or a link to a missing file") from error
+        except (PermissionError, IsADirectoryError) as error:
+            raise Unreadable(f"not readable ({error.strerror})") from error
+        except Exception as error:  # Decoders raise errors of every type on damaged files.
+            raise Unreadable(f"corrupt or truncated ({error})") from error
 
-def decode(file: File, *, as_stored: bool = False) -> Picture:
-    """The file's pixels, at their full depth."""
-    with opened(file, as_stored=as_stored) as image:
-        return picture_of(file, image)
+    def decode(self, file: File) -> Picture:
+        """The file's pixels, at their full depth."""
+        with self.opened(file) as image:
+            return picture_of(file, image)
+
+    def read_tiff(self, stream: IO[bytes]) -> Image.Image | np.ndarray:
+        return tiff.read_picture(stream)
+
+    def deep_bands(self, stream: IO[bytes], image: ImageFile.ImageFile) -> np.ndarray | None:
+        return _deep_bands(stream, image)
 
 
 def header_of(image: Image.Image | np.ndarray) -> Header:

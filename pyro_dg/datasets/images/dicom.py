@@ -7,9 +7,10 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from pyro_dg.datasets.images.unreadable import Unreadable, require_readable_size
+from pyro_dg.datasets.images.limits import require_readable_size
+from pyro_dg.datasets.layouts.records import Unreadable
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File
-from pyro_dg.datasets.suffixes import DICOM_SUFFIXES
+from pyro_dg.datasets.storage.suffixes import DICOM_SUFFIXES
 
 if TYPE_CHECKING:
     from pydicom import Dataset

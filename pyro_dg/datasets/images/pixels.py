@@ -4,12 +4,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from pyro_dg.datasets.images.windows import Window, alters_bytes, full_scale, value_range
-from pyro_dg.datasets.settings import SMALLEST_SIDE
 
 Picture = Image.Image | np.ndarray
 """An 8-bit image, L or RGB, or deeper values as [height, width, channels]. NaN is a gap."""
 
-DEFAULT_SIDE = 64
+SMALLEST_SIDE, DEFAULT_SIDE, LARGEST_SIDE = 8, 64, 2048
 
 _GREY_MODES = ("1", "L", "LA", "I", "F")
 

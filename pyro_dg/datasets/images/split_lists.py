@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pyro_dg.console import log
 from pyro_dg.datasets.images.decoding import keep_images
-from pyro_dg.datasets.images.layouts import in_order
-from pyro_dg.datasets.images.reading import Record
+from pyro_dg.datasets.layouts.folders import in_order
+from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped, composed, list_files
 from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.errors import InputError

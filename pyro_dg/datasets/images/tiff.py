@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 from tifffile import EXTRASAMPLE, FILETYPE, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
 
-from pyro_dg.datasets.images.unreadable import VOLUME, Unreadable, require_readable_size
+from pyro_dg.datasets.images.limits import VOLUME, require_readable_size
+from pyro_dg.datasets.layouts.records import Unreadable
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _COLOUR_BANDS: dict[int, int] = {
@@ -31,36 +32,43 @@ def has_signature(stream: IO[bytes]) -> bool:
     return start in _SIGNATURES
 
 
-def read_picture(stream: IO[bytes], *, as_stored: bool) -> Image.Image | np.ndarray:
-    """The upright values as [height, width, bands], or an image if it is ordinary or transparent.
-
-    With `as_stored`, it is the first page, without the tags for inverted grey and for no data.
-    """
+def open_tiff(stream: IO[bytes]) -> TiffFile:
     # These formats describe sets of files, whose other members tifffile would open.
-    with TiffFile(stream, name="", is_ome=False, is_mmstack=False, is_ndtiff=False) as tiff:
-        page = tiff.pages.first if as_stored else _main_page(tiff)
-        require_readable_size(page.imagewidth, page.imagelength * -(-page.samplesperpixel // 4))
-        if page.imagedepth > 1 or (_has_twin(tiff) if as_stored else _is_stack(tiff, page)):
+    return TiffFile(stream, name="", is_ome=False, is_mmstack=False, is_ndtiff=False)
+
+
+def read_picture(stream: IO[bytes]) -> Image.Image | np.ndarray:
+    with open_tiff(stream) as tiff:
+        page = _main_page(tiff)
+        if _is_stack(tiff, page):
             raise Unreadable(VOLUME)
-        no_data = None if as_stored else page.tags.valueof("GDAL_NODATA")
-        if _is_ordinary(page, has_gaps=no_data is not None):
-            return _with_pillow(stream, tiff, page)
-        if page.dtype is not None and page.dtype.kind == "c":
-            raise Unreadable("of complex numbers: save their magnitude")
-        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-        values = planes.transpose(1, 2, 0, 3).reshape(*planes.shape[1:3], -1)
-        values = _upright(values, page.tags.valueof("Orientation", 1))
-        is_gap = no_data is not None and values == float(no_data.replace(",", "."))
-        if values.dtype == np.uint8:
-            values = _with_high_values_bright(values, page)
-            if isinstance(is_gap, np.ndarray):  # In one band alone, 255 is just a full colour.
-                colours = slice(-1 if _alpha_mode(page) else None)
-                values[is_gap[..., colours].all(axis=-1), colours] = 0
-            return _without_alpha(values, page)
-        values = values if as_stored else _with_high_values_bright(values, page)
-        has_alpha = _has_real_alpha(values, page) or _alpha_mode(page) == "LA"
-        values = np.where(is_gap, np.nan, _as_floats(values))
-        return values[..., :-1] if has_alpha else values
+        return read_page(stream, tiff, page, page.tags.valueof("GDAL_NODATA"))
+
+
+def read_page(
+    stream: IO[bytes], tiff: TiffFile, page: TiffPage, no_data: str | None
+) -> Image.Image | np.ndarray:
+    """Upright values as [height, width, bands], or an image if it is ordinary or transparent."""
+    require_readable_size(page.imagewidth, page.imagelength * -(-page.samplesperpixel // 4))
+    if page.imagedepth > 1:
+        raise Unreadable(VOLUME)
+    if _is_ordinary(page, has_gaps=no_data is not None):
+        return _with_pillow(stream, tiff, page)
+    if page.dtype is not None and page.dtype.kind == "c":
+        raise Unreadable("of complex numbers: save their magnitude")
+    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    values = planes.transpose(1, 2, 0, 3).reshape(*planes.shape[1:3], -1)
+    values = _upright(values, page.tags.valueof("Orientation", 1))
+    is_gap = no_data is not None and values == float(no_data.replace(",", "."))
+    values = _with_high_values_bright(values, page)
+    if values.dtype == np.uint8:
+        if isinstance(is_gap, np.ndarray):  # In one band alone, 255 is just a full colour.
+            colours = slice(-1 if _alpha_mode(page) else None)
+            values[is_gap[..., colours].all(axis=-1), colours] = 0
+        return _without_alpha(values, page)
+    has_alpha = _has_real_alpha(values, page) or _alpha_mode(page) == "LA"
+    values = np.where(is_gap, np.nan, _as_floats(values))
+    return values[..., :-1] if has_alpha else values
 
 
 def _is_picture(page: TiffPage) -> bool:
@@ -80,11 +88,6 @@ def _is_stack(tiff: TiffFile, main: TiffPage) -> bool:
     size = main.imagewidth, main.imagelength
     others = (page.keyframe for page in tiff.pages if page.offset != main.offset)
     return any(p and _is_picture(p) and (p.imagewidth, p.imagelength) == size for p in others)
-
-
-def _has_twin(tiff: TiffFile) -> bool:
-    """All that the first reader knew of stacks. Its runs must still find their data."""
-    return len(tiff.pages) > 1 and tiff.pages[1].shape == tiff.pages.first.shape
 
 
 def _is_ordinary(page: TiffPage, *, has_gaps: bool) -> bool:

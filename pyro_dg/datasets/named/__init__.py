@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.named import (
     colours,
     digits,
@@ -19,18 +18,22 @@ from pyro_dg.datasets.named import (
     spoken_digits,
     vlcs,
 )
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.splitting.settings import SplitSettings
 
 
 @dataclass(frozen=True)
 class NamedSet:
     summary: str
-    read: Callable[[Path, DataSettings, int], Dataset]
-    """Takes the data folder, the settings and the seed."""
+    kind: str
+    collect: Callable[[Path, Any, int], Collected]
+    """Takes the data folder, the kind's schema and the seed."""
     protocol: Mapping[str, Any]
     """The defaults of the settings that the user does not give."""
     folds: tuple[tuple[str, ...], ...] = ()
     """The test domains that `bench` holds out in turn. By default, each by itself."""
+    resolve: Callable[[SplitSettings, set[str]], SplitSettings] | None = None
+    """For a protocol that depends on the settings, or on which domains a copy has."""
 
 
 _COLOUR_MNIST = {"test_domains": ("1",), "val_fraction": 0.5, "augment": ("colour", "crops")}
@@ -38,12 +41,14 @@ _COLOUR_MNIST = {"test_domains": ("1",), "val_fraction": 0.5, "augment": ("colou
 NAMED: dict[str, NamedSet] = {
     "digits": NamedSet(
         "Small coloured digits in three domains; needs no download",
-        digits.read,
+        "image",
+        digits.collect,
         {"test_domains": ("3",), "augment": ("colour",)},
     ),
     "malaria": NamedSet(
         "Blood cells, infected or not, from patients in virtual hospitals",
-        malaria.read,
+        "image",
+        malaria.collect,
         {
             "test_domains": ("C1",),
             "train_fraction": 0.2,
@@ -51,62 +56,76 @@ NAMED: dict[str, NamedSet] = {
             "image_size": 64,
             "augment": ("flips", "stain"),
         },
+        resolve=malaria.with_the_papers_sources,
     ),
     "mnist-hierarchical": NamedSet(
         "Colour MNIST: three domains of two colour schemes each",
-        partial(mnist.read_coloured, colours.NESTED),
+        "image",
+        partial(mnist.collect_coloured, colours.NESTED),
         _COLOUR_MNIST,
     ),
     "mnist-vlag": NamedSet(
         "Colour MNIST: three overlapping domains along a blue-to-red palette",
-        partial(mnist.read_coloured, colours.VLAG),
+        "image",
+        partial(mnist.collect_coloured, colours.VLAG),
         _COLOUR_MNIST,
     ),
     "mnist-red": NamedSet(
         "Colour MNIST: three overlapping domains along a red palette",
-        partial(mnist.read_coloured, colours.RED),
+        "image",
+        partial(mnist.collect_coloured, colours.RED),
         _COLOUR_MNIST,
     ),
     "mnist-rotated": NamedSet(
         "The same 1,000 digits at six angles",
-        mnist.read_rotated,
+        "image",
+        mnist.collect_rotated,
         {"test_domains": ("75",), "val_fraction": 0.1, "augment": ("crops",)},
     ),
     "pacs": NamedSet(
         "Seven kinds of object as photos, paintings, cartoons and sketches",
-        pacs.read,
+        "image",
+        pacs.collect,
         {"test_domains": ("sketch",), "val_fraction": 0.1, "augment": ("crops",)},
     ),
     "vlcs": NamedSet(
         "Five kinds of object in four photo collections; needs your own copy",
-        vlcs.read_photos,
+        "image",
+        vlcs.collect_photos,
         {"test_domains": ("VOC2007",), "augment": ("crops",)},
     ),
     "vlcs-decaf": NamedSet(
         "VLCS as 4,096 DeCAF6 features; needs your own copy",
-        vlcs.read_decaf,
+        "vector",
+        vlcs.collect_decaf,
         {"test_domains": ("VOC2007",), "val_fraction": 0.3, "test_fraction": 0.3},
     ),
     "office-caltech": NamedSet(
         "Ten kinds of object in four domains, as 800 SURF features; needs your own copy",
-        office_caltech.read,
+        "vector",
+        office_caltech.collect,
         {"test_domains": ("caltech",), "val_fraction": 0.1},
     ),
     "gas-drift": NamedSet(
         "Six gases in 128 features of drifting sensors, in ten batches; needs your own copy",
-        gas_drift.read,
+        "vector",
+        gas_drift.collect,
         {"test_domains": ("batch9",), "earlier_only": True, "val_fraction": 0.1},
         gas_drift.FOLDS,
+        gas_drift.with_batch_names,
     ),
     "emg-gestures": NamedSet(
         "Six hand gestures in 8 channels of EMG, from 36 people; needs your own copy",
-        emg_gestures.read,
-        {"test_domains": emg_gestures.FOLDS[0], "val_fraction": 0.1},
+        "signal",
+        emg_gestures.collect,
+        {"test_domains": emg_gestures.FOLDS[0], "val_fraction": 0.1, "window_length": 200},
         emg_gestures.FOLDS,
+        emg_gestures.without_absent_people,
     ),
     "spoken-digits": NamedSet(
         "Ten digits spoken by six people; needs your own copy",
-        spoken_digits.read,
+        "signal",
+        spoken_digits.collect,
         {"test_domains": ("george",), "val_fraction": 0.1},
     ),
 }

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyro_dg.console import log
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, names_of, number_names
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.storage.download import find
-from pyro_dg.datasets.tables.features.dataset import read_vectors
+from pyro_dg.datasets.vectors.files import read_features
+from pyro_dg.datasets.vectors.in_tables import possible_features
+from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.errors import MissingData
 
 
@@ -25,8 +26,10 @@ def note_counts(title: str, found: Mapping[str, int], full: Mapping[str, int]) -
         log.info("This copy of %s differs from the full set: %s.", title, "; ".join(differences))
 
 
-def domain_counts(examples: Examples) -> Counter[str]:
-    return Counter(examples.domains[d] for d in examples.d if d >= 0)
+def domain_counts(collected: Collected) -> Counter[str]:
+    if isinstance(items := collected.items, Examples):
+        return Counter(names_of(items.d, items.domains).tolist())
+    return Counter(record.domain for record in items)
 
 
 def usual_name(domain: str, by_start: Mapping[str, str]) -> str:
@@ -38,19 +41,19 @@ def usual_name(domain: str, by_start: Mapping[str, str]) -> str:
 def read_feature_files(
     root: Path,
     places: tuple[str, ...],
-    settings: DataSettings,
+    schema: VectorSchema,
     by_start: Mapping[str, str],
     need: str,
-) -> Dataset:
+) -> Collected:
     """Read the first of `places` that holds .mat files, one for each domain."""
     folders = [folder for folder in find(root, *places) if any(folder.glob("*.mat"))]
     if not folders:
         raise missing(root / places[0], need)
-    dataset = read_vectors(folders[0], settings)
-    examples = dataset.examples
+    collected = read_features(folders[0], schema, possible_features)
+    examples = collected.items
     names = tuple(usual_name(domain, by_start) for domain in examples.domains)
     d, domains = number_names(names_of(examples.d, names))
-    return replace(dataset, examples=replace(examples, d=d, domains=domains))
+    return replace(collected, items=replace(examples, d=d, domains=domains))
 
 
 def missing(folder: Path, need: str) -> MissingData:

@@ -4,17 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.images import pixels
-from pyro_dg.datasets.in_memory import read_examples
+from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.datasets.named.colours import NESTED
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
 
 _SIDE = 16
 _FULL_INK = 16
 
 
-def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect(root: Path, schema: ImageSchema, seed: int) -> Collected:
     """Each digit appears once. Those of a class are dealt to the six schemes in turn."""
     from sklearn.datasets import load_digits
 
@@ -27,4 +26,4 @@ def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
         for domain, schemes in enumerate(NESTED.domains)
         for scheme in schemes
     ]
-    return read_examples(NESTED.paint(grey, digits.target, parts), settings)
+    return Collected(NESTED.paint(grey, digits.target, parts))

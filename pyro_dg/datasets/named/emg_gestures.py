@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -11,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import track
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.named.copies import missing, note_counts
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.signals.windows import Stretch, cut
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.signals.recordings import Recordings
+from pyro_dg.datasets.signals.schema import SignalSchema
+from pyro_dg.datasets.signals.windows import Stretch
+from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.cache import cached_array
 from pyro_dg.datasets.storage.download import find
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, list_files
@@ -29,23 +30,17 @@ _CHANNELS = tuple(f"channel{number}" for number in range(1, 9))
 _GESTURES = range(1, 7)  # 0 is unmarked, and only some people made gesture 7
 
 
-def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect(root: Path, schema: SignalSchema, seed: int) -> Collected:
     files = _find_recordings(root)
     stretches = [s for file in track(files, "Reading recordings") for s in _gestures(file)]
-    length = settings.window_length or 200
-    step = settings.window_step or length // 2
-    examples = replace(cut(stretches, length, step), features=_CHANNELS)
     note_counts("the EMG recordings", {"it": len(files)}, {"it": 72})
-    used = {
-        "kind": "signal",
-        "window_length": length,
-        "window_step": step,
-        "feature_columns": _CHANNELS,
-    }
-    if settings.test_domains in FOLDS:  # a copy may lack some people
-        present = tuple(name for name in settings.test_domains if name in examples.domains)
-        used["test_domains"] = present or settings.test_domains
-    return Dataset(examples, settings.model_copy(update=used))
+    return Recordings(stretches, settled={"feature_columns": _CHANNELS})
+
+
+def without_absent_people(split: SplitSettings, domains: set[str]) -> SplitSettings:
+    """A copy may lack some of a fold."""
+    present = tuple(name for name in split.test_domains if name in domains)
+    return split.updated(test_domains=present) if present and split.test_domains in FOLDS else split
 
 
 def _find_recordings(root: Path) -> list[File]:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.named import copies
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.splitting.domains import renamed
+from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.download import find
 from pyro_dg.datasets.storage.listing import File, list_files
+from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.errors import InputError
 
 _ROWS = (445, 1244, 1586, 161, 197, 2300, 3613, 294, 470, 3600)
@@ -22,16 +24,16 @@ _PLACES = ("gas_drift", "gas-drift", "gas_drift.zip")
 _NEED = "batch1.dat to batch10.dat, or their zip, from https://archive.ics.uci.edu/dataset/270"
 
 
-def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect(root: Path, schema: VectorSchema, seed: int) -> Collected:
     for place in find(root, *_PLACES):
         files = {file.name.lower(): file for file in list_files(place, [])}
         batches = [name for name in _FULL_COUNTS if f"{name}.dat" in files]
         if batches:
-            examples = Examples.joined([_read_batch(files[f"{b}.dat"], b) for b in batches])
-            copies.note_counts(
-                "Gas Sensor Array Drift", copies.domain_counts(examples), _FULL_COUNTS
-            )
-            return Dataset(examples, _with_batch_names(settings))
+            parts = [_read_batch(files[f"{batch}.dat"], batch) for batch in batches]
+            collected = Collected(Examples.joined(parts))
+            counts = copies.domain_counts(collected)
+            copies.note_counts("Gas Sensor Array Drift", counts, _FULL_COUNTS)
+            return collected
     raise copies.missing(root / _PLACES[0], _NEED)
 
 
@@ -54,11 +56,6 @@ def _read_batch(file: File, batch: str) -> Examples:
     )
 
 
-def _with_batch_names(settings: DataSettings) -> DataSettings:
+def with_batch_names(split: SplitSettings, domains: set[str]) -> SplitSettings:
     """A batch may be named by its number alone."""
-    named = {
-        setting: tuple(f"batch{name}" if name.isdigit() else name for name in names)
-        for setting in ("test_domains", "source_domains", "val_domains")
-        if (names := getattr(settings, setting))
-    }
-    return settings.model_copy(update=named)
+    return renamed(split, lambda names: tuple(f"batch{n}" if n.isdigit() else n for n in names))

@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.images.decoding import keep_images
-from pyro_dg.datasets.images.layouts import in_order
-from pyro_dg.datasets.images.reading import Record, read_images
+from pyro_dg.datasets.images.files import with_headers
+from pyro_dg.datasets.images.schema import ImageSchema
+from pyro_dg.datasets.layouts.folders import in_order
+from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.named.copies import domain_counts, note_counts
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.download import Download, fetch, find
 from pyro_dg.datasets.storage.listing import Skipped, list_files
 from pyro_dg.errors import InputError
@@ -26,15 +28,18 @@ _PAPER_HOSPITALS = {"C1": 14_191, "C6": 1749, "C8": 1638, "C9": 1964}
 _PATIENT = re.compile(r"(?P<patient>(?P<hospital>C\d)\d*)[A-Z]?P\d")
 
 
-def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect(root: Path, schema: ImageSchema, seed: int) -> Collected:
     records, skipped = _find_cells(root)
-    if "source_domains" not in settings.model_fields_set:
-        present = {record.domain for record in records} - set(settings.test_domains)
-        sources = tuple(name for name in _PAPER_HOSPITALS if name in present)
-        settings = settings.model_copy(update={"source_domains": sources})
-    dataset = read_images(in_order(records), settings, skipped)
-    note_counts("the malaria cells", domain_counts(dataset.examples), _PAPER_HOSPITALS)
-    return dataset
+    images = with_headers(Collected(in_order(records), skipped), schema)
+    note_counts("the malaria cells", domain_counts(images), _PAPER_HOSPITALS)
+    return images
+
+
+def with_the_papers_sources(split: SplitSettings, domains: set[str]) -> SplitSettings:
+    if "source_domains" in split.model_fields_set:
+        return split
+    present = domains - set(split.test_domains)
+    return split.updated(source_domains=tuple(name for name in _PAPER_HOSPITALS if name in present))
 
 
 def _find_cells(root: Path) -> tuple[list[Record], list[Skipped]]:

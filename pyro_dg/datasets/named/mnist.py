@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.in_memory import read_examples
+from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.datasets.named.colours import Palette
 from pyro_dg.datasets.named.copies import note_counts
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.splitting.holdout import ranks_in_class
 from pyro_dg.datasets.storage.download import Download, fetch, find
 from pyro_dg.datasets.storage.listing import READ_ERRORS
@@ -41,7 +40,7 @@ LABELS = _download(
 )
 
 
-def read_coloured(palette: Palette, root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect_coloured(palette: Palette, root: Path, schema: ImageSchema, seed: int) -> Collected:
     """Each domain has 1,000 digits of its own, and shows them in each of its schemes."""
     grey, labels = _read_mnist(root)
     order = np.random.default_rng(seed).permutation(len(grey))
@@ -51,10 +50,10 @@ def read_coloured(palette: Palette, root: Path, settings: DataSettings, seed: in
         for domain, schemes in enumerate(palette.domains)
         for scheme in schemes
     ]
-    return read_examples(palette.paint(grey, labels, parts), settings)
+    return Collected(palette.paint(grey, labels, parts))
 
 
-def read_rotated(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect_rotated(root: Path, schema: ImageSchema, seed: int) -> Collected:
     """The same 100 digits of each class, turned anticlockwise by each angle."""
     grey, labels = _read_mnist(root)
     ranks = ranks_in_class(labels, np.random.default_rng(seed))
@@ -69,7 +68,7 @@ def read_rotated(root: Path, settings: DataSettings, seed: int) -> Dataset:
         paths=[f"digit{row}-angle{angle}" for angle, row in pairs],
         groups=[f"digit{row}" for _, row in pairs],
     )
-    return read_examples(replace(examples, schemes=examples.d), settings)
+    return Collected(replace(examples, schemes=examples.d))
 
 
 def _read_mnist(root: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.named.copies import domain_counts, note_counts, read_feature_files
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.vectors.schema import VectorSchema
 
 _FULL_COUNTS = {"amazon": 958, "caltech": 1123, "dslr": 157, "webcam": 295}
 _PLACES = ("office_caltech10", "office-caltech", "office_caltech")
@@ -14,8 +14,8 @@ _NEED = (
 )
 
 
-def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect(root: Path, schema: VectorSchema, seed: int) -> Collected:
     names = {name: name for name in _FULL_COUNTS}
-    dataset = read_feature_files(root, _PLACES, settings, names, _NEED)
-    note_counts("Office-Caltech10", domain_counts(dataset.examples), _FULL_COUNTS)
-    return dataset
+    features = read_feature_files(root, _PLACES, schema, names, _NEED)
+    note_counts("Office-Caltech10", domain_counts(features), _FULL_COUNTS)
+    return features

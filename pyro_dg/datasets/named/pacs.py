@@ -2,12 +2,13 @@
 
 from pathlib import Path, PurePosixPath
 
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.images.decoding import keep_images
-from pyro_dg.datasets.images.layouts import in_order
-from pyro_dg.datasets.images.reading import Record, read_images
+from pyro_dg.datasets.images.files import with_headers
+from pyro_dg.datasets.images.schema import ImageSchema
+from pyro_dg.datasets.layouts.folders import in_order
+from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.named.copies import domain_counts, note_counts
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.storage.download import Download, fetch, find
 from pyro_dg.datasets.storage.listing import File, Skipped, list_files
 from pyro_dg.errors import InputError, import_extra
@@ -25,11 +26,11 @@ _CLASSES = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
 _FULL_COUNTS = {"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929}
 
 
-def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect(root: Path, schema: ImageSchema, seed: int) -> Collected:
     records, skipped = _find_images(root)
-    dataset = read_images(in_order(records), settings, skipped)
-    note_counts("PACS", domain_counts(dataset.examples), _FULL_COUNTS)
-    return dataset
+    images = with_headers(Collected(in_order(records), skipped), schema)
+    note_counts("PACS", domain_counts(images), _FULL_COUNTS)
+    return images
 
 
 def _find_images(root: Path) -> tuple[list[Record], list[Skipped]]:

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from pyro_dg.datasets.dataset import Dataset
-from pyro_dg.datasets.images.layouts import in_order
-from pyro_dg.datasets.images.reading import Record
+from pyro_dg.datasets.layouts.folders import in_order
+from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.named.copies import domain_counts, missing, note_counts
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.signals.sounds import read_sounds
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.signals.schema import SignalSchema
+from pyro_dg.datasets.signals.sounds import as_sounds
 from pyro_dg.datasets.storage.download import find
 from pyro_dg.datasets.storage.listing import Skipped, list_files
 
@@ -20,7 +20,7 @@ _NAME = re.compile(r"(?P<digit>\d)_(?P<speaker>[^_]+)_\d+\.wav", re.IGNORECASE)
 _FULL_COUNTS = dict.fromkeys(("george", "jackson", "lucas", "nicolas", "theo", "yweweler"), 500)
 
 
-def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
+def collect(root: Path, schema: SignalSchema, seed: int) -> Collected:
     for place in find(root, *_PLACES):
         skipped: list[Skipped] = []
         records: dict[str, Record] = {}
@@ -32,7 +32,7 @@ def read(root: Path, settings: DataSettings, seed: int) -> Dataset:
             else:
                 records[file.name] = Record(file, match["digit"], match["speaker"])
         if records:
-            dataset = read_sounds(in_order(records.values()), settings, skipped)
-            note_counts("the spoken digits", domain_counts(dataset.examples), _FULL_COUNTS)
-            return dataset
+            sounds = as_sounds(Collected(in_order(records.values()), skipped), schema)
+            note_counts("the spoken digits", domain_counts(sounds), _FULL_COUNTS)
+            return sounds
     raise missing(root / _PLACES[0], _NEED)

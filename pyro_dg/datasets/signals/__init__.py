@@ -1,1 +1,1 @@
-"""Signals, [channels, time]: from arrays, from recordings in tables, and from sound files."""
+"""The reader of signals: arrays, recordings in tables, and sounds."""

@@ -11,7 +11,7 @@ def mirrored_to(samples: np.ndarray, length: int) -> np.ndarray:
     return samples[:, -spare // 2 :][:, :length]
 
 
-def sound_of(samples: np.ndarray, length: int) -> np.ndarray:
+def padded_or_loudest(samples: np.ndarray, length: int) -> np.ndarray:
     """A short sound between silences, or the loudest part of a long one."""
     spare = length - samples.shape[1]
     if spare >= 0:

@@ -1,7 +1,7 @@
 """From labelled sound files to examples of one rate and one length."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyro_dg.console import log, track
-from pyro_dg.datasets import tables
-from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.images.reading import (
+from pyro_dg.datasets.layouts.manifest import first_file, is_manifest
+from pyro_dg.datasets.layouts.records import (
     Record,
+    Unreadable,
     as_examples,
-    is_test,
+    source_rows,
     unreadable_error,
     warn_of_skipped,
 )
-from pyro_dg.datasets.images.unreadable import Unreadable
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.signals.lengths import sound_of
-from pyro_dg.datasets.signals.settings import LONGEST_WINDOW
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.signals.lengths import padded_or_loudest
+from pyro_dg.datasets.signals.schema import LONGEST_WINDOW, SignalSchema
 from pyro_dg.datasets.signals.windows import Stretch, cut, resampled
+from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
-from pyro_dg.datasets.suffixes import SOUND_SUFFIXES
-from pyro_dg.datasets.tables.files import Source
+from pyro_dg.datasets.storage.suffixes import SOUND_SUFFIXES
+from pyro_dg.datasets.tables.files import TableSource
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.errors import InputError, import_extra
 
@@ -51,42 +51,50 @@ def keep_sounds(files: list[File], skipped: list[Skipped]) -> list[File]:
     return [file for file in files if file.suffix in SOUND_SUFFIXES]
 
 
-def lists_sounds(source: Source, settings: DataSettings) -> bool:
+def lists_sounds(source: TableSource, schema: SignalSchema) -> bool:
     """Whether a table is a manifest of sound files."""
     is_array = isinstance(source, Path) and source.suffix.lower() in ARRAY_SUFFIXES
-    if is_array or settings.feature_columns or not tables.is_manifest(source, settings):
+    if is_array or schema.feature_columns or not is_manifest(source, schema):
         return False
-    file = tables.first_file(source, settings)
+    file = first_file(source, schema)
     return file is not None and file.suffix.lower() in SOUND_SUFFIXES
 
 
-def read_sounds(records: list[Record], settings: DataSettings, skipped: list[Skipped]) -> Dataset:
-    """Rate and length, if not set, follow from the source files."""
-    sources = [record for record in records if not is_test(record, settings)] or records
-    settings = _with_rate_and_length([record.file for record in sources], settings)
-    if settings.window_step:  # Not by its path: a run must find the same groups in moved data.
+class Sounds(Collected):
+    """Its items are records."""
+
+
+def as_sounds(collected: Collected, schema: SignalSchema) -> Sounds:
+    """A file that is cut into windows is a group, unless it has one."""
+    records = collected.items
+    if schema.window_step:  # Not by its path: a run must find the same groups in moved data.
         records = [
             r._replace(group=r.group or "/".join(filter(None, (r.domain, r.label, r.file.name))))
             for r in records
         ]
+    return Sounds(**vars(collected) | {"items": records})
+
+
+def decode_all(sounds: Sounds, schema: SignalSchema) -> Examples:
+    records = sounds.items
     broken: list[Skipped] = []
-    examples = _examples(track(records, "Reading sounds"), len(records), settings, broken)
-    if not examples or (broken and not settings.skip_unreadable):
+    examples = _examples(track(records, "Reading sounds"), len(records), schema, broken)
+    if not examples or (broken and not schema.skip_unreadable):
         raise unreadable_error(broken, "sound")
     if broken:
         warn_of_skipped(broken, "sound")
-    return Dataset(examples, settings, (*skipped, *broken))
+    sounds.skipped.extend(broken)
+    return examples
 
 
-def new_sounds(records: list[Record], settings: DataSettings) -> Iterator[Examples]:
-    """Chunks of sounds for prediction."""
-    size = 1 if settings.window_step else _FILES_IN_A_CHUNK
-    if settings.window_step:
+def decode_in_chunks(records: list[Record], schema: SignalSchema) -> Iterator[Examples]:
+    size = 1 if schema.window_step else _FILES_IN_A_CHUNK
+    if schema.window_step:
         records = [record._replace(group=record.group or record.file.path) for record in records]
     broken: list[Skipped] = []
     for start in range(0, len(records), size):
-        examples = _examples(records[start : start + size], size, settings, broken)
-        if broken and (not settings.skip_unreadable or len(broken) == len(records)):
+        examples = _examples(records[start : start + size], size, schema, broken)
+        if broken and (not schema.skip_unreadable or len(broken) == len(records)):
             raise unreadable_error(broken, "sound")
         if examples:
             yield examples
@@ -95,12 +103,15 @@ def new_sounds(records: list[Record], settings: DataSettings) -> Iterator[Exampl
 
 
 def _examples(
-    records: Iterable[Record], most: int, settings: DataSettings, broken: list[Skipped]
+    records: Iterable[Record], most: int, schema: SignalSchema, broken: list[Skipped]
 ) -> Examples | None:
     """An example for each file or, with a `window_step`, for each window. None if none is whole."""
-    rate, length, step = settings.sample_rate, settings.window_length, settings.window_step
-    assert rate
-    assert length
+    rate, length, step = schema.sample_rate, schema.shape[1], schema.window_step
+    if not rate:
+        raise InputError(
+            "The inputs are sounds, but this run knows no sampling rate to read them at. "
+            "Give that of its training data with --set sample_rate=RATE."
+        )
     store = np.empty((0 if step else most, 1, length), np.float32)
     read: list[Record] = []
     stretches = []
@@ -111,17 +122,19 @@ def _examples(
             broken.append(Skipped(record.file.path, str(error)))
             continue
         if step:
-            padded = sound_of(samples, max(length, samples.shape[1]))
+            padded = padded_or_loudest(samples, max(length, samples.shape[1]))
             stretches.append(Stretch(padded, record.file.path, range(frames), *record[1:]))
         else:
-            store[len(read)] = sound_of(samples, length)
+            store[len(read)] = padded_or_loudest(samples, length)
         read.append(record)
     if not read:
         return None
     return cut(stretches, length, step) if step else as_examples(store[: len(read)], read, "signal")
 
 
-def _with_rate_and_length(files: Sequence[File], settings: DataSettings) -> DataSettings:
+def fit_sounds(sounds: Sounds, schema: SignalSchema, split: SplitSettings) -> SignalSchema:
+    """Rate and length, if not set, follow from the source files."""
+    files = [sounds.items[row].file for row in source_rows(sounds.items, split)]
     headers, broken = [], []
     for file in files:
         try:
@@ -132,10 +145,10 @@ def _with_rate_and_length(files: Sequence[File], settings: DataSettings) -> Data
     if not headers:
         raise unreadable_error(broken, "sound")
     # Above the lowest rate's limit, a frequency's presence would tell the recorder.
-    rate = settings.sample_rate or min(_HIGHEST_DEFAULT_RATE, *(h.rate for h in headers))
+    rate = schema.sample_rate or min(_HIGHEST_DEFAULT_RATE, *(h.rate for h in headers))
     seconds = float(np.quantile([h.seconds for h in headers], _SHARE_THAT_FITS, method="higher"))
-    usual = rate if settings.window_step else max(2, round(seconds * rate))
-    length = settings.window_length or usual
+    usual = rate if schema.window_step else max(2, round(seconds * rate))
+    length = schema.window_length or usual
     if length > LONGEST_WINDOW:
         raise InputError(
             f"The sounds last up to {seconds:,.0f} s, but an example has at most "
@@ -143,14 +156,13 @@ def _with_rate_and_length(files: Sequence[File], settings: DataSettings) -> Data
             f"--set window_length={rate} --set window_step={rate} for one second each."
         )
     long = sum(header.seconds * rate > 2 * length for header in headers)
-    if not settings.window_step and long > (1 - _SHARE_THAT_FITS) * len(headers):
+    if not schema.window_step and long > (1 - _SHARE_THAT_FITS) * len(headers):
         log.warning(
             "%d of the sounds last over %.3g s, but only the loudest %.3g s of each are used. "
             "To use all of them, cut windows with --set window_step=%d.",
             *(long, 2 * length / rate, length / rate, length),
         )
-    used = {"kind": "signal", "sample_rate": rate, "window_length": length}
-    return settings.model_copy(update=used)
+    return schema.updated(sample_rate=rate, window_length=length, shape=(1, length))
 
 
 @contextmanager

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
-from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.signals import clocks
+from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch
 from pyro_dg.datasets.tables.cells import texts
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
+from pyro_dg.datasets.tables.files.table import Table
+from pyro_dg.datasets.tables.frames import as_frame
 from pyro_dg.datasets.tables.names import Spelling, split_meanings, split_name
 from pyro_dg.errors import InputError, listed
 
@@ -30,26 +32,26 @@ _RECORDING_NAMES = (
 
 
 class TimeSteps:
-    """`frame` is as `read_table` returns it. Messages call it `path`, and groups call it `name`."""
+    """Messages call the table `path`, and groups call it `name`."""
 
-    def __init__(
-        self, frame: pd.DataFrame, path: str, name: str, settings: DataSettings, *, strict: bool
-    ):
-        self.frame, self.path, self.name, self.settings = frame, path, name, settings
-        self.columns = Columns(path, list(frame.columns), settings)
-        self.roles = self.columns.roles(strict=strict)
-        self.window = settings.window_length or USUAL_WINDOW
+    def __init__(self, table: Table, path: str, name: str, schema: SignalSchema):
+        self.path, self.name, self.schema = path, name, schema
+        self.roles = table.columns.roles("time steps")
+        self.layout = table.layout(self.roles)
+        self.frame = frame = as_frame(table, self.roles)
+        self.columns = Columns(path, list(frame.columns), schema)
+        self.window = schema.window_length or USUAL_WINDOW
         taken = self.columns.ignored | set(self.roles.values())
         free = [column for column in range(frame.shape[1]) if column not in taken]
-        if absent := [repr(n) for n in settings.feature_columns if not self.columns.matches(n)]:
+        if absent := [repr(n) for n in schema.feature_columns if not self.columns.matches(n)]:
             raise InputError(
                 f"{path} lacks the channels {listed(absent)}, which the run needs. Add them, or "
                 f"correct their names. Its columns are: {listed(self.columns.names)}."
             )
-        chosen = [self.columns.index(name) for name in settings.feature_columns]
+        chosen = [self.columns.index(name) for name in schema.feature_columns]
         free = [column for column in free if column not in chosen]
         self.clocks = [c for c in free if clocks.is_time(frame.columns[c], self._column(c))]
-        self.keys = self._recording_columns([c for c in free if c not in self.clocks], strict)
+        self.keys = self._recording_columns([c for c in free if c not in self.clocks])
         self.channels = chosen or [
             column
             for column in free
@@ -82,7 +84,7 @@ class TimeSteps:
     def stretches(self) -> Iterator[Stretch]:
         """Each ends at a change of label or recording, at a pause, or at a gap in the values."""
         names = {role: self._cells(role) for role in ("label", "domain", "group", "split")}
-        meanings = split_meanings(names["split"], self.settings, self.path)
+        meanings = split_meanings(names["split"], self.schema, self.path)
         values = self.frame.iloc[:, self.channels].to_numpy()
         all_times = (self._times(column) for column in self.clocks)
         times = next((found for found in all_times if found is not None), None)
@@ -119,9 +121,9 @@ class TimeSteps:
         return self.frame.iloc[:, column]
 
     def _times(self, column: int) -> np.ndarray | None:
-        return clocks.times_in(self._column(column), self.settings.date_format)
+        return clocks.times_in(self._column(column), self.schema.date_format)
 
-    def _takes_turns(self, column: int) -> bool:
+    def _is_interleaving_key(self, column: int) -> bool:
         """Whether a column of text tells rows of equal time apart, as a machine's name does."""
         values = self._column(column)
         if not self.clocks or values.dtype.kind == "f":
@@ -141,9 +143,10 @@ class TimeSteps:
     def _place(self, row: int) -> str:
         return f"{self.path}, line {self.frame.index[row]}"
 
-    def _recording_columns(self, free: list[int], strict: bool) -> list[int]:
+    def _recording_columns(self, free: list[int]) -> list[int]:
         """An identifier that stays the same for a window's worth of rows names a recording too."""
-        if (chosen := self.settings.recording_column) and (strict or self.columns.matches(chosen)):
+        chosen = self.schema.recording_column
+        if chosen and (self.columns.matches(chosen) or not self.schema.has_optional_roles):
             return [self.columns.index(chosen)]
         names = self.columns.names
         return [
@@ -151,7 +154,7 @@ class TimeSteps:
             for column in (*free, *([self.roles["path"]] if "path" in self.roles else []))
             if loose(names[column]).removesuffix("id") in _RECORDING_NAMES
             or bookkeeping(names[column]) == "an identifier"
-            or self._takes_turns(column)
+            or self._is_interleaving_key(column)
             if self._column(column).nunique() <= max(1, len(self.frame) // self.window)
         ]
 

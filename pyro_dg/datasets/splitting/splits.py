@@ -8,8 +8,8 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, natural_order, renumbered
-from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.splitting.holdout import hold_out, ranks_in_class, stratified
+from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.shift import shift_sources, shift_test
 from pyro_dg.datasets.storage.fingerprint import input_digests
 from pyro_dg.errors import InputError, listed, unknown_name
@@ -21,7 +21,7 @@ _UNSORTABLE_DATE = re.compile(
 """A month's name, or a date whose year comes last."""
 
 
-def split(examples: Examples, settings: DataSettings, seed: int) -> Splits:
+def split(examples: Examples, settings: SplitSettings, seed: int) -> Splits:
     """Split by the settings, and by the splits that the source itself assigns.
 
     Which source examples train and validate depends on their classes, their groups and the seed
@@ -32,10 +32,7 @@ def split(examples: Examples, settings: DataSettings, seed: int) -> Splits:
     # A stream per choice, so that no choice shifts another.
     streams = np.random.default_rng(seed).spawn(6)
     for_val, for_train, for_labels, for_shift, for_test, for_share = streams
-    _check_groups(examples, settings)
-    sources, test = _sources_and_test(examples, settings)
-    if settings.reader_version > 1:
-        sources, test = _source_classes_first(sources, test)
+    sources, test = _source_classes_first(*_sources_and_test(examples, settings))
     train, val = _train_and_val(sources, settings, for_val)
     if settings.train_fraction < 1:
         count = round(settings.train_fraction * len(sources))
@@ -52,10 +49,10 @@ def split(examples: Examples, settings: DataSettings, seed: int) -> Splits:
     for name, held_out in (("validation", val), ("test", test)):
         _warn_of_unseen_classes(train, held_out, name)
     _warn_of_leaks(sources, test)
-    return _training_domains_first(train, _without_twins(train, val), test)
+    return _training_domains_first(train, _without_duplicates(train, val), test)
 
 
-def warn_of_leaks(examples: Examples, settings: DataSettings) -> None:
+def warn_of_leaks(examples: Examples, settings: SplitSettings) -> None:
     """What `split` would say of groups and inputs that both the sources and the test data have."""
     _warn_of_leaks(*_sources_and_test(examples, settings))
 
@@ -74,7 +71,7 @@ def in_domains(examples: Examples, names: tuple[str, ...]) -> np.ndarray:
     return np.isin(examples.d, _domains_meant(examples, names))
 
 
-def source_mask(examples: Examples, settings: DataSettings) -> np.ndarray:
+def source_mask(examples: Examples, settings: SplitSettings) -> np.ndarray:
     """Which examples may train or validate. The domains' names are not checked."""
     tested = _domains_meant(examples, settings.test_domains)
     is_source = ~np.isin(examples.d, tested) & (examples.splits != "test")
@@ -82,8 +79,6 @@ def source_mask(examples: Examples, settings: DataSettings) -> np.ndarray:
         named = settings.source_domains + settings.val_domains
         is_source &= np.isin(examples.d, _domains_meant(examples, named))
     if settings.earlier_only and tested:
-        if settings.period is None:
-            _require_sortable(examples.domains)
         times = [time_order(name) for name in examples.domains]
         first = min(times[d] for d in tested)
         is_source &= np.isin(examples.d, [d for d, time in enumerate(times) if time < first])
@@ -95,7 +90,7 @@ def time_order(domain: str) -> tuple[list[str | int], str]:
     return natural_order(domain.rpartition("/")[2])
 
 
-def _require_sortable(periods: tuple[str, ...]) -> None:
+def require_sortable(periods: tuple[str, ...]) -> None:
     if unsortable := [name for name in periods if _UNSORTABLE_DATE.search(name)]:
         raise InputError(
             f"earlier_only orders domains by name, but names such as {unsortable[0]!r} do not sort "
@@ -118,21 +113,7 @@ def _meanings(domains: tuple[str, ...]) -> dict[str, list[int]]:
     return nested | {name: [d] for d, name in enumerate(domains)}
 
 
-def _check_groups(examples: Examples, settings: DataSettings) -> None:
-    if (examples.groups != "").any():
-        return
-    if settings.group_pattern:
-        raise InputError(
-            f"group_pattern={settings.group_pattern} finds no group in any path, such as "
-            f"{examples.paths[0]}. Correct the pattern; a table needs group_column."
-        )
-    if settings.domain_by == "patient":
-        raise InputError(
-            "domain_by=patient needs the patients. Set group_pattern, or give a group column."
-        )
-
-
-def _sources_and_test(examples: Examples, settings: DataSettings) -> tuple[Examples, Examples]:
+def _sources_and_test(examples: Examples, settings: SplitSettings) -> tuple[Examples, Examples]:
     is_marked = examples.splits == "test"
     is_test = in_domains(examples, settings.test_domains) if settings.test_domains else is_marked
     if settings.source_domains:
@@ -165,7 +146,7 @@ def _source_classes_first(sources: Examples, test: Examples) -> tuple[Examples, 
 
 
 def _train_and_val(
-    sources: Examples, settings: DataSettings, rng: np.random.Generator
+    sources: Examples, settings: SplitSettings, rng: np.random.Generator
 ) -> tuple[Examples, Examples]:
     if settings.val_domains:
         is_val = in_domains(sources, settings.val_domains)
@@ -208,28 +189,28 @@ def _warn_of_unseen_classes(train: Examples, others: Examples, name: str) -> Non
         )
 
 
-def _twins(known: Examples, others: Examples) -> dict[int, str]:
+def _duplicates(known: Examples, others: Examples) -> dict[int, str]:
     """For each of `others` whose input is among the `known` too, the path that it has there."""
     seen = dict(zip(input_digests(known), known.paths, strict=True)) if len(others) else {}
     return {row: seen[digest] for row, digest in enumerate(input_digests(others)) if digest in seen}
 
 
-def _without_twins(train: Examples, val: Examples) -> Examples:
+def _without_duplicates(train: Examples, val: Examples) -> Examples:
     """Equal images are copies. Equal vectors may be chance, and dropping them would be a bias."""
-    twins = _twins(train, val) if val.kind == "image" else {}
-    if not twins:
+    duplicates = _duplicates(train, val) if val.kind == "image" else {}
+    if not duplicates:
         return val
-    row, path = next(iter(twins.items()))
-    if len(twins) == len(val):
+    row, path = next(iter(duplicates.items()))
+    if len(duplicates) == len(val):
         log.warning(
             "Every validation image is in training too: %s equals %s.", val.paths[row], path
         )
         return val
     log.warning(
         "Left %d of %d images out of validation, since they are in training too: %s equals %s.",
-        *(len(twins), len(val), val.paths[row], path),
+        *(len(duplicates), len(val), val.paths[row], path),
     )
-    return val.take(np.setdiff1d(np.arange(len(val)), list(twins)))
+    return val.take(np.setdiff1d(np.arange(len(val)), list(duplicates)))
 
 
 def _warn_of_leaks(sources: Examples, test: Examples) -> None:
@@ -239,11 +220,11 @@ def _warn_of_leaks(sources: Examples, test: Examples) -> None:
             "The same groups are in source and test data, which flatters the test result: %s.",
             listed(np.unique(test.groups[is_shared])),
         )
-    if twins := _twins(sources, test):
-        row, path = next(iter(twins.items()))
+    if duplicates := _duplicates(sources, test):
+        row, path = next(iter(duplicates.items()))
         log.warning(
             "The same %s is in source and test data, for %d of %d test examples: %s equals %s.",
-            *(test.kind, len(twins), len(test), test.paths[row], path),
+            *(test.kind, len(duplicates), len(test), test.paths[row], path),
         )
 
 

@@ -32,7 +32,7 @@ class Download:
     sha256: str
 
 
-def data_folder(data_dir: Path | None) -> Path:
+def data_folder(data_dir: str | Path | None) -> Path:
     """The folder given, or `PYRO_DG_DATA`, or the platform's data folder."""
     chosen = data_dir or os.environ.get("PYRO_DG_DATA")
     folder = Path(chosen).expanduser() if chosen else platformdirs.user_data_path("pyro-dg")

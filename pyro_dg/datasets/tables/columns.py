@@ -5,11 +5,16 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
 
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, listed, unknown_name
 
-_OUTCOMES = "outcome activity gesture fault species"
+OUTCOMES = "outcome activity gesture fault species"
+MASK = r"(masks?|seg|segmentations?|gt|ground[-_ ]?truths?|labels?|annotations?)"
+_MASK_IN_COLUMN = re.compile(rf"(?<![a-z]){MASK}(path|file|filename|name|id)?s?(?![a-z])")
 # For each role: its own name, which wins; its synonyms; and names that count only if nothing else
 # fits, since they may as well be features.
 _ROLE_NAMES: dict[str, tuple[str, ...]] = {
@@ -22,7 +27,7 @@ _ROLE_NAMES: dict[str, tuple[str, ...]] = {
         "label",
         "labels class classes classname classlabel labelname target targets category diagnosis",
         "y",
-        _OUTCOMES,
+        OUTCOMES,
     ),
     "domain": ("domain", "domains domainname domainid site siteid hospital hospitalid", ""),
     "group": ("group", "groups groupid patient patientid subject subjectid", ""),
@@ -41,19 +46,48 @@ _CELL_PROFILER = re.compile(
     r"|(.*_)?(Image|Object|Table)_?Number"
 )
 
+Content = Literal["examples", "time steps", "variables"]
+"""What the rows of a table are, or that its columns are the variables of a file."""
+
 
 def loose(name: str) -> str:
     """A name without the case, spaces and punctuation that vary from one export to the next."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def header_names(settings: TableSettings) -> set[str]:
-    """Loose names that mark a row as the header."""
-    named = [getattr(settings, f"{role}_column") or "" for role in _ROLE_NAMES]
-    named += (settings.domain_column or "").split(",")
-    named += [*settings.feature_columns, *settings.ignore_columns, "y", "category"]
-    named += [] if settings.labels_as_written else _OUTCOMES.split()
-    return (_BOOKKEEPING | {loose(name) for name in named}) - {""}
+class TableSchema(TableSettings):
+    """The part of a schema that parsing a table needs."""
+
+    usual_sheet: str | None = Field(default=None, exclude=True)
+    """The sheet to take if a workbook has it, as a run's own is for new data."""
+    has_optional_roles: bool = Field(default=False, exclude=True)
+    """True of inputs to predict: they may lack any role, and no such cell is worth stopping for."""
+
+    def for_inputs(self) -> Self:
+        return self.updated(has_optional_roles=True)
+
+    def header_names(self) -> set[str]:
+        """Loose names that mark a row as the header."""
+        named = [getattr(self, f"{role}_column") or "" for role in _ROLE_NAMES]
+        named += (self.domain_column or "").split(",")
+        named += [*self.feature_columns, *self.ignore_columns, "y", "category"]
+        return (_BOOKKEEPING | {loose(name) for name in named + self.outcome_names()}) - {""}
+
+    def outcome_names(self) -> list[str]:
+        """Names of a label column that is not called one."""
+        return OUTCOMES.split()
+
+    def coordinates(self, columns: "Columns", taken: set[int], is_recording: bool) -> list[int]:
+        """The y of x, y, z, or of x, y beside another column that can be the label."""
+        x, y, z = (set(columns.matches(name)) - taken for name in "xyz")
+        if x and is_recording:  # which may take its label from a folder
+            return list(y)
+        has_outcome = any(map(could_be_the_label, columns.names))
+        return [i for i in y if i - 1 in x and (i + 1 in z or has_outcome)]
+
+    def is_mask_column(self, name: str) -> bool:
+        """Whether a column is named like mask_path or lesionMask."""
+        return bool(_MASK_IN_COLUMN.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
 def bookkeeping(name: str) -> str | None:
@@ -66,18 +100,18 @@ def bookkeeping(name: str) -> str | None:
 
 
 def could_be_the_label(name: str) -> bool:
-    return loose(name) in _OUTCOMES.split()
+    return loose(name) in OUTCOMES.split()
 
 
 class Columns:
     """The column names of one file, or the variables of a .npz or .mat file."""
 
-    def __init__(self, path: Path | str, names: Sequence[str], settings: TableSettings) -> None:
-        self.path, self.names, self.settings = path, tuple(names), settings
+    def __init__(self, path: Path | str, names: Sequence[str], schema: TableSchema) -> None:
+        self.path, self.names, self.schema = path, tuple(names), schema
         self._by_loose_name: dict[str, list[int]] = defaultdict(list)
         for index, name in enumerate(names):
             self._by_loose_name[loose(name)].append(index)
-        self.ignored = {i for name in settings.ignore_columns for i in self.matches(name)}
+        self.ignored = {i for name in schema.ignore_columns for i in self.matches(name)}
 
     def matches(self, name: str) -> list[int]:
         similar = self._by_loose_name.get(loose(name), [])
@@ -94,29 +128,47 @@ class Columns:
             )
         return found[0]
 
-    def roles(self, *, strict: bool, has_coordinates: bool = True) -> dict[str, int]:
+    def roles(self, holds: Content = "examples") -> dict[str, int]:
         """The column of each role that has one. Nested domains add "outer domain 1" and so on.
 
-        If `strict`, the columns that the settings name must exist, and a doubt is an error.
+        Unless roles are optional, the columns that the settings name must exist, and a doubt is
+        an error.
         """
-        named = {role: getattr(self.settings, f"{role}_column") for role in _ROLE_NAMES}
+        return self._roles(holds, required=not self.schema.has_optional_roles)
+
+    def likely_roles(self) -> dict[str, int]:
+        """For a first look, which refuses nothing."""
+        return self._roles("examples", required=False)
+
+    def candidates(self, roles: dict[str, int]) -> list[int]:
+        """The columns that no role, setting or name keeps from being features."""
+        taken = self.ignored | set(roles.values())
+        named = {i for name in self.schema.category_columns for i in self.matches(name)}
+        return [
+            column
+            for column, name in enumerate(self.names)
+            if column not in taken and (column in named or not bookkeeping(name))
+        ]
+
+    def _roles(self, holds: Content, *, required: bool) -> dict[str, int]:
+        named = {role: getattr(self.schema, f"{role}_column") for role in _ROLE_NAMES}
         if named["domain"] and not self.matches(named["domain"]):
             *outer, named["domain"] = (name.strip() for name in named["domain"].split(","))
             named |= {f"outer domain {level}": name for level, name in enumerate(outer, 1)}
         roles = {
             role: self.index(name)
             for role, name in named.items()
-            if name and (strict or len(self.matches(name)) == 1)
+            if name and (required or len(self.matches(name)) == 1)
         }
         if any(role not in roles for role in named if role.startswith("outer")):
             roles.pop("domain", None)
         taken = self.ignored | set(roles.values())
-        if has_coordinates and not self.settings.labels_as_written:
-            taken.update(self._y_as_a_coordinate(taken))
-        taken.update(i for name in self.settings.feature_columns for i in self.matches(name))
+        if holds != "variables":
+            taken.update(self.schema.coordinates(self, taken, holds == "time steps"))
+        taken.update(i for name in self.schema.feature_columns for i in self.matches(name))
         for role in _ROLE_NAMES:
             found = [] if named[role] else self._named_like(role, taken)
-            if len(found) > 1 and strict:
+            if len(found) > 1 and required:
                 raise self.ambiguous(role, found)
             if len(found) == 1:
                 roles[role] = found[0]
@@ -127,14 +179,6 @@ class Columns:
             if found := [i for name in names.split() for i in self.matches(name) if i not in taken]:
                 return found
         return []
-
-    def _y_as_a_coordinate(self, taken: set[int]) -> list[int]:
-        """The y of x, y, z, or of x, y beside another column that can be the label."""
-        x, y, z = (set(self.matches(name)) - taken for name in "xyz")
-        if x and self.settings.reads_signals:  # a recording may take its label from a folder
-            return list(y)
-        has_outcome = any(map(could_be_the_label, self.names))
-        return [i for i in y if i - 1 in x and (i + 1 in z or has_outcome)]
 
     def missing(self, role: str) -> InputError:
         return InputError(

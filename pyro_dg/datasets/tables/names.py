@@ -9,7 +9,7 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.tables.cells import is_missing, is_number
-from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.errors import InputError, listed
 
 SPLITS = {
@@ -25,9 +25,9 @@ _MOST_CLASSES_OF_ANY_KIND = 20
 _FEWEST_MEASUREMENTS = 6
 
 
-def split_meanings(cells: Iterable[str], settings: TableSettings, source: object) -> dict[str, str]:
+def split_meanings(cells: Iterable[str], schema: TableSchema, source: object) -> dict[str, str]:
     """What a whole column of splits may say. Numbers are clear only where they are 0, 1 and 2."""
-    given = {folded(name): split for name, split in settings.split_names.items()}
+    given = {folded(name): split for name, split in schema.split_names.items()}
     if not given and set(map(folded, set(cells))) - {""} == _NUMBERED_SPLITS.keys():
         log.warning(
             "The splits 0, 1 and 2 of %s are read as train, val and test. If they are not, say "
@@ -105,11 +105,11 @@ def nested(levels: Sequence[np.ndarray]) -> np.ndarray:
     return np.array(["/".join(row) if all(row) else "" for row in rows], object)
 
 
-def known_labels(cells: Sequence[str], settings: TableSettings) -> Sequence[str]:
+def known_labels(cells: Sequence[str], schema: TableSchema) -> Sequence[str]:
     """Among codes such as 0 and 1, NA means unlabelled. Among words, it may be one of them."""
     counts = Counter(filter(None, cells))
     gaps = [cell for cell in counts if is_missing(cell)]
-    if not gaps or settings.labels_as_written:
+    if not gaps or schema.labels_as_written:
         return cells
     others, shown = counts.keys() - gaps, listed(map(repr, gaps))
     if len(others) < 2 or not all(map(_CODE.fullmatch, others)):

@@ -19,7 +19,7 @@ _PERIOD_FORMATS = {
 
 def date_format(table: Table, column: int) -> str:
     """The one format that fits all of a column's dates. The settings' own is tried first."""
-    given = table.columns.settings.date_format
+    given = table.columns.schema.date_format
     formats: list[str] = []
     for chunk in table.chunks():
         cells = [cell for cell in pd.unique(texts(chunk[column])) if not is_missing(cell)]

@@ -15,15 +15,15 @@ from pyro_dg.errors import InputError
 
 
 class RoleReader:
-    """Unless `strict`, the table is one to predict, where no such cell is worth stopping for."""
+    """Where roles are optional, splits are not read, and domains are dropped if they cannot be."""
 
-    def __init__(self, table: Table, roles: dict[str, int], *, strict: bool):
+    def __init__(self, table: Table, roles: dict[str, int]):
         self.table, self.roles = table, roles
-        self.period = table.columns.settings.period
+        self.period = table.columns.schema.period
         self.date_format: str | None = None
         self._mark = "."
-        self._is_strict = strict
-        if self.period and "domain" not in roles and strict:
+        self._are_optional = table.columns.schema.has_optional_roles
+        if self.period and "domain" not in roles and not self._are_optional:
             raise InputError(
                 f"period needs a column of times. Name that of {table.columns.path} with "
                 "--set domain_column=NAME."
@@ -34,7 +34,7 @@ class RoleReader:
             elif self.period and "domain" in roles:
                 self._mark = decimal_mark(table, [roles["domain"]]) or "."
         except InputError as error:
-            self._give_up_domains(error)
+            self._drop_domains(error)
 
     def cells(self, chunk: pd.DataFrame) -> dict[str, np.ndarray]:
         """Each role's text. A nested domain is OUTER/INNER, and a time is its period."""
@@ -46,7 +46,7 @@ class RoleReader:
             try:
                 cells["domain"] = nested([*outer, self._periods(cells["domain"])])
             except InputError as error:
-                self._give_up_domains(error)
+                self._drop_domains(error)
                 del cells["domain"]
         return cells
 
@@ -59,7 +59,7 @@ class RoleReader:
         return cells
 
     def _splits(self, cells: np.ndarray, rows: pd.Index) -> np.ndarray:
-        if not self._is_strict:
+        if self._are_optional:
             return np.full(len(cells), "", object)
         names, firsts, codes = np.unique(cells, return_index=True, return_inverse=True)
         places = (self.table.place(row) for row in rows[firsts])
@@ -68,7 +68,7 @@ class RoleReader:
         return np.array([split_name(*pair, meanings) for pair in pairs], object)[codes]
 
     def _are_plain(self, splits: np.ndarray) -> bool:
-        is_given = self.table.columns.settings.split_names
+        is_given = self.table.columns.schema.split_names
         return not is_given and all(folded(name) in SPLITS for name in splits)
 
     @cached_property
@@ -76,10 +76,10 @@ class RoleReader:
         """Takes a pass of its own, since one chunk may hold one split alone."""
         columns, column = self.table.columns, self.roles["split"]
         cells = (cell for chunk in self.table.chunks() for cell in set(texts(chunk[column])))
-        return split_meanings(cells, columns.settings, columns.path)
+        return split_meanings(cells, columns.schema, columns.path)
 
-    def _give_up_domains(self, error: InputError) -> None:
-        if self._is_strict:
+    def _drop_domains(self, error: InputError) -> None:
+        if not self._are_optional:
             raise error
         log.warning("The domains are not read. %s", error)
         self.roles = {role: column for role, column in self.roles.items() if role != "domain"}

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from pyro_dg.options import Names, Options
+from pyro_dg.options import DataOptions, Names
 
 
-class TableSettings(Options):
+class TableSettings(DataOptions):
     path_column: str | None = None
     """A manifest's column of image paths. By default, found by its name."""
     path_root: str | None = None
@@ -41,23 +41,6 @@ class TableSettings(Options):
     """The sheet of a workbook that holds the table, where several might."""
     labels_as_written: bool = False
     """Take every label as a class, even NA among numbers, or a measurement."""
-    categories: dict[str, tuple[str, ...]] | None = None
-    """The values that each column of categories has in the sources. A run fills this in."""
-
-    @property
-    def reads_signals(self) -> bool:
-        """Whether a table's rows are time steps."""
-        return False
-
-    @property
-    def tells_masks(self) -> bool:
-        """Whether masks are told from the images that they belong to."""
-        return True
-
-    @property
-    def is_fitted(self) -> bool:
-        """Whether these are a run's settings, which say how its own table was read."""
-        return self.categories is not None
 
     @field_validator("split_names", mode="before")
     @classmethod

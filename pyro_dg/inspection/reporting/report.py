@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.paths import is_table
-from pyro_dg.datasets.tables import read_manifest
+from pyro_dg.datasets.layouts.manifest import read_manifest
+from pyro_dg.datasets.sources import is_table
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
 from pyro_dg.host import isolated
@@ -74,8 +74,8 @@ def _listed_images(run: RunInspector) -> Iterator[Path]:
     for path in paths_in(run.found_by.get("data") or run.config.data):
         with suppress(InputError):  # it may have moved
             if is_table(path):
-                rows = read_manifest(path, run.settings.data, labelled=False)
-                yield from (row.path for row in rows)
+                records = read_manifest(path, run.schema.for_inputs()).items
+                yield from (Path(record.file.path) for record in records)
 
 
 def _destination(

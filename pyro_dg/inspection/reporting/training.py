@@ -48,7 +48,7 @@ def _facts(run: RunInspector, results: Results) -> dict[str, Any]:
     facts = {
         "Method": ", ".join(without_folders(part) for part in method if part),
         "Data": PurePath(config.data).name if config.data else "passed from Python",
-        "Inputs": KINDS[config.kind].describe(config.data_shape, run.settings.data),
+        "Inputs": KINDS[config.kind].describe(config.data_schema),
         "Classes": listed(config.classes),
         "Trained on": _examples(config.splits["train"]),
         "Validated on": _examples(config.splits["val"]),

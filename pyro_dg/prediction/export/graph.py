@@ -24,7 +24,7 @@ class Classify(nn.Module):
         self.run = run
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.run.predictor(self.run.kind.as_stored(input, self.run.settings.data))
+        return self.run.predictor(self.run.kind.as_read(input, self.run.config.data_schema))
 
 
 def trace(run: FinishedRun, inputs: np.ndarray) -> ExportedProgram:

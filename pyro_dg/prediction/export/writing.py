@@ -89,7 +89,7 @@ def _description(run: FinishedRun, inputs: np.ndarray, prior: dict[str, float]) 
         "output": {"name": OUTPUT, "dtype": "float32", "shape": ["batch", len(config.classes)]},
         "classes": config.classes,
         "class_prior": prior,
-        **run.kind.input_notes(config.data_shape, run.settings.data),
+        **run.kind.input_notes(config.data_schema),
         "decisions": run.decisions.model_dump(exclude_none=True)["per"],
     }
 

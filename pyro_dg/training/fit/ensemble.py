@@ -40,6 +40,6 @@ def _reseeded(first: Experiment, number: int) -> Experiment:
     training, predictor = first.settings.training, first.predictor
     seed = int(np.random.SeedSequence([training.seed, number]).generate_state(1)[0])
     settings = replace(first.settings, training=training.model_copy(update={"seed": seed}))
-    domains, frozen = first.model.problem.domains, predictor.frozen_backbone
-    plan = Plan(first.choices, settings, first.examples, first.splits, domains, frozen)
+    frozen = predictor.frozen_backbone
+    plan = Plan(first.choices, settings, first.dataset, first.as_split, first.splits, frozen)
     return build(plan, predictor.device)

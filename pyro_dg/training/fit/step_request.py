@@ -27,7 +27,7 @@ class StepRequest:
         index = self.index[:, rank::processes]
         with seeded(predictor.device, *self.key, 2 * rank):
             batch = experiment.training_batch(feed, index, self.by_domain, self.phase)
-            if settings.data.augment and self.augmented_share < 1:
+            if settings.data.preprocessing.augment and self.augmented_share < 1:
                 batch = _partly_clean(batch, feed.batch(index), self.augmented_share)
         if (least := settings.training.self_training) and not batch.has_all_labels:
             return with_guessed_labels(batch, feed.batch(index), predictor, least)

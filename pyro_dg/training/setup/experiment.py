@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.datasets.feeding.sampling import ProportionalDomainSampler, Sampler
-from pyro_dg.datasets.overview import overview
+from pyro_dg.datasets.overview import note_columns, overview
 from pyro_dg.datasets.splitting.splits import split
-from pyro_dg.datasets.storage.fingerprint import fingerprint
-from pyro_dg.datasets.tables.features.dataset import note_columns
 from pyro_dg.devices import choose_device, process_rank, seeded
 from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
@@ -32,6 +31,7 @@ from pyro_dg.runs.choices import (
     choose,
 )
 from pyro_dg.runs.data_place import DataPlace
+from pyro_dg.runs.own_data import read_own_data
 from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.settings import Settings
 from pyro_dg.training.setup.acceleration import accelerate
@@ -49,8 +49,10 @@ class Experiment:
 
     choices: Choices
     settings: Settings
-    examples: Examples
+    dataset: Dataset
     """All of the data, as it was read."""
+    as_split: Splits
+    """Before any frozen backbone, and with the examples that the method cannot use."""
     splits: Splits
     predictor: Predictor
     phases: list[Phase]
@@ -58,6 +60,10 @@ class Experiment:
     """Latents whose analytic KL would be wrong, and which so get a sampled one."""
     single_row_sites: frozenset[str] = frozenset()
     """Terms that compare the rows of a batch, and that get only one."""
+
+    @property
+    def examples(self) -> Examples:
+        return self.dataset.examples
 
     @property
     def model(self) -> Model:
@@ -82,7 +88,7 @@ class Experiment:
 
     def training_batch(self, feed: Feed, index: np.ndarray, by_domain: bool, phase: int) -> Batch:
         draw = feed.batch_with_context if self.phases[phase].has_domain_latents else feed.batch
-        return draw(index, self.settings.data.augment, by_domain)
+        return draw(index, self.settings.data.preprocessing.augment, by_domain)
 
     def feed(self, examples: Examples) -> Feed:
         return self.predictor.feed(examples)
@@ -102,17 +108,18 @@ def prepare(
     `method` and `guide` are each a name, a class or "FILE.py:Class".
     """
     choices = choose(method, guide)
-    return prepare_chosen(choices, data, data_dir, Settings.parse(choices["method"].kind, settings))
-
-
-def prepare_chosen(
-    choices: Choices, data: Any, data_dir: str | Path | None, given: Settings
-) -> Experiment:
+    given = Settings.parse(choices["method"].kind, settings)
     device = choose_device(given.training.device)
     dataset = read_data(data, given, data_dir)
-    if not given.data.is_fitted and process_rank() == 0:
+    if process_rank() == 0:
         note_columns(overview(dataset))
-    splits = split(dataset.examples, dataset.settings, given.training.seed)
+    splits = split(dataset.examples, dataset.settings.split, given.training.seed)
+    return _prepare_on(dataset, splits, choices, given, device)
+
+
+def _prepare_on(
+    dataset: Dataset, splits: Splits, choices: Choices, given: Settings, device: torch.device
+) -> Experiment:
     check_kind(choices["method"].name, given.method, splits.train)
     backbone = load_frozen(given.method, dataset.examples.shape)
     plan = make_plan(choices, given, dataset, splits, backbone)
@@ -134,29 +141,26 @@ def prepare_again(
             "Pass the same data again, as in pyro_dg.resume(run, data)."
         )
     settings = saved.settings.on_device(device) if device else saved.settings
-    place = DataPlace.of(config, data, data_dir)
-    experiment = prepare_chosen(saved.choices, place.data, place.data_dir, settings)
-    experiment = replace(experiment, splits=place.named_as_at_first(experiment.splits))
-    if fingerprint(experiment.examples) != config.fingerprint:
-        raise InputError(
-            "The data has changed since this run began: its inputs, labels or domains differ. "
-            "Point --data at the original, or start a new run."
-        )
-    return experiment
+    chosen, place = choose_device(settings.training.device), DataPlace.of(config, data, data_dir)
+    examples, splits = read_own_data(saved, place.data, place.data_dir)
+    dataset = Dataset(examples, config.data_schema, settings.data)
+    return _prepare_on(dataset, place.named_as_at_first(splits), saved.choices, settings, chosen)
 
 
 def build(plan: Plan, device: torch.device) -> Experiment:
     """The plan's networks, checked on one batch of each phase."""
     choices, settings, train = plan.choices, plan.settings, plan.splits.train
     with seeded(device, settings.training.seed):
-        problem = describe_problem(train, plan.domains, settings)
+        problem = describe_problem(train, plan.as_split.train.present_domains, settings)
         model, guide = build_networks(settings.method, choices.get("guide"), problem)
         fault = f"{choices['method'].name} cannot use {type(guide).__name__}"
         with blaming(fault, type(settings.method), type(guide)):
             phases = settings.method.phases(model, guide)
     predictor = Predictor(model, guide, plan.frozen_backbone)
-    predictor.preprocessor.fit(train, settings.data)
-    experiment = Experiment(choices, settings, plan.examples, plan.splits, predictor, phases)
+    predictor.preprocessor.fit(train, settings.data.preprocessing)
+    experiment = Experiment(
+        choices, settings, plan.dataset, plan.as_split, plan.splits, predictor, phases
+    )
     _networks(experiment).to(device)
     experiment = _checked(experiment)
     if predictor.domain_sites:

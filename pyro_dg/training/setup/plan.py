@@ -11,11 +11,11 @@ from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Shape, Splits
 from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.base import Kind
+from pyro_dg.kinds.reading import sniff
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.nets.backbones import Backbone, load_backbone
 from pyro_dg.runs.choices import Choices
@@ -31,27 +31,27 @@ class Plan:
     choices: Choices
     settings: Settings
     """With the preset and the data's protocol filled in."""
-    examples: Examples
+    dataset: Dataset
+    as_split: Splits
+    """Before any frozen backbone, and with the examples that the method cannot use."""
     splits: Splits
-    domains: tuple[str, ...]
-    """The sources, counted before the method left out the examples that it cannot use."""
     frozen_backbone: Backbone | None
 
     def with_features(self, features: np.ndarray) -> Self:
         """`features` has a row for each one in the examples' store."""
-        vectors = replace(self.examples, kind="vector", store=features)
+        vectors = replace(self.dataset.examples, kind="vector", store=features)
         return replace(self, splits=self.splits.with_store_of(vectors))
 
 
 def data_settings_of(given: Settings) -> DataSettings:
     _check_backbone(given.method)
-    if given.method.is_pretrained and given.data.image_size is None:
-        return given.data.model_copy(update={"image_size": PRETRAINED_IMAGE_SIZE})
+    if given.method.is_pretrained and given.data.values["image_size"] is None:
+        return given.data.updated({"image_size": PRETRAINED_IMAGE_SIZE})
     return given.data
 
 
 def read_data(data: Any, given: Settings, data_dir: str | Path | None) -> Dataset:
-    return load_data(data, data_settings_of(given), data_dir=data_dir, seed=given.training.seed)
+    return sniff(data, data_settings_of(given), data_dir=data_dir, seed=given.training.seed)
 
 
 def make_plan(
@@ -59,7 +59,6 @@ def make_plan(
 ) -> Plan:
     """Complete the settings that the user has `given`. `backbone` is from `load_frozen`."""
     name, method = choices["method"].name, given.method
-    domains = tuple(splits.train.present_domains)
     kind = "vector" if backbone else dataset.examples.kind
     shape = (backbone.out_features,) if backbone else dataset.examples.shape
 
@@ -70,18 +69,19 @@ def make_plan(
             count=len(train),
             is_fine_tuned=method.is_pretrained and not method.freeze,
             has_unlabelled=not train.is_labelled.all(),
-            is_sound=dataset.settings.sample_rate is not None,
+            is_sound=dataset.settings.values["sample_rate"] is not None,
             imbalance=_imbalance(train),
             stops_early=given.training.patience is not None,
         )
         return given.completed(dataset.settings, method.preset(given.training.preset, inputs))
 
     self_trains = settings_for(splits.train).training.self_training is not None
-    splits = replace(splits, train=usable_examples(name, method, splits.train, self_trains))
-    settings = _with_fitting_augmentations(settings_for(splits.train), KINDS[kind], given)
+    train = usable_examples(name, method, splits.train, self_trains)
+    settings = _with_fitting_augmentations(settings_for(train), KINDS[kind], given)
     settings = settings.for_kind(kind)
     check_selection(name, settings, splits.val)
-    return Plan(choices, settings, dataset.examples, splits, domains, backbone)
+    dataset = replace(dataset, schema=dataset.schema.updated(classes=train.classes))
+    return Plan(choices, settings, dataset, splits, replace(splits, train=train), backbone)
 
 
 def load_frozen(method: Method, shape: Shape) -> Backbone | None:
@@ -99,13 +99,14 @@ def _imbalance(train: Examples) -> float:
 
 def _with_fitting_augmentations(settings: Settings, kind: Kind, given: Settings) -> Settings:
     fitting = ("none", *kind.augmentations) if kind.augmentations else ()
-    if left_out := [name for name in given.data.augment if name not in ("none", *fitting)]:
+    asked = given.data.preprocessing.augment
+    if left_out := [name for name in asked if name not in ("none", *fitting)]:
         what = (
             "Feature vectors, frozen ones too," if given.method.freeze else kind.plural.capitalize()
         )
         log.warning(f"{what} cannot be augmented by {listed(left_out)}: that augment is off.")
-    kept = tuple(name for name in settings.data.augment if name in fitting)
-    return replace(settings, data=settings.data.model_copy(update={"augment": kept}))
+    kept = tuple(name for name in settings.data.preprocessing.augment if name in fitting)
+    return replace(settings, data=settings.data.updated({"augment": kept}))
 
 
 def _check_backbone(method: Method) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pyro_dg.datasets.sources import NAMED
+from pyro_dg.datasets.named import NAMED
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.nets.backbones import Backbone
 from pyro_dg.runs import environment
@@ -30,6 +30,7 @@ def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) ->
         domains=splits.train.domains,
         splits={name: SplitSummary.of(part) for name, part in vars(splits).items()},
         settings=_with_absolute_paths(experiment.settings.flat()),
+        data_schema=experiment.dataset.schema,
         problem=experiment.model.problem,
         backbone_recipe=backbones[0].recipe if backbones else None,
         sampled_sites=tuple(sorted(experiment.sampled_sites)),

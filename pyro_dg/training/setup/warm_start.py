@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from pyro_dg.console import log
-from pyro_dg.datasets.tables.features.encoding import input_names
+from pyro_dg.datasets.vectors.encoding import input_names
+from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.models.base import Problem
 from pyro_dg.runs.choices import build_networks
 from pyro_dg.runs.config import RunConfig
-from pyro_dg.runs.folder import MODEL, RunFolder
+from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.migrations.tensors import read_weights
 from pyro_dg.runs.saved import read_config
 from pyro_dg.training.setup.experiment import Experiment
 
@@ -27,7 +29,7 @@ def warm_start(experiment: Experiment) -> None:
     folder = RunFolder(source)
     config = read_config(folder)
     folder.require_finished()
-    theirs, _ = folder.read_tensors(MODEL)
+    theirs = read_weights(folder)
     ours = {name: value.cpu() for name, value in experiment.predictor.state_dict().items()}
     networks = [name for name in ours if name.startswith(("model.", "guide."))]
     theirs = _in_our_order(theirs, ours, config.problem, experiment)
@@ -113,16 +115,17 @@ def _warn_of_other_names(config: RunConfig, experiment: Experiment) -> None:
     source, known = experiment.settings.training.init_from, set(map(str.casefold, config.classes))
     if new := [name for name in experiment.model.problem.classes if name.casefold() not in known]:
         log.warning(f"These classes are not in {source}, and start afresh: {listed(new)}.")
-    data = experiment.settings.data
-    columns = tuple(config.settings.get("feature_columns", ()))
-    then = {"feature_columns": columns, "categories": config.settings["categories"]}
-    old, features = input_names(data.model_copy(update=then)), input_names(data)
+    theirs, ours = config.data_schema, experiment.dataset.schema
+    old, features = (
+        input_names(schema) if isinstance(schema, VectorSchema) else schema.feature_columns
+        for schema in (theirs, ours)
+    )
     if len(old) == len(features) and old != features:
         changed = [pair for pair in zip(old, features, strict=True) if pair[0] != pair[1]]
         before, now = zip(*changed, strict=True)
         cure = (
             "Give those columns the same categories, or train without init_from."
-            if columns == data.feature_columns
+            if theirs.feature_columns == ours.feature_columns
             else "To keep their order, name them in feature_columns."
         )
         log.warning(

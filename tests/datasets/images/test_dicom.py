@@ -7,10 +7,13 @@ import pytest
 from PIL import Image
 
 import pyro_dg
-from pyro_dg.datasets.images.decoding import decode
+from pyro_dg.datasets.images.decoding import Decoder
 from pyro_dg.datasets.storage.listing import File
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import load, noise
+from tests.datasets.images_on_disk import noise
+from tests.datasets.reading import (
+    load,
+)
 
 pydicom = pytest.importorskip("pydicom")
 uid = pydicom.uid
@@ -102,7 +105,7 @@ VALUES = {
 @pytest.mark.parametrize("case", VALUES)
 def test_values_are_rescaled_and_inverted(tmp_path, case):
     make, expected = VALUES[case]
-    picture = decode(File.at(save(tmp_path / "scan.dcm", make())))
+    picture = Decoder().decode(File.at(save(tmp_path / "scan.dcm", make())))
     np.testing.assert_array_equal(np.squeeze(picture), expected)
 
 
@@ -110,7 +113,7 @@ def test_a_file_without_a_header_is_read(tmp_path):
     dataset = scan()
     del dataset.file_meta
     dataset.save_as(tmp_path / "old.dcm", implicit_vr=True, little_endian=True)
-    np.testing.assert_array_equal(np.squeeze(decode(File.at(tmp_path / "old.dcm"))), RAMP)
+    np.testing.assert_array_equal(np.squeeze(Decoder().decode(File.at(tmp_path / "old.dcm"))), RAMP)
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +143,7 @@ def by_folded_path(path):
 def test_scans_are_read_and_predicted_like_the_same_images(clinic, source, run):
     dataset, plain = load(clinic / source), load(clinic / "png")
     np.testing.assert_array_equal(dataset.examples.inputs(), plain.examples.inputs())
-    assert dataset.settings.window == (0, 4095)
+    assert dataset.schema.window == (0, 4095)
     np.testing.assert_array_equal(
         run.predict(clinic / source).probabilities, run.predict(clinic / "png").probabilities
     )

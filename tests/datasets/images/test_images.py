@@ -7,7 +7,10 @@ import pytest
 from PIL import Image
 
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import COLOUR, GREY, TREE, load, noise, write
+from tests.datasets.images_on_disk import COLOUR, GREY, TREE, noise, write
+from tests.datasets.reading import (
+    load,
+)
 
 
 def pixels(folder, **settings):
@@ -54,7 +57,7 @@ def test_colour_modes_give_the_same_pixels(folder, mode, name):
 def test_grey_images_have_one_channel_however_they_are_saved(folder, mode):
     Image.fromarray(GREY).convert(mode).save(folder / "a.png")
     np.testing.assert_array_equal(pixels(folder)[..., 0], [GREY])
-    assert load(folder.parent).settings.channels == 1
+    assert load(folder.parent).schema.channels == 1
 
 
 def test_grey_joins_colour_and_transparency_is_white(folder):
@@ -87,7 +90,7 @@ def test_exif_rotation_is_undone(folder, name):
 def test_deep_grey_images_fill_the_range(folder, name, dtype, top):
     Image.fromarray((GREY / 255 * top).astype(dtype)).save(folder / name)
     np.testing.assert_array_equal(pixels(folder)[..., 0], [GREY])
-    assert load(folder.parent).settings.window == (0, top)
+    assert load(folder.parent).schema.window == (0, top)
 
 
 def test_twelve_bits_in_several_channels_fill_the_range(folder):
@@ -114,9 +117,9 @@ def test_the_test_domain_has_no_say_in_the_window_and_a_misfit_is_named(tmp_path
     for domain, value in (("A", 3000), ("B", 60000)):
         (tmp_path / domain / "cat").mkdir(parents=True)
         Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / domain / "cat" / "a.png")
-    assert load(tmp_path, test_domains="B").settings.window == (0, 4095)
+    assert load(tmp_path, test_domains="B").schema.window == (0, 4095)
     assert "1 of 2 images come out largely white" in caplog.text
-    assert load(tmp_path).settings.window == (0, 65535)
+    assert load(tmp_path).schema.window == (0, 65535)
     assert "1 of 2 images come out nearly black" in caplog.text
 
 
@@ -125,10 +128,10 @@ def test_deep_images_of_the_test_domain_alone_set_no_window(tmp_path, caplog):
         (tmp_path / domain / "cat").mkdir(parents=True)
         Image.fromarray(np.full((8, 8), value)).save(tmp_path / domain / "cat" / "a.tif")
     dataset = load(tmp_path, test_domains="B")
-    assert dataset.settings.window is None
+    assert dataset.schema.window is None
     assert dataset.examples.inputs()[:, 0, 0, 0].tolist() == [200, 153]
     assert "scaled by the bits that it uses" in caplog.text
-    assert load(tmp_path).settings.window == (0, 1)
+    assert load(tmp_path).schema.window == (0, 1)
 
 
 def test_one_error_names_files_with_bad_headers_and_with_bad_pixels(folder):
@@ -147,8 +150,8 @@ def test_the_default_size(folder, sizes, side):
     for number, size in enumerate(sizes):
         Image.new("RGB", size, "red").save(folder / f"{number}.png")
     dataset = load(folder.parent)
-    assert (dataset.settings.image_size, dataset.examples.shape) == (side, (3, side, side))
-    assert dataset.settings.augment == ()
+    assert (dataset.schema.image_size, dataset.examples.shape) == (side, (3, side, side))
+    assert dataset.settings.preprocessing.augment == ()
 
 
 @pytest.mark.parametrize("side", [8, 400])

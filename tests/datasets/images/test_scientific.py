@@ -4,13 +4,26 @@ import pytest
 import tifffile
 from PIL import Image
 
-from pyro_dg.datasets.images.inputs import read_image_inputs
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import COLOUR, GREY, TREE, load, names, write
+from pyro_dg.kinds.reading import read, read_inputs
+from tests.datasets.images_on_disk import COLOUR, GREY, TREE, names, write
+from tests.datasets.reading import (
+    load,
+    new_inputs,
+    of_the_first_reader,
+)
 
 
 def pixels(folder, **settings):
     return load(folder.parent, **settings).examples.inputs().transpose(0, 2, 3, 1).squeeze()
+
+
+def first_pixels(folder, channels=1, window=None):
+    """As a run of the first release reads them."""
+    schema = of_the_first_reader((channels, 12, 12), window=window)
+    (new,) = read_inputs(folder, schema)
+    np.testing.assert_array_equal(new.inputs(), read(folder.parent, schema).inputs())
+    return new.inputs().transpose(0, 2, 3, 1).squeeze()
 
 
 def write_pages(path, *pages, **options):
@@ -57,9 +70,7 @@ def test_a_deep_tiff_is_turned_as_an_ordinary_one(folder, orientation):
 def test_inverted_grey_is_undone_but_not_for_a_run_that_learnt_on_it(folder):
     tifffile.imwrite(folder / "a.tif", ~(GREY.astype(np.uint16) * 257), photometric="miniswhite")
     np.testing.assert_array_equal(pixels(folder), GREY)
-    first = load(folder.parent, reader_version=1)
-    (again,) = read_image_inputs(folder, first.settings, first.examples.shape)
-    np.testing.assert_array_equal([first.examples.inputs(), again.inputs()], [[[~GREY]]] * 2)
+    np.testing.assert_array_equal(first_pixels(folder, window=(0, 65535)), ~GREY)
 
 
 def test_a_deep_stack_is_refused(folder):
@@ -75,7 +86,7 @@ def test_a_thumbnail_in_front_is_passed_over(folder, values, below, bigtiff):
     thumbnail = np.zeros((4, 4), np.uint8), {"subfiletype": 1, "subifds": below}
     write_pages(folder / "a.tif", thumbnail, (values, {"compression": "lzw"}), bigtiff=bigtiff)
     np.testing.assert_array_equal(pixels(folder), GREY)
-    assert not pixels(folder, reader_version=1).any()
+    assert not first_pixels(folder).any()
 
 
 @pytest.mark.parametrize("values", [GREY, GREY * np.uint16(257)])
@@ -110,7 +121,7 @@ def test_twelve_bits_of_colour_keep_their_depth(folder, form):
     }
     (folder / form).write_bytes(contents[form])
     np.testing.assert_array_equal(pixels(folder), COLOUR)
-    assert pixels(folder, reader_version=1).max() <= 16
+    assert first_pixels(folder, 3).max() <= 16
 
 
 @pytest.mark.parametrize(("fourth", "warns"), [(GREY, True), (255 * (GREY > 99), False)])
@@ -126,7 +137,7 @@ def test_the_tag_for_no_data_holds_in_eight_bits(folder, values):
     scan[6:], expected[6:] = 255, 0
     tifffile.imwrite(folder / "a.tif", scan, extratags=nodata_tag(255))
     np.testing.assert_array_equal(pixels(folder), expected)
-    np.testing.assert_array_equal(pixels(folder, reader_version=1), scan)
+    np.testing.assert_array_equal(first_pixels(folder, np.atleast_3d(scan).shape[2]), scan)
 
 
 @pytest.mark.parametrize(
@@ -179,9 +190,9 @@ def test_masks_are_no_examples(tmp_path, caplog, image, mask):
     dataset = load(tmp_path)
     assert names(dataset.examples, "y") == ["cat"] * 4 + ["dog"] * 4
     assert "Left out 8 of 16 images as masks" in caplog.text
-    (new,) = read_image_inputs(tmp_path, dataset.settings, (3, 8, 8), ("cat", "dog"))
+    (new,) = new_inputs(tmp_path, dataset.schema)
     assert sorted(new.paths) == sorted(dataset.examples.paths)
-    assert len(load(tmp_path, reader_version=1, folders="class").examples) == 16
+    assert len(read(tmp_path, of_the_first_reader((3, 8, 8), folders="class"))) == 16
 
 
 def test_pictures_of_face_masks_are_examples(tmp_path, caplog):

@@ -8,7 +8,10 @@ from pyro_dg.datasets.named import mnist
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import load, names, noise
+from tests.datasets.images_on_disk import names, noise
+from tests.datasets.reading import (
+    load,
+)
 
 GREY = noise("mnist", (3100, 28, 28))
 GREY[:, 0, :3] = 0, 255, 51
@@ -35,8 +38,11 @@ def test_digits():
     examples = dataset.examples
     assert (examples.shape, len(set(examples.groups)), len(examples)) == ((3, 16, 16), 1797, 1797)
     assert schemes_by_domain(examples) == [[0, 1], [2, 3], [4, 5]]
-    assert (dataset.settings.test_domains, dataset.settings.augment) == (("3",), ("colour",))
-    assert load("digits", augment="none").settings.augment == ("none",)
+    assert (dataset.settings.split.test_domains, dataset.settings.preprocessing.augment) == (
+        ("3",),
+        ("colour",),
+    )
+    assert load("digits", augment="none").settings.preprocessing.augment == ("none",)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +70,7 @@ def test_colour_mnist(data_dir, name, schemes, colours):
     examples = dataset.examples
     assert schemes_by_domain(examples) == schemes
     np.testing.assert_array_equal(examples.inputs()[0, :, 0, :3].T, colours)
-    splits = split(examples, dataset.settings, 0)
+    splits = split(examples, dataset.settings.split, 0)
     digits = [set(part.groups) for part in (splits.train, splits.val, splits.test)]
     assert [len(part) for part in digits] == pytest.approx([1000] * 3, abs=5)
     assert len(set.union(*digits)) == 3000
@@ -78,7 +84,7 @@ def test_rotated_mnist_shares_its_digits_without_a_warning(data_dir, caplog):
     rows = [int(group.removeprefix("digit")) for group in upright.groups]
     np.testing.assert_array_equal(upright.inputs()[:, 0], GREY[rows])
     assert names(upright, "y") == [str(row % 10) for row in rows]
-    splits = split(examples, dataset.settings, 0)
+    splits = split(examples, dataset.settings.split, 0)
     assert [len(part) for part in (splits.train, splits.val, splits.test)] == [4500, 500, 1000]
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
 

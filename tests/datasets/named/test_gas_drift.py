@@ -5,7 +5,9 @@ from pyro_dg.bench.planning.check import check_spec
 from pyro_dg.bench.planning.spec import Spec
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.errors import InputError, MissingData
-from tests.datasets.images_on_disk import load
+from tests.datasets.reading import (
+    load,
+)
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def copy(tmp_path):
 def test_a_batch_is_tested_on_the_earlier_ones(copy):
     dataset = load("gas-drift", copy, test_domains="3")
     assert dataset.examples.inputs()[21, [0, 1, 127]].tolist() == [1.5, 0, -2]
-    splits = split(dataset.examples, dataset.settings, 0)
+    splits = split(dataset.examples, dataset.settings.split, 0)
     assert splits.train.present_domains == ("batch1", "batch2")
     assert (splits.test.present_domains, splits.test.classes) == (("batch3",), ("1", "2"))
 

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 from pyro_dg.datasets.named import malaria
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.datasets.storage import download
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import load, write, zipped
+from tests.datasets.images_on_disk import write, zipped
+from tests.datasets.reading import (
+    load,
+    read_again,
+)
 
 PATIENTS = ["C100P61ThinF", "C51AP12thinF", "C68P29N_ThinF", "C69P30N", "C80P41", "C91P52"]
 CELLS = [
@@ -44,13 +47,10 @@ def test_patients_form_hospitals_and_donors_are_left_out(archive):
 )
 def test_the_protocol_fills_in_what_is_not_given(archive, given, test, sources):
     dataset = load("malaria", archive.parents[1], **given)
-    settings = dataset.settings
+    settings = dataset.settings.split
     assert (" ".join(settings.test_domains), " ".join(settings.source_domains)) == (test, sources)
-    again = load_data("malaria", settings, data_dir=archive.parents[1])
-    assert (again.settings, fingerprint(again.examples)) == (
-        settings,
-        fingerprint(dataset.examples),
-    )
+    again = read_again("malaria", dataset, data_dir=archive.parents[1])
+    assert fingerprint(again) == fingerprint(dataset.examples)
 
 
 def test_kaggles_doubled_folder_and_own_folders_equal_the_zip(archive, tmp_path):
@@ -102,6 +102,6 @@ def test_the_real_cells_have_the_papers_counts(shared_data):
         assert (
             np.bincount(examples.y[examples.d == examples.domains.index(name)]).tolist() == counts
         )
-    splits = split(examples, dataset.settings, 0)
+    splits = split(examples, dataset.settings.split, 0)
     assert (len(splits.train), splits.test.present_domains) == (1070, ("C1",))
     assert not set(splits.train.groups) & set(splits.val.groups)

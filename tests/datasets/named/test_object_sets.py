@@ -5,7 +5,10 @@ from scipy.io import savemat
 from pyro_dg.datasets.named import pacs
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import load, names, write, zipped
+from tests.datasets.images_on_disk import names, write, zipped
+from tests.datasets.reading import (
+    load,
+)
 
 PACS = ["photo/dog/a.png", "photo/person/b.png", "sketch/dog/c.png"]
 VLCS = ("Caltech101", "LabelMe", "SUN09", "VOC2007")
@@ -70,7 +73,7 @@ def test_vlcs_decaf_takes_its_labels_from_the_last_column(tmp_path):
     examples = dataset.examples
     assert (examples.domains, examples.shape) == (VLCS, (4096,))
     assert names(examples, "y") == list("12345") * 4
-    assert dataset.settings.test_fraction == 0.3
+    assert dataset.settings.split.test_fraction == 0.3
 
 
 @pytest.mark.parametrize("name", ["vlcs", "vlcs-decaf", "office-caltech"])

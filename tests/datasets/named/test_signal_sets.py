@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.errors import MissingData
+from tests.datasets.reading import (
+    load,
+)
 
 
 def test_emg_windows_lie_within_the_six_gestures(tmp_path):
@@ -14,7 +15,7 @@ def test_emg_windows_lie_within_the_six_gestures(tmp_path):
         folder = tmp_path / "emg_gestures" / "EMG_data_for_gestures-master" / person
         folder.mkdir(parents=True)
         (folder / "1_raw_data_10-51_07.04.16.txt").write_text("\n".join([header, *rows, "9\t9"]))
-    dataset = load_data("emg-gestures", DataSettings(), data_dir=tmp_path)
+    dataset = load("emg-gestures", data_dir=tmp_path)
     examples = dataset.examples
     assert (examples.shape, examples.classes, examples.domains) == (
         (8, 200),
@@ -23,19 +24,19 @@ def test_emg_windows_lie_within_the_six_gestures(tmp_path):
     )
     assert examples.inputs()[:, 0, 0].tolist() == [250, 350, 565, 765] * 2
     assert len(set(examples.groups)) == 2
-    assert dataset.settings.test_domains == ("02",)
+    assert dataset.settings.split.test_domains == ("02",)
 
 
 def test_each_speaker_is_a_domain(shared_data):
     pytest.importorskip("soundfile")
-    dataset = load_data("spoken-digits", DataSettings(), data_dir=shared_data)
+    dataset = load("spoken-digits", data_dir=shared_data)
     examples = dataset.examples
     assert (len(examples.domains), examples.classes) == (6, tuple("0123456789"))
-    assert (dataset.settings.sample_rate, dataset.settings.test_domains) == (8000, ("george",))
+    assert (dataset.schema.sample_rate, dataset.settings.split.test_domains) == (8000, ("george",))
     assert len(set(np.bincount(examples.d * 10 + examples.y))) == 1
 
 
 @pytest.mark.parametrize("name", ["emg-gestures", "spoken-digits"])
 def test_a_missing_copy_is_explained(name, tmp_path):
     with pytest.raises(MissingData, match=r"Put there .*https://"):
-        load_data(name, DataSettings(), data_dir=tmp_path)
+        load(name, data_dir=tmp_path)

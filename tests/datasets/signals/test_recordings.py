@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 
 from pyro_dg.datasets.examples import names_of
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.signals.inputs import read_signal_inputs
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
+from tests.datasets.reading import (
+    load,
+    new_inputs,
+)
 
 
 def recording(rows=40, first=0, **columns):
@@ -28,7 +29,7 @@ def save(frame, path):
 
 
 def read(source, **settings):
-    return load_data(source, DataSettings(**{"window_length": 10} | settings))
+    return load(source, **{"window_length": 10} | settings)
 
 
 def starts(examples):
@@ -85,7 +86,7 @@ def test_folders_give_domain_and_label_and_no_split_divides_a_recording(tmp_path
     dataset = read(tmp_path / "data", test_domains="r", val_fraction=0.25)
     assert (dataset.examples.classes, dataset.examples.domains) == (("ok", "worn"), ("p", "q", "r"))
     assert (dataset.examples.inputs()[:, 0] >= 0).all()  # the columns are matched by name
-    splits = split(dataset.examples, dataset.settings, 0)
+    splits = split(dataset.examples, dataset.settings.split, 0)
     files = [{s // 100 for s in starts(part)} for part in (splits.train, splits.val, splits.test)]
     assert [len(part) for part in files] == [12, 4, 8]
     assert len(set.union(*files)) == 24
@@ -120,7 +121,7 @@ def test_another_rate_is_resampled_in_training_and_in_prediction(tmp_path):
     x = dataset.examples.inputs()
     assert x.shape == (12, 1, 50)
     assert x[9] == pytest.approx(x[1], abs=0.01)
-    (new,) = read_signal_inputs(wave(20), dataset.settings, (1, 50), ("a",))
+    (new,) = new_inputs(wave(20), dataset.schema)
     assert new.inputs()[1] == pytest.approx(x[1], abs=0.01)
 
 
@@ -150,15 +151,15 @@ def test_overlap_costs_no_memory():
 
 
 def test_prediction_needs_only_the_channels_and_groups_windows_by_recording(tmp_path):
-    settings = read(recording(label="a")).settings
+    schema = read(recording(label="a")).schema
     for name in ("a/one.csv", "b/two.csv"):
         save(recording(15, note="fine")[["note", "z", "y", "x"]], tmp_path / name)
-    chunks = list(read_signal_inputs(tmp_path, settings, (3, 10), ("a", "b")))
+    chunks = new_inputs(tmp_path, schema)
     assert [starts(chunk) for chunk in chunks] == [[0, 5], [0, 5]]
     assert [labels(chunk) for chunk in chunks] == [["a", "a"], ["b", "b"]]
     assert len({group for chunk in chunks for group in chunk.groups}) == 2
     with pytest.raises(InputError, match="lacks the channels 'z', which the run needs"):
-        list(read_signal_inputs(recording().drop(columns="z"), settings, (3, 10), ()))
+        new_inputs(recording().drop(columns="z"), schema)
 
 
 @pytest.mark.parametrize(

@@ -4,29 +4,31 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pyro_dg import from_arrays
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.signals.inputs import read_signal_inputs
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.errors import InputError
+from tests.datasets.reading import (
+    load,
+    new_inputs,
+    schema_of,
+)
 
 X = np.random.default_rng(0).normal(size=(6, 2, 40)).astype(np.float32)
 Y = np.arange(6) % 2
-SIGNAL = DataSettings(kind="signal")
+SCHEMA = schema_of("signal", (2, 40))
 
 
 def test_every_form_of_array_gives_the_same_signals(tmp_path):
     np.savez(tmp_path / "a.npz", X=X, y=Y, domain=list("aabbcc"))
     dataset = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(Y))
     for source in (from_arrays(list(X), Y, kind="signal"), dataset, tmp_path / "a.npz"):
-        examples = load_data(source, SIGNAL).examples
+        examples = load(source, kind="signal").examples
         assert (examples.kind, examples.y.tolist()) == ("signal", Y.tolist())
         assert np.array_equal(examples.inputs(), X)
     assert examples.domains == ("a", "b", "c")
     for inputs in (tmp_path / "a.npz", X, X.tolist(), list(torch.tensor(X)), examples):
-        (read,) = read_signal_inputs(inputs, SIGNAL, (2, 40), ())
+        (read,) = new_inputs(inputs, SCHEMA)
         assert np.array_equal(read.inputs(), X)
     for one in (X[0], X[0].tolist()):
-        assert np.array_equal(next(read_signal_inputs(one, SIGNAL, (2, 40), ())).inputs(), X[:1])
+        assert np.array_equal(new_inputs(one, SCHEMA)[0].inputs(), X[:1])
 
 
 def test_three_dimensions_stay_images_and_their_refusal_points_to_signals(tmp_path):
@@ -34,8 +36,8 @@ def test_three_dimensions_stay_images_and_their_refusal_points_to_signals(tmp_pa
     np.savez(tmp_path / "a.npz", x=X, y=Y)
     for read in (
         lambda: from_arrays(X),
-        lambda: load_data(tmp_path / "a.npz", DataSettings()),
-        lambda: load_data(from_arrays(X.clip(0, 1)), SIGNAL),
+        lambda: load(tmp_path / "a.npz"),
+        lambda: load(from_arrays(X.clip(0, 1)), kind="signal"),
     ):
         with pytest.raises(InputError, match=r'kind="?signal'):
             read()
@@ -43,12 +45,12 @@ def test_three_dimensions_stay_images_and_their_refusal_points_to_signals(tmp_pa
 
 def test_recordings_of_any_length_are_mirrored_or_cut():
     recordings = from_arrays([X[0], X[1, :, :25]], [0, 1], kind="signal")
-    whole = load_data(recordings, SIGNAL).examples.inputs()
+    whole = load(recordings, kind="signal").examples.inputs()
     assert np.array_equal(whole[1, :, 25:], X[1, :, 24:9:-1])
-    cut = load_data(recordings, DataSettings(window_length=20)).examples
+    cut = load(recordings, window_length=20).examples
     assert (cut.y.tolist(), cut.groups.tolist()) == ([0, 0, 0, 1], ["0", "0", "0", "1"])
     assert np.array_equal(cut.inputs()[[2, 3]], [X[0, :, 20:], X[1, :, :20]])
-    (new,) = read_signal_inputs([X[0, :, :30], X[1, :, :25]], SIGNAL, (2, 40), ())
+    (new,) = new_inputs([X[0, :, :30], X[1, :, :25]], SCHEMA)
     assert np.array_equal(new.inputs()[1], whole[1])
 
 
@@ -58,7 +60,7 @@ def test_overlapping_windows_share_a_group_in_any_order():
     silent_starts = X[:2] * (np.arange(40) > 20)
     x = np.concatenate([*windows.transpose(0, 2, 1, 3), silent_starts])
     order = rng.permutation(len(x))
-    groups = load_data(from_arrays(x[order], kind="signal"), SIGNAL).examples.groups
+    groups = load(from_arrays(x[order], kind="signal"), kind="signal").examples.groups
     groups = groups[np.argsort(order)]
     assert [len(set(groups[start : start + 4])) for start in (0, 4, 8)] == [1, 1, 1]
     assert (len(set(groups[:12])), groups[12:].tolist()) == (3, ["", ""])
@@ -81,4 +83,4 @@ def test_bad_arrays_are_refused(x, message):
 
 def test_another_shape_is_refused_in_prediction():
     with pytest.raises(InputError, match=r"\[2, 40\].*\[40, 2\]"):
-        list(read_signal_inputs(X.transpose(0, 2, 1), SIGNAL, (2, 40), ()))
+        list(new_inputs(X.transpose(0, 2, 1), SCHEMA))

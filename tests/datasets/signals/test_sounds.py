@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.signals.inputs import read_signal_inputs
-from pyro_dg.datasets.sources import load_data
 from pyro_dg.errors import InputError
+from tests.datasets.reading import (
+    load,
+    new_inputs,
+    schema_of,
+)
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -30,13 +32,13 @@ def folder(tmp_path):
 
 
 def test_rate_and_length_follow_from_the_sources(folder):
-    dataset = load_data(folder, DataSettings(test_domains="bob"))
+    dataset = load(folder, test_domains="bob")
     examples = dataset.examples
     assert (examples.classes, examples.domains) == (("high", "low"), ("ann", "bob"))
-    assert (dataset.settings.sample_rate, examples.shape) == (8000, (1, 2000))
+    assert (dataset.schema.sample_rate, examples.shape) == (8000, (1, 2000))
     assert pitches(examples) == [1000, 1200, 200]
     assert np.flatnonzero(examples.inputs()[2, 0])[[0, -1]] == pytest.approx([500, 1500], abs=2)
-    (again,) = read_signal_inputs(folder, dataset.settings, examples.shape, examples.classes)
+    (again,) = new_inputs(folder, dataset.schema)
     assert np.array_equal(again.inputs()[[0, 2, 1]], examples.inputs())
     assert (again.classes, again.domains) == (examples.classes, examples.domains)
 
@@ -44,21 +46,20 @@ def test_rate_and_length_follow_from_the_sources(folder):
 def test_a_manifest_lists_sounds(folder):
     path = folder / "list.csv"
     path.write_text("clip,label,site\nann/high/1.wav,a,x\nann/low/2.flac,b,y\n")
-    dataset = load_data(path, DataSettings())
+    dataset = load(path)
     assert (pitches(dataset.examples), dataset.examples.domains) == ([1000, 200], ("x", "y"))
-    (again,) = read_signal_inputs(path, dataset.settings, (1, 2000), ("a", "b"))
+    (again,) = new_inputs(path, dataset.schema)
     assert pitches(again) == [1000, 200]
 
 
 def test_a_long_sound_gives_its_loudest_part(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.r_[np.zeros(700), np.full(100, 0.5), np.zeros(90)], 8000)
-    (examples,) = read_signal_inputs(tmp_path, DataSettings(sample_rate=8000), (1, 100), ())
+    (examples,) = new_inputs(tmp_path, schema_of("signal", (1, 100), sample_rate=8000))
     assert (examples.inputs() == 0.5).all()
 
 
 def test_with_a_step_a_sound_is_a_group_of_windows(folder):
-    settings = DataSettings(sample_rate=8000, window_length=2000, window_step=2000)
-    examples = load_data(folder, settings).examples
+    examples = load(folder, sample_rate=8000, window_length=2000, window_step=2000).examples
     assert np.unique(examples.groups, return_counts=True)[1].tolist() == [1, 1, 8]
 
 
@@ -74,8 +75,8 @@ def test_a_damaged_file_is_named_or_left_out(folder, damage, reason):
     path = folder / "ann" / "high" / "1.wav"
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=rf"(?s)1\.wav is {reason}.*skip_unreadable"):
-        load_data(folder, DataSettings())
+        load(folder)
     with pytest.raises(InputError, match=rf"1\.wav is {reason}"):
-        list(read_signal_inputs(folder, DataSettings(sample_rate=8000), (1, 100), ()))
-    dataset = load_data(folder, DataSettings(skip_unreadable=True))
+        list(new_inputs(folder, schema_of("signal", (1, 100), sample_rate=8000)))
+    dataset = load(folder, skip_unreadable=True)
     assert (len(dataset.examples), [file.path for file in dataset.skipped]) == (2, [str(path)])

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr
 
-from pyro_dg.datasets.arrays import from_arrays
-from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.errors import InputError
+from pyro_dg.kinds.reading import from_arrays
 from tests.datasets.images_on_disk import names, noise
+from tests.datasets.reading import (
+    load,
+)
 
 
 def make(y, domains=None, groups=None):
@@ -16,7 +19,7 @@ def make(y, domains=None, groups=None):
 
 
 def divide(examples, seed=0, **settings):
-    return split(examples, DataSettings(**settings), seed)
+    return split(examples, SplitSettings(**settings), seed)
 
 
 def counts(examples):
@@ -134,7 +137,7 @@ def test_a_leak_between_validation_and_test_is_named(caplog):
     ("settings", "message"),
     [
         ({"test_domains": "nort"}, "Did you mean 'north'"),
-        ({"source_domains": "WEST"}, "Did you mean 'west'"),
+        ({"source_domains": "WESTE"}, "Did you mean 'west'"),
         ({"test_domains": "east", "val_domains": "east"}, "both a test domain"),
         ({"test_domains": "north,east,west"}, "No examples are left"),
         ({"val_domains": "north,east,west"}, "No labelled examples"),
@@ -146,7 +149,7 @@ def test_a_leak_between_validation_and_test_is_named(caplog):
 )
 def test_impossible_splits_are_explained(settings, message):
     with pytest.raises(InputError, match=message):
-        divide(SITES, **settings)
+        split(SITES, load(SITES, **settings).settings.split, 0)
 
 
 def test_label_shift_moves_each_domain_its_own_way_by_the_chosen_divergence():

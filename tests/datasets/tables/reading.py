@@ -1,26 +1,28 @@
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.overview import overview
-from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.sources import load_data
-from pyro_dg.datasets.tables.features.dataset import note_columns
-from pyro_dg.datasets.tables.features.encoding import input_names
-from pyro_dg.datasets.tables.inputs import read_vector_inputs
+from pyro_dg.datasets.layouts.manifest import read_manifest
+from pyro_dg.datasets.overview import note_columns, overview
+from pyro_dg.datasets.tables.columns import TableSchema
+from tests.datasets import reading
 
 
 def load(source, **settings):
     """As `train` reads its data."""
-    dataset = load_data(source, DataSettings(**settings))
+    dataset = reading.load(source, **settings)
     note_columns(overview(dataset))
     return dataset
 
 
-def read_new(source, settings, classes=()):
-    """As `predict` reads for a run with these settings."""
-    shape = (len(input_names(settings)),)
-    return Examples.joined(list(read_vector_inputs(source, settings, shape, classes)))
+def read_new(source, schema):
+    """As `predict` reads for a run with this schema."""
+    return Examples.joined(reading.new_inputs(source, schema))
 
 
 def read_features(source, labelled=True, **settings):
     if labelled:
         return load(source, **settings).examples
-    return read_new(source, DataSettings(categories={}, **settings))
+    schema = reading.schema_of("vector", (), **settings)
+    return read_new(source, schema.updated(shape=(len(schema.feature_columns),)))
+
+
+def manifest_rows(source, labelled=True, **settings):
+    return read_manifest(source, TableSchema(has_optional_roles=not labelled, **settings)).items

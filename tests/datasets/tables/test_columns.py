@@ -9,6 +9,7 @@ from pyro_dg.datasets.overview import overview
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
+from tests.datasets.reading import read_again
 from tests.datasets.tables.reading import load
 
 N = 60
@@ -25,13 +26,12 @@ def repeated(*values):
 def test_categories_are_those_of_the_sources(caplog):
     frame = BASE.assign(alloy=repeated("tin", "Zinc", "gold", "TIN", "", "gold", "tin", "iron", ""))
     dataset = load(frame, test_domains="C")
-    assert dataset.settings.categories == {"alloy": ("iron", "tin", "Zinc")}
+    assert dataset.schema.categories == {"alloy": ("iron", "tin", "Zinc")}
     assert dataset.examples.features == ("a", "alloy=iron", "alloy=tin", "alloy=Zinc")
     expected = [[0, 1, 0], [0, 0, 1], [0, 0, 0], [0, 1, 0], [np.nan] * 3]
     np.testing.assert_array_equal(dataset.examples.inputs()[:5, 1:], expected)
     assert "'alloy' has values that the sources did not have: 'gold'" in caplog.text
-    again = load(frame, **dataset.settings.model_dump())
-    assert fingerprint(again.examples) == fingerprint(dataset.examples)
+    assert fingerprint(read_again(frame, dataset)) == fingerprint(dataset.examples)
     arrays = from_arrays(frame[["a", "alloy"]], frame.label, frame.site)
     assert fingerprint(load(arrays, test_domains="C").examples) == fingerprint(dataset.examples)
 
@@ -43,7 +43,7 @@ def test_numbers_can_be_named_as_categories():
 
 def test_grades_with_a_word_among_them_are_categories():
     dataset = load(BASE.assign(children=repeated("0", "1", "2", "3+")))
-    assert dataset.settings.categories == {"children": ("0", "1", "2", "3+")}
+    assert dataset.schema.categories == {"children": ("0", "1", "2", "3+")}
 
 
 def test_files_agree_on_what_a_column_holds(tmp_path):
@@ -52,12 +52,11 @@ def test_files_agree_on_what_a_column_holds(tmp_path):
         lines = (f"{row},x\n" for row in rows.split())
         (tmp_path / f"{name}.csv").write_text("stage,late,flag,label\n" + "".join(lines))
     dataset = load(tmp_path)
-    assert dataset.settings.categories == {"stage": ("1", "2", "3a"), "flag": ("false", "true")}
+    assert dataset.schema.categories == {"stage": ("1", "2", "3a"), "flag": ("false", "true")}
     np.testing.assert_array_equal(
         dataset.examples.inputs()[1:3], [[0, 1, 0, np.nan, 1], [0, 0, 1, 0.5, 1]]
     )
-    again = load(tmp_path, **dataset.settings.model_dump())
-    assert fingerprint(again.examples) == fingerprint(dataset.examples)
+    assert fingerprint(read_again(tmp_path, dataset)) == fingerprint(dataset.examples)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +123,7 @@ def test_a_second_candidate_for_the_label_is_named(caplog):
     frame = BASE.rename(columns={"label": "outcome"}).assign(category=repeated("u", "v"))
     assert load(frame).label_column == "category"
     assert "'category' is taken as the label, and 'outcome' as a feature" in caplog.text
-    assert load(frame, label_column="outcome").settings.feature_columns == ("a", "category")
+    assert load(frame, label_column="outcome").schema.feature_columns == ("a", "category")
 
 
 @pytest.mark.parametrize("values", [NOISE[:, 0], np.round(1000 * NOISE[:, 0])])
@@ -148,14 +147,14 @@ def test_na_among_numbers_is_unlabelled_unless_labels_are_as_written(caplog):
 
 
 def sides(dataset):
-    splits = split(dataset.examples, dataset.settings, 0)
+    splits = split(dataset.examples, dataset.settings.split, 0)
     return splits.train.present_domains, splits.test.present_domains
 
 
 def test_nested_domains_keep_machines_of_one_name_apart():
     frame = BASE.assign(factory=repeated("F1", "F1", "F2", "F2"), machine=repeated("M1", "M2"))
     dataset = load(frame, domain_column="factory,machine", test_domains="F2")
-    assert dataset.settings.feature_columns == ("a",)
+    assert dataset.schema.feature_columns == ("a",)
     assert sides(dataset) == (("F1/M1", "F1/M2"), ("F2/M1", "F2/M2"))
     dataset = load(frame, domain_column=["factory", "machine"], test_domains="F1/M1")
     assert sides(dataset)[1] == ("F1/M1",)

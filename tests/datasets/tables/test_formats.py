@@ -7,10 +7,11 @@ import scipy.sparse
 
 from pyro_dg import from_arrays
 from pyro_dg.datasets.storage.fingerprint import fingerprint
-from pyro_dg.datasets.tables import TableSettings, read_manifest, read_table
-from pyro_dg.datasets.tables.files import table
+from pyro_dg.datasets.tables.columns import TableSchema
+from pyro_dg.datasets.tables.files import open_table, table
+from pyro_dg.datasets.tables.frames import as_frame
 from pyro_dg.errors import InputError
-from tests.datasets.tables.reading import load
+from tests.datasets.tables.reading import load, manifest_rows
 
 FRAME = pd.DataFrame(
     {
@@ -106,7 +107,8 @@ def test_numbers_that_begin_far_down_are_numbers(tmp_path):
 
 def test_any_table_comes_as_a_dataframe_by_line(tmp_path):
     (tmp_path / "a.csv").write_text("Title\nx;class;note\n0,5;1;a\n\n;02;\n")
-    frame = read_table(tmp_path / "a.csv", TableSettings())
+    opened = open_table(tmp_path / "a.csv", TableSchema())
+    frame = as_frame(opened, opened.columns.roles())
     assert frame.fillna(-1).to_dict("index") == {
         3: {"x": 0.5, "class": "1", "note": "a"},
         5: {"x": -1, "class": "02", "note": ""},
@@ -116,7 +118,8 @@ def test_any_table_comes_as_a_dataframe_by_line(tmp_path):
 def test_a_manifest_may_be_a_workbook(tmp_path):
     (tmp_path / "a.png").touch()
     path = workbook(tmp_path / "a.xlsx", list=pd.DataFrame({"file": ["a.png"], "label": [3]}))
-    assert read_manifest(path, TableSettings()) == [(tmp_path / "a.png", "3", "", "", "")]
+    [record] = manifest_rows(path)
+    assert (record.file.path, *record[1:]) == (str(tmp_path / "a.png"), "3", "", "", "")
 
 
 def test_a_sparse_matrix_is_read_within_a_limit():

@@ -2,8 +2,12 @@ import unicodedata
 
 import pytest
 
-from pyro_dg.datasets.tables import ManifestRow, TableSettings, is_manifest, read_manifest
+from pyro_dg.datasets.layouts.manifest import is_manifest
+from pyro_dg.datasets.layouts.records import Record
+from pyro_dg.datasets.storage.listing import File
+from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.errors import InputError
+from tests.datasets.tables.reading import manifest_rows
 
 HEADER = "path,label,domain,group,split\n"
 BODY = (
@@ -24,8 +28,8 @@ def read(tmp_path):
     def read(content, labelled=True, **settings):
         file = tmp_path / "list.csv"
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        assert is_manifest(file, TableSettings(**settings))
-        return read_manifest(file, TableSettings(**settings), labelled=labelled)
+        assert is_manifest(file, TableSchema(**settings))
+        return manifest_rows(file, labelled, **settings)
 
     return read
 
@@ -58,10 +62,10 @@ AS_SAVED = {
 @pytest.mark.parametrize("content", AS_SAVED.values(), ids=AS_SAVED)
 def test_every_way_of_saving_gives_the_same_rows(read, tmp_path, content):
     assert read(content) == [
-        ManifestRow(tmp_path / "img/a.png", "NA", "Zürich", "007", "train"),
-        ManifestRow(tmp_path / "img/é b.png", "007", "Oslo", "007", "val"),
-        ManifestRow(tmp_path / "img/c.png", "", "", "", ""),
-        ManifestRow(tmp_path / "img/d.png", "NA", "Oslo", "8", "test"),
+        Record(File.at(tmp_path / "img/a.png"), "NA", "Zürich", "007", "train"),
+        Record(File.at(tmp_path / "img/é b.png"), "007", "Oslo", "007", "val"),
+        Record(File.at(tmp_path / "img/c.png"), "", "", "", ""),
+        Record(File.at(tmp_path / "img/d.png"), "NA", "Oslo", "8", "test"),
     ]
 
 
@@ -84,12 +88,12 @@ def test_whole_labels_that_pandas_wrote_as_floats(read):
 def test_columns_and_encoding_can_be_named(read):
     content = "снимок,диагноз,label\nimg/a.png,кот,x\n".encode("cp1251")
     [row] = read(content, path_column="Снимок", label_column="диагноз", encoding="cp1251")
-    assert (row.path.name, row.label) == ("a.png", "кот")
+    assert (row.file.name, row.label) == ("a.png", "кот")
 
 
 def test_a_list_to_predict_needs_only_paths(read, tmp_path):
     rows = read("path\nimg/a.png\nimg/b, c.png\n", labelled=False, label_column="finding")
-    assert rows[1] == ManifestRow(tmp_path / "img/b, c.png", "", "", "", "")
+    assert rows[1] == Record(File.at(tmp_path / "img/b, c.png"), "", "", "", "")
 
 
 @pytest.mark.parametrize(
@@ -119,8 +123,8 @@ def test_faults_are_named(read, content, settings, message):
 def test_a_manifest_is_told_from_features_that_name_their_images(tmp_path):
     file = tmp_path / "table.csv"
     file.write_text("path,label,age\na.png,cat,41\n")
-    assert is_manifest(file, TableSettings())
-    assert not is_manifest(file, TableSettings(feature_columns="age"))
-    assert not is_manifest(file, TableSettings(ignore_columns="path"))
+    assert is_manifest(file, TableSchema())
+    assert not is_manifest(file, TableSchema(feature_columns="age"))
+    assert not is_manifest(file, TableSchema(ignore_columns="path"))
     file.write_text("path,label" + "".join(f",f{i}" for i in range(32)) + "\na.png,cat" + ",1" * 32)
-    assert not is_manifest(file, TableSettings())
+    assert not is_manifest(file, TableSchema())

@@ -27,7 +27,7 @@ def sources(earlier, later):
         {"a": A, "label": ["ok", "bad"] * 150, "site": np.repeat([earlier, later], 150)}
     )
     dataset = load(table, earlier_only=True, test_domains=[later])
-    return source_mask(dataset.examples, dataset.settings)
+    return source_mask(dataset.examples, dataset.settings.split)
 
 
 @pytest.mark.parametrize(

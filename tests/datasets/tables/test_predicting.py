@@ -4,10 +4,10 @@ import pytest
 import scipy.sparse
 
 import pyro_dg
-from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.tables.files import table
-from pyro_dg.datasets.tables.inputs import read_vector_inputs
 from pyro_dg.errors import InputError
+from pyro_dg.kinds.reading import read_inputs
+from tests.datasets.reading import new_inputs, schema_of
 from tests.datasets.tables.reading import load, read_new
 
 ROW = {"a": 4900, "b": 1, "alloy": "tin"}
@@ -101,7 +101,7 @@ def test_a_file_is_streamed_with_its_labels_and_domains(run, tmp_path, monkeypat
     monkeypatch.setattr(table, "_MOST_ROWS_IN_A_CHUNK", 2)
     rows = ["1,0.5,tin,ILL,Oslo", "1,0,tin,NA,Oslo", "1,0,tin,well,OSLO", *["1,0,tin,,"] * 200]
     (tmp_path / "t.csv").write_text("\n".join(["a,b,alloy,label,site", *rows, "1,oops,tin,,"]))
-    chunks = read_vector_inputs(tmp_path / "t.csv", run.settings.data, (5,), run.classes)
+    chunks = read_inputs(tmp_path / "t.csv", run.config.data_schema)
     first, second = next(chunks), next(chunks)
     assert (first.classes, first.y.tolist()) == (("Ill",), [0, -1])
     assert (second.domains, second.paths[0]) == (("Oslo",), "t.csv#3")
@@ -112,14 +112,14 @@ def test_a_file_is_streamed_with_its_labels_and_domains(run, tmp_path, monkeypat
 def test_new_inputs_name_nested_periods_as_the_run_read_them():
     frame = pd.DataFrame({"a": [1, 5], "label": [0, 1], "line": "L1", "patient": ["p", "q"]})
     frame["day"] = ["25/01/2024", "01/02/2024"]
-    settings = load(frame, domain_column="line,day", period="month").settings
-    new = read_new(frame[1:], settings)
+    schema = load(frame, domain_column="line,day", period="month").schema
+    new = read_new(frame[1:], schema)
     assert (new.domains, new.groups.tolist()) == (("L1/2024-02",), ["q"])
-    assert read_new(frame.assign(day="soon"), settings).domains == ()
-    assert read_new(frame.drop(columns="line"), settings).domains == ()
+    assert read_new(frame.assign(day="soon"), schema).domains == ()
+    assert read_new(frame.drop(columns="line"), schema).domains == ()
 
 
 def test_a_run_on_unnamed_columns_takes_a_tables_measurements(tmp_path):
     (tmp_path / "t.csv").write_text("n,a,b,kind\n1,5,6,u\n2,3,1,u\n")
-    [chunk] = read_vector_inputs(tmp_path / "t.csv", DataSettings(categories={}), (2,), ())
+    [chunk] = new_inputs(tmp_path / "t.csv", schema_of("vector", (2,)))
     assert chunk.inputs().tolist() == [[5, 6], [3, 1]]

@@ -2,10 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyro_dg.datasets.tables import locating
+from pyro_dg.datasets.layouts import locating
 from pyro_dg.datasets.tables.files import table
 from pyro_dg.errors import InputError
-from tests.datasets.images_on_disk import load, write
+from pyro_dg.kinds.reading import read
+from tests.datasets.images_on_disk import write
+from tests.datasets.reading import (
+    load,
+    of_the_first_reader,
+)
 
 STEMS = ["007", "b.2", "c"]
 
@@ -46,7 +51,7 @@ def test_an_id_with_two_files_asks_for_the_folder(tmp_path, monkeypatch):
         load(path)
     assert load(path, path_root="train").examples.paths[0] == str(tmp_path / "set/train/007.png")
     monkeypatch.chdir(tmp_path)
-    assert load(path, path_root="set/test").settings.path_root == str(tmp_path / "set/test")
+    assert load(path, path_root="set/test").schema.path_root == str(tmp_path / "set/test")
 
 
 def test_a_folder_too_large_to_search_asks_for_path_root(tmp_path, monkeypatch):
@@ -131,7 +136,7 @@ def test_masks_are_read_as_a_last_resort_or_for_a_run_that_learnt_on_them(tmp_pa
     assert load(path).examples.paths[0] == str(tmp_path / masks[0])
     assert "'mask_path'" in caplog.text and "seems to list masks" in caplog.text
     write(tmp_path, [f"images/{stem}.png" for stem in STEMS])
-    assert load(path, reader_version=1).examples.paths[0] == str(tmp_path / masks[0])
+    assert read(path, of_the_first_reader((3, 8, 8))).paths[0] == str(tmp_path / masks[0])
 
 
 @pytest.mark.parametrize("suffix", [".pgm", ".ppm", ".JP2"])

@@ -5,22 +5,22 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.datasets.tables.files.delimited import DelimitedTable
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.files.typed import FrameTable, ParquetTable, open_workbook
 from pyro_dg.datasets.tables.formats import PARQUET_SUFFIXES, is_workbook
-from pyro_dg.datasets.tables.settings import TableSettings
 
-Source: TypeAlias = Path | pd.DataFrame
+TableSource: TypeAlias = Path | pd.DataFrame
 FRAME_NAME = "the DataFrame"
 
 
-def open_table(path: Source, settings: TableSettings) -> Table:
+def open_table(path: TableSource, schema: TableSchema) -> Table:
     """Find the header of delimited text, a workbook or a Parquet file."""
     if isinstance(path, pd.DataFrame):
-        return FrameTable(path, settings, FRAME_NAME)
+        return FrameTable(path, schema, FRAME_NAME)
     if is_workbook(path):
-        return open_workbook(path, settings)
+        return open_workbook(path, schema)
     if path.suffix.lower() in PARQUET_SUFFIXES:
-        return ParquetTable(path, settings)
-    return DelimitedTable(path, settings)
+        return ParquetTable(path, schema)
+    return DelimitedTable(path, schema)

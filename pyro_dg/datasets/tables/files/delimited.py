@@ -12,7 +12,7 @@ import pandas as pd
 
 from pyro_dg.console import log
 from pyro_dg.datasets.tables.cells import clean
-from pyro_dg.datasets.tables.columns import Columns, header_names
+from pyro_dg.datasets.tables.columns import Columns, TableSchema
 from pyro_dg.datasets.tables.files.table import (
     ROWS_SEARCHED_FOR_HEADER,
     Table,
@@ -20,7 +20,6 @@ from pyro_dg.datasets.tables.files.table import (
     known_names,
     width,
 )
-from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError
 from pyro_dg.files import encoding_of
 
@@ -43,12 +42,12 @@ Rows = list[list[str]]
 class DelimitedTable(Table):
     row_word = "line"
 
-    def __init__(self, path: Path, settings: TableSettings):
+    def __init__(self, path: Path, schema: TableSchema):
         self.path = path
-        self.encoding = _encoding(path, settings.encoding)
+        self.encoding = _encoding(path, schema.encoding)
         with self._explaining_errors():
             lines = self._first_lines()
-        self.delimiter, rows, self._header = _layout(path, lines, header_names(settings))
+        self.delimiter, rows, self._header = _layout(path, lines, schema.header_names())
         names = [clean(cell) for cell in rows[self._header]]
         names = names[: width(names)]
         names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
@@ -56,7 +55,7 @@ class DelimitedTable(Table):
         if _has_row_names(names, rows[self._header + 1 :], self.delimiter, is_quoted):
             names.insert(0, "")
         self.first_row = self._header + 2
-        self.columns = Columns(path, names, settings)
+        self.columns = Columns(path, names, schema)
         # Room for trailing delimiters, and to notice a row with a cell too many.
         self._slots = max(len(rows[0]), len(names) + 1)
         self.usual_decimal_mark = None if self.delimiter == ";" else "."
@@ -85,7 +84,7 @@ class DelimitedTable(Table):
                 yield chunk.iloc[:, :count]
 
     def note_reading(self) -> None:
-        if self.encoding == "cp1252" and not self.columns.settings.encoding:
+        if self.encoding == "cp1252" and not self.columns.schema.encoding:
             log.info(
                 "%s is not UTF-8, so it is read as Windows-1252. "
                 "If names look wrong, use --set encoding=NAME.",

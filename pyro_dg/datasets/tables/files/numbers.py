@@ -40,7 +40,7 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
 
     None if no number is written with a mark, so that it makes no difference.
     """
-    given = MARKS.get(table.columns.settings.decimal_mark)
+    given = MARKS.get(table.columns.schema.decimal_mark)
     doubt, has_marks = "", False
     for chunk in chain([table.head], table.chunks(columns, _NO_MARK, keep_total=True)):
         written = chunk[_written_columns(chunk, columns)]

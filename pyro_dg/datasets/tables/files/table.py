@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, pairwise
 from statistics import median_low
@@ -36,6 +36,8 @@ class Table(ABC):
     """Whether a person may have added empty rows, repeated headers and a total."""
     usual_decimal_mark: str | None = "."
     """What 1.234 means if nothing else tells. None where it is as likely to be thousands."""
+    encoding = ""
+    sheet = ""
     _total = ""
 
     @abstractmethod
@@ -70,6 +72,17 @@ class Table(ABC):
 
     def place(self, row: int) -> str:
         return f"{self.columns.path}, {self.row_word} {row}"
+
+    def layout(self, roles: Mapping[str, int]) -> dict[str, str]:
+        """The settings that would say what had to be found out of this table."""
+        schema, names = self.columns.schema, self.columns.names
+        found = {f"{role}_column": names[column] for role, column in roles.items()}
+        found |= {"encoding": self.encoding, "sheet": self.sheet}
+        return {
+            name: value
+            for name, value in found.items()
+            if value and not getattr(schema, name, True)
+        }
 
     def note_reading(self) -> None:  # noqa: B027 (most formats leave nothing to say)
         """Tell of any guess that was made in opening the table."""
@@ -107,6 +120,11 @@ class Table(ABC):
         """For after the last chunk."""
         if self._total:
             log.info("%s, so it is passed over as a total.", self._total)
+
+
+def shared_layout(layouts: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """What holds for all of several tables."""
+    return {k: v for k, v in layouts[0].items() if all(each.get(k) == v for each in layouts)}
 
 
 def header_among(rows: Sequence[Sequence[str]], known: set[str]) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from pyro_dg.datasets.tables.cells import clean, texts
-from pyro_dg.datasets.tables.columns import Columns, header_names, loose
+from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
 from pyro_dg.datasets.tables.files.table import (
     ROWS_SEARCHED_FOR_HEADER,
     Table,
@@ -16,7 +16,6 @@ from pyro_dg.datasets.tables.files.table import (
     known_names,
     width,
 )
-from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, import_extra, listed, unknown_name
 
 MOST_WORKBOOK_BYTES = 2**30
@@ -27,10 +26,10 @@ class FrameTable(Table):
 
     is_laid_out = False
 
-    def __init__(self, frame: pd.DataFrame, settings: TableSettings, name: Path | str):
+    def __init__(self, frame: pd.DataFrame, schema: TableSchema, name: Path | str):
         levels = [level for level in frame.index.names if level and level not in frame.columns]
         frame = frame.reset_index(levels) if levels else frame
-        self.columns = Columns(name, [clean(str(column)) for column in frame.columns], settings)
+        self.columns = Columns(name, [clean(str(column)) for column in frame.columns], schema)
         self._frame = frame.set_axis(range(frame.shape[1]), axis=1)
         self._frame.index = pd.RangeIndex(1, len(frame) + 1)
 
@@ -44,13 +43,13 @@ class SheetTable(FrameTable):
 
     is_laid_out = True
 
-    def __init__(self, grid: pd.DataFrame, settings: TableSettings, path: Path):
-        known = header_names(settings)
+    def __init__(self, grid: pd.DataFrame, schema: TableSchema, path: Path):
+        known = schema.header_names()
         top = grid[(grid != "").any(axis=1)].head(ROWS_SEARCHED_FOR_HEADER)
         rows = [list(texts(row)) for _, row in top.iterrows()]
         place = header_among(rows, known) if any(map(width, rows)) else None
         names, row = ([""] * grid.shape[1], 0) if place is None else (rows[place], top.index[place])
-        super().__init__(grid.iloc[row + 1 :].set_axis(names, axis=1), settings, path)
+        super().__init__(grid.iloc[row + 1 :].set_axis(names, axis=1), schema, path)
         self._frame.index += row + 1
         self.first_row = row + 2
         self.likeness = (known_names(names, known) > 0, width(names) > 1 and len(self._frame) > 0)
@@ -60,12 +59,12 @@ class SheetTable(FrameTable):
 class ParquetTable(Table):
     is_laid_out = False
 
-    def __init__(self, path: Path, settings: TableSettings):
+    def __init__(self, path: Path, schema: TableSchema):
         self._parquet = import_extra("pyarrow.parquet", "Reading Parquet")
         self.path = path
         with _explaining_damage(path, "a Parquet file", "Save or copy it again"):
             names = self._parquet.read_schema(path).names
-        self.columns = Columns(path, list(map(clean, names)), settings)
+        self.columns = Columns(path, list(map(clean, names)), schema)
 
     def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
         first = 1
@@ -80,19 +79,17 @@ class ParquetTable(Table):
                 yield chunk.set_axis(range(chunk.shape[1]), axis=1)
 
 
-def open_workbook(path: Path, settings: TableSettings) -> Table:
+def open_workbook(path: Path, schema: TableSchema) -> Table:
     import_extra("python_calamine", "Reading a workbook")
     with _explaining_damage(path, "a workbook", "Save the sheet as CSV, or copy the file again"):
         _check_size(path)
         with pd.ExcelFile(path, engine="calamine") as book:
-            names = [
-                name for name in book.sheet_names if loose(name) == loose(settings.sheet or "")
-            ]
-            # A run's sheet is looked for in new workbooks too, but they may name theirs otherwise.
-            if settings.sheet and not names and not settings.is_fitted:
-                raise unknown_name(f"sheet of {path}:", settings.sheet, book.sheet_names)
+            wanted = loose(schema.sheet or schema.usual_sheet or "")
+            names = [name for name in book.sheet_names if loose(name) == wanted]
+            if schema.sheet and not names:
+                raise unknown_name(f"sheet of {path}:", schema.sheet, book.sheet_names)
             grids = pd.read_excel(book, names or None, header=None, dtype=object, na_filter=False)
-    sheets = {name: SheetTable(grid, settings, path) for name, grid in grids.items() if grid.size}
+    sheets = {name: SheetTable(grid, schema, path) for name, grid in grids.items() if grid.size}
     if not sheets:
         raise InputError(f"{path} is empty. A table needs a header and a row for each example.")
     best = max(sheet.likeness for sheet in sheets.values())
@@ -102,7 +99,9 @@ def open_workbook(path: Path, settings: TableSettings) -> Table:
             f"In {path}, each of the sheets {listed(map(repr, candidates))} could hold the table. "
             "Choose one with --set sheet=NAME, or save each as a file in one folder."
         )
-    return sheets[candidates[0]]
+    table = sheets[candidates[0]]
+    table.sheet = candidates[0] if len(sheets) > 1 else ""
+    return table
 
 
 def _check_size(path: Path) -> None:

@@ -1,0 +1,250 @@
+"""Images in folders, zips, split lists and manifests, or in memory."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from pyro_dg.console import log
+from pyro_dg.datasets.arrays import as_numpy, by_position, by_rank
+from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.images import pixels
+from pyro_dg.datasets.images.decoding import is_image, keep_images, refusal
+from pyro_dg.datasets.images.files import (
+    ImageFiles,
+    decode_all,
+    decode_in_chunks,
+    fit_files,
+    with_headers,
+)
+from pyro_dg.datasets.images.schema import ImageSchema, ImageSettings
+from pyro_dg.datasets.images.split_lists import is_split_list, read_split_lists
+from pyro_dg.datasets.layouts.folders import (
+    named_like_classes,
+    read_layout,
+    with_groups,
+    without_second_copies,
+)
+from pyro_dg.datasets.layouts.manifest import is_manifest, read_manifest
+from pyro_dg.datasets.layouts.masks import find_masks
+from pyro_dg.datasets.layouts.records import Record
+from pyro_dg.datasets.reader import CHUNK, Collected, Reader
+from pyro_dg.datasets.sources import Place, Source, is_table, table_in
+from pyro_dg.datasets.splitting.settings import SplitSettings
+from pyro_dg.datasets.storage.listing import File
+from pyro_dg.datasets.tables.files import FRAME_NAME, TableSource
+from pyro_dg.datasets.torch_data import TorchItems
+from pyro_dg.datasets.torch_names import Origin
+from pyro_dg.errors import InputError
+
+_FILES_OPENED = 16
+
+
+class _Converted(Collected):
+    """Examples that have their size and window already."""
+
+
+class ImageReader(Reader[ImageSchema]):
+    settings = ImageSettings
+    schema = ImageSchema
+
+    def claims(self, source: Source, draft: ImageSchema) -> bool:
+        if isinstance(source, TorchItems):
+            x = source.first_input
+            return isinstance(x, Image.Image) or as_numpy(x, "x").ndim > 1
+        if (table := table_in(source)) is not None:
+            return is_manifest(table, draft, quiet=False)
+        if not isinstance(source, Place):
+            return False
+        # Pictures that lie beside tables, such as plots, are not the data.
+        has_tables = bool(source.tables)
+        return (
+            any(is_image(file) for file in source.files if file.folders or not has_tables)
+            or (source.path.is_dir() and any(map(is_split_list, source.files)))
+            or bool(_manifests_in(source, draft))
+        )
+
+    def from_array(self, x: Any, first_row: int = 0) -> Examples:
+        return by_rank(x, first_row)
+
+    def collect_files(self, source: Place | pd.DataFrame, schema: ImageSchema) -> Collected:
+        table = table_in(source)
+        collected = _in_folders(source, schema) if table is None else _listed(table, schema)
+        records = with_groups(collected.items, schema.group_pattern)
+        return with_headers(replace(collected, items=records), schema)
+
+    def collect_items(self, items: TorchItems, schema: ImageSchema) -> Collected:
+        examples = self.copied(items, schema)
+        if isinstance(items.first_input, Image.Image) and not schema.channels:
+            pictures = (image.transpose(1, 2, 0) for image in examples.store)
+            if not any(map(pixels.has_colour, pictures)):
+                examples = replace(examples, store=examples.store[:, :1])
+        return _Converted(examples)
+
+    def copied(self, items: TorchItems, schema: ImageSchema) -> Examples:
+        def convert(x: Any, index: int, first: Shape) -> np.ndarray:
+            if isinstance(x, Image.Image):
+                return _from_pil(x, index, schema.shape or first, schema)
+            one = self.of_kind(by_rank(as_numpy(x, "x")[None], index), schema, "the Dataset")
+            shape = schema.shape or _wanted_shape(one.shape, schema)
+            return pixels.reshaped(one.store, shape, schema.window)[0]
+
+        examples = items.copied(convert, schema)
+        _warn_of_files([origin.held or origin for origin in items.origins])
+        return examples
+
+    def fit(self, collected: Collected, draft: ImageSchema, split: SplitSettings) -> ImageSchema:
+        """Images in memory keep their shape, square or not, unless the settings give another."""
+        if isinstance(collected, ImageFiles):
+            return fit_files(collected, draft, split)
+        channels, height, width = shape = _wanted_shape(collected.items.shape, draft)
+        has_side = height == width and pixels.SMALLEST_SIDE <= height <= pixels.LARGEST_SIDE
+        return draft.updated(
+            image_size=height if has_side else None, channels=channels, shape=shape
+        )
+
+    def transform(self, collected: Collected, schema: ImageSchema) -> Examples:
+        if isinstance(collected, ImageFiles):
+            return decode_all(collected, schema)
+        examples = collected.items
+        if isinstance(collected, _Converted):
+            return examples
+        return replace(examples, store=pixels.reshaped(examples.store, schema.shape, schema.window))
+
+    def stream_places(self, places: list[Place], schema: ImageSchema) -> Iterator[Examples]:
+        records = [r for place in places for r in _new_records(place, schema, len(places) > 1)]
+        return decode_in_chunks(with_groups(records, schema.group_pattern, quiet=True), schema)
+
+    def stream_frame(self, frame: pd.DataFrame, schema: ImageSchema) -> Iterator[Examples]:
+        if frame.shape == schema.shape[1:] and not is_manifest(frame, schema):
+            return self.stream_values(frame, schema)
+        records = with_groups(_listed(frame, schema).items, schema.group_pattern, quiet=True)
+        return decode_in_chunks(records, schema)
+
+    def stream_items(self, items: TorchItems, schema: ImageSchema) -> Iterator[Examples]:
+        return self.copied(items, schema).in_chunks(CHUNK)
+
+    def stream_examples(
+        self, examples: Examples, schema: ImageSchema, name: str
+    ) -> Iterator[Examples]:
+        for part in self.of_kind(examples, schema, name).in_chunks(CHUNK):
+            yield self.transform(Collected(part.with_inputs(part.inputs())), schema)
+
+    def stream_values(self, values: Any, schema: ImageSchema) -> Iterator[Examples]:
+        images = values if isinstance(values, list | tuple) else [values]
+        if not (images and all(isinstance(image, Image.Image) for image in images)):
+            array = as_numpy(values, "the inputs")
+            is_one = _is_one_image(array, schema.shape)
+            yield from self.stream_array(array[None] if is_one else array, schema)
+            return
+        for start in range(0, len(images), CHUNK):
+            pictures = map(pixels.as_picture, images[start : start + CHUNK])
+            x = [pixels.to_pixels(picture, schema.shape, schema.window) for picture in pictures]
+            yield by_position(np.stack(x), schema.kind, start)
+
+    def in_words(self, kind: str, shape: Shape) -> str:
+        return "images"
+
+
+def _listed(table: TableSource, schema: ImageSchema) -> Collected:
+    if not is_manifest(table, schema):
+        raise InputError(
+            f"This run reads images, but {table if isinstance(table, Path) else FRAME_NAME} does "
+            "not list any. Give image files, or a manifest with a column named path."
+        )
+    return read_manifest(table, schema)
+
+
+def _in_folders(place: Place, schema: ImageSchema) -> Collected:
+    path, files, skipped = place.path, place.files, place.skipped
+    lists = [file for file in files if is_split_list(file)]
+    images = keep_images([file for file in files if not is_split_list(file)], skipped)
+    if lists and (path.is_dir() or images):
+        return Collected(read_split_lists(path, lists, images, skipped), skipped)
+    manifests = _manifests_in(place, schema)
+    if manifests and len({image.folders for image in images} - {()}) <= 1:
+        raise InputError(
+            f"{path} has no class folders, but {manifests[0].name} lists images. "
+            f"Give that as the data: {manifests[0]}"
+        )
+    if not images or images[0].path == str(path):
+        advice = refusal(images[0]) if images else None
+        raise InputError(f"{path} is {advice}.") if advice else place.unreadable()
+    collected = read_layout(path, schema.without_masks(images, skipped), schema, skipped, "images")
+    if manifests:
+        log.warning("Labels come from the folders. To use %s, give it as the data.", manifests[0])
+    return collected
+
+
+def _manifests_in(place: Place, schema: ImageSchema) -> list[Path]:
+    manifests = []
+    for table in place.tables:
+        with suppress(InputError):  # A table that merely lies beside the images may hold anything.
+            manifests += [table] * is_manifest(table, schema)
+    return manifests
+
+
+def _new_records(place: Place, schema: ImageSchema, is_one_of_several: bool) -> list[Record]:
+    path = place.path
+    if is_table(path):
+        return _listed(path, schema).items
+    if not path.is_dir() and path.suffix.lower() != ".zip":
+        return [Record(File.at(path))]
+    if images := without_second_copies(keep_images(place.files, []), []):
+        site = str(path) if is_one_of_several else ""
+        return named_like_classes(schema.without_masks(images, []), schema, site)
+    raise InputError(f"{path} holds no images. Give PNG, JPEG, TIFF or DICOM files, or a folder.")
+
+
+def _from_pil(image: Image.Image, index: int, shape: Shape, schema: ImageSchema) -> np.ndarray:
+    """An item of a Dataset. Without a `shape`, it sets that of all."""
+    if pixels.is_deep(image.mode) and not schema.window:
+        raise InputError(
+            f"Item {index} of the Dataset has over 8 bits a pixel. Say which values are black "
+            "and white, as in window=(0, 4095) for 12-bit scans."
+        )
+    side = schema.image_size or pixels.default_side({image.size})
+    shape = shape or (schema.channels or 3, side, side)
+    return pixels.to_pixels(pixels.as_picture(image), shape, schema.window)
+
+
+def _wanted_shape(shape: Shape, schema: ImageSchema) -> Shape:
+    channels, height, width = shape
+    return schema.channels or channels, schema.image_size or height, schema.image_size or width
+
+
+def _is_one_image(array: np.ndarray, shape: Shape) -> bool:
+    if array.ndim != 3:
+        return array.shape == shape[1:]
+    if shape[0] == 1 and array.shape[1:] == shape[1:]:
+        return False  # A stack of grey images.
+    return array.shape[0] in (1, 3) or array.shape[2] in (1, 3)
+
+
+def _warn_of_files(origins: list[Origin]) -> None:
+    """An ImageFolder makes none of the checks that a folder gets."""
+    cut = [origin.path for origin in origins if origin.is_cut_to_bytes]
+    if deep := next(filter(_is_deep, cut[:: len(cut) // _FILES_OPENED + 1]), None):
+        log.warning(
+            "%s has over 8 bits a pixel, and torchvision's loader turns all values above 255 "
+            "white. Give the folder itself instead of an ImageFolder.",
+            deep,
+        )
+    files = [File(origin.path, PurePath(origin.path).parts) for origin in origins if origin.path]
+    if masks := find_masks(files):
+        log.warning(
+            "%d of the Dataset's %d images look like masks of the others, such as %s, but count "
+            "as examples. Give the folder itself instead of an ImageFolder, to leave them out.",
+            *(len(masks), len(files), min(mask.path for mask in masks)),
+        )
+
+
+def _is_deep(path: str) -> bool:
+    with suppress(OSError), Image.open(path) as image:
+        return pixels.is_deep(image.mode)
+    return False

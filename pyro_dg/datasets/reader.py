@@ -1,0 +1,169 @@
+"""What a kind of input must supply, so that its data can be read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pyro_dg.datasets.arrays import as_numpy
+from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.schema import Schema
+from pyro_dg.datasets.sources import Place, Source, Values
+from pyro_dg.datasets.splitting.settings import SplitSettings
+from pyro_dg.datasets.storage.listing import Skipped
+from pyro_dg.datasets.torch_data import TorchItems
+from pyro_dg.errors import InputError
+from pyro_dg.options import DataOptions
+
+CHUNK = 256
+"""How many new inputs are read at a time."""
+
+S = TypeVar("S", bound=Schema)
+
+
+@dataclass(frozen=True)
+class Collected:
+    """The raw items of a source with their labels and domains, before they become inputs."""
+
+    items: Any
+    """`Examples`, or a list of records, each with a `domain` and a `group`."""
+    skipped: list[Skipped] = field(default_factory=list)
+    """The files that were left out. Later steps add to it, and to `left_out`."""
+    name: str = "the data"
+    label_column: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    """A table's columns that are not used, each with its reason."""
+    settled: dict[str, Any] = field(default_factory=dict)
+    """Settings that the content has decided, and that hold for new data too."""
+    layout: dict[str, Any] = field(default_factory=dict)
+    """Those that hold for this source alone."""
+
+    @property
+    def domains(self) -> set[str]:
+        if isinstance(self.items, Examples):
+            return set(self.items.domains)
+        return {item.domain for item in self.items}
+
+    @property
+    def groups(self) -> set[str]:
+        if isinstance(self.items, Examples):
+            return set(self.items.groups.tolist())
+        return {item.group for item in self.items}
+
+
+class Reader(ABC, Generic[S]):
+    """Holds no state. Items are collected, a schema is fitted to them, and it transforms them.
+
+    Only training fits. A new kind needs the abstract methods alone, and then reads the inputs to
+    predict as it reads a data set. To stream them, or to take more forms, it overrides the rest.
+    """
+
+    settings: ClassVar[type[DataOptions]] = DataOptions
+    """The kind's own settings."""
+    schema: type[S]
+
+    @abstractmethod
+    def claims(self, source: Source, draft: S) -> bool:
+        """Whether data whose kind the user has not named is of this one."""
+
+    @abstractmethod
+    def from_array(self, x: Any, first_row: int = 0) -> Examples:
+        """Checked inputs from an array or a list, named by their positions."""
+
+    @abstractmethod
+    def collect_files(self, source: Place | pd.DataFrame, schema: S) -> Collected: ...
+
+    @abstractmethod
+    def fit(self, collected: Collected, draft: S, split: SplitSettings) -> S:
+        """Settle the shape and all else that is open, on the items that are not for the test."""
+
+    @abstractmethod
+    def transform(self, collected: Collected, schema: S) -> Examples: ...
+
+    def collect(self, source: Source, schema: S) -> Collected:
+        if isinstance(source, TorchItems):
+            return self.collect_items(source, schema)
+        if isinstance(source, Examples):
+            return self.collect_examples(source, schema)
+        return self.collect_files(source, schema)
+
+    def collect_to_fit(self, source: Source, draft: S) -> Collected:
+        """With all that `fit` may choose from."""
+        return self.collect(source, draft)
+
+    def collect_examples(self, examples: Examples, schema: S) -> Collected:
+        return Collected(self.of_kind(examples, schema, "the data"))
+
+    def collect_items(self, items: TorchItems, schema: S) -> Collected:
+        return self.collect_examples(self.copied(items, schema), schema)
+
+    def copied(self, items: TorchItems, schema: S) -> Examples:
+        def convert(x: Any, index: int, first: Shape) -> np.ndarray:
+            one = self.from_array(as_numpy(x, "x")[None], index)
+            return self.of_kind(one, schema, "the Dataset").store[0]
+
+        return items.copied(convert, schema)
+
+    def stream(self, source: Source | list[Place] | Values, schema: S) -> Iterator[Examples]:
+        """New inputs, a chunk at a time. Each chunk numbers its own labels and domains."""
+        if isinstance(source, TorchItems):
+            return self.stream_items(source, schema)
+        if isinstance(source, Examples):
+            return self.stream_examples(source, schema, "the data")
+        if isinstance(source, pd.DataFrame):
+            return self.stream_frame(source, schema)
+        if isinstance(source, Values):
+            return self.stream_values(source.values, schema)
+        return self.stream_places(source if isinstance(source, list) else [source], schema)
+
+    def stream_places(self, places: list[Place], schema: S) -> Iterator[Examples]:
+        for place in places:
+            yield from self.in_chunks(self.collect_files(place, schema), schema)
+
+    def stream_frame(self, frame: pd.DataFrame, schema: S) -> Iterator[Examples]:
+        return self.in_chunks(self.collect_files(frame, schema), schema)
+
+    def stream_items(self, items: TorchItems, schema: S) -> Iterator[Examples]:
+        return self.stream_examples(self.copied(items, schema), schema, "the Dataset")
+
+    def stream_examples(self, examples: Examples, schema: S, name: str) -> Iterator[Examples]:
+        return self.in_chunks(Collected(self.of_kind(examples, schema, name), name=name), schema)
+
+    def stream_values(self, values: Any, schema: S) -> Iterator[Examples]:
+        return self.stream_examples(self.from_array(values), schema, "the array")
+
+    def stream_array(self, array: Any, schema: S) -> Iterator[Examples]:
+        """For `stream_values`: a large array is checked and converted a chunk at a time."""
+        if not array.ndim or not array.shape[0]:
+            raise InputError("There is nothing to predict. Give paths, PIL images or an array.")
+        for start in range(0, array.shape[0], CHUNK):
+            examples = self.from_array(array[start : start + CHUNK], start)
+            yield from self.stream_examples(examples, schema, "the array")
+
+    def in_chunks(self, collected: Collected, schema: S) -> Iterator[Examples]:
+        examples = self.transform(collected, schema)
+        return self.of_shape(examples, schema, collected.name).in_chunks(CHUNK)
+
+    def of_kind(self, examples: Examples, schema: S, name: str) -> Examples:
+        if examples.kind != schema.kind:
+            raise self._other_inputs(examples, schema, name)
+        return examples
+
+    def of_shape(self, examples: Examples, schema: S, name: str) -> Examples:
+        if (examples.kind, examples.shape) != (schema.kind, schema.shape):
+            raise self._other_inputs(examples, schema, name)
+        return examples
+
+    def in_words(self, kind: str, shape: Shape) -> str:
+        return f"{kind}s of the shape {list(shape)}"
+
+    def _other_inputs(self, examples: Examples, schema: S, name: str) -> InputError:
+        wanted = self.in_words(schema.kind, schema.shape) if schema.shape else f"{schema.kind}s"
+        is_same_kind = examples.kind == schema.kind
+        found = (
+            self.in_words(examples.kind, examples.shape) if is_same_kind else f"{examples.kind}s"
+        )
+        return InputError(f"This run reads {wanted}, but {name} holds {found}. Give it {wanted}.")

@@ -1,0 +1,179 @@
+"""Signals in arrays, in tables of time steps, and in sound files."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from pyro_dg.datasets.arrays import as_numpy, by_position
+from pyro_dg.datasets.examples import Examples, Shape, names_of, number_names
+from pyro_dg.datasets.images.decoding import is_image
+from pyro_dg.datasets.layouts.folders import (
+    named_like_classes,
+    read_layout,
+    with_groups,
+    without_second_copies,
+)
+from pyro_dg.datasets.layouts.manifest import read_manifest
+from pyro_dg.datasets.layouts.records import Record
+from pyro_dg.datasets.reader import CHUNK, Collected, Reader
+from pyro_dg.datasets.signals import arrays, recordings, sounds
+from pyro_dg.datasets.signals.recordings import Recordings
+from pyro_dg.datasets.signals.schema import SignalSchema, SignalSettings
+from pyro_dg.datasets.signals.sounds import Sounds, keep_sounds, lists_sounds
+from pyro_dg.datasets.sources import Place, Source, Values, is_table, table_in
+from pyro_dg.datasets.splitting.settings import SplitSettings
+from pyro_dg.datasets.storage.listing import File, Skipped
+from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES, PLAIN_SUFFIXES, TABLE_SUFFIXES
+from pyro_dg.datasets.tables.names import Spelling
+from pyro_dg.errors import InputError
+
+_NOTES = ("readme", "licen", "~$")
+
+
+class SignalReader(Reader[SignalSchema]):
+    settings = SignalSettings
+    schema = SignalSchema
+
+    def claims(self, source: Source, draft: SignalSchema) -> bool:
+        return bool(draft.window_length or draft.window_step) or _holds_sounds(source, draft)
+
+    def from_array(self, x: Any, first_row: int = 0) -> Examples:
+        x, lengths = arrays.of_one_length(x)
+        examples = by_position(arrays.as_signals(x, first_row), "signal", first_row)
+        return replace(examples, lengths=lengths)
+
+    def collect_examples(self, examples: Examples, schema: SignalSchema) -> Collected:
+        if examples.kind == "vector":
+            signals = arrays.as_signals(examples.inputs())
+            examples = replace(examples.with_inputs(signals, "signal"), features=())
+        if examples.kind != "signal":
+            raise InputError(
+                f"These examples were made as {examples.kind}s. "
+                'Give kind="signal" to from_arrays itself.'
+            )
+        return arrays.collect_arrays(examples)
+
+    def collect_files(self, source: Place | pd.DataFrame, schema: SignalSchema) -> Collected:
+        if _holds_sounds(source, schema):
+            if (table := table_in(source)) is None:
+                files = keep_sounds(source.files, source.skipped)
+                collected = read_layout(source.path, files, schema, source.skipped, "sounds")
+            else:
+                collected = read_manifest(table, schema)
+            records = with_groups(collected.items, schema.group_pattern)
+            return sounds.as_sounds(replace(collected, items=records), schema)
+        if isinstance(source, pd.DataFrame):
+            return recordings.read_recording_frame(source, schema)
+        files = _tables_in(source)
+        if files[0].suffix in ARRAY_SUFFIXES:
+            return arrays.collect_arrays(arrays.read_array_files(files, schema), str(source.path))
+        return recordings.read_recordings(source.path, files, schema, source.skipped)
+
+    def fit(self, collected: Collected, draft: SignalSchema, split: SplitSettings) -> SignalSchema:
+        if isinstance(collected, Sounds):
+            return sounds.fit_sounds(collected, draft, split)
+        if isinstance(collected, Recordings):
+            return recordings.fit_recordings(collected, draft, split)
+        return arrays.fit_arrays(collected.items, draft)
+
+    def transform(self, collected: Collected, schema: SignalSchema) -> Examples:
+        if isinstance(collected, Sounds):
+            return sounds.decode_all(collected, schema)
+        if isinstance(collected, Recordings):
+            return recordings.cut_recordings(collected, schema)
+        examples = collected.items
+        return examples if examples.shape == schema.shape else arrays.at_length(examples, schema)
+
+    def stream(
+        self, source: Source | list[Place] | Values, schema: SignalSchema
+    ) -> Iterator[Examples]:
+        return super().stream(source, schema.updated(window_length=schema.shape[1]))
+
+    def stream_places(self, places: list[Place], schema: SignalSchema) -> Iterator[Examples]:
+        for place in places:
+            path, site = place.path, str(place.path) if len(places) > 1 else ""
+            if is_table(path) and lists_sounds(path, schema):
+                yield from self._stream_sounds(read_manifest(path, schema).items, schema)
+            elif files := keep_sounds(place.files, []):
+                yield from self._stream_sounds(_new_records(files, schema, site), schema)
+            elif (files := _tables_in(place))[0].suffix in ARRAY_SUFFIXES:
+                examples = arrays.read_array_files(files, schema)
+                yield from self.stream_examples(examples, schema, str(path))
+            else:
+                for record in _new_records(files, schema, site):
+                    yield from self._stream_windows(
+                        recordings.read_recording(record, schema), schema
+                    )
+
+    def stream_frame(self, frame: pd.DataFrame, schema: SignalSchema) -> Iterator[Examples]:
+        if lists_sounds(frame, schema):
+            return self._stream_sounds(read_manifest(frame, schema).items, schema)
+        return self._stream_windows(recordings.read_recording_frame(frame, schema), schema)
+
+    def stream_examples(
+        self, examples: Examples, schema: SignalSchema, name: str
+    ) -> Iterator[Examples]:
+        examples = arrays.at_length(self.of_kind(examples, schema, name), schema)
+        return self.of_shape(examples, schema, name).in_chunks(CHUNK)
+
+    def stream_values(self, values: Any, schema: SignalSchema) -> Iterator[Examples]:
+        if isinstance(values, Mapping):
+            return self.stream_frame(pd.DataFrame(values), schema)
+        channels = schema.shape[0]
+        # A list holds inputs, of any lengths, unless it holds the channels or the samples of one.
+        if isinstance(values, list | tuple) and values and _depth(values[0]) >= min(channels, 2):
+            return super().stream_values(values, schema)
+        array = as_numpy(values, "the inputs")
+        is_one = array.ndim == 1 or (array.ndim == 2 and channels > 1)
+        return self.stream_array(array[None] if is_one else array, schema)
+
+    def in_words(self, kind: str, shape: Shape) -> str:
+        return f"signals of the shape {list(shape)}, as [channels, time]"
+
+    def _stream_sounds(self, records: list[Record], schema: SignalSchema) -> Iterator[Examples]:
+        for examples in sounds.decode_in_chunks(records, schema):
+            yield from self.stream_examples(examples, schema, "a sound file")
+
+    def _stream_windows(self, recording: Recordings, schema: SignalSchema) -> Iterator[Examples]:
+        windows = self.transform(recording, schema)
+        spelt = tuple(Spelling(schema.classes)(windows.classes))
+        y, classes = number_names(names_of(windows.y, spelt))
+        return self.stream_examples(replace(windows, y=y, classes=classes), schema, recording.name)
+
+
+def _holds_sounds(source: Source, schema: SignalSchema) -> bool:
+    """In a folder, they must outnumber the images that may lie among them."""
+    if (table := table_in(source)) is not None:
+        return lists_sounds(table, schema)
+    if not isinstance(source, Place):
+        return False
+    count = len(keep_sounds(source.files, []))
+    return count > 0 and count >= sum(map(is_image, source.files))
+
+
+def _new_records(files: list[File], schema: SignalSchema, site: str) -> list[Record]:
+    records = named_like_classes(without_second_copies(files, []), schema, site)
+    return with_groups(records, schema.group_pattern)
+
+
+def _tables_in(place: Place) -> list[File]:
+    """Tables if there are any, or else arrays, or else plain text, which might be notes."""
+    files = place.files
+    tables = set(TABLE_SUFFIXES) - set(ARRAY_SUFFIXES)
+    candidates = [file for file in files if not file.name.casefold().startswith(_NOTES)]
+    for suffixes in (tables, ARRAY_SUFFIXES, PLAIN_SUFFIXES):
+        if kept := [file for file in candidates if file.suffix in suffixes]:
+            others = set(files) - set(kept)
+            place.skipped += [Skipped(f.path, "not a recording") for f in files if f in others]
+            return kept
+    raise InputError(
+        f"{place.path} holds no signals. Give tables with a row for each time step, an .npz "
+        "file, or sound files."
+    )
+
+
+def _depth(values: Any) -> int:
+    is_list = isinstance(values, list | tuple) and values
+    return 1 + _depth(values[0]) if is_list else getattr(values, "ndim", 0)

@@ -1,1 +1,0 @@
-"""Feature vectors: reading their columns, choosing among them, and encoding categories."""

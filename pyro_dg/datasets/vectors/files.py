@@ -1,0 +1,123 @@
+"""Examples from a table of features, or from a folder with one file for each domain."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples, natural_order
+from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.tables.files import TableSource, open_table
+from pyro_dg.datasets.tables.files.table import shared_layout
+from pyro_dg.datasets.tables.formats import (
+    ARRAY_SUFFIXES,
+    PARQUET_SUFFIXES,
+    SPREADSHEET_SUFFIXES,
+    TABLE_SUFFIXES,
+)
+from pyro_dg.datasets.tables.names import SPLITS, known_labels, one_spelling
+from pyro_dg.datasets.vectors import joining
+from pyro_dg.datasets.vectors.in_arrays import array_part
+from pyro_dg.datasets.vectors.in_tables import Picker, table_parts
+from pyro_dg.datasets.vectors.part import Origin, Part
+from pyro_dg.datasets.vectors.schema import VectorSchema
+from pyro_dg.errors import InputError
+
+
+def read_features(source: TableSource, schema: VectorSchema, pick: Picker) -> Collected:
+    """Examples with every picked column, and with categories still as codes."""
+    parts = list(read_parts(source, schema, pick))
+    origins = list({part.origin: None for part in parts})
+    names, places = joining.joint_columns(origins, parts, schema)
+    if mixed := joining.text_in_some_files(parts, places) - set(schema.category_columns):
+        as_text = (*schema.category_columns, *sorted(mixed))
+        return read_features(source, schema.updated(category_columns=as_text), pick)
+
+    def column(role: str) -> list[str]:
+        return [cell for part in parts for cell in part.column(role)]
+
+    left_out = {name: why for origin in origins for name, why in origin.left_out.items()}
+    if not schema.feature_columns and len(names) > 1:
+        counters = joining.counters(parts, names, places)
+        left_out |= dict.fromkeys(counters, "numbers the rows")
+        places = {o: {n: p for n, p in at.items() if n not in counters} for o, at in places.items()}
+        names = tuple(name for name in names if name not in counters)
+    described = {
+        "labels": one_spelling(known_labels(column("label"), schema), "class"),
+        "domains": one_spelling(column("domain"), "domain"),
+        "groups": one_spelling(column("group"), "group"),
+        "paths": column("path"),
+        "splits": column("split"),
+    }
+    store, levels = joining.stacked(parts, names, places)
+    examples = replace(
+        Examples.from_names(store, "vector", **described), features=names, levels=levels
+    )
+    if not examples.classes:
+        name = source if isinstance(source, Path) else origins[0].name
+        raise InputError(f"Every label in {name} is empty. Fill in the labels that are known.")
+    return Collected(
+        examples,
+        name=str(source) if isinstance(source, Path) else "the data",
+        label_column=origins[0].label_column,
+        left_out=left_out,
+        settled=_settled(origins),
+        layout=shared_layout([origin.layout for origin in origins]),
+    )
+
+
+def read_parts(source: TableSource, schema: VectorSchema, pick: Picker) -> Iterator[Part]:
+    if not isinstance(source, Path) or not source.is_dir():
+        if isinstance(source, Path) and source.suffix.lower() in ARRAY_SUFFIXES:
+            yield array_part(source, schema)
+        else:
+            yield from table_parts(open_table(source, schema), schema, pick)
+        return
+    files = _files_in(source)
+    for file, name in zip(files, _distinct_parts(files), strict=True):
+        split = SPLITS.get(name.casefold())
+        for part in read_parts(file, schema, pick):
+            cells = np.full(len(part), split or name, object)
+            part.cells.setdefault("split" if split else "domain", cells)
+            yield part
+
+
+def _files_in(folder: Path) -> list[Path]:
+    tables = [
+        file
+        for file in sorted(folder.iterdir(), key=lambda file: natural_order(file.name))
+        if file.suffix.lower() in TABLE_SUFFIXES and not file.name.startswith((".", "~$"))
+    ]
+    # A workbook or Parquet file may lie beside what was exported from it.
+    originals = (*SPREADSHEET_SUFFIXES, *PARQUET_SUFFIXES)
+    exported = {file.stem for file in tables if file.suffix.lower() not in originals}
+    files: dict[str, Path] = {}
+    for file in tables:
+        if file.suffix.lower() in originals and file.stem in exported:
+            continue
+        if files.setdefault(file.stem, file) != file:
+            raise InputError(
+                f"{folder} has both {files[file.stem].name} and {file.name}. "
+                "Keep one file for each domain."
+            )
+    if not files:
+        raise InputError(f"{folder} has no table, such as a .csv or .npz file. Check the path.")
+    return list(files.values())
+
+
+def _distinct_parts(files: Sequence[Path]) -> list[str]:
+    """File names without the ending that all share: amazon_SURF_L10.mat is the domain amazon."""
+    words = [file.stem.split("_") for file in files]
+    while len(files) > 1 and min(map(len, words)) > 1 and len({w[-1] for w in words}) == 1:
+        words = [parts[:-1] for parts in words]
+    return ["_".join(parts) for parts in words]
+
+
+def _settled(origins: list[Origin]) -> dict[str, str]:
+    marks = {".": "point", ",": "comma"}
+    found = {
+        "decimal_mark": {marks[origin.decimal_mark] for origin in origins if origin.decimal_mark},
+        "date_format": {origin.date_format for origin in origins if origin.date_format},
+    }
+    return {setting: values.pop() for setting, values in found.items() if len(values) == 1}

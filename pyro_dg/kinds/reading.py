@@ -1,0 +1,209 @@
+"""Reading data of any kind: `sniff` once for a run, and from then on by its schema."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.arrays import as_names
+from pyro_dg.datasets.dataset import Dataset
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.named import NAMED, NamedSet
+from pyro_dg.datasets.reader import Collected, Reader
+from pyro_dg.datasets.schema import Schema, SourceSettings
+from pyro_dg.datasets.settings import DataSettings, PreprocessingSettings
+from pyro_dg.datasets.sources import Place, Source, open_inputs, open_source
+from pyro_dg.datasets.splitting import domains
+from pyro_dg.datasets.splitting.settings import SplitSettings
+from pyro_dg.datasets.splitting.splits import require_sortable
+from pyro_dg.datasets.storage.download import data_folder
+from pyro_dg.datasets.tables.names import refuse_measurements
+from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.host import isolated
+from pyro_dg.kinds import KINDS
+from pyro_dg.options import DataOptions, given_values, own_values, parse_group
+
+
+def sniff(
+    data: Any,
+    wishes: DataSettings | None = None,
+    *,
+    data_dir: str | Path | None = None,
+    seed: int = 0,
+) -> Dataset:
+    """Settle all that the `wishes` leave open. What had to be opened for that is read as well.
+
+    A named set's protocol fills in the settings that were not given. A name wins over a folder of
+    that name, which can be given as `./name`.
+    """
+    wishes = wishes or data_settings()
+    if named := _named_set(data):
+        wishes = wishes.updated({**named.protocol, **given_values(*wishes.groups)})
+        draft = _draft(named.kind, wishes)
+        collected = named.collect(data_folder(data_dir), draft, seed)
+    else:
+        source = open_source(data)
+        draft = _draft(wishes.values["kind"] or _kind_of(source, wishes), wishes)
+        collected = _reader(draft).collect_to_fit(source, draft)
+
+    patients = collected.groups if draft.domain_by == "patient" else set()
+    split = domains.renamed(
+        wishes.split, partial(domains.as_meant, domains=collected.domains | patients)
+    )
+    if named and named.resolve:
+        split = named.resolve(split, collected.domains)
+    draft = draft.updated(**collected.settled, layout=collected.layout)
+    schema = _reader(draft).fit(collected, draft, split)
+
+    examples, split = domains.resolved(_examples(collected, schema), split, schema.domain_by)
+    _require_splittable(examples, schema, split)
+    return Dataset(
+        examples,
+        schema.updated(classes=examples.classes),
+        wishes.updated(schema.as_settings() | dict(split)),
+        tuple(collected.skipped),
+        collected.label_column,
+        collected.left_out,
+    )
+
+
+def read(
+    data: Any, schema: Schema, *, data_dir: str | Path | None = None, seed: int = 0
+) -> Examples:
+    """A whole data set, such as a run's own or one to evaluate it on. Nothing is fitted."""
+    if named := _named_set(data):
+        if named.kind != schema.kind:
+            wanted, found = (KINDS[kind].plural for kind in (schema.kind, named.kind))
+            raise InputError(
+                f"This run reads {wanted}, but {data} holds {found}. Give it {wanted}."
+            )
+        collected = named.collect(data_folder(data_dir), schema, seed)
+    else:
+        collected = _reader(schema).collect(open_source(data), schema)
+    examples = _examples(collected, schema)
+    return domains.with_patients_as_domains(examples) if schema.domain_by == "patient" else examples
+
+
+def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:
+    """What `predict` was given, in any layout and a chunk at a time, with the names that it has."""
+    return _reader(schema).stream(open_inputs(inputs), schema.for_inputs())
+
+
+@isolated()
+def from_arrays(
+    x: Any, y: Any = None, domains: Any = None, groups: Any = None, kind: str | None = None
+) -> Examples:
+    """Examples from NumPy arrays, tensors or lists.
+
+    Args:
+        x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W] with 1
+            or 3 channels. Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
+            so they may be mapped from disk. Vectors may be sparse, and NaN in them is missing.
+            A DataFrame's columns name the features, and may hold categories.
+        y: One label per example, of any type. None, NaN, "" and -1 mean unknown.
+        domains: One domain per example, likewise.
+        groups: One patient, or other unit that no split may divide, per example.
+        kind: With "signal", x is [N, channels, time], or [N, time] for one channel, or a list
+            of recordings [channels, time] of any lengths.
+    """
+    _check_kind(kind)
+    examples = KINDS[kind or "vector"].reader.from_array(x)
+    if kind and examples.kind != kind:
+        raise InputError(
+            f"x has the shape of {KINDS[examples.kind].plural}, but kind is {kind!r}. "
+            "Reshape it, or leave kind out."
+        )
+    named = {"y": y, "domains": domains, "groups": groups}
+    return examples.with_names(*(as_names(v, what, len(examples)) for what, v in named.items()))
+
+
+def data_settings(**values: Any) -> DataSettings:
+    """Check those of the flat `values` that are settings of the data."""
+    groups: list[type[DataOptions]] = [SourceSettings, TableSettings]
+    groups += [kind.reader.settings for kind in KINDS.values()]
+    settings = DataSettings(
+        tuple(parse_group(group, values) for group in groups),
+        parse_group(SplitSettings, values),
+        parse_group(PreprocessingSettings, values),
+    )
+    _check_kind(settings.values["kind"])
+    known = ["none", *(name for kind in KINDS.values() for name in kind.augmentations)]
+    for name in settings.preprocessing.augment:
+        if name not in known:
+            raise unknown_name("value of the setting augment:", name, known)
+    return settings
+
+
+def for_new_data(schema: Schema, changes: Mapping[str, Any]) -> Schema:
+    """How to read other files for a run: as its own were, but for their layout and `changes`."""
+    fields = {
+        n: f for group in data_settings().reading for n, f in type(group).model_fields.items()
+    }
+    changeable = [name for name, field in fields.items() if not field.frozen]
+    for name in changes:
+        if name not in changeable:
+            raise unknown_name("setting for reading files:", name, changeable)
+    checked = given_values(*data_settings(**changes).reading)
+    return schema.for_new_data(**own_values(type(schema), checked))
+
+
+def _reader(schema: Schema) -> Reader:
+    return KINDS[schema.kind].reader
+
+
+def _check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in KINDS:
+        raise unknown_name("kind", str(kind), KINDS)
+
+
+def _named_set(data: Any) -> NamedSet | None:
+    if not isinstance(data, str):
+        return None
+    if data not in NAMED and re.fullmatch(r"[\w-]*", data) and not os.path.exists(data):  # noqa: PTH110
+        raise InputError(f"{unknown_name('data set', data, NAMED)} Or give an existing path.")
+    return NAMED.get(data)
+
+
+def _kind_of(source: Source, wishes: DataSettings) -> str:
+    """The last kind is asked first, so that a new one can claim what would be a table."""
+    for name, kind in reversed(KINDS.items()):
+        is_made_so = isinstance(source, Examples) and source.kind == name
+        if is_made_so or kind.reader.claims(source, _draft(name, wishes)):
+            return name
+    raise source.unreadable() if isinstance(source, Place) else unknown_name("kind", "", KINDS)
+
+
+def _draft(kind: str, wishes: DataSettings) -> Schema:
+    schema = KINDS[kind].reader.schema
+    named = domains.possibly_meant(wishes.split.named_domains)
+    return schema(**own_values(schema, wishes.values) | {"kind": kind, "named_domains": named})
+
+
+def _examples(collected: Collected, schema: Schema) -> Examples:
+    reader = _reader(schema)
+    examples = reader.of_shape(reader.transform(collected, schema), schema, collected.name)
+    if not schema.labels_as_written:
+        counts = np.bincount(examples.y[examples.is_labelled])
+        refuse_measurements(examples.classes, counts, collected.label_column)
+    return schema.with_one_spelling(examples)
+
+
+def _require_splittable(examples: Examples, schema: Schema, split: SplitSettings) -> None:
+    if split.earlier_only and split.test_domains and schema.period is None:
+        require_sortable(examples.domains)
+    if (examples.groups != "").any():
+        return
+    if schema.group_pattern:
+        raise InputError(
+            f"group_pattern={schema.group_pattern} finds no group in any path, such as "
+            f"{examples.paths[0]}. Correct the pattern; a table needs group_column."
+        )
+    if schema.domain_by == "patient":
+        raise InputError(
+            "domain_by=patient needs the patients. Set group_pattern, or give a group column."
+        )
