@@ -1,6 +1,6 @@
 """What every model is given, and what it must offer."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -69,6 +69,9 @@ class Model(nn.Module):
     def logits(self, batch: Batch, latents: Mapping[str, Tensor]) -> Tensor:
         """Class logits, given the guide's point estimates of the latents."""
         raise NotImplementedError
+
+    def after_init_from(self, loaded: Collection[str]) -> None:
+        """Renew any copy of the first weights. `loaded` holds the keys of the state that came."""
 
     def new_class_encoder(self) -> Network:
         """A new encoder for `batch.x_aug`, on the chosen backbone."""

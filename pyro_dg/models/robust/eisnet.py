@@ -1,5 +1,7 @@
 """EISNet: extrinsic and intrinsic supervision (Wang et al., 2020)."""
 
+from collections.abc import Collection
+
 import pyro
 import torch
 import torch.nn.functional as F
@@ -48,6 +50,10 @@ class EISNetModel(JiGenModel):
         self.register_buffer("slow_weights", weights.detach())
         self.register_buffer("memory", torch.zeros(settings.memory_size, settings.latent_dim))
         self.register_buffer("memory_labels", torch.full((settings.memory_size,), UNKNOWN))
+
+    def after_init_from(self, loaded: Collection[str]) -> None:
+        self.slow_weights.copy_(parameters_to_vector(self.encoder.parameters()).detach())
+        self.memory_labels.fill_(UNKNOWN)  # the other run's classes may have other numbers
 
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)

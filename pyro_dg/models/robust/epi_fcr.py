@@ -1,6 +1,7 @@
 """Episodic training, Epi-FCR (Li, Zhang, Yang et al., 2019)."""
 
 import copy
+from collections.abc import Collection
 
 import pyro
 import torch
@@ -49,6 +50,13 @@ class EpiFCRModel(ERMModel):
         self.heads = nn.ModuleList(copy.deepcopy(self.classifier.linear) for _ in experts)
         random = nn.Linear(settings.latent_dim, len(problem.classes))
         self.register_buffer("random_weight", random.weight.detach())
+
+    def after_init_from(self, loaded: Collection[str]) -> None:
+        """An expert that the other run lacks starts from the shared networks."""
+        for name, shared in (("encoders", self.encoder), ("heads", self.classifier.linear)):
+            for number, expert in self.get_submodule(name).named_children():
+                if not any(key.startswith(f"{name}.{number}.") for key in loaded):
+                    expert.load_state_dict(shared.state_dict())
 
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)

@@ -49,6 +49,7 @@ def warm_start(experiment: Experiment) -> None:
         fitting += [name for name in theirs if name.startswith("preprocessor.")]
     _warn_of_other_names(config, experiment)
     experiment.predictor.load_state_dict({name: theirs[name] for name in fitting}, strict=False)
+    experiment.model.after_init_from({name.removeprefix("model.") for name in fitting})
 
 
 def _in_our_order(theirs: Tensors, ours: Tensors, old: Problem, experiment: Experiment) -> Tensors:
