@@ -9,12 +9,14 @@ import torch
 from torch.export import ExportedProgram
 
 from pyro_dg.errors import InputError, import_extra
-from pyro_dg.prediction.export.graph import INPUT, OUTPUT
+from pyro_dg.prediction.export.graph import INPUT, OUTPUT, keeping_cudnn_flags, movable
 
 NOTES = "pyro-dg.json"
 """The name under which a file holds its own description."""
 
 _OPSET = 18
+_IR_VERSION = 8
+"""All that the opset needs. A runtime refuses a file of a later version than it knows."""
 _MOST_ONNX_BYTES = 2**31
 
 Runner = Callable[[np.ndarray], np.ndarray]
@@ -37,6 +39,7 @@ class Onnx(Format):
         for module in ("onnxscript", "onnxruntime"):  # the first brings onnx along
             import_extra(module, "Export to ONNX")
 
+    @keeping_cudnn_flags()
     def serialize(self, program: ExportedProgram, notes: str) -> bytes:
         tensors = [t for t in program.constants.values() if isinstance(t, torch.Tensor)]
         if sum(tensor.nbytes for tensor in tensors) >= _MOST_ONNX_BYTES:
@@ -50,6 +53,7 @@ class Onnx(Format):
             verbose=False,
         )
         assert converted is not None
+        converted.model.ir_version = _IR_VERSION
         converted.model.metadata_props[NOTES] = notes
         return converted.model_proto.SerializeToString()
 
@@ -64,7 +68,7 @@ class Onnx(Format):
 
 class TorchProgram(Format):
     def serialize(self, program: ExportedProgram, notes: str) -> bytes:
-        torch.export.save(program, stream := io.BytesIO(), extra_files={NOTES: notes})
+        torch.export.save(movable(program), stream := io.BytesIO(), extra_files={NOTES: notes})
         return stream.getvalue()
 
     def runner(self, content: bytes) -> Runner:

@@ -16,6 +16,7 @@ from pyro_dg.cli import main
 from pyro_dg.errors import InputError
 from pyro_dg.prediction.export.formats import NOTES
 from tests import toys
+from tests.training.fit.test_devices import counting_waits
 
 ROOT = Path(__file__).parents[3]
 
@@ -59,6 +60,14 @@ def torch_program(path):
     return lambda x: module(torch.tensor(x)).numpy()
 
 
+def assert_moves(path, x):
+    """The meta device stands in for a GPU. Nothing may stay behind, or go back to the CPU."""
+    module, x = torch.export.load(path).module().to("meta"), torch.tensor(x, device="meta")
+    with counting_waits() as waits:
+        assert module(x).is_meta
+    assert not waits["download"]
+
+
 def test_onnx_gives_an_adapted_runs_probabilities_for_a_table(run, tmp_path):
     pytest.importorskip("onnxscript")
     onnxruntime = pytest.importorskip("onnxruntime")
@@ -78,6 +87,11 @@ def test_onnx_gives_an_adapted_runs_probabilities_for_a_table(run, tmp_path):
     assert notes["input"] == {"name": "input", "dtype": "float32", "shape": ["batch", 6]}
     assert json.loads(session.get_modelmeta().custom_metadata_map[NOTES]) == notes
     assert str(ROOT).encode() not in out.read_bytes()
+    onnx = pytest.importorskip("onnx")
+    model = onnx.load(out)
+    assert model.ir_version == onnx.helper.find_min_ir_version_for(model.opset_import)
+    with torch.backends.flags(fp32_precision="ieee"):
+        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
 
 
 def test_a_torch_program_holds_the_window_and_the_frozen_backbone(tmp_path):
@@ -93,7 +107,11 @@ def test_a_torch_program_holds_the_window_and_the_frozen_backbone(tmp_path):
     assert notes["input"]["dtype"] == "uint8" and notes["window"] == [20, 200]
     assert notes["decisions"]["input"]["referral"]["share"] == 0.3
 
-    shapes = [tensor.shape for tensor in torch.export.load(out).constants.values()]
+    assert_moves(out, x)
+    program = torch.export.load(out)
+    shapes = [tensor.shape for tensor in program.state_dict.values()]
+    assert shapes and not program.constants
+    assert all(node.users for node in program.graph.find_nodes(op="placeholder"))
     assert run.predictor.training_styles.shape not in shapes
     with zipfile.ZipFile(out) as archive:
         assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
@@ -123,6 +141,20 @@ class Centring(Branching):
     @staticmethod
     def change(loc):
         return loc - loc.mean(1, keepdim=True)
+
+
+class NamingDevices(Branching):
+    @staticmethod
+    def change(loc):
+        steps = torch.arange(loc.shape[-1], device=loc.device) + torch.ones_like(loc, device="cpu")
+        return loc + steps.to(loc.device, loc.dtype) + loc.new_tensor(0.5).to(loc.device)
+
+
+def test_a_torch_program_moves_also_where_its_code_names_a_device(tmp_path):
+    run = toys.train(tmp_path / "run", "hduva", "vectors", guide=NamingDevices, epochs=1)
+    with torch.backends.flags(fp32_precision="ieee"):  # which torch's exporter trips over
+        out = run.export(tmp_path / "model.pt2")
+    assert_moves(out, toys.toy_arrays("vectors")[0])
 
 
 @pytest.mark.parametrize(
