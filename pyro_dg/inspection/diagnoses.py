@@ -46,6 +46,8 @@ class Symptoms:
     selected_epoch: int | None
     """None while the run is unfinished."""
     single_row_sites: tuple[str, ...] = ()
+    validation: Mapping[str, Any] | None = None
+    """The finished run's metrics there."""
 
 
 def diagnose(symptoms: Symptoms) -> list[Diagnosis]:
@@ -144,13 +146,19 @@ def _unlearnt_classes(symptoms: Symptoms) -> Iterator[Diagnosis]:
         )
         advice = _to_default(symptoms, CLASS_SITE, "higher")
         yield Diagnosis("swamping_term", largest, finding, advice)
-    elif term["raw"] > UNLEARNT_SHARE * guessing:
+    elif term["raw"] > UNLEARNT_SHARE * guessing and not _validates_well(symptoms):
         finding = (
             f"The classes are hardly learnt: the term {CLASS_SITE} is at {term['raw']:.2f} nats, "
             f"and guessing gives {guessing:.2f}."
         )
         advice = "Try more epochs. If it stays there, check the labels with pyro-dg data."
         yield Diagnosis("unlearnt_classes", CLASS_SITE, finding, advice)
+
+
+def _validates_well(symptoms: Symptoms) -> bool:
+    """Nearer to perfect than to chance. Label smoothing can keep the class term high even so."""
+    chance = 1 / len(symptoms.probe.model.problem.classes)
+    return ((symptoms.validation or {}).get("balanced_accuracy") or 0) > (1 + chance) / 2
 
 
 def _selected_in_warm_up(symptoms: Symptoms) -> Iterator[Diagnosis]:

@@ -96,6 +96,7 @@ class RunInspector(Inspector):
             self.settings,
             records,
             training_examples=self.config.splits["train"].n,
+            validation=self.metrics and self.metrics["val"],
             terms=terms,
             latents=latents if selected or is_warm else {},
             selected_epoch=selected or None,

@@ -83,6 +83,12 @@ def test_classes_that_are_hardly_learnt(tmp_path, method):
     assert "more epochs" in found["unlearnt_classes", "y"]["advice"]
 
 
+def test_a_run_that_validates_well_is_not_told_to_check_its_labels(tmp_path):
+    inspector = trained(tmp_path, "erm", label_smoothing=0.8)
+    assert inspector.summary(samples=1)["terms"]["y"]["raw"] > 0.65
+    assert ("unlearnt_classes", "y") not in diagnoses(inspector)
+
+
 def test_selection_inside_the_warm_up(tmp_path):
     diagnosis = diagnoses(trained(tmp_path, epochs=2, warmup_epochs=8))["selected_in_warm_up", None]
     assert "only 25% of their weights" in diagnosis["finding"]
