@@ -22,7 +22,9 @@ OPTIONS = (
 )  # fmt: skip
 _SECONDS_BETWEEN_POLLS = 5.0
 
-_DEFAULTS = {"job_name": "pyro-dg", "time": 60, "cpus_per_task": 2}
+_DEFAULTS = {"job_name": "pyro-dg", "time": 60, "cpus_per_task": 2, "signal_delay_s": 90}
+_PASS_CPUS_ON = 'export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-1}"'
+"""In Slurm 22.05 to 23.02, srun does not inherit sbatch's --cpus-per-task."""
 _MOST_TIME_OUTS = 200
 _LONGEST_ARRAY = 1000  # under Slurm's default MaxArraySize
 _TOO_MANY = re.compile("job array specification|MaxSubmit|submit limit")
@@ -39,6 +41,12 @@ def check_options(options: Mapping[str, Any]) -> None:
             raise InputError(f"time in [slurm] cannot be {value!r}. Give minutes, such as 120.")
         if name == "setup" and not isinstance(value, list):
             raise InputError('setup in [slurm] is a list of commands, such as ["module load x"].')
+    time, delay = ({**_DEFAULTS, **options}[name] for name in ("time", "signal_delay_s"))
+    if type(delay) is not int or not 0 <= delay < 60 * time:
+        raise InputError(
+            f"A job of {time} min cannot requeue itself {delay!r} s before its end. In [slurm], "
+            "give more time, or a whole number of fewer seconds as signal_delay_s."
+        )
 
 
 def run_on_slurm(
@@ -115,7 +123,8 @@ def _submit(tasks: Sequence[Task], options: Mapping[str, Any]) -> str:
     submitit = import_extra("submitit", "--executor slurm")
     executor = submitit.SlurmExecutor(_slurm_folder(tasks[0]), max_num_timeout=_MOST_TIME_OUTS)
     more = {"requeue": True, **options.get("additional_parameters", {})}
-    executor.update_parameters(**{**_DEFAULTS, **options, "additional_parameters": more})
+    own = {"additional_parameters": more, "setup": [_PASS_CPUS_ON, *options.get("setup", [])]}
+    executor.update_parameters(**{**_DEFAULTS, **options, **own})
     # An allocation that this runs in must not pass its limits on, but the site's settings stay.
     kept = {k: v for k, v in os.environ.items() if k.startswith(("SLURM_CONF", "SBATCH_"))}
     try:

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import re
+import subprocess
 
 import pytest
 
@@ -180,3 +181,19 @@ def test_a_job_outlives_the_announcement_of_its_end_and_asks_to_be_requeued(tmp_
     again = slurm.Requeued().checkpoint(task)
     again.result()
     assert (calls, again.args) == (["auto", "auto"], (task,))
+
+
+def test_srun_is_told_the_cpus_of_the_job(cluster):
+    cluster.limit(10, 10)
+    list(slurm.run_on_slurm(cluster.tasks(1), None, {"cpus_per_task": 6, "setup": ["A=set"]}))
+    assert "#SBATCH --cpus-per-task=6\n" in cluster.scripts
+    cluster.program("srun", "echo $SRUN_CPUS_PER_TASK")
+    node = os.environ | {"SLURM_CPUS_PER_TASK": "6"}
+    said = subprocess.check_output(["bash", "-c", f"{cluster.scripts}\necho $A"], env=node)
+    assert said.split() == [b"6", b"set"]
+
+
+def test_a_job_that_would_requeue_itself_at_once_is_refused():
+    slurm.check_options({"time": 1, "signal_delay_s": 10})
+    with pytest.raises(InputError, match="give more time"):
+        slurm.check_options({"time": 1})
