@@ -1,7 +1,8 @@
 """Choosing a device, seeding its random numbers, and counting the processes of `torchrun`."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -19,23 +20,24 @@ _CURES = {
 _OTHER_CURE = "See with nvidia-smi whether the GPU is free, or use --device cpu."
 
 
-def choose_device(name: str) -> torch.device:
-    """With "auto", a GPU that does not work is passed over, but not in silence."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.device_count()):
-        return torch.device("cpu")
-    try:
-        return _working_gpu("cuda" if name == "auto" else name)
-    except InputError as error:
-        if name != "auto":
-            raise
-        log.warning(f"Using the CPU. {error}")
-        return torch.device("cpu")
+def device_name(name: str) -> str:
+    """`name`, if it is one that `choose_device` takes."""
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
+        raise InputError(
+            f"pyro-dg runs on a CPU or a CUDA GPU, and not on {name!r}. "
+            "Give --device auto, cpu, cuda, or a GPU's number as in cuda:1."
+        )
+    return name
 
 
-def _working_gpu(name: str) -> torch.device:
-    kind, _, number = name.partition(":")
-    if kind != "cuda" or not (number or "0").isdigit():
-        raise unknown_name("device", name, ["auto", "cpu", "cuda"])
+def device_meant(name: str) -> str:
+    """PYRO_DG_DEVICE stands in for "auto"."""
+    return device_name(os.environ.get("PYRO_DG_DEVICE") or name if name == "auto" else name)
+
+
+def working_gpu(name: str) -> torch.device:
+    """The process then holds a CUDA context on that GPU until it ends."""
+    number = name.partition(":")[2]
     # The count is the driver's, and includes GPUs that this build of torch cannot use.
     if not (count := torch.cuda.device_count()):
         raise InputError(
@@ -54,6 +56,28 @@ def _working_gpu(name: str) -> torch.device:
             f"PyTorch {torch.__version__} cannot use the GPU ({cause}). {cure}"
         ) from error
     return device
+
+
+def choose_device(name: str, check: Callable[[str], torch.device] = working_gpu) -> torch.device:
+    """With "auto", a GPU that does not work is passed over, but not in silence."""
+    name = device_meant(name)
+    if name == "cpu" or (name == "auto" and not torch.cuda.device_count()):
+        return torch.device("cpu")
+    try:
+        return check("cuda" if name == "auto" else name)
+    except InputError as error:
+        if name != "auto":
+            raise
+        log.warning(f"Using the CPU. {error}")
+        return torch.device("cpu")
+
+
+def arithmetic_of(device: torch.device) -> str:
+    """What decides how results are rounded there. TF32 keeps only three digits."""
+    if device.type != "cuda":
+        return device.type
+    convolutions = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    return f"{torch.cuda.get_device_name(device)} with {convolutions}"
 
 
 def _try_a_kernel(device: torch.device) -> None:

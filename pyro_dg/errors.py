@@ -2,6 +2,9 @@
 
 import difflib
 import importlib
+import re
+import shlex
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -53,6 +56,18 @@ def listed(names: Iterable[str], most: int = _MOST_NAMES_LISTED) -> str:
     names = list(names)
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def quoted(argument: object) -> str:
+    """One argument of a suggested command, as this platform's shell needs it."""
+    text = str(argument)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w%+=:./\\-]+", text):
+        return text
+    # cmd knows only double quotes, and `list2cmdline` sets none around & or ^. A quote within is
+    # doubled, as are the backslashes before any quote.
+    return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", text) + '"'
 
 
 def import_extra(module: str, purpose: str) -> ModuleType:

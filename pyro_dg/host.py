@@ -43,6 +43,12 @@ def _flag(owner: Any, name: str, default: Any) -> _Global:
     return _setting(partial(getattr, owner, name), partial(setattr, owner, name), default)
 
 
+def _precision(owner: Any) -> _Global:
+    """A host's wish for full precision stands: without it, cuDNN's convolutions use TF32."""
+    flag = _flag(owner, "fp32_precision", "none")
+    return flag._replace(fresh=lambda: "ieee" if flag.read() == "ieee" else "none")
+
+
 def _named(read: Callable[[str], Any], write: Callable[..., Any], **defaults: Any) -> list[_Global]:
     return [_setting(partial(read, name), partial(write, name), v) for name, v in defaults.items()]
 
@@ -77,7 +83,8 @@ _GLOBALS = (
         (False, True),
     ),
     _setting(_matmul_precision, torch.set_float32_matmul_precision, "highest"),
-    _flag(torch.backends, "fp32_precision", "none"),
+    _precision(torch.backends),
+    _precision(torch.backends.cudnn),  # CUDA's products inherit it too; conv and rnn are left alone
     _flag(torch.backends.cuda.matmul, "fp32_precision", "none"),
     _flag(torch.backends.mkldnn.matmul, "fp32_precision", "none"),  # type: ignore[attr-defined]
     _flag(torch.backends.mkldnn.conv, "fp32_precision", "none"),  # type: ignore[attr-defined]

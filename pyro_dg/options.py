@@ -1,12 +1,32 @@
 """The base of every group of typed settings."""
 
 import operator
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from pyro_dg.errors import InputError
+
+_CURES = {
+    "int_": "Give a whole number",
+    "float_|finite_": "Give a number, such as 0.5",
+    "bool_": "Give true or false",
+    "string_type": "Give a single name or text",
+    "path_": "Give a path",
+    "tuple_|list_": "Give a list",
+    "dict_|model_": "Give names with their values",
+    "too_long": "Give at most {max_length} values",
+    "too_short": "Give {min_length} or more values",
+    "missing": "Give more values",
+    "literal_": "Give {expected}",
+    "greater_than$": "Give more than {gt}",
+    "greater_than_equal": "Give {ge} or more",
+    "less_than$": "Give less than {lt}",
+    "less_than_equal": "Give {le} or less",
+}
+"""By how the type of pydantic's error begins. Its own words speak of tuples and of parsing."""
 
 
 class Options(BaseModel):
@@ -33,6 +53,14 @@ class DataOptions(Options):
     def updated(self, **values: Any) -> Self:
         """A copy with these values, which are not checked."""
         return self.model_copy(update=values)
+
+
+def reason_of(fault: Any) -> str:
+    """One of a ValidationError's `errors()`, as a sentence for a user."""
+    for kind, cure in _CURES.items():
+        if re.match(kind, fault["type"]):
+            return f"{cure.format(**fault.get('ctx', {}))}."
+    return f"{fault['msg'].removeprefix('Value error, ').rstrip('.')}."
 
 
 def _plain(value: Any) -> Any:
@@ -92,10 +120,10 @@ def parse_group(group: type[Group], values: Mapping[str, Any]) -> Group:
 
 
 def _explain(group: type[Options], fault: Any) -> str:
-    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    reason = reason_of(fault)
     if not fault["loc"]:
-        return f"{reason}."
+        return reason
     name = fault["loc"][0]
     help_text = describe(group).get(name)
     meaning = f" ({name}: {help_text})" if help_text else ""
-    return f"Setting {name} cannot be {fault['input']!r}. {reason}.{meaning}"
+    return f"Setting {name} cannot be {fault['input']!r}. {reason}{meaning}"

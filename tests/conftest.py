@@ -6,6 +6,8 @@ import pytest
 
 # Tests run side by side, and their networks are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
+# They compare with CPU tensors, also in subprocesses. A test for the GPU asks for "cuda".
+os.environ["PYRO_DG_DEVICE"] = "cpu"
 
 REAL_DATA = Path(os.environ.get("PYRO_DG_DATA") or Path(__file__).parents[2] / "shared" / "data")
 

@@ -1,5 +1,8 @@
 """A GPU that is there but does not work, played by the errors that torch raises for one."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -16,6 +19,7 @@ FAULTS = {
 
 @pytest.fixture
 def one_gpu(monkeypatch):
+    monkeypatch.delenv("PYRO_DG_DEVICE")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     return lambda kernel: monkeypatch.setattr(devices, "_try_a_kernel", kernel)
@@ -24,6 +28,19 @@ def one_gpu(monkeypatch):
 def test_auto_takes_a_gpu_that_works(one_gpu):
     one_gpu(lambda device: None)
     assert devices.choose_device("auto") == torch.device("cuda", 0)
+
+
+def test_tests_and_their_subprocesses_stay_on_the_cpu_unless_they_ask(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(devices, "_try_a_kernel", lambda device: None)
+    assert [devices.choose_device(name).type for name in ("auto", "cuda:0")] == ["cpu", "cuda"]
+    code = "import os; print(os.environ['PYRO_DG_DEVICE'])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "cpu"
+
+
+def test_a_device_of_another_kind_is_refused_with_the_choices():
+    with pytest.raises(InputError, match="not on 'mps'. Give --device auto, cpu, cuda"):
+        devices.choose_device("mps")
 
 
 @pytest.mark.parametrize(("fault", "cure"), FAULTS.items())

@@ -110,6 +110,19 @@ def test_a_precision_that_was_set_for_all_backends_is_still_inherited_afterwards
     assert torch.backends.mkldnn.matmul.fp32_precision == "none"
 
 
+@pytest.mark.parametrize("level", ["all", "cudnn"])
+@pytest.mark.parametrize("asked", ["ieee", "tf32"])
+def test_full_precision_stands_and_products_are_never_cut_to_tf32(level, asked, monkeypatch):
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.backends if level == "all" else cudnn, "fp32_precision", asked)
+        with host.isolated():
+            assert cudnn.conv.fp32_precision == cudnn.rnn.fp32_precision == asked
+            assert matmul.fp32_precision != "tf32"
+        assert cudnn.conv.fp32_precision == matmul.fp32_precision == asked
+    assert (cudnn.conv.fp32_precision, matmul.fp32_precision) == ("tf32", "none")
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     return toys.train(tmp_path_factory.mktemp("run"), kind="vectors", epochs=1)

@@ -1,6 +1,5 @@
 """`pyro-dg train` and `pyro-dg resume`."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ import click
 
 import pyro_dg
 from pyro_dg.cli import common
-from pyro_dg.errors import listed
+from pyro_dg.errors import listed, quoted
 
 if TYPE_CHECKING:
     from pyro_dg.run import Run
@@ -65,7 +64,7 @@ def _print_summary(run: "Run") -> None:
         print_line(f"\nThere is no held-out figure. For one, {cure}.")
     elif note := run.predictor.adaptation_note:
         print_line(f"\n{note}")
-    folder = shlex.quote(str(run.path))
+    folder = quoted(run.path)
     runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
     trust = " --trust-code" if runs_code else ""
     print_line(f"\nSaved in {folder}. Next: pyro-dg evaluate {folder}{trust}")

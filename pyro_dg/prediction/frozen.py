@@ -12,6 +12,7 @@ from pyro_dg.console import track
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.storage.cache import cached_array
 from pyro_dg.datasets.storage.fingerprint import store_digest
+from pyro_dg.devices import arithmetic_of
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import Backbone
 
@@ -27,12 +28,13 @@ def extract_features(
 
     The whole store is encoded, so that every split, label set and seed finds it in the cache.
     """
-    images = examples.store
+    images, device = examples.store, torch.device(device)
+    maker = f"{_digest_of_backbone(backbone)} on {arithmetic_of(device)}"
     store = cached_array(
-        f"features of {store_digest(images)} by {_digest_of_backbone(backbone)}",
+        f"features of {store_digest(images)} by {maker}",
         (len(images), backbone.out_features),
         np.float32,
-        lambda features: _extract_into(features, backbone, images, torch.device(device)),
+        lambda features: _extract_into(features, backbone, images, device),
     )
     return replace(examples, kind="vector", store=store)
 

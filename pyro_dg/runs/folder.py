@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from pyro_dg.devices import process_count
-from pyro_dg.errors import InputError, RunError
+from pyro_dg.errors import InputError, RunError, quoted
 from pyro_dg.files import PARTIAL_SUFFIX, identity, replacing
 from pyro_dg.memory import explaining_memory, is_out_of_memory
 from pyro_dg.runs import tensor_files
@@ -148,7 +147,7 @@ class RunFolder:
         trust = " --trust-code" if runs_code else ""
         count = process_count()
         program = f"torchrun --nproc-per-node {count} -m pyro_dg" if count > 1 else "pyro-dg"
-        return f"{program} resume {shlex.quote(str(self.path))}{trust}"
+        return f"{program} resume {quoted(self.path)}{trust}"
 
     def _config_if_any(self) -> dict[str, Any]:
         with suppress(*_SIGNS_OF_DAMAGE):

@@ -4,12 +4,13 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from pyro_dg.datasets.feeding.sampling import SamplingSettings
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.devices import device_name
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.files import as_text
 from pyro_dg.kinds.reading import data_settings
@@ -22,7 +23,7 @@ class TrainingSettings(SamplingSettings):
     """The values that all other settings start from."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes the split, the first weights and every draw."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: Annotated[str, AfterValidator(device_name)] = "auto"
     """auto (CUDA when present), cpu, cuda or cuda:N."""
     precision: Literal["float32", "bf16"] = "float32"
     """The arithmetic of the encoders and the decoder in training. All else is always float32."""

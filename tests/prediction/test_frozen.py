@@ -7,6 +7,7 @@ import torch
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import Backbone
+from pyro_dg.prediction import frozen
 from pyro_dg.prediction.frozen import backbone_features, extract_features
 
 IMAGES = np.random.default_rng(0).integers(256, size=(300, 3, 4, 4), dtype=np.uint8)
@@ -70,6 +71,17 @@ def test_a_changed_pixel_weight_or_recipe_is_never_served_from_the_cache(example
     assert abs(change) == pytest.approx(128 / 255 / 16, rel=1e-4)
     assert last(examples, doubled) == pytest.approx(2 * before)
     assert last(examples, channel_means(mean=1.0)) == pytest.approx(before - 1)
+
+
+def test_features_of_another_device_or_precision_are_not_served(examples, monkeypatch):
+    made = []
+    monkeypatch.setattr(frozen, "_extract_into", lambda *arguments: made.append(str(arguments[-1])))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "A100")
+    for device in ("cpu", "cuda:0", "cuda:1", "cpu"):
+        extract_features(examples, channel_means(), device)
+    with torch.backends.flags(fp32_precision="ieee"):
+        extract_features(examples, channel_means(), "cuda:1")
+    assert made == ["cpu", "cuda:0", "cuda:1"]
 
 
 def test_features_that_are_not_finite_are_refused_and_not_cached(examples, tmp_path):

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -15,7 +16,7 @@ import torch
 
 from pyro_dg.allocator import keep_freed_memory
 from pyro_dg.bench.executors.worker import Outcome, Task
-from pyro_dg.devices import choose_device
+from pyro_dg.devices import choose_device, device_meant, working_gpu
 
 # Imported once, by the server that forks the workers. Missing ones are passed over.
 _PRELOADED = ["pyro_dg.bench.executors.local", "scipy.optimize"]
@@ -24,7 +25,8 @@ _PRELOADED_IF_USED = ["torchvision", "timm", "transformers.modeling_utils", "skl
 
 def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
     """Yield each task as it ends. A process that dies takes only its own run with it."""
-    kinds = {choose_device(device).type for device in {task.device for task in tasks}}
+    devices = {task.device for task in tasks}
+    kinds = {choose_device(device, _tried_in_another_process).type for device in devices}
     gpus = torch.cuda.device_count() if "cuda" in kinds else 0
     slots = jobs or max(1, gpus)
     threads = max(1, torch.get_num_threads() // slots)
@@ -54,7 +56,16 @@ def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task,
 
 def share(device: str, slot: int, gpus: int) -> str:
     """The slots take the GPUs in turn."""
-    return f"cuda:{slot % gpus}" if gpus and device in ("auto", "cuda") else device
+    device = device_meant(device)
+    if device in ("auto", "cuda"):
+        return f"cuda:{slot % gpus}" if gpus else "cpu"
+    return device
+
+
+def _tried_in_another_process(gpu: str) -> torch.device:
+    """A GPU in exclusive mode takes one process, and a context here would lock the workers out."""
+    with ProcessPoolExecutor(1, _context()) as pool:
+        return pool.submit(working_gpu, gpu).result()
 
 
 def _context() -> Any:

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from pyro_dg.errors import InputError, unknown_name
-from pyro_dg.options import Names, Options
+from pyro_dg.options import Names, Options, reason_of
 from pyro_dg.runs.settings import read_toml
 
 Metric = Literal["accuracy", "balanced_accuracy", "auroc", "auprc"]
@@ -125,8 +125,8 @@ def _explain(fault: Any) -> str:
     if fault["type"] == "missing":
         example = {"methods": '["hduva", "erm"]', "method": '"hduva"', "data": '"digits"'}[key]
         return f"{place} is missing. Add a line such as {key} = {example}, above any [table]."
-    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    return f"{place} cannot be {fault['input']!r}. {reason}." if place else f"{reason}."
+    reason = reason_of(fault)
+    return f"{place} cannot be {fault['input']!r}. {reason}" if place else reason
 
 
 def _require_distinct(key: str, values: Sequence[Any], cure: str = "List each once") -> None:

@@ -19,7 +19,7 @@ from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.datasets.tables.names import known_labels, one_spelling
 from pyro_dg.datasets.tables.roles import RoleReader
-from pyro_dg.errors import InputError
+from pyro_dg.errors import InputError, quoted
 
 _MOST_NUMBERS_IN_A_MANIFEST = 31
 """A manifest may note an age or a size. With more numbers than this, they are the data."""
@@ -47,7 +47,7 @@ def is_manifest(source: TableSource, schema: TableSchema, *, quiet: bool = True)
             "table is read as features. Spell the ids as the files are named, with any leading "
             "zeros, remove rows without a file, or give --set path_root=FOLDER. If features are "
             "meant, use --set ignore_columns=%s.",
-            *(name, table.columns.path, name),
+            *(name, table.columns.path, quoted(name)),
         )
     return "path" in roles
 
@@ -142,7 +142,7 @@ def _files(table: Table, cells: Sequence[str], column: str) -> list[Path]:
         raise InputError(
             f"None of the images in {path} exists; the first is {files[0]}. Say where they lie "
             "with --set path_root=FOLDER. If the table itself holds the features, use "
-            f"--set ignore_columns={column}."
+            f"--set ignore_columns={quoted(column)}."
         )
     files = [locating.the_only(*pair, folder) for pair in zip(cells, found, strict=True)]
     row = next(row for row, some in enumerate(found) if some)

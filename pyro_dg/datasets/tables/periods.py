@@ -6,7 +6,7 @@ import pandas as pd
 from pyro_dg.datasets.tables import dates
 from pyro_dg.datasets.tables.cells import is_missing, number_of, texts
 from pyro_dg.datasets.tables.files.table import Table
-from pyro_dg.errors import InputError
+from pyro_dg.errors import InputError, quoted
 
 _PERIOD_FORMATS = {
     "year": "%Y",
@@ -41,7 +41,7 @@ def date_format(table: Table, column: int) -> str:
     if len(formats) > 1 and formats[0] not in (given, dates.ISO):
         raise InputError(
             f"{table.columns.path}: {first} could have the day or the month first. Use "
-            f"--set 'date_format={formats[0]}' or --set 'date_format={formats[1]}'."
+            f"--set date_format={quoted(formats[0])} or --set date_format={quoted(formats[1])}."
         )
     return formats[0] if formats else given or dates.ISO
 

@@ -6,7 +6,7 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.datasets.tables.columns import could_be_the_label
 from pyro_dg.datasets.tables.counters import is_monotonic
-from pyro_dg.errors import listed
+from pyro_dg.errors import listed, quoted
 
 _MIN_ROWS = 20
 _SAMPLE_SIZE = 2000
@@ -56,7 +56,7 @@ def warn_of_other_labels(features: tuple[str, ...], label_column: str) -> None:
         log.warning(
             "%r is taken as the label, and %r as a feature. If it is the other way round, use "
             "--set label_column=%s.",
-            *(label_column, name, name),
+            *(label_column, name, quoted(name)),
         )
 
 

@@ -3,9 +3,12 @@ import signal
 import time
 
 import pytest
+import torch
 
 import pyro_dg
-from pyro_dg.bench.executors.local import share
+from pyro_dg.bench.executors.local import run_locally, share
+from pyro_dg.bench.executors.worker import Task
+from pyro_dg.errors import InputError
 from pyro_dg.runs.folder import RunFolder
 from tests import processes
 from tests.bench.specs import bench, checked, rows, write_spec
@@ -107,10 +110,15 @@ def test_two_benches_do_not_share_a_folder(tmp_path):
     assert "Another process is training" in result.output
 
 
-def test_jobs_take_the_gpus_in_turn():
+def test_jobs_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.delenv("PYRO_DG_DEVICE")
     assert [share("auto", slot, 2) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
-    assert (share("cpu", 1, 2), share("cuda:1", 0, 2), share("auto", 1, 0)) == (
-        "cpu",
-        "cuda:1",
-        "auto",
-    )
+    assert [share("cpu", 1, 2), share("cuda:1", 0, 2)] == ["cpu", "cuda:1"]
+    assert share("auto", 1, 0) == "cpu"
+
+
+def test_the_bench_itself_opens_no_gpu(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 100)  # in this process alone
+    monkeypatch.setattr("pyro_dg.devices._try_a_kernel", lambda device: pytest.fail("opened"))
+    with pytest.raises(InputError, match="cuda:99"):
+        next(run_locally([Task("run", {"device": "cuda:99"}, tmp_path)], 1))
