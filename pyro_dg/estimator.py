@@ -1,5 +1,6 @@
 """Any method of the zoo as a scikit-learn classifier."""
 
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
@@ -12,13 +13,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.devices import choose_device
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
 from pyro_dg.kinds.reading import from_arrays
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.run import Run, load
 from pyro_dg.runs.choices import MethodLike
-from pyro_dg.runs.folder import CHECKPOINT, METRICS, RunFolder
+from pyro_dg.runs.claiming import for_writing
+from pyro_dg.runs.folder import CHECKPOINT, RunFolder
+from pyro_dg.sharing import export_folder
 from pyro_dg.training.api import train
 
 
@@ -55,7 +59,7 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         data = self._examples(X, reset=True, y=names, domains=domains, groups=groups)
         with TemporaryDirectory() as scratch:
             self._run = train(data=data, out=scratch, **settings)
-            self._files = _files_of(self._run)
+            self._files = _files_in(self._run.finished.folder)
         # The files hold a copy of a user's code, but not of a class from a notebook.
         unsaved = {role for role, record in self._run.config.code.items() if record.file is None}
         self._loading = {k: v for k, v in settings.items() if k in {"device", *unsaved}}
@@ -87,7 +91,13 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         return given[name] if name in given else object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_run"}
+        """A pickle may leave the machine, so its run is one without records of examples."""
+        state = {name: value for name, value in super().__getstate__().items() if name != "_run"}
+        if "_files" in state:
+            with TemporaryDirectory() as whole, TemporaryDirectory() as exported:
+                export_folder(self._unpacked(RunFolder(whole)).finished, RunFolder(exported))
+                state["_files"] = _files_in(RunFolder(exported))
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -104,6 +114,9 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _examples(self, X: Any, *, reset: bool, **names: Any) -> Examples:
+        is_list = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
+        if self._kind == "signal" and is_list:  # of recordings, whose lengths may differ
+            return from_arrays(X, kind=self._kind, **names)
         checked = validate_data(
             self,
             X,
@@ -117,12 +130,14 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def _unpacked(self, folder: RunFolder, overwrite: bool = False) -> Run:
         folder.require_free(overwrite)
-        with folder.locked():
-            folder.make_free(overwrite)
+        with for_writing(folder, overwrite) as new:
             for name, content in self._files.items():
-                folder.write_bytes(name, content)
+                new.write_bytes(name, content)
+        loading = dict(self._loading)
+        if not _is_at_hand(loading.get("device", "auto")):
+            del loading["device"]
         # Its code is what this estimator was given, or part of a pickle, which can run any code.
-        return load(folder.path, trust_code=True, **self._loading)
+        return load(folder.path, trust_code=True, **loading)
 
 
 def _classes_and_names(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +156,12 @@ def _names(classes: np.ndarray) -> list[str]:
     return names if all(name and name == name.strip() for name in names) else list(map(repr, names))
 
 
-def _files_of(run: Run) -> dict[str, bytes]:
-    """A run's files by name. The metrics come last, since they mark a folder as finished."""
-    files = [path for path in run.finished.folder.files() if path.name != CHECKPOINT]
-    return {path.name: path.read_bytes() for path in sorted(files, key=lambda p: p.name == METRICS)}
+def _files_in(folder: RunFolder) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.files() if path.name != CHECKPOINT}
+
+
+def _is_at_hand(device: str) -> bool:
+    """A pickle may come from a machine with a GPU."""
+    with suppress(InputError):
+        return bool(choose_device(device))
+    return False

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,8 @@ PARTIAL_SUFFIX = ".partial"
 PICTURE_MAKER = "pyro-dg"
 """Noted in our PNG files, which tells them from a user's images."""
 _UTF16_OR_32 = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+
+_FOLDERS = re.compile(r"(?:^|(?<=:))(?:~|[A-Za-z]:)?(?:[/\\].*)?[/\\](?=.)", re.DOTALL)
 
 
 @contextmanager
@@ -32,6 +35,11 @@ def identity(path: Path) -> tuple[int, int] | None:
         status = path.stat()
         return status.st_dev, status.st_ino
     return None
+
+
+def without_folders(text: str) -> str:
+    """An absolute path, also after a prefix as in hf:PATH, cut down to its last name."""
+    return _FOLDERS.sub("", text)
 
 
 def is_stream(path: Path) -> bool:

@@ -17,7 +17,7 @@ from pyro_dg.newdomain.checking.result import Check
 from pyro_dg.prediction import evaluation, prevalence
 from pyro_dg.prediction.decisions.fitting import Targets, decide
 from pyro_dg.prediction.decisions.rules import Rules, Unit
-from pyro_dg.prediction.export.writing import export
+from pyro_dg.prediction.export.writing import export, names_a_file
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import open_finished
 from pyro_dg.prediction.own_data import OwnData
@@ -26,6 +26,7 @@ from pyro_dg.prediction.predictor import BATCH_SIZE
 from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.trust import Consent, Trust
+from pyro_dg.sharing import export_folder
 
 
 @with_isolated_methods
@@ -183,9 +184,15 @@ class Run:
             results["adapted"] = adapting.evaluate_own_test(run, OwnData(None, data_dir))
         return results
 
-    def export(self, path: str | Path) -> Path:
-        """Write FILE.onnx or FILE.pt2, checked against `predict`, and a description beside it."""
-        return export(self.finished, Path(path).expanduser())
+    def export(self, path: str | Path, *, overwrite: bool = False) -> Path:
+        """Write FILE.onnx or FILE.pt2, checked against `predict`, and a description beside it.
+
+        Any other path becomes a folder with this run, but without its records of examples.
+        `overwrite` replaces a run that is there.
+        """
+        if names_a_file(path):
+            return export(self.finished, Path(path).expanduser())
+        return export_folder(self.finished, RunFolder(path), overwrite)
 
 
 @isolated()

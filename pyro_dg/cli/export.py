@@ -14,8 +14,12 @@ if TYPE_CHECKING:
 
 @click.command()
 @common.run_argument
-@click.option("--out", type=common.PATH, required=True, metavar="FILE.onnx|FILE.pt2")
+@click.option("--out", type=common.PATH, required=True, metavar="FILE.onnx|FILE.pt2|FOLDER")
+@common.overwrite_option
 @common.trust_option
-def export(run: Path, out: Path, trust_code: "Trust") -> None:
-    """Write a model that predicts without pyro-dg: ONNX, or torch.export."""
-    pyro_dg.load(run, device="cpu", trust_code=trust_code).export(out)
+def export(run: Path, out: Path, overwrite: bool, trust_code: "Trust") -> None:
+    """Write a model that predicts without pyro-dg: ONNX, or torch.export.
+
+    A FOLDER gets a run to hand on, without any record of an example.
+    """
+    pyro_dg.load(run, device="cpu", trust_code=trust_code).export(out, overwrite=overwrite)

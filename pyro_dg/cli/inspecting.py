@@ -82,7 +82,7 @@ def inspect(
     metavar="INPUT",
     help="New inputs to check. Repeatable.  [default: the test domains]",
 )
-@click.option("--names", is_flag=True, help="Show the names of input files and of patients.")
+@click.option("--names", is_flag=True, help="Show inputs, and the names of files and patients.")
 @_bound_options
 @_opening_options
 def report(runs: tuple[Path, ...], **options: Any) -> None:

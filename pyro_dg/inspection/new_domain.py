@@ -21,7 +21,7 @@ DRAWS = 8
 def new_domain_sites(run: Run) -> list[dict[str, Any]]:
     """Rows as `describe_sites` gives them, with a phase for each part. A plain run has none."""
     adaptation, found = adaptation_of(run.finished), run.adaptation
-    if adaptation is None or found is None:
+    if adaptation is None or found is None or not len(adaptation.embedded):
         return []
     rows = []
     for name, part in zip(part_names(found), adaptation.parts, strict=True):

@@ -21,6 +21,7 @@ from pyro_dg.prediction.saved_predictions import saved_splits
 from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.saved import has_records
 
 SAMPLES = 16
 EXAMPLES_GLANCED_AT = 256
@@ -54,7 +55,9 @@ class RunInspector(Inspector):
     @cached_property
     def labelled(self) -> dict[str, Labelled]:
         """The saved predictions of "val" and "test", as far as there are any."""
-        return saved_splits(self.folder, self.config) if self.metrics else {}
+        return (
+            saved_splits(self.folder, self.config) if self.run and has_records(self.folder) else {}
+        )
 
     @property
     def trace(self) -> Arrays:

@@ -53,6 +53,8 @@ class Model(nn.Module):
     """The latent by which predictions measure novelty."""
     differentiates: ClassVar[bool] = False
     """Whether it takes gradients of its own. They then work in every mode, and to any order."""
+    records: ClassVar[tuple[str, ...]] = ()
+    """The buffers that hold single training examples. An exported run has zeros there."""
     skips_unknown_labels: ClassVar[bool] = False
     """Whether `forward` passes over a label of -1. A method that needs labels then self-trains."""
 

@@ -1,5 +1,6 @@
 """`adapt`, `predict --adapt` and `evaluate --adapt`."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -29,10 +30,12 @@ from pyro_dg.prediction.own_data import OwnData, past_frozen_backbone
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.prediction.predictor import BATCH_SIZE
+from pyro_dg.runs.claiming import for_writing
 from pyro_dg.runs.folder import TEST_EMBEDDINGS, RunFolder, fresh_folder
 from pyro_dg.runs.outputs import paths_in, require_room_for_run
 
 SAW = "the unlabelled inputs of each test domain, a domain at a time"
+_ADAPTED = re.compile(r"(-adapted(-\d+)?)+$")
 
 
 def adapt(
@@ -56,18 +59,20 @@ def adapt(
     embedded, _ = _embed(run, monitor.over(stored) if monitor else stored, batch_size)
     require_adaptable(run, embedded)
     seen = embedded.numbered()
-    if earlier := adaptation_of(run):
-        seen = continued(earlier.embedded, seen)
+    if earlier := _earlier_inputs(run):
+        seen = continued(earlier, seen)
     solve = None if guide is None else partial(by_svi, guide)
     adaptation = Adaptation.fitted(source_model, seen, solve)
 
     found = findings(adaptation, run.config.classes)
     found["adapted_to"] = list(dict.fromkeys(map(str, paths_in(run.adapted_to, inputs))))
     weights = run.predictor.state_dict() | adaptation.head().state_dict(prefix="adapted.")
-    folder = fresh_folder(f"{run.path.resolve().name}-adapted") if out is None else RunFolder(out)
-    files.write_adapted_run(run.folder, folder, weights, adaptation, found, overwrite)
-    if monitor:
-        monitor.including(embedded.domains, adaptation.probabilities(embedded)).write(folder)
+    name = _ADAPTED.sub("", run.path.resolve().name)
+    folder = fresh_folder(f"{name}-adapted") if out is None else RunFolder(out)
+    with for_writing(folder, overwrite) as new:
+        files.write_adapted_run(run.folder, new, weights, adaptation, found)
+        if monitor:
+            monitor.including(embedded.domains, adaptation.probabilities(embedded)).write(new)
     for caution in cautions(found):
         log.warning(caution)
     return with_weights(replace(run.saved, folder=folder), str(run.predictor.device), weights)
@@ -84,7 +89,7 @@ def predict_adapted(
     source_model = _with_known_shares(run, source_model_of(run), class_prior)
     embedded, plain = _embed(run, stored, batch_size, labels_only)
     require_adaptable(run, embedded)
-    p, found = _each_domain(run, embedded, source_model, adaptation_of(run))
+    p, found = _each_domain(run, embedded, source_model, _earlier_inputs(run))
     log.info(summary(found))
     shares = dict(zip(run.config.classes, p.mean(0).tolist(), strict=True))
     return replace(plain, p=p, class_prior=shares)
@@ -132,6 +137,11 @@ def _scored(
     return rows.take(embedded.y != UNKNOWN), found
 
 
+def _earlier_inputs(run: FinishedRun) -> EmbeddedInputs | None:
+    adaptation = adaptation_of(run)
+    return adaptation.embedded if adaptation else None
+
+
 def _embed(
     run: FinishedRun, stored: Iterable[Examples], batch_size: int, labels_only: bool = True
 ) -> tuple[EmbeddedInputs, Predictions]:
@@ -147,7 +157,10 @@ def _embed(
     embedder = source_model_of(run).embedder
     outputs, predictions = predict(run.predictor, noted(), labels_only, batch_size, embedder)
     columns = {"y": np.concatenate(labels), "keys": np.concatenate(keys)}
-    columns |= {"domains": np.asarray(predictions.domains), "paths": np.array(predictions.paths)}
+    columns |= {
+        "domains": np.asarray(predictions.domains),
+        "paths": np.array(predictions.paths, object),
+    }
     return files.as_embedded(outputs, **columns), predictions
 
 
@@ -155,7 +168,7 @@ def _each_domain(
     run: FinishedRun,
     embedded: EmbeddedInputs,
     source_model: SourceModel,
-    earlier: Adaptation | None,
+    earlier: EmbeddedInputs | None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     p, each = np.zeros_like(embedded.log_p), []
     domains = indices_by(embedded.domains)
@@ -163,7 +176,7 @@ def _each_domain(
         inputs = embedded.take(rows)
         seen = inputs.numbered()
         if earlier:
-            seen = continued(earlier.embedded, seen, is_alone=len(domains) == 1)
+            seen = continued(earlier, seen, is_alone=len(domains) == 1)
             seen = seen.take(seen.domains == inputs.domains[0])
         adaptation = Adaptation.fitted(source_model, seen)
         p[rows] = adaptation.probabilities(inputs)

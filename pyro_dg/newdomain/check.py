@@ -54,7 +54,7 @@ def check(
     embedder = source_model_of(run, own_data).embedder
     outputs, predictions = predict(run.predictor, monitor.over(stored), True, batch_size, embedder)
     domains, p = np.asarray(predictions.domains), predictions.probabilities
-    embedded = as_embedded(outputs, domains=domains, paths=np.array(predictions.paths))
+    embedded = as_embedded(outputs, domains=domains, paths=np.array(predictions.paths, object))
     require_adaptable(run, embedded)
     if not (shifts := monitor.shifts(domains, p)):
         raise InputError(

@@ -14,7 +14,7 @@ from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.runs import tensor_files
 from pyro_dg.runs.folder import ADAPTATION, MODEL, RunFolder
 from pyro_dg.runs.outputs import data_paths, paths_in
-from pyro_dg.runs.saved import SavedRun, read_metrics
+from pyro_dg.runs.saved import SavedRun, has_records, read_metrics
 
 T = TypeVar("T")
 
@@ -46,6 +46,10 @@ class FinishedRun:
     @property
     def metrics(self) -> dict[str, Any]:
         return read_metrics(self.folder)
+
+    @property
+    def has_records(self) -> bool:
+        return has_records(self.folder)
 
     @property
     def decisions(self) -> Decisions:

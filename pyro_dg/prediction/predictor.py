@@ -30,10 +30,10 @@ from pyro_dg.prediction.embedding import (
 )
 from pyro_dg.prediction.frozen import backbone_features
 from pyro_dg.prediction.heads import AdaptedHead, IntegratedHead, within
+from pyro_dg.prediction.novelty import Novelty
 
 BATCH_SIZE = 64
 VECTORS_IN_A_BATCH = 256
-NEIGHBOURS = 5
 
 Tensors = dict[str, Tensor]
 Arrays = dict[str, np.ndarray]
@@ -55,8 +55,6 @@ class Outputs:
 class Predictor(nn.Module):
     """The networks give logits, which pass through the `heads` in order."""
 
-    training_styles: Tensor
-
     def __init__(self, model: Model, guide: Guide, frozen_backbone: Backbone | None = None):
         super().__init__()
         problem = model.problem
@@ -69,7 +67,7 @@ class Predictor(nn.Module):
         self.preprocessor = self.kind.preprocessor(
             problem.input_shape, problem.x_shape, len(problem.domains)
         )
-        self.register_buffer("training_styles", torch.zeros(0))
+        self.novelty = Novelty()
         self.further_members = nn.ModuleList()
         """An ensemble's other models and guides. Topics and novelty are the first's alone."""
         self.integrated: IntegratedHead | None = None
@@ -87,10 +85,10 @@ class Predictor(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.training_styles.device
+        return self.novelty.are_means.device
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
-        self.training_styles = tensors["training_styles"].to(self.device)  # its length varies
+        self.novelty.styles = tensors["novelty.styles"].to(self.device)  # its length varies
         integrated, adapted = within(tensors, "integrated"), within(tensors, "adapted")
         self.integrated = IntegratedHead(integrated).to(self.device) if integrated else None
         self.adapted = AdaptedHead(adapted).to(self.device) if adapted else None
@@ -187,7 +185,7 @@ class Predictor(nn.Module):
         if topic:
             outputs["topics"] = latents[topic]
         if style:
-            outputs["novelty"] = self._novelty(latents[style])
+            outputs["novelty"] = self.novelty(latents[style])
         if embed is not None:
             outputs |= {"embeddings": embed(blocks), "plain": self.outcome.predictive(plain)}
         return outputs
@@ -206,7 +204,7 @@ class Predictor(nn.Module):
             def of(batch: Batch) -> Tensors:
                 return {site: point_estimates(self.guide, batch.without_labels(), [site])[site]}
 
-            self.training_styles = torch.from_numpy(self.gather(of, examples)[site]).to(self.device)
+            self.novelty.fit(torch.from_numpy(self.gather(of, examples)[site]))
 
     def _run_networks(
         self, batch: Batch, sites: list[str | None], with_blocks: bool
@@ -231,13 +229,6 @@ class Predictor(nn.Module):
         for model, guide in (member.children() for member in self.further_members):
             logits.append(cast(Model, model).logits(batch, point_estimates(guide, batch, sites)))
         return self.outcome.mixture(torch.stack(logits)), latents
-
-    def _novelty(self, styles: Tensor) -> Tensor:
-        """Mean distance to the nearest training styles, in units of their overall spread."""
-        known = self.training_styles
-        distances = torch.cdist(styles, known[None], compute_mode="donot_use_mm_for_euclid_dist")
-        nearest = distances.topk(min(NEIGHBOURS, len(known)), largest=False).values
-        return nearest.mean(-1) / known.var(0, correction=0).sum().sqrt().clamp(min=1e-6)
 
 
 def as_array(values: Tensor) -> np.ndarray:

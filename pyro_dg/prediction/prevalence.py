@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
-from pyro_dg.outcomes.classes.calibration import unsmoother
+from pyro_dg.outcomes.classes.calibration import fit_unsmoothing, unsmoothed_logits
 from pyro_dg.outcomes.classes.prior_shift import complete_prior, estimate_prior, shift_prior
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.predictions import Predictions
@@ -35,18 +36,25 @@ def with_known_prior(predictions: Predictions, prior: Mapping[Any, float]) -> Pr
 
 def with_estimated_prior(run: FinishedRun, predictions: Predictions) -> Predictions:
     """Under the prevalence that best explains them."""
-    p = _unsmoothed(run, predictions.probabilities).astype(float)
+    p = predictions.probabilities.astype(float)
+    if divisor := unsmoothing_temperature(run):
+        p = softmax(unsmoothed_logits(p, *_temperature_and_smoothing(run)) / divisor, axis=1)
     return _shifted(predictions, estimate_prior(p, _prior_of(predictions)))
 
 
-def _unsmoothed(run: FinishedRun, probabilities: np.ndarray) -> np.ndarray:
-    smoothing, predictor = run.settings.method.label_smoothing, run.predictor
-    if not smoothing or predictor.adapted or run.metrics["val"] is None:
-        return probabilities
-    val = saved_splits(run.folder, run.config)["val"]
-    temperature = predictor.calibration.get_buffer("temperature").item()
-    prior = predictor.class_prior.cpu().numpy()
-    return unsmoother(val.p, val.y, prior, temperature, smoothing)(probabilities)
+def unsmoothing_temperature(run: FinishedRun) -> float | None:
+    """None where label smoothing is not to be undone."""
+    temperature, smoothing = _temperature_and_smoothing(run)
+    if not smoothing or run.predictor.adapted or run.metrics["val"] is None:
+        return None
+    if not run.has_records:
+        return run.metrics["unsmoothing_temperature"]
+    val, prior = saved_splits(run.folder, run.config)["val"], run.predictor.class_prior
+    return fit_unsmoothing(val.p, val.y, prior.cpu().numpy(), temperature, smoothing)
+
+
+def _temperature_and_smoothing(run: FinishedRun) -> tuple[float, float]:
+    return run.predictor.calibration.summary()["temperature"], run.settings.method.label_smoothing
 
 
 def _prior_of(predictions: Predictions) -> np.ndarray:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.errors import InputError
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import PREDICTIONS, RunFolder
+from pyro_dg.runs.saved import has_records
 from pyro_dg.safe_csv import read_rows, write_rows
 
 _LEADING_COLUMNS = ("split", "domain", "group", "true_label")
@@ -31,6 +33,11 @@ def save_predictions(folder: RunFolder, splits: Mapping[str, tuple[Examples, Pre
 
 def saved_predictions(folder: RunFolder) -> dict[str, np.ndarray]:
     """The columns, as text."""
+    if not has_records(folder):
+        raise InputError(
+            f"The run in {folder.path} was exported without the predictions of its examples. Use "
+            "the run that it came from, or score this one with `pyro-dg evaluate RUN --data PATH`."
+        )
     with folder.reading(PREDICTIONS) as path, path.open(newline="", encoding="utf-8-sig") as file:
         columns = zip(*read_rows(file), strict=True)
         return {name: np.array(values, dtype=str) for name, *values in columns}

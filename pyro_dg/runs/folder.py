@@ -17,7 +17,7 @@ from pyro_dg.devices import process_count
 from pyro_dg.errors import InputError, RunError, quoted
 from pyro_dg.files import PARTIAL_SUFFIX, identity, replacing
 from pyro_dg.memory import explaining_memory, is_out_of_memory
-from pyro_dg.runs import tensor_files
+from pyro_dg.runs import swap, tensor_files
 
 CONFIG = "config.json"
 METRICS = "metrics.json"
@@ -41,6 +41,7 @@ GENERATED = "generated.png"
 BOARD = "tensorboard"
 BOARD_PREFIX = "events.out.tfevents."
 _LOCK = ".lock"
+_SECONDS_TO_SWAP = 30
 _CODE_COPY = re.compile(r"(method|guide)-[0-9a-f]{12}\.py")
 _FILES = (
     CONFIG,
@@ -77,11 +78,18 @@ class RunFolder:
 
     def has(self, name: str) -> bool:
         try:
+            self._settle()
             return (self.path / name).is_file()
         except OSError as error:
             raise InputError(
                 f"Cannot look into {self.path}: {error.strerror}. Check its name and permissions."
             ) from error
+
+    def _settle(self) -> None:
+        """Wait for a process that is replacing the run, or finish the work of one that died."""
+        if swap.is_unsettled(self.path):
+            with FileLock(self.path / _LOCK, timeout=_SECONDS_TO_SWAP):
+                swap.settle(self.path, METRICS)
 
     def files(self) -> list[Path]:
         """The run's own files that are there, with its copies of a user's code."""
@@ -105,7 +113,7 @@ class RunFolder:
         return {"format", "method", "fingerprint"} <= self._config_if_any().keys()
 
     def replaced(self) -> list[Path]:
-        """What overwriting deletes, in an order that never leaves part of a run looking whole."""
+        """What overwriting deletes. A folder comes after what it holds."""
         members = [*(self.path / MEMBERS).glob("*/"), self.path / MEMBERS]
         inner = [
             RunFolder(path)
@@ -119,19 +127,7 @@ class RunFolder:
             self.path / BOARD,
             *(p for run in inner for p in (*run.replaced(), run.path / _LOCK, run.path)),
         ]
-        places = {self.path / METRICS: -2, self.path / CHECKPOINT: -1, self.path / CONFIG: 1}
-        return sorted(filter(Path.exists, paths), key=lambda path: places.get(path, 0))
-
-    def make_free(self, overwrite: bool) -> None:
-        """Under the lock, since another process may have been faster."""
-        self.require_free(overwrite)
-        if overwrite and self.holds_run:
-            for path in self.replaced():
-                with self.writing(str(path.relative_to(self.path))):
-                    if not path.is_dir():
-                        path.unlink()
-                    elif not (path.is_symlink() or any(path.iterdir())):
-                        path.rmdir()
+        return list(filter(Path.exists, paths))
 
     @property
     def resume_command(self) -> str:
@@ -216,6 +212,7 @@ class RunFolder:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
+            swap.settle(self.path, METRICS)
         except Timeout:
             raise InputError(
                 f"Another process is training in {self.path}. Wait for it, or use another --out."

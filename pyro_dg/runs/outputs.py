@@ -49,6 +49,12 @@ def require_harmless(out: Path, sources: Iterable[Path] = ()) -> None:
             raise InputError(f"{out} is a part of the run in its folder. Choose another --out.")
     if not out.is_file():
         return
+    # A manifest may list these from anywhere.
+    if _may_be_data(out) and _is_image_or_sound(File.at(out)):
+        raise InputError(
+            f"{out} is an image or a sound that may be data, and was left as it is. "
+            "Choose another --out."
+        )
     places = [out]
     if _may_be_data(out):
         places += [*Path(os.path.abspath(out)).parents, *out.resolve().parents]  # noqa: PTH100
@@ -60,17 +66,9 @@ def require_harmless(out: Path, sources: Iterable[Path] = ()) -> None:
 
 
 def require_room_for_table(out: Path, sources: Iterable[Path]) -> None:
-    """A table may go into a pipe. It replaces no image or sound, which a manifest may list."""
-    if is_stream(out):
-        return
-    require_harmless(out, sources)
-    if out.is_file() and _may_be_data(out):
-        file = File.at(out)
-        if file.suffix in SOUND_SUFFIXES or keep_images([file], []):
-            raise InputError(
-                f"{out} is an image or a sound, and was left as it is. "
-                "Choose another --out, which ends with .csv."
-            )
+    """A table may go into a pipe."""
+    if not is_stream(out):
+        require_harmless(out, sources)
 
 
 def require_room_for_run(folder: RunFolder, overwrite: bool, sources: Iterable[Path]) -> None:
@@ -84,6 +82,10 @@ def require_room_for_run(folder: RunFolder, overwrite: bool, sources: Iterable[P
                 f"The new run is made from {source}, which overwriting would delete. "
                 "Choose another --out."
             )
+
+
+def _is_image_or_sound(file: File) -> bool:
+    return file.suffix in SOUND_SUFFIXES or bool(keep_images([file], []))
 
 
 def _may_be_data(path: Path) -> bool:

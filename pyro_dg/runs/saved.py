@@ -71,3 +71,8 @@ def read_metrics(folder: RunFolder) -> dict[str, Any]:
     with folder.reading(METRICS):
         _Metrics(**metrics)
     return metrics
+
+
+def has_records(folder: RunFolder) -> bool:
+    """False for a finished run that was exported without its records of examples."""
+    return bool(read_metrics(folder).get("has_records", True))

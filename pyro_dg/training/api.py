@@ -12,6 +12,7 @@ from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
 from pyro_dg.memory import TRAINING_CURE, explaining_memory
 from pyro_dg.run import Run, load
+from pyro_dg.runs import claiming
 from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.environment import warn_of_other_arithmetic
 from pyro_dg.runs.folder import CHECKPOINT, RunFolder, fresh_folder
@@ -41,7 +42,7 @@ def train(
 
     `method` and `guide` are each a name, a class or "FILE.py:Class". Other keywords are settings.
     The run is saved in `out`, by default a new folder in `runs/`. `overwrite` replaces a run
-    that is there, once the new one has passed its checks.
+    that is there, once the new one has finished.
     """
 
     def set_up() -> TrainingJob:
@@ -75,11 +76,11 @@ def resume(
 
     `trust_code`, `guide` and `method` are as for `load`.
     """
-    folder, consent = RunFolder(path), Consent.of(trust_code, method, guide)
-    if folder.is_finished:
+    folder, consent = claiming.to_resume(path), Consent.of(trust_code, method, guide)
+    if folder.is_finished and claiming.destination(folder) is folder:
         if process_rank() == 0:
             log.info(f"The run in {folder.path} has already finished.")
-        return load(path, device=device or "auto", trust_code=consent)
+        return load(folder.path, device=device or "auto", trust_code=consent)
 
     def set_up() -> TrainingJob:
         saved = SavedRun.open(folder, consent)
@@ -113,16 +114,15 @@ def _fit(set_up: Callable[[], TrainingJob]) -> Run:
 def _new_folder(out: str | Path | None, overwrite: bool, job: TrainingJob) -> Iterator[RunFolder]:
     name = f"{job.config.method}-{Path(job.config.data or 'arrays').stem}"
     folder = fresh_folder(name) if out is None else RunFolder(out)
-    with folder.locked():
-        folder.make_free(overwrite)
-        Rows.of(job.experiment.examples, job.experiment.as_split).write(folder)
-        job.saved_in(folder).write()
-        yield folder
+    with claiming.for_training(folder, overwrite) as claimed:
+        Rows.of(job.experiment.examples, job.experiment.as_split).write(claimed)
+        job.saved_in(claimed).write()
+        yield claimed
 
 
 @contextmanager
 def _stopped_folder(folder: RunFolder, job: TrainingJob) -> Iterator[RunFolder]:
-    with folder.locked():
+    with claiming.for_resuming(folder):
         if folder.has(CHECKPOINT):
             warn_of_other_arithmetic(job.config, job.experiment.predictor.device)
         else:

@@ -10,7 +10,7 @@ from scipy.stats import ttest_1samp
 
 import pyro_dg
 from pyro_dg.cli.wide import print_in_parts
-from pyro_dg.inspection.reporting.section import without_folders
+from pyro_dg.files import without_folders
 from pyro_dg.outcomes.classes.figures import MOST_PARTS, parts_by_domain
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.plotting import coloured_groups

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from pyro_dg.errors import InputError
-from pyro_dg.outcomes.classes.calibration import fit_temperature, unsmoother
+from pyro_dg.outcomes.classes.calibration import fit_temperature, fit_unsmoothing, unsmoothed_logits
 from pyro_dg.outcomes.classes.prior_shift import complete_prior, estimate_prior, shift_prior
 from tests import toys
 
@@ -90,21 +90,23 @@ def test_label_smoothing_is_undone_before_a_prior_is_estimated():
 
     y, val = ideal(0.05)
     temperature = fit_temperature(val, y, trained)
-    undo = unsmoother(softmax(val / temperature, 1), y, trained, temperature, 0.1)
+    divisor = fit_unsmoothing(softmax(val / temperature, 1), y, trained, temperature, 0.1)
     new = softmax(ideal(0.8)[1] / temperature, 1)
+    undone = softmax(unsmoothed_logits(new, temperature, 0.1) / divisor, 1)
     assert estimate_prior(new, trained)[1] > 0.89
-    assert estimate_prior(undo(new), trained)[1] == pytest.approx(0.8, abs=0.025)
+    assert estimate_prior(undone, trained)[1] == pytest.approx(0.8, abs=0.025)
 
     never_smoothed = softmax(ideal(0.05, smoothing=0)[1], 1)
-    assert unsmoother(never_smoothed, y, trained, 1.0, 0.1)(new) is new
+    assert fit_unsmoothing(never_smoothed, y, trained, 1.0, 0.1) is None
 
 
 def test_an_estimate_of_the_prior_allows_for_label_smoothing(tmp_path, monkeypatch):
     run = toys.train(tmp_path, "erm", "vectors", epochs=1)
 
-    def all_dogs(val, y, prior, temperature, smoothing):
-        assert (len(val), smoothing) == (run.metrics["val"]["n"], 0.1)
-        return lambda probabilities: np.tile([0.0, 1.0], (len(probabilities), 1))
+    def all_dogs(p, temperature, smoothing):
+        assert (temperature, smoothing) == (run.metrics["temperature"], 0.1)
+        return np.tile([0.0, 50.0], (len(p), 1))
 
-    monkeypatch.setattr("pyro_dg.prediction.prevalence.unsmoother", all_dogs)
+    monkeypatch.setattr("pyro_dg.prediction.prevalence.fit_unsmoothing", lambda *_: 1.0)
+    monkeypatch.setattr("pyro_dg.prediction.prevalence.unsmoothed_logits", all_dogs)
     assert run.predict(toys.toy("vectors"), adapt_prior=True).class_prior["dog"] > 0.95

@@ -22,15 +22,15 @@ _RECONSTRUCTED = 12
 _MOST_CLASSES_GENERATED = 20
 
 
-def sections(run: RunInspector) -> Iterator[Section]:
+def sections(run: RunInspector, with_inputs: bool) -> Iterator[Section]:
     yield from _curves(run)
     if run.splits and run.probe.roles.latents:
         yield from _latents(run)
-    elif run.metrics and run.probe.model.topic_site:
+    elif run.labelled and run.probe.model.topic_site:
         yield from _saved_topics(run)
     if run.splits and run.probe.roles.likelihood and run.probe.predictor.kind.picture:
         try:
-            yield from _images(run)
+            yield from _images(run, with_inputs)
         except InputError as refusal:
             yield Section("Not every image can be drawn", str(refusal))
 
@@ -41,13 +41,15 @@ def generation_grid(
     images: np.ndarray,
     names: Iterable[str],
     most_classes: int | None = None,
+    with_seeds: bool = True,
 ) -> Figure:
     """Each seed image, and beside it what was generated from it. `names` stand in for domains."""
     originals = run.probe.batch(seeds).x[0].cpu().numpy()
     grid = np.concatenate([originals[:, None], images[:, :most_classes]], axis=1)
     domains = names_of(seeds.d, seeds.domains).tolist()
     rows = [f"domain {d}" if d else name for d, name in zip(domains, names, strict=True)]
-    return _grid(run, grid, rows, ["seed", *run.probe.model.problem.classes[:most_classes]])
+    columns, first = ["seed", *run.probe.model.problem.classes[:most_classes]], int(not with_seeds)
+    return _grid(run, grid[:, first:], rows, columns[first:])
 
 
 def _grid(run: Inspector, inputs: np.ndarray, rows: list[str], columns: list[str]) -> Figure:
@@ -110,12 +112,15 @@ def _topics(topics: np.ndarray, domains: np.ndarray, is_test: np.ndarray) -> Sec
     )
 
 
-def _images(run: RunInspector) -> Iterator[Section]:
-    typical = sample(run.examples(), _RECONSTRUCTED)
-    caption = "Source inputs under their class, each decoded from the means of its latents."
-    yield Section("Reconstructions", caption, _reconstructions(run, typical))
-    caption = "The source inputs with the lowest ELBO, the worst first."
-    yield Section("Explained worst", caption, _reconstructions(run, run.worst_examples))
+def _images(run: RunInspector, with_inputs: bool) -> Iterator[Section]:
+    if with_inputs:
+        typical = sample(run.examples(), _RECONSTRUCTED)
+        caption = "Source inputs under their class, each decoded from the means of its latents."
+        yield Section("Reconstructions", caption, _reconstructions(run, typical))
+        caption = "The source inputs with the lowest ELBO, the worst first."
+        yield Section("Explained worst", caption, _reconstructions(run, run.worst_examples))
+    else:
+        yield Section("Reconstructions", "They show inputs, and so are drawn only with --names.")
     seeds = run.seeds()
     images = generate(run.probe, seeds, at_mean=False, seed=0)
     caption = (
@@ -125,7 +130,7 @@ def _images(run: RunInspector) -> Iterator[Section]:
     if images.shape[1] > _MOST_CLASSES_GENERATED:
         caption += f" These are the first {_MOST_CLASSES_GENERATED}; pyro-dg generate draws all."
     numbers = (f"seed {number + 1}" for number in range(len(seeds)))
-    grid = generation_grid(run, seeds, images, numbers, _MOST_CLASSES_GENERATED)
+    grid = generation_grid(run, seeds, images, numbers, _MOST_CLASSES_GENERATED, with_inputs)
     yield Section("Conditional generation", caption, grid)
 
 

@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 
 from pyro_dg.console import printable, track
 from pyro_dg.errors import listed
+from pyro_dg.files import without_folders
 from pyro_dg.inspection import tables
 from pyro_dg.inspection.figures.curves import compared_curves
 from pyro_dg.inspection.reporting import insides, new_domain, performance, training
-from pyro_dg.inspection.reporting.section import Section, without_folders
+from pyro_dg.inspection.reporting.section import Section
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
 from pyro_dg.plotting import drawing, encoded
@@ -57,7 +58,7 @@ def render(
 
 
 def _results(run: RunInspector) -> training.Results:
-    evaluation = run.run.evaluate() if run.run else {}
+    evaluation = run.run.evaluate() if run.run and run.labelled else {}
     return {split: evaluation[split] for split in run.labelled}
 
 
@@ -97,7 +98,7 @@ def _losses(
 
 
 def _insides(run: RunInspector, summary: Summary, with_names: bool) -> Iterator[Section]:
-    yield from insides.sections(run)
+    yield from insides.sections(run, with_names)
     worst = [e | {"path": without_folders(e["path"])} for e in summary["worst_examples"]]
     details = tables.details(summary | {"worst_examples": worst}, with_paths=with_names)
     yield Section("", tables=list(details))

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.examples import names_of
+from pyro_dg.files import without_folders
 from pyro_dg.inspection.figures.images import image_grid
-from pyro_dg.inspection.reporting.section import Section, table, without_folders
+from pyro_dg.inspection.reporting.section import Section, table
 from pyro_dg.inspection.reporting.training import Results
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import MOST_DOMAINS, SummaryTable
@@ -84,7 +85,7 @@ def _worst_mistakes(run: RunInspector, split: str, with_names: bool) -> Section:
         return Section("Worst mistakes", f"No {_TITLES[split]} example is classified wrongly.")
     worst = wrong[np.argsort(-rows.p[wrong].max(1), kind="stable")[:WORST_MISTAKES]]
     figure, picture = None, KINDS[run.config.kind].picture
-    if run.stored and picture:
+    if with_names and run.stored and picture:
         examples = getattr(run.stored, split)
         images = picture(examples.labelled().inputs(worst))
         figure = image_grid(images[None], [" "], [str(k + 1) for k in range(len(worst))])

@@ -3,14 +3,11 @@
 Matplotlib is imported late, so that training and prediction do not wait for it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.layouts.manifest import read_manifest
-from pyro_dg.datasets.sources import is_table
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
 from pyro_dg.host import isolated
@@ -37,7 +34,7 @@ def report(
     """Write one self-contained HTML page, by default `report.html` in the first run's folder.
 
     It checks the new inputs in `check`, or else the test domains.
-    Only with `names` does it show the names of input files and of groups, such as patients.
+    Only with `names` does it show inputs, and the names of their files and of patients.
     For a run whose data has moved or came from Python, give `inspect(run, data)`.
     """
     from pyro_dg.inspection.reporting.page import render
@@ -60,22 +57,13 @@ def write_generated(
         raise InputError(
             f"{len(seeds):,} seed images do not fit in one figure. Give up to {MOST_SEEDS_DRAWN}."
         )
-    inputs = [*map(Path, seeds.paths), *_listed_images(run)]
+    inputs = map(Path, seeds.paths)
     path = _destination(out, GENERATED, [run], (".png", ".svg", ".pdf"), inputs)
     images = generate(run.probe, seeds, at_mean=at_mean, seed=seed)
     with drawing():
         return _write(
             path, encoded(generation_grid(run, seeds, images, seeds.paths), path.suffix[1:].lower())
         )
-
-
-def _listed_images(run: RunInspector) -> Iterator[Path]:
-    """Those of a manifest, which may lie anywhere."""
-    for path in paths_in(run.found_by.get("data") or run.config.data):
-        with suppress(InputError):  # it may have moved
-            if is_table(path):
-                records = read_manifest(path, run.schema.for_inputs()).items
-                yield from (Path(record.file.path) for record in records)
 
 
 def _destination(

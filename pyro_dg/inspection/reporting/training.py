@@ -6,7 +6,8 @@ from pathlib import PurePath
 from typing import Any
 
 from pyro_dg.errors import listed
-from pyro_dg.inspection.reporting.section import Section, table, without_folders
+from pyro_dg.files import without_folders
+from pyro_dg.inspection.reporting.section import Section, table
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.kinds import KINDS
 from pyro_dg.prediction.result_tables import with_interval

@@ -39,6 +39,8 @@ class EISNetModel(JiGenModel):
     auxiliary = JiGenModel.auxiliary | {"triplet"}
     skips_unknown_labels = True
 
+    records = ("memory", "memory_labels")
+
     settings: EISNetSettings
     slow_weights: Tensor
     memory: Tensor

@@ -1,6 +1,5 @@
 """The files of adaptation in a run's folder: what training leaves, and an adapted run."""
 
-import shutil
 from dataclasses import fields, replace
 from typing import Any
 
@@ -17,9 +16,12 @@ from pyro_dg.prediction.heads import LEAST_PROBABILITY, within
 from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.prediction.saved_predictions import saved_predictions
 from pyro_dg.runs import folder as names
+from pyro_dg.runs.claiming import copy_files
 from pyro_dg.runs.folder import RunFolder
 
-_TEXT = ("domains", "paths")
+_STORED = ("e", "log_p", "topics", "y", "weights", "keys")
+"""No name is stored beside an embedding, from which a narrow table's values can be recovered."""
+_PREFIX = "evidence."
 
 
 def save_test_embeddings(outputs: Outputs, test: Examples, folder: RunFolder) -> None:
@@ -57,7 +59,7 @@ def read_test_embeddings(
         y = np.array([places[label] for label in columns["true_label"][rows].tolist()])
         if len(y) != len(embedded):
             raise ValueError(f"{names.TEST_EMBEDDINGS} counts other test examples")
-        return replace(embedded, y=y), columns["group"][rows]
+        return replace(embedded, y=y, domains=columns["domain"][rows]), columns["group"][rows]
 
 
 def write_adapted_run(
@@ -66,9 +68,8 @@ def write_adapted_run(
     weights: dict[str, Tensor],
     adaptation: Adaptation,
     found: dict[str, Any],
-    overwrite: bool,
 ) -> None:
-    """The source's files, and those of the adaptation. After a failure, none is left."""
+    """The source's files, and those of the adaptation."""
     parts = adaptation.parts
     tensors = {"part": torch.zeros(len(adaptation.embedded), dtype=torch.int64)}
     for number, part in enumerate(parts):
@@ -81,26 +82,31 @@ def write_adapted_run(
         "parts": [{"sharpness": part.sharpness, "caution": part.caution} for part in parts],
         "known_shares": None if known is None else known.tolist(),
     }
-    copies = [p for p in source.files() if p.name not in (names.CHECKPOINT, names.METRICS)]
-    with out.locked():
-        out.make_free(overwrite)
-        before = set(out.path.iterdir())
-        try:
-            for path in copies:
-                shutil.copyfile(path, out.path / path.name)
-            out.write_tensors(names.MODEL, weights)
-            adaptation.source_model.write(out)
-            _write_embedded(out, names.EVIDENCE, adaptation.embedded, tensors, **notes)
-            out.write_json(names.ADAPTATION, found)
-            out.write_json(names.METRICS, source.read_json(names.METRICS))
-        except BaseException:
-            for path in set(out.path.iterdir()) - before:
-                path.unlink()
-            raise
+    rewritten = (names.CHECKPOINT, names.MODEL, names.EVIDENCE, names.TEST_EMBEDDINGS)
+    copy_files((path for path in source.files() if path.name not in rewritten), out)
+    out.write_tensors(names.MODEL, weights)
+    adaptation.source_model.write(out)
+    if source.has(names.TEST_EMBEDDINGS):
+        test, *_ = _read_embedded(source, names.TEST_EMBEDDINGS)
+        _write_embedded(out, names.TEST_EMBEDDINGS, test, {})
+    _write_embedded(out, names.EVIDENCE, adaptation.embedded, tensors, **notes)
+    out.write_json(names.ADAPTATION, found)
+
+
+def copy_without_inputs(source: RunFolder, out: RunFolder) -> None:
+    """An adapted run's posteriors alone."""
+    embedded, tensors, notes = _read_embedded(source, names.EVIDENCE)
+    kept = {name: values for name, values in tensors.items() if name.startswith("posterior.")}
+    kept["part"] = tensors["part"][:0]
+    _write_embedded(out, names.EVIDENCE, embedded.take(np.arange(0)), kept, **notes)
 
 
 def read_adaptation(folder: RunFolder, source_model: SourceModel) -> Adaptation:
     embedded, tensors, notes = _read_embedded(folder, names.EVIDENCE)
+    found = folder.read_json(names.ADAPTATION)
+    with folder.reading(names.ADAPTATION):
+        domains = np.array([part["domain"] for part in found["parts"]])
+        embedded = replace(embedded, domains=domains[tensors["part"].numpy()])
     with folder.reading(names.EVIDENCE):
         posteriors = within(tensors, "posterior")
         parts = [
@@ -119,12 +125,7 @@ def read_adaptation(folder: RunFolder, source_model: SourceModel) -> Adaptation:
 def _write_embedded(
     folder: RunFolder, name: str, embedded: EmbeddedInputs, more: dict[str, Tensor], **notes: Any
 ) -> None:
-    """Text goes into tensors too, since a safetensors file's notes have a limit of size."""
-    columns = dict(vars(embedded))
-    for text in _TEXT:
-        joined = "\0".join(columns[text].tolist()).encode(errors="surrogatepass")
-        columns[text] = np.frombuffer(joined, np.uint8)
-    tensors = {f"evidence.{column}": torch.tensor(values) for column, values in columns.items()}
+    tensors = {_PREFIX + column: torch.tensor(getattr(embedded, column)) for column in _STORED}
     folder.write_tensors(name, tensors | more, **notes)
 
 
@@ -133,8 +134,5 @@ def _read_embedded(
 ) -> tuple[EmbeddedInputs, dict[str, Tensor], dict[str, Any]]:
     tensors, notes = folder.read_tensors(name)
     with folder.reading(name):
-        columns = {key: values.numpy() for key, values in within(tensors, "evidence").items()}
-        for text in _TEXT:
-            joined = columns[text].tobytes().decode(errors="surrogatepass")
-            columns[text] = np.array(joined.split("\0"))
-        return EmbeddedInputs(**columns), tensors, notes
+        columns = {column: tensors[_PREFIX + column].numpy() for column in _STORED}
+        return EmbeddedInputs.of(**columns, paths=np.full(len(columns["e"]), "")), tensors, notes

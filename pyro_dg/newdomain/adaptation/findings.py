@@ -30,12 +30,13 @@ def findings(adaptation: Adaptation, classes: Sequence[str]) -> dict[str, Any]:
     """The content of `adaptation.json`."""
     embedded, source_model = adaptation.embedded, adaptation.source_model
     p, plain = adaptation.probabilities(embedded), np.exp(embedded.log_p)
+    can_be_labelled = (embedded.y == UNKNOWN) & (embedded.paths != "")  # earlier ones have no name
     return {
         "inputs": len(embedded),
         "labelled": int(np.sum(embedded.y != UNKNOWN)),
         "changed": int(np.sum(p.argmax(1) != plain.argmax(1))),
         "parts": [_of_part(adaptation, part, p[part.rows], classes) for part in adaptation.parts],
-        "worth_labelling": embedded.paths[_worth_labelling(p, plain, embedded.y)].tolist(),
+        "worth_labelling": embedded.paths[_worth_labelling(p, plain, can_be_labelled)].tolist(),
         "sources": source_model.summary.model_dump(),
         "settings": source_model.prior.settings.model_dump(),
     }
@@ -80,14 +81,14 @@ def share_intervals(
     return np.minimum(low, shares), np.maximum(high, shares)
 
 
-def _worth_labelling(p: np.ndarray, plain: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _worth_labelling(p: np.ndarray, plain: np.ndarray, is_open: np.ndarray) -> np.ndarray:
     """The inputs of the highest entropy under both runs, from each predicted class in turn."""
     doubt, turn = entr((p + plain) / 2).sum(1), np.zeros(len(p))
-    doubt[y != UNKNOWN] = -1
+    doubt[~is_open] = -1
     for rows in indices_by(p.argmax(1)):
         turn[rows[np.argsort(-doubt[rows], kind="stable")]] = np.arange(len(rows))
     order = np.lexsort((-doubt, turn))
-    return order[y[order] == UNKNOWN][:WORTH_LABELLING]
+    return order[is_open[order]][:WORTH_LABELLING]
 
 
 def part_names(found: dict[str, Any]) -> list[str]:

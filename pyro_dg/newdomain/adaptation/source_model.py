@@ -75,7 +75,9 @@ class SourceModel:
         return replace(
             self,
             classifier_reliability=float(right + 1) / (len(y) + 1),
-            added_concentration=float(lacks_a_class * weight * (len(y) / len(embedded)) ** 2),
+            added_concentration=float(
+                lacks_a_class * weight * (len(y) / max(len(embedded), 1)) ** 2
+            ),
         )
 
     def observed(self, embedded: EmbeddedInputs) -> Observed:

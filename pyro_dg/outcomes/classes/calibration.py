@@ -1,6 +1,6 @@
 """Calibrating class probabilities."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -57,25 +57,23 @@ def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> flo
     return _best_temperature(logits, y, prior)[0]
 
 
-def unsmoother(
+def fit_unsmoothing(
     val: np.ndarray, y: np.ndarray, prior: np.ndarray, temperature: float, smoothing: float
-) -> Callable[[np.ndarray], np.ndarray]:
-    """From a run's probabilities to those that it would give without label smoothing.
+) -> float | None:
+    """The temperature for `unsmoothed_logits`. None if the validation data speaks against those."""
+    divisor, nats = _best_temperature(unsmoothed_logits(val, temperature, smoothing), y, prior)
+    return None if nats > _best_temperature(_log(val), y, prior)[1] + _CLEARLY_WORSE else divisor
+
+
+def unsmoothed_logits(p: np.ndarray, temperature: float, smoothing: float) -> np.ndarray:
+    """From a run's probabilities to the logits that it would give without label smoothing.
 
     Smoothing teaches (1 - smoothing) p + smoothing / classes. A temperature cannot undo that floor,
-    and sharpens the training prior as it tries. So the floor is taken off, and a temperature is
-    fitted anew, unless the validation probabilities `val` and labels `y` speak against that.
+    and sharpens the training prior as it tries. So the floor is taken off.
     """
-    floor = smoothing / len(prior)
-
-    def logits(probabilities: np.ndarray) -> np.ndarray:
-        above = softmax(temperature * _log(probabilities), axis=1) - floor
-        return np.log(above + np.hypot(above, _SOFTNESS * floor))
-
-    divisor, nats = _best_temperature(logits(val), y, prior)
-    if nats > _best_temperature(_log(val), y, prior)[1] + _CLEARLY_WORSE:
-        return lambda probabilities: probabilities
-    return lambda probabilities: softmax(logits(probabilities) / divisor, axis=1)
+    floor = smoothing / p.shape[1]
+    above = softmax(temperature * _log(p), axis=1) - floor
+    return np.log(above + np.hypot(above, _SOFTNESS * floor))
 
 
 def _log(probabilities: np.ndarray) -> np.ndarray:

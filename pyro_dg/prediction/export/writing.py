@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -25,16 +26,27 @@ from pyro_dg.usercode import explained
 from pyro_dg.version import __version__
 
 TOLERANCE = 1e-4
+_FILE_ENDING = re.compile(r"\.([a-z]+|h5)")
 _BATCH_SIZES = (1, 2, 13)
 _TRACED = 3  # not among the sizes checked, so that a graph that is tied to it fails the check
 _OTHERWISE = "Or predict with the run itself"
+
+
+def names_a_file(path: str | Path) -> bool:
+    """Whether it ends like one, as model.onnx or model.pth do, and unlike v1.2 or model.v2/."""
+    is_folder = str(path).endswith(("/", os.sep)) or Path(path).expanduser().is_dir()
+    ending = Path(path).suffix.lower()
+    return ending in FORMATS or (not is_folder and _FILE_ENDING.fullmatch(ending) is not None)
 
 
 def export(run: FinishedRun, path: Path) -> Path:
     """Write the model and its description."""
     notes_path = path.with_name(f"{path.name}.json")
     if (form := FORMATS.get(path.suffix.lower())) is None:
-        raise InputError(f"{path} names no format. End it with {' or '.join(FORMATS)}.")
+        raise InputError(
+            f"{path} names no format. End it with {' or '.join(FORMATS)}, or give a folder's name "
+            "without an ending."
+        )
     for written in (path, notes_path):
         require_harmless(written, run.sources())
     folder = next(folder for folder in path.absolute().parents if folder.exists())

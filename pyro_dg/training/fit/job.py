@@ -9,6 +9,7 @@ from pyro_dg.devices import process_count
 from pyro_dg.memory import TRAINING_CURE, explaining_memory
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.run import Run
+from pyro_dg.runs.claiming import destination
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.saved import SavedRun
@@ -45,7 +46,7 @@ class TrainingJob:
                     self.experiment.predictor.add_member(member.model, member.guide)
                 del trainer  # with its optimizer and its copies of the weights
                 finish(self.experiment, self.config.outcome, folder, position)
-        return self.as_run(folder)
+        return self.as_run(destination(folder))
 
     def saved_in(self, folder: RunFolder) -> SavedRun:
         return SavedRun(folder, self.config, self.experiment.choices, self.experiment.settings)

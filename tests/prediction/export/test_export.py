@@ -112,7 +112,7 @@ def test_a_torch_program_holds_the_window_and_the_frozen_backbone(tmp_path):
     shapes = [tensor.shape for tensor in program.state_dict.values()]
     assert shapes and not program.constants
     assert all(node.users for node in program.graph.find_nodes(op="placeholder"))
-    assert run.predictor.training_styles.shape not in shapes
+    assert run.predictor.novelty.styles.shape not in shapes
     with zipfile.ZipFile(out) as archive:
         assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
 
