@@ -84,6 +84,7 @@ def _config_with(aliases: Aliases, config: dict[str, Any]) -> dict[str, Any]:
 
     for holder in (config, config["problem"], *config["splits"].values()):
         holder["domains"] = renamed(holder["domains"])
+    config.get("schema", {}).pop("named_domains", None)
     settings = config["settings"]
     settings |= {name: renamed(settings[name]) for name in _DOMAIN_SETTINGS}
     if "domain_alpha" in settings:

@@ -2,7 +2,7 @@
 
 from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.reading import data_settings, for_new_data, read, read_inputs, sniff
-from pyro_dg.runs.migrations.schemas import earlier_schema
+from pyro_dg.runs.migrations.readers import earlier_schema
 
 
 def load(source, data_dir=None, seed=0, **settings):

@@ -6,7 +6,7 @@ from pyro_dg.errors import InputError
 from pyro_dg.options import own_values
 from pyro_dg.runs.config import FORMAT, schema_class
 from pyro_dg.runs.folder import RunFolder
-from pyro_dg.runs.migrations.schemas import earlier_schema
+from pyro_dg.runs.migrations.readers import earlier_schema
 
 EARLIER_SETTINGS = {
     "scaling": "standard",

@@ -1,0 +1,37 @@
+"""What earlier releases took columns and names to mean."""
+
+from typing import Any
+
+from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.schema import Schema
+from pyro_dg.datasets.tables.columns import Columns
+from pyro_dg.datasets.torch_names import Origin
+
+
+class EarlierColumns(Schema):
+    """Formats 1 to 3."""
+
+
+class FirstNames(Schema):
+    """The first reader merged no spellings, and looked into no Dataset's wrappers."""
+
+    def with_one_spelling(self, examples: Examples) -> Examples:
+        return examples
+
+    def torch_labels(
+        self, dataset: Any, labels: list[Any], numbers: list[str], origins: list[Origin]
+    ) -> tuple[list[Any], list[Origin]]:
+        names = getattr(dataset, "classes", ())
+        if all(isinstance(label, int) and 0 <= label < len(names) for label in labels):
+            labels = [names[label] for label in labels]
+        return labels, [Origin()] * len(labels)
+
+
+class FirstRoles(Schema):
+    """A column y was never a coordinate, and a name such as "activity" marked no header."""
+
+    def outcome_names(self) -> list[str]:
+        return []
+
+    def coordinates(self, columns: Columns, taken: set[int], is_recording: bool) -> list[int]:
+        return []

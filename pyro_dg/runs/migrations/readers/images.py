@@ -1,0 +1,48 @@
+"""How earlier releases read images and their folders."""
+
+from typing import IO, ClassVar
+
+import numpy as np
+from PIL import Image, ImageFile
+from tifffile import PHOTOMETRIC
+
+from pyro_dg.datasets.images import tiff
+from pyro_dg.datasets.images.decoding import Decoder
+from pyro_dg.datasets.images.limits import VOLUME
+from pyro_dg.datasets.layouts.records import Unreadable
+from pyro_dg.datasets.schema import Schema
+from pyro_dg.datasets.storage.listing import File, Skipped
+
+
+class EarlierImages(Schema):
+    """Formats 1 to 3."""
+
+
+class FirstDecoder(Decoder):
+    """Colour in PPM and JPEG 2000 has 8 bits, and a TIFF file is its first page as stored."""
+
+    name = f"first {Decoder.name}"
+
+    def read_tiff(self, stream: IO[bytes]) -> Image.Image | np.ndarray:
+        with tiff.open_tiff(stream) as file:
+            page = file.pages.first
+            if len(file.pages) > 1 and file.pages[1].shape == page.shape:
+                raise Unreadable(VOLUME)
+            if page.photometric == PHOTOMETRIC.MINISWHITE and page.dtype != np.uint8:
+                page.photometric = PHOTOMETRIC.MINISBLACK
+            return tiff.read_page(stream, file, page, no_data=None)
+
+    def deep_bands(self, stream: IO[bytes], image: ImageFile.ImageFile) -> None:
+        return None
+
+
+class FirstImages(Schema):
+    """The first reader knew no masks."""
+
+    decoder: ClassVar[Decoder] = FirstDecoder()
+
+    def without_masks(self, files: list[File], skipped: list[Skipped]) -> list[File]:
+        return files
+
+    def is_mask_column(self, name: str) -> bool:
+        return False
