@@ -1,14 +1,12 @@
-"""Checked inputs and names from arrays, tensors and lists."""
+"""Checked inputs from arrays, tensors and lists."""
 
 import math
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from pyro_dg.console import log
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.tables.array_files import MOST_UNPACKED_BYTES
 from pyro_dg.errors import InputError
 
@@ -85,46 +83,6 @@ def _channels_first(images: np.ndarray) -> np.ndarray:
         f"x has the shape {list(images.shape)}, but images need 1 or 3 channels, on the second or "
         "the last axis. Drop an alpha channel; cut a volume into slices."
     )
-
-
-def as_names(values: Any, what: str, count: int) -> list[str] | None:
-    """One name per example, with "" for unknown."""
-    if values is None:
-        return None
-    is_plain = isinstance(values, list | tuple)  # NumPy would turn ["a", -1] into ["a", "-1"].
-    column = np.array([_item(value) for value in values], object) if is_plain else None
-    column = as_numpy(values, what) if column is None else column
-    if column.shape not in ((count,), (count, 1)):
-        raise InputError(
-            f"{what} has the shape {list(column.shape)}, but x holds {count:,} examples. "
-            "Give one value per example; turn one-hot rows into labels with argmax."
-        )
-    names = [_name(value) for value in column.ravel()]
-    blanks = (value for value, name in zip(column.ravel(), names, strict=True) if not name)
-    if hidden := sum(isinstance(value, Real) and value == UNKNOWN for value in blanks):
-        log.warning(
-            "In %s, -1 means unknown, and %d of %d examples have it. If it is a name like the "
-            "others, give them all as text, as with astype(str).",
-            *(what, hidden, count),
-        )
-    return names
-
-
-def _item(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _name(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="replace").strip()
-    if isinstance(value, float | np.floating):
-        if np.isnan(value):
-            return ""
-        value = int(value) if float(value).is_integer() else value
-    is_missing = value is None or type(value).__name__ in ("NAType", "NaTType")
-    if is_missing or (isinstance(value, int | np.integer) and value == UNKNOWN):
-        return ""
-    return str(value).strip()
 
 
 def _chunks(x: np.ndarray) -> Iterator[slice]:

@@ -12,7 +12,7 @@ from torch.utils.data import IterableDataset
 
 from pyro_dg.console import track
 from pyro_dg.datasets import torch_names
-from pyro_dg.datasets.arrays import as_names
+from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.devices import seeded

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyro_dg.datasets.arrays import as_names
+from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.named import NAMED, NamedSet

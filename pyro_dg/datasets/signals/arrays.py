@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.datasets.arrays import as_floats, as_names, as_numpy
+from pyro_dg.datasets.array_names import as_names
+from pyro_dg.datasets.arrays import as_floats, as_numpy
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.signals.lengths import mirrored_to, padded_or_loudest
