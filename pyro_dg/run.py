@@ -96,6 +96,8 @@ class Run:
         else:
             found = checking.predict_with_shifts(run, stored, labels_only, batch_size)
         found = replace(found.pooled(per).decided(rules), sources=run.sources(inputs))
+        if count := found.is_flagged.sum():
+            log.warning(f"The model cannot judge {count:,} of {len(found):,} rows: see their flag.")
         if class_prior is not None and not adapt:
             return prevalence.with_known_prior(found, class_prior)
         return prevalence.with_estimated_prior(run, found) if adapt_prior and not adapt else found

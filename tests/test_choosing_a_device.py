@@ -39,7 +39,7 @@ def test_tests_and_their_subprocesses_stay_on_the_cpu_unless_they_ask(monkeypatc
 
 
 def test_a_device_of_another_kind_is_refused_with_the_choices():
-    with pytest.raises(InputError, match="not on 'mps'. Give --device auto, cpu, cuda"):
+    with pytest.raises(InputError, match=r"not on 'mps'\. Give --device auto, cpu, cuda"):
         devices.choose_device("mps")
 
 

@@ -75,6 +75,8 @@ class Examples:
     """For signals that were filled up to one length: the true length of each row of the store."""
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For columns of text that are not yet encoded: the values whose places the store holds."""
+    flags: np.ndarray | None = None
+    """For each example, why no model can judge it, or "". None if its reader saw no reason."""
 
     @classmethod
     def from_names(
@@ -126,7 +128,8 @@ class Examples:
             groups=column(lambda part: part.groups),
             splits=column(lambda part: part.splits),
         )
-        return replace(examples, features=parts[0].features)
+        flags = np.concatenate([part.flags_or_blanks for part in parts])
+        return replace(examples, features=parts[0].features, flags=flags if flags.any() else None)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -139,6 +142,10 @@ class Examples:
     @property
     def is_labelled(self) -> np.ndarray:
         return self.y != UNKNOWN
+
+    @property
+    def flags_or_blanks(self) -> np.ndarray:
+        return np.full(len(self), "", object) if self.flags is None else self.flags.astype(object)
 
     def labelled(self) -> Self:
         return self.take(self.is_labelled)
@@ -170,7 +177,8 @@ class Examples:
     def take(self, index: np.ndarray | slice) -> Self:
         """The examples that a mask, indices or a slice choose."""
         columns = ("rows", "y", "d", "paths", "groups", "splits", "schemes")
-        return replace(self, **{name: getattr(self, name)[index] for name in columns})
+        flags = None if self.flags is None else self.flags[index]
+        return replace(self, flags=flags, **{name: getattr(self, name)[index] for name in columns})
 
     def in_chunks(self, size: int) -> Iterator[Self]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))

@@ -119,6 +119,10 @@ class Reader(ABC, Generic[S]):
             return self.stream_values(source.values, schema)
         return self.stream_places(source if isinstance(source, list) else [source], schema)
 
+    def is_data_set(self, place: Place, schema: S) -> bool:
+        """Whether it holds many examples, as a folder does and an image's file does not."""
+        return place.is_table or place.path.is_dir() or place.path.suffix.lower() == ".zip"
+
     def stream_places(self, places: list[Place], schema: S) -> Iterator[Examples]:
         for place in places:
             yield from self.in_chunks(self.collect_files(place, schema), schema)

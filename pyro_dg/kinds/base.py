@@ -55,6 +55,10 @@ class Kind(ABC):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         """Scales and augments stored inputs."""
 
+    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        """For each stored input, why a model cannot judge it, or ""."""
+        return np.full(len(inputs), "", object)
+
     def as_read(self, inputs: Tensor, schema: Any) -> Tensor:
         """What the reader does to an array of the right shape, for an exported model to do."""
         return inputs

@@ -15,7 +15,7 @@ from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.images import pixels
 from pyro_dg.datasets.images.reader import ImageReader
 from pyro_dg.datasets.images.schema import ImageSchema
-from pyro_dg.kinds import image_augmentation
+from pyro_dg.kinds import flags, image_augmentation
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
 from pyro_dg.nets import decoders, encoders
@@ -59,6 +59,9 @@ class ImageKind(Kind):
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return PixelScaler(x_shape, domains)
+
+    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        return flags.of_images(inputs)
 
     def as_read(self, inputs: Tensor, schema: ImageSchema) -> Tensor:
         if not pixels.alters_bytes(schema.window):

@@ -13,6 +13,7 @@ from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.named import NAMED, NamedSet
+from pyro_dg.datasets.places import stream_by_source
 from pyro_dg.datasets.reader import Collected, Reader
 from pyro_dg.datasets.schema import Schema, SourceSettings
 from pyro_dg.datasets.settings import DataSettings, PreprocessingSettings
@@ -91,7 +92,10 @@ def read(
 
 def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:
     """What `predict` was given, in any layout and a chunk at a time, with the names that it has."""
-    return _reader(schema).stream(open_inputs(inputs), schema.for_inputs())
+    source, reader = open_inputs(inputs), _reader(schema)
+    if isinstance(source, list):
+        return stream_by_source(source, reader, schema.for_inputs())
+    return reader.stream(source, schema.for_inputs())
 
 
 @isolated()

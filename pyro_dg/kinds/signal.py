@@ -10,7 +10,7 @@ from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.signals.reader import SignalReader
 from pyro_dg.datasets.signals.schema import SignalSchema
-from pyro_dg.kinds import signal_pictures
+from pyro_dg.kinds import flags, signal_pictures
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
 from pyro_dg.kinds.signal_augmentation import OF_SAMPLES
@@ -52,6 +52,9 @@ class SignalKind(Kind):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         scaler = ChannelScaler if x_shape == input_shape else SpectrogramScaler
         return scaler(input_shape, domains)
+
+    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        return flags.of_signals(inputs, preprocessor)
 
     def input_notes(self, schema: SignalSchema) -> dict[str, Any]:
         notes = {

@@ -12,6 +12,7 @@ from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.vectors.encoding import STEPS_IN_WORDS, input_names
 from pyro_dg.datasets.vectors.reader import VectorReader
 from pyro_dg.datasets.vectors.schema import VectorSchema
+from pyro_dg.kinds import flags
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.recipe import Inputs, Recipe
 from pyro_dg.kinds.vector_scaling import Standardizer
@@ -41,6 +42,9 @@ class VectorKind(Kind):
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)
+
+    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        return flags.of_vectors(inputs, preprocessor)
 
     def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
         curved = torch.from_numpy(super().made_up(count, shape, preprocessor))

@@ -24,7 +24,13 @@ def predict(
     """`stored` is as it was read, before any frozen backbone."""
     if batch_size < 1:
         raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
-    chunks: Iterable[Examples] = map(predictor.past_frozen_backbone, stored)
+    flags: list[np.ndarray] = []
+
+    def as_the_model_takes(chunk: Examples) -> Examples:
+        flags.append(predictor.flags(chunk))
+        return predictor.past_frozen_backbone(chunk)
+
+    chunks: Iterable[Examples] = map(as_the_model_takes, stored)
     if predictor.frozen_backbone is None:  # whose features mean nothing to a user
         chunks = predictor.preprocessor.noting_oddities(chunks, "the inputs")
     paths: list[str] = []
@@ -46,7 +52,9 @@ def predict(
     domains, groups = map(np.concatenate, zip(*names, strict=True))
     outputs = _joined(parts)
     predictions = Predictions.of(predictor, outputs, paths)
-    return outputs, replace(predictions, domains=domains, groups=groups)
+    return outputs, replace(
+        predictions, domains=domains, groups=groups, flags=np.concatenate(flags)
+    )
 
 
 def _joined(parts: list[Outputs]) -> Outputs:

@@ -49,6 +49,8 @@ class Predictions:
     domains: np.ndarray | None = field(default=None, kw_only=True)
     """The names that the inputs give, "" where they give none. So are the groups."""
     groups: np.ndarray | None = field(default=None, kw_only=True)
+    flags: np.ndarray | None = field(default=None, kw_only=True)
+    """Why the model cannot judge each row, such as "empty". It is "" for the others."""
     sizes: np.ndarray | None = field(default=None, kw_only=True)
     """Where the rows are groups, how many inputs each has."""
     decisions: np.ndarray | None = field(default=None, kw_only=True)
@@ -87,6 +89,10 @@ class Predictions:
         """The name of each input's most probable class."""
         return np.array(self.classes)[self.probabilities.argmax(1)]
 
+    @property
+    def is_flagged(self) -> np.ndarray:
+        return np.zeros(len(self), bool) if self.flags is None else self.flags != ""
+
     def pooled(self, per: str) -> Self:
         """A row for each "group" or "folder" of a domain, with the means over its inputs."""
         if per == "input":
@@ -109,6 +115,7 @@ class Predictions:
             self.class_prior,
             *means,
             domains=domains[pool.firsts],
+            flags=None if self.flags is None else _pooled_flags(self.flags, pool),
             sizes=pool.sizes,
             shifts=self.shifts,
             sources=self.sources,
@@ -116,11 +123,12 @@ class Predictions:
 
     def decided(self, rules: Rules) -> Self:
         p, classes = self.probabilities, self.classes
+        refer = rules.refers(p, classes)
         return replace(
             self,
             decisions=np.array(classes)[rules.calls(p, classes)] if rules.threshold else None,
             sets=rules.sets.members(p, classes) if rules.sets else None,
-            refer=rules.refers(p, classes),
+            refer=None if refer is None else refer | self.is_flagged,
         )
 
     def rows(self) -> Iterator[list[Any]]:
@@ -141,6 +149,8 @@ class Predictions:
             columns["set"] = (SET_SEPARATOR.join(compress(self.classes, row)) for row in self.sets)
         if self.refer is not None:
             columns["refer"] = self.refer.astype(int)
+        if self.is_flagged.any():
+            columns["flag"] = self.flags
         yield list(columns)
         yield from map(list, zip(*columns.values(), strict=True))
 
@@ -153,3 +163,11 @@ class Predictions:
             scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
         ):
             write_rows(file, self.rows())
+
+
+def _pooled_flags(flags: np.ndarray, pool: Pool) -> np.ndarray:
+    """A group has a flag of its inputs if half of them have one."""
+    is_flagged = flags != ""
+    pooled = np.full(len(pool.sizes), "", object)
+    pooled[pool.group_of[is_flagged]] = flags[is_flagged]
+    return np.where(pool.mean(is_flagged) >= 0.5, pooled, "")

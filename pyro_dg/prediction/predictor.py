@@ -131,6 +131,11 @@ class Predictor(nn.Module):
             backbone_features(self.frozen_backbone, examples.inputs(), self.device), "vector"
         )
 
+    def flags(self, stored: Examples) -> np.ndarray:
+        """Why each input cannot be judged, or "". What its reader found comes first."""
+        seen, read = KINDS[stored.kind].flags(stored.inputs(), self.preprocessor), stored.flags
+        return seen if read is None else np.where(read == "", seen, read.astype(object))
+
     def feed(self, examples: Examples) -> Feed:
         return Feed(self.outcome.seen_by_networks(examples), self.preprocessor)
 

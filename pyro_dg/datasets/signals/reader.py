@@ -91,6 +91,12 @@ class SignalReader(Reader[SignalSchema]):
     ) -> Iterator[Examples]:
         return super().stream(source, schema.updated(window_length=schema.shape[1]))
 
+    def is_data_set(self, place: Place, schema: SignalSchema) -> bool:
+        """Not a single recording, which may well hold one class alone."""
+        if place.is_table and place.path.suffix.lower() not in ARRAY_SUFFIXES:
+            return lists_sounds(place.path, schema)
+        return super().is_data_set(place, schema)
+
     def stream_places(self, places: list[Place], schema: SignalSchema) -> Iterator[Examples]:
         for place in places:
             path, site = place.path, str(place.path) if len(places) > 1 else ""

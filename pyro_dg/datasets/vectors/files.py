@@ -75,7 +75,7 @@ def read_parts(source: TableSource, schema: VectorSchema, pick: Picker) -> Itera
             yield from table_parts(open_table(source, schema), schema, pick)
         return
     files = _files_in(source)
-    for file, name in zip(files, _distinct_parts(files), strict=True):
+    for file, name in zip(files, distinct_parts(files), strict=True):
         split = SPLITS.get(name.casefold())
         for part in read_parts(file, schema, pick):
             cells = np.full(len(part), split or name, object)
@@ -106,7 +106,7 @@ def _files_in(folder: Path) -> list[Path]:
     return list(files.values())
 
 
-def _distinct_parts(files: Sequence[Path]) -> list[str]:
+def distinct_parts(files: Sequence[Path]) -> list[str]:
     """File names without the ending that all share: amazon_SURF_L10.mat is the domain amazon."""
     words = [file.stem.split("_") for file in files]
     while len(files) > 1 and min(map(len, words)) > 1 and len({w[-1] for w in words}) == 1:

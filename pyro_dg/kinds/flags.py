@@ -1,0 +1,52 @@
+"""Why a model cannot judge an input. Each function gives a reason for each input, or ""."""
+
+import numpy as np
+
+from pyro_dg.datasets.feeding.batches import Preprocessor
+
+EMPTY, SATURATED, OUT_OF_RANGE = "empty", "saturated", "out of range"
+MOST_DEVIATIONS = 20.0
+"""Signals are clipped here."""
+_MOST_CLIPPED = 0.05
+_MOST_AT_A_RAIL = 0.25
+_NEAREST_RAIL = 4.0
+"""In deviations. A switch or a square wave rests at values that lie nearer."""
+_FAINTEST_CONTRAST = 2
+
+
+def first_reason(reasons: dict[str, np.ndarray]) -> np.ndarray:
+    holds = np.stack([*reasons.values(), np.ones_like(next(iter(reasons.values())))])
+    return np.array([*reasons, ""], object)[holds.argmax(0)]
+
+
+def of_images(pixels: np.ndarray) -> np.ndarray:
+    darkest, brightest = pixels.min((2, 3)), pixels.max((2, 3))
+    is_flat = (brightest - darkest <= _FAINTEST_CONTRAST).all(1)
+    return first_reason({SATURATED: is_flat & (brightest == 255).all(1), EMPTY: is_flat})
+
+
+def of_signals(samples: np.ndarray, scaler: Preprocessor) -> np.ndarray:
+    x = (samples - scaler.shift.cpu().numpy()) / scaler.scale.cpu().numpy()
+    low, high = x.min(2, keepdims=True), x.max(2, keepdims=True)
+    is_at_rail = ((x == low) | (x == high)) & (np.abs(x) > _NEAREST_RAIL)
+    is_clipped = np.abs(x) > MOST_DEVIATIONS
+    return first_reason(
+        {
+            SATURATED: (is_at_rail.sum(2) > max(2, _MOST_AT_A_RAIL * x.shape[2])).any(1),
+            EMPTY: (low == high).all((1, 2)),
+            OUT_OF_RANGE: (is_clipped.mean(2) > _MOST_CLIPPED).any(1),
+        }
+    )
+
+
+def of_vectors(x: np.ndarray, scaler: Preprocessor) -> np.ndarray:
+    limit, lowest, highest = (
+        scaler.get_buffer(name).cpu().numpy() for name in ("limit", "lowest", "highest")
+    )
+    is_used = limit > 0
+    return first_reason(
+        {
+            EMPTY: (np.isnan(x) | ~is_used).all(1),
+            OUT_OF_RANGE: (((x < lowest) | (x > highest)) & is_used).any(1),
+        }
+    )
