@@ -15,7 +15,8 @@ from pyro_dg.newdomain import check as checking
 from pyro_dg.newdomain.adaptation.svi import GuideMaker
 from pyro_dg.newdomain.checking.result import Check
 from pyro_dg.prediction import evaluation, prevalence
-from pyro_dg.prediction.decisions.fitting import Targets, decide
+from pyro_dg.prediction.deciding import decide
+from pyro_dg.prediction.decisions.fitting import Targets
 from pyro_dg.prediction.decisions.rules import Rules, Unit
 from pyro_dg.prediction.export.writing import export, names_a_file
 from pyro_dg.prediction.finished import FinishedRun

@@ -54,6 +54,8 @@ class Needs:
     """Each row of a training batch holds one domain. Otherwise, all are pooled in one row."""
     one_process: str | None = None
     """Why the method cannot run under torchrun, as a clause to follow "because"."""
+    outcomes: tuple[str, ...] = ("class",)
+    """The kinds of outcome that it can predict."""
 
 
 class Method(EncoderSettings):

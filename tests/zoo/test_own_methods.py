@@ -57,6 +57,11 @@ def test_a_term_that_breaks_on_one_row_gets_its_cure(penalty):
         toys.prepare(with_penalty(penalty, rows_by_domain=True), "vectors")
 
 
+def test_a_method_for_other_outcomes_is_refused_with_those_that_suit():
+    with pytest.raises(pyro_dg.InputError, match=r"cannot predict classes.*suits this data:.*erm"):
+        toys.prepare(with_penalty(spread_of_rows, outcomes=("number",)), "vectors")
+
+
 class SmoothDecoderModel(pyro_dg.DIVAModel):
     """Penalizes a gradient, so that training needs the decoder's second derivative."""
 

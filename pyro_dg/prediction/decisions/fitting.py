@@ -6,12 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyro_dg.errors import InputError, listed, unknown_name
-from pyro_dg.files import replacing
 from pyro_dg.outcomes.labelled import Labelled
-from pyro_dg.prediction.decisions.rules import Decisions, Referral, Rules, Sets, Threshold, Unit
-from pyro_dg.prediction.saved_predictions import saved_splits
-from pyro_dg.runs.config import RunConfig
-from pyro_dg.runs.folder import DECISIONS, RunFolder
+from pyro_dg.prediction.decisions.rules import Referral, Rules, Sets, Threshold, Unit
 
 _MORE_DATA = "train with more data or a higher val_fraction"
 _ROUNDING = 1e-9
@@ -44,28 +40,6 @@ class Targets:
             raise InputError("--each-class applies to prediction sets. Give --coverage too.")
         if self.positive is not None and not (self.sensitivity or self.specificity):
             raise InputError("--positive needs a target. Give --sensitivity or --specificity.")
-
-
-def decide(folder: RunFolder, config: RunConfig, targets: Targets, per: Unit) -> Rules:
-    """Fit rules to the saved validation predictions, and save them over those for that unit."""
-    if per not in ("input", "group"):
-        raise unknown_name("unit", per, ("input", "group"))
-    val = saved_splits(folder, config).get("val")
-    if val is None:
-        raise InputError(
-            "This run has no labelled validation data to fit decisions on. Train with a "
-            "val_fraction above 0."
-        )
-    rules = fit_rules(val, targets, per)
-    decisions = Decisions(per=Decisions.read(folder, config.classes).per | {per: rules})
-    try:
-        with replacing(folder.path / DECISIONS) as scratch:
-            scratch.write_text(decisions.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder.path}: {error.strerror}. Copy the run to a writable folder."
-        ) from error
-    return rules
 
 
 def fit_rules(val: Labelled, targets: Targets, per: Unit = "input") -> Rules:

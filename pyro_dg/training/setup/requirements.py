@@ -38,7 +38,12 @@ def check_kind(name: str, method: Method, train: Examples) -> None:
 
 def usable_examples(name: str, method: Method, train: Examples, self_trains: bool) -> Examples:
     """The training examples that `method` can learn from. It says how many it leaves out."""
-    needs = method.needs()
+    needs, outcome = method.needs(), Classes(train.classes)
+    if outcome.name not in needs.outcomes:
+        raise InputError(
+            f"{name} cannot predict {outcome.plural}. Give it other labels, "
+            f"{_or_another(method, train)}"
+        )
     needs_domains = needs.domains or needs.rows_by_domain
     if needs_domains and not train.present_domains:
         raise InputError(
@@ -56,7 +61,7 @@ def usable_examples(name: str, method: Method, train: Examples, self_trains: boo
             f"{'only ' + listed(train.present_domains) if train.present_domains else 'none'}. "
             f"Add a source domain, {_or_another(method, train)}"
         )
-    Classes(train.classes).require_learnable(train)
+    outcome.require_learnable(train)
     return train
 
 

@@ -1,0 +1,31 @@
+"""`decide`: fitting a run's rules, and saving them in its folder."""
+
+from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.files import replacing
+from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
+from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
+from pyro_dg.prediction.saved_predictions import saved_splits
+from pyro_dg.runs.config import RunConfig
+from pyro_dg.runs.folder import DECISIONS, RunFolder
+
+
+def decide(folder: RunFolder, config: RunConfig, targets: Targets, per: Unit) -> Rules:
+    """Fit rules to the saved validation predictions, and save them over those for that unit."""
+    if per not in ("input", "group"):
+        raise unknown_name("unit", per, ("input", "group"))
+    val = saved_splits(folder, config).get("val")
+    if val is None:
+        raise InputError(
+            "This run has no labelled validation data to fit decisions on. Train with a "
+            "val_fraction above 0."
+        )
+    rules = fit_rules(val, targets, per)
+    decisions = Decisions(per=Decisions.read(folder, config.classes).per | {per: rules})
+    try:
+        with replacing(folder.path / DECISIONS) as scratch:
+            scratch.write_text(decisions.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder.path}: {error.strerror}. Copy the run to a writable folder."
+        ) from error
+    return rules
