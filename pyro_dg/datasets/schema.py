@@ -15,7 +15,7 @@ from pyro_dg.datasets.tables.names import folded, one_spelling
 from pyro_dg.datasets.torch_names import Origin
 from pyro_dg.options import CommaSeparated, DataOptions
 
-Level = Literal["domain", "class", "group", "other"]
+Level = Literal["domain", "class", "group", "split", "other"]
 
 
 class SourceSettings(DataOptions):
@@ -46,7 +46,7 @@ class SourceSettings(DataOptions):
     def _check_folders(cls, levels: tuple[Level, ...]) -> tuple[Level, ...]:
         meant = [level for level in levels if level != "other"]
         if len(set(meant)) < len(meant):
-            raise ValueError("name class once, and domain and group at most once")
+            raise ValueError("name class once, and domain, group and split at most once")
         return levels
 
 
@@ -79,6 +79,10 @@ class Schema(TableSchema, SourceSettings):
         """Other files have their own folders and sheets. `changes` are checked settings."""
         own = {"folders": (), "path_root": None, "sheet": None, "usual_sheet": self.sheet}
         return self.updated(**own | changes)
+
+    def folder_levels(self, depth: int) -> tuple[Level, ...]:
+        """What so many levels of folders mean. Empty if their names must show it."""
+        return self.folders
 
     def with_one_spelling(self, examples: Examples) -> Examples:
         """Merge the domains, and the groups, that differ in case or spacing, as a table's are."""

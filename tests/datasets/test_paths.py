@@ -123,7 +123,7 @@ def test_split_folders_are_domains_when_named_as_such(tmp_path):
     assert load(tmp_path, test_domains="test").examples.domains == ("test", "train")
 
 
-def test_patient_folders_need_the_levels_named(tmp_path, caplog):
+def test_patient_folders_need_the_levels_named(tmp_path):
     write(tmp_path, [f"{d}/{c}/{d}{c}{p}/a.png" for d in "AB" for c in "xy" for p in "12"])
     with pytest.raises(InputError, match="folders=domain,class,group"):
         load(tmp_path)
@@ -133,8 +133,8 @@ def test_patient_folders_need_the_levels_named(tmp_path, caplog):
         ("x", "y"),
         "Ax1",
     )
-    load(tmp_path / "A")
-    assert "folders=class,group" in caplog.text
+    examples = load(tmp_path / "A").examples
+    assert (examples.classes, examples.groups[0]) == (("x", "y"), "Ax1")
 
 
 @pytest.mark.parametrize(("pattern", "group"), [("^[AB]c", "Ac"), (r"cat(\d)", "0")])

@@ -1,23 +1,23 @@
 """Reading domain, class and split from the folders that files lie in."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import natural_order
+from pyro_dg.datasets.layouts import folder_names, levels
 from pyro_dg.datasets.layouts.records import Record
+from pyro_dg.datasets.layouts.tree import REPEAT, Folders, Tree
 from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.storage.listing import File, Skipped
-from pyro_dg.datasets.tables.names import SPLITS, Spelling, folded, one_spelling
-from pyro_dg.errors import InputError
+from pyro_dg.datasets.tables.names import Spelling, folded, one_spelling
+from pyro_dg.errors import InputError, listed, quoted
 
-Folders = tuple[str, ...]
-
-_REPEAT = "full"
-"""VLCS's folder that holds `train` and `crossval` once more."""
+_MOST_STRAYS = 0.2
+"""A larger share of the files may be a class or a domain that is laid out in another way."""
 
 
 def read_layout(
@@ -27,36 +27,34 @@ def read_layout(
     skipped: list[Skipped],
     what: str,
 ) -> Collected:
-    """Label files laid out as class/file or domain/class/file, or as `folders` says.
+    """Label files by the levels of their folders, which `folders` names or their names show.
 
     Wrapper folders are looked through, and folders named train, val and test give the split.
     """
     files = without_second_copies(files, skipped)
-    named = set(schema.named_domains)
-    places = _places({file.folders for file in files}, named, unwrap=not schema.folders)
-    depths = Counter(len(places[file.folders][0]) for file in files)
-    depth = max(depths, key=lambda depth: (depths[depth], depth))
-    shared = _shared_levels([f for f, _ in places.values() if len(f) >= depth], depth, named)
-    meanings = schema.folders or _meanings(root, depth - shared, files, what)
+    tree = Tree.of(files, schema, unwrap=not schema.folders)
+    meanings = given = schema.folder_levels(tree.depth - tree.shared)
+    if not given:
+        written = Tree.of(files, schema, unwrap=False)
+        tree = written if written.is_even else tree  # A patient's one class is no wrapper.
+        meanings = _inferred(tree, schema, f"The {what} in {root}")
     if "class" not in meanings:
         raise InputError(f"folders={','.join(meanings)} names no class. Add its level.")
-    if depth < len(meanings):
+    if tree.depth < len(meanings):
         raise InputError(
             f"folders={','.join(meanings)} needs {len(meanings)} levels of folders, but the "
-            f"{what} in {root} lie {depth} deep. Correct the setting."
+            f"{what} in {root} lie {tree.depth} deep. Correct the setting."
         )
 
     records, strays = [], []
     for file in files:
-        folders, split = places[file.folders]
-        if split == _REPEAT:
+        folders, split = tree.places.get(file.folders, ((), ""))
+        if split == REPEAT:
             skipped.append(Skipped(file.path, "in full/, which repeats train/ and crossval/"))
-        elif len(folders) < depth:
+        elif len(folders) < tree.depth:
             strays.append(Skipped(file.path, "outside the class folders"))
         else:
-            names = dict(zip(meanings, folders[depth - len(meanings) : depth], strict=True))
-            domain, group = names.get("domain", ""), names.get("group", "")
-            records.append(Record(file, names["class"], domain, group, split))
+            records.append(_record(file, folders[: tree.depth], meanings, split, schema))
     if strays:
         log.warning(
             "Left out %d of %d %s that lie outside the class folders, such as %s.",
@@ -65,34 +63,96 @@ def read_layout(
     skipped += strays
     labels = one_spelling([record.label for record in records], "class")
     records = [r._replace(label=label) for r, label in zip(records, labels, strict=True)]
-    _warn_if_classes_look_like_groups(records)
-    layout = {"folders": meanings} if _are_as_written(places, named) else {}
+    may_be_patients = not given and "group" not in meanings
+    if may_be_patients and levels.are_patients({(r.domain, r.label) for r in records}, schema):
+        records = [record._replace(group=record.domain) for record in records]
+    layout = {"folders": meanings} if tree.is_as_written else {}
     return Collected(in_order(records), skipped, layout=layout)
 
 
+def _inferred(tree: Tree, schema: Schema, subject: str) -> Folders:
+    if tree.depth == 0:
+        raise InputError(
+            f"{subject} are not in class folders, so their labels are unknown. Lay "
+            "them out as class/file or domain/class/file, or give a manifest (a CSV with the "
+            "columns path and label) as the data."
+        )
+    meanings = levels.inferred(tree.paths, schema)
+    if meanings is None:
+        columns = [sorted(set(names), key=natural_order) for names in zip(*tree.paths, strict=True)]
+        raise InputError(
+            f"{subject} lie in folders whose meaning is not clear: "
+            f"{', then '.join(f'({listed(names, 3)})' for names in columns)}. Name each level as "
+            "domain, class, group (a patient), split or other, as in --set "
+            f"{_examples(len(columns))}. If none is the class, give a manifest."
+        )
+    odd = tree.deeper_levels()
+    if "domain" not in meanings and tree.share_above() > _MOST_STRAYS:
+        odd = tree.above()
+    if odd:
+        raise InputError(
+            f"{subject} lie at different depths, as in {'/'.join(min(odd))} and "
+            f"{'/'.join(tree.usual())}. Give them all the same levels, or list them in a manifest. "
+            "To leave out those above the deeper levels, name these, as in --set "
+            f"{_examples(len(meanings) + (odd != tree.above()))}."
+        )
+    return meanings
+
+
+def _examples(depth: int) -> str:
+    usual = {
+        1: ["class"],
+        2: ["domain,class", "class,group", "class,domain", "group,class"],
+    }.get(depth, ["domain,class,group" + ",other" * (depth - 3)])
+    return " or ".join(f"folders={value}" for value in usual)
+
+
+def _record(file: File, folders: Folders, meanings: Folders, split: str, schema: Schema) -> Record:
+    """The `meanings` are those of the innermost folders."""
+    names = dict(zip(reversed(meanings), reversed(folders), strict=False))
+    if name := names.get("split"):
+        given = {folded(code): meant for code, meant in schema.split_names.items()}
+        split = given.get(folded(name)) or folder_names.split_of(name) or ""
+        if not split:
+            raise InputError(
+                f"The folder {name} does not say which split it is. Say what each is, as in "
+                f"--set {quoted(f'split_names={name}=train,OTHER=test')}."
+            )
+    return Record(file, *(names.get(level, "") for level in ("class", "domain", "group")), split)
+
+
 def named_like_classes(files: list[File], schema: Schema, site: str) -> list[Record]:
-    """Label new files, which may be laid out in any way.
+    """Label new files, which may be laid out in any way, unless `folders` says how.
 
     Folders are labels where one of them, or of their siblings, is named like a known class.
-    The folder above a label is the domain; `site` stands for the folder that was listed.
+    Domain and group lie beside the label as in the run's own folders. Otherwise the folder above
+    the label is the domain; `site` stands for the folder that was listed.
     """
+    if schema.folders:
+        return [_record(file, file.folders, schema.folders, "", schema) for file in files]
     known = {name.casefold() for name in schema.classes}
+    leaves = {file.folders for file in files}
     parents = {
         folders[:level]
-        for folders in {file.folders for file in files}
+        for folders in leaves
         for level, name in enumerate(folders)
         if name.strip().casefold() in known
     }
+    own = tuple(schema.layout.get("folders", ("class",)))
+    have_ids = "group" in own and folder_names.suggested({f[-1] for f in leaves if f}) == "group"
     spell = Spelling()
 
     def record(file: File) -> Record:
         folders = file.folders
-        if not (levels := [level for level in range(len(folders)) if folders[:level] in parents]):
-            return Record(file)
-        level = levels[-1]
-        return Record(
-            file, folders[level].strip(), spell([folders[level - 1]])[0] if level else site
-        )
+        if not (found := [level for level in range(len(folders)) if folders[:level] in parents]):
+            return Record(file, group=folders[-1] if folders and have_ids else "")
+        level = found[-1]
+        start = level - own.index("class")
+        names = {own[k - start]: n for k, n in enumerate(folders) if 0 <= k - start < len(own)}
+        is_free = level and not (start < level and own[level - start - 1] == "group")
+        domain = names.get("domain") or (folders[level - 1] if is_free else "")
+        domain = spell([domain])[0] if domain else site
+        return Record(file, folders[level].strip(), domain, names.get("group", ""))
 
     return list(map(record, files))
 
@@ -175,75 +235,3 @@ def _same_content(one: File, other: File) -> bool:
         return one.checksum() == other.checksum()
     except OSError:
         return False
-
-
-def _places(
-    leaves: set[Folders], named: set[str], *, unwrap: bool
-) -> dict[Folders, tuple[Folders, str]]:
-    """For each folder of files: its path without split and wrapper folders, and its split."""
-    children = defaultdict(set)
-    for folders in leaves:
-        for level, name in enumerate(folders):
-            children[folders[:level]].add(name.casefold())
-    places = {}
-    for folders in leaves:
-        kept: list[str] = []
-        split, follows_split = "", False
-        for level, name in enumerate(folders[:-1]):
-            siblings = children[folders[:level]]
-            is_split = siblings - {_REPEAT} <= SPLITS.keys() and siblings != {_REPEAT}
-            is_split = is_split and not siblings & {name.casefold() for name in named}
-            is_wrapper = unwrap and len(siblings) == 1 and not follows_split and name not in named
-            if is_split:
-                is_repeat = name.casefold() == _REPEAT and "train" in siblings
-                # A lone test/ is how someone hands over data, not a split of it.
-                given = SPLITS.get(name.casefold(), "") if len(siblings) > 1 or kept else ""
-                split = _REPEAT if is_repeat else given
-            elif not is_wrapper:
-                kept.append(name)
-            follows_split = is_split
-        places[folders] = ((*kept, *folders[-1:]), split)
-    return places
-
-
-def _are_as_written(places: dict[Folders, tuple[Folders, str]], named: set[str]) -> bool:
-    """Whether no wrapper lies within the levels, so that the setting `folders` can name them."""
-    written = _places(set(places), named, unwrap=False)
-    pairs = [(written[leaf][0], path) for leaf, (path, _) in places.items()]
-    wrappers = {len(whole) - len(path) for whole, path in pairs}
-    return len(wrappers) == 1 and all(w[len(w) - len(p) :] == p for w, p in pairs)
-
-
-def _shared_levels(paths: list[Folders], depth: int, named: set[str]) -> int:
-    """How many outer folders all paths have in common. The class folder never counts."""
-    for level in range(depth - 1):
-        names = {path[level] for path in paths}
-        if len(names) > 1 or (level == depth - 2 and names & named):
-            return level
-    return max(depth - 1, 0)
-
-
-def _meanings(root: Path, depth: int, files: list[File], what: str) -> Folders:
-    if depth == 0:
-        raise InputError(
-            f"The {what} in {root} are not in class folders, so their labels are unknown. Lay "
-            "them out as class/file or domain/class/file, or give a manifest (a CSV with the "
-            "columns path and label) as the data."
-        )
-    if depth > 2:
-        deepest = max(files, key=lambda file: len(file.parts))
-        raise InputError(
-            f"The {what} in {root} lie {depth} folders deep, as {'/'.join(deepest.parts)} does. "
-            "Say what the levels mean, as in --set folders=domain,class,group."
-        )
-    return ("domain", "class")[-depth:]
-
-
-def _warn_if_classes_look_like_groups(records: list[Record]) -> None:
-    pairs = {(record.domain, record.label) for record in records}
-    domains, classes = ({pair[side] for pair in pairs} for side in (0, 1))
-    if len(domains) > 1 and len(pairs) == len(classes):
-        log.warning(
-            "The folders were read as domain/class, but no two domains share a class. "
-            "If they are class/patient, add --set folders=class,group."
-        )

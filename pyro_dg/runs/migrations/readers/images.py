@@ -10,12 +10,16 @@ from pyro_dg.datasets.images import tiff
 from pyro_dg.datasets.images.decoding import Decoder
 from pyro_dg.datasets.images.limits import VOLUME
 from pyro_dg.datasets.layouts.records import Unreadable
-from pyro_dg.datasets.schema import Schema
+from pyro_dg.datasets.schema import Level, Schema
 from pyro_dg.datasets.storage.listing import File, Skipped
 
 
 class EarlierImages(Schema):
-    """Formats 1 to 3."""
+    """Formats 1 to 3 took the levels of folders by their position."""
+
+    def folder_levels(self, depth: int) -> tuple[Level, ...]:
+        by_depth: dict[int, tuple[Level, ...]] = {1: ("class",), 2: ("domain", "class")}
+        return self.folders or by_depth.get(depth, ())
 
 
 class FirstDecoder(Decoder):
