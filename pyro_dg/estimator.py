@@ -51,7 +51,7 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
         """Train on `X`, which is as for `from_arrays`. No group both trains and validates."""
-        settings = self.get_params()
+        settings = {"labels_as_written": True} | self.get_params()  # as scikit-learn has them
         if "out" in settings:
             raise InputError("ZooClassifier keeps no folder. Leave `out` out, and call save(path).")
         classes, names = _classes_and_names(y)

@@ -1,6 +1,6 @@
 """Labels, domains and groups that are given as arrays, tensors or lists."""
 
-from numbers import Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from pyro_dg.console import log
 from pyro_dg.datasets.arrays import as_numpy
 from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.datasets.labels.classes import MINUS_ONE
 from pyro_dg.errors import InputError
 
 
-def as_names(values: Any, what: str, count: int) -> list[str] | None:
-    """One name per example, with "" for unknown."""
+def as_names(values: Any, what: str, count: int, are_labels: bool = False) -> list[str] | None:
+    """One name per example, with "" for unknown. Among labels, -1 is left open as MINUS_ONE."""
     if values is None:
         return None
     is_plain = isinstance(values, list | tuple)  # NumPy would turn ["a", -1] into ["a", "-1"].
@@ -24,14 +25,15 @@ def as_names(values: Any, what: str, count: int) -> list[str] | None:
             "Give one value per example; turn one-hot rows into labels with argmax."
         )
     names = [_name(value) for value in column.ravel()]
-    blanks = (value for value, name in zip(column.ravel(), names, strict=True) if not name)
-    if hidden := sum(isinstance(value, Real) and value == UNKNOWN for value in blanks):
+    if are_labels:
+        return names
+    if hidden := names.count(MINUS_ONE):
         log.warning(
             "In %s, -1 means unknown, and %d of %d examples have it. If it is a name like the "
             "others, give them all as text, as with astype(str).",
             *(what, hidden, count),
         )
-    return names
+    return ["" if name == MINUS_ONE else name for name in names]
 
 
 def _item(value: Any) -> Any:
@@ -45,7 +47,6 @@ def _name(value: Any) -> str:
         if np.isnan(value):
             return ""
         value = int(value) if float(value).is_integer() else value
-    is_missing = value is None or type(value).__name__ in ("NAType", "NaTType")
-    if is_missing or (isinstance(value, int | np.integer) and value == UNKNOWN):
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
-    return str(value).strip()
+    return MINUS_ONE if isinstance(value, Integral) and value == UNKNOWN else str(value).strip()

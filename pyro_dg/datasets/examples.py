@@ -77,6 +77,8 @@ class Examples:
     """For columns of text that are not yet encoded: the values whose places the store holds."""
     flags: np.ndarray | None = None
     """For each example, why no model can judge it, or "". None if its reader saw no reason."""
+    is_minus_one: np.ndarray | None = None
+    """From `from_arrays`: the rows of the store whose label was given as -1, if any were."""
 
     @classmethod
     def from_names(

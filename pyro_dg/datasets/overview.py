@@ -11,6 +11,7 @@ from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.errors import listed
 
 UNKNOWN_NAME = "(unknown)"
+_ASKED_FOR = ("in ignore_columns", "not in feature_columns")
 
 
 def overview(dataset: Dataset) -> dict[str, Any]:
@@ -68,7 +69,9 @@ def columns_in_words(summary: dict[str, Any]) -> dict[str, str]:
 
 
 def note_columns(summary: dict[str, Any]) -> None:
-    for title, line in columns_in_words(summary).items():
+    """Only what the user did not ask to leave out is worth a warning."""
+    unasked = {name: why for name, why in summary["left_out"].items() if why not in _ASKED_FOR}
+    for title, line in columns_in_words(summary | {"left_out": unasked}).items():
         (log.warning if title == "Left out" else log.info)("%s: %s", title, line)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
+from pyro_dg.console import quietly
 from pyro_dg.datasets import torch_names
 from pyro_dg.datasets.examples import Examples, names_of, number_names
 from pyro_dg.datasets.tables.columns import TableSchema
@@ -60,8 +61,6 @@ class Schema(TableSchema, SourceSettings):
     kind: str
     shape: tuple[PositiveInt, ...] = ()
     """Of one input."""
-    classes: tuple[str, ...] = ()
-    """New labels are spelt like these, and a new folder that is named like one is a label."""
     named_domains: tuple[str, ...] = ()
     """A folder of one of these names is a domain, though it looks like a split or a wrapper."""
     layout: dict[str, Any] = Field(default_factory=dict)
@@ -78,7 +77,7 @@ class Schema(TableSchema, SourceSettings):
     def for_new_data(self, **changes: Any) -> Self:
         """Other files have their own folders and sheets. `changes` are checked settings."""
         own = {"folders": (), "path_root": None, "sheet": None, "usual_sheet": self.sheet}
-        return self.updated(**own | changes)
+        return self.updated(**own | changes, is_new_data=True)
 
     def folder_levels(self, depth: int) -> tuple[Level, ...]:
         """What so many levels of folders mean. Empty if their names must show it."""
@@ -88,12 +87,17 @@ class Schema(TableSchema, SourceSettings):
         """Merge the domains, and the groups, that differ in case or spacing, as a table's are."""
         stripped = tuple(name.strip() for name in examples.domains)
         if stripped != examples.domains or _are_spelt_twice(stripped):
-            spelt = one_spelling(names_of(examples.d, stripped).tolist(), "domain")
+            spelt = one_spelling(names_of(examples.d, stripped).tolist(), "domain", self)
             d, domains = number_names(np.array(spelt))
             examples = replace(examples, d=d, domains=domains)
         if _are_spelt_twice(set(groups := examples.groups.tolist())):
-            examples = replace(examples, groups=np.array(one_spelling(groups, "group")))
+            examples = replace(examples, groups=np.array(one_spelling(groups, "group", self)))
         return examples
+
+    def spelt_over_rows(self, names: list[str], counts: list[int], role: str) -> list[str]:
+        """A recording's distinct labels, domains or groups, which have `counts` rows each."""
+        with quietly():  # every file would say the same
+            return one_spelling(names, "class" if role == "label" else role, self, counts)
 
     def torch_labels(
         self, dataset: Any, labels: list[Any], numbers: list[str], origins: list[Origin]

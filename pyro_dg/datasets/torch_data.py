@@ -54,12 +54,12 @@ class TorchItems:
                 labels.append(label)
                 domains.append(domain)
             store = np.memmap(file, row.dtype, "r", shape=(len(labels), *shape))
-        numbers = as_names(labels, "y", len(store)) or []
+        numbers = as_names(labels, "y", len(store), are_labels=True) or []
         names, origins = schema.torch_labels(self.dataset, labels, numbers, self.origins)
         examples = Examples.from_names(
             np.asarray(store),
             schema.kind,
-            labels=as_names(names, "y", len(store)),
+            labels=as_names(names, "y", len(store), are_labels=True),
             domains=as_names(domains, "domains", len(store)),
         )
         if all(o.path for o in origins) and not torch_names.were_changed(numbers, origins):

@@ -7,11 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.labels.classes import (
+    with_classes,
+    with_minus_one_open,
+    with_minus_one_unknown,
+)
+from pyro_dg.datasets.labels.doubts import require_clear_labels
 from pyro_dg.datasets.named import NAMED, NamedSet
 from pyro_dg.datasets.places import stream_by_source
 from pyro_dg.datasets.reader import Collected, Reader
@@ -22,7 +26,6 @@ from pyro_dg.datasets.splitting import domains
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.splits import require_sortable
 from pyro_dg.datasets.storage.download import data_folder
-from pyro_dg.datasets.tables.names import refuse_measurements
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.host import isolated
@@ -48,7 +51,7 @@ def sniff(
         draft = _draft(named.kind, wishes)
         collected = named.collect(data_folder(data_dir), draft, seed)
     else:
-        source = open_source(data)
+        source = open_source(with_minus_one_open(data))
         draft = _draft(wishes.values["kind"] or _kind_of(source, wishes), wishes)
         collected = _reader(draft).collect_to_fit(source, draft)
 
@@ -85,17 +88,19 @@ def read(
             )
         collected = named.collect(data_folder(data_dir), schema, seed)
     else:
-        collected = _reader(schema).collect(open_source(data), schema)
+        collected = _reader(schema).collect(open_source(with_minus_one_open(data)), schema)
     examples = _examples(collected, schema)
     return domains.with_patients_as_domains(examples) if schema.domain_by == "patient" else examples
 
 
 def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:
     """What `predict` was given, in any layout and a chunk at a time, with the names that it has."""
-    source, reader = open_inputs(inputs), _reader(schema)
+    source, reader = open_inputs(with_minus_one_open(inputs)), _reader(schema)
     if isinstance(source, list):
-        return stream_by_source(source, reader, schema.for_inputs())
-    return reader.stream(source, schema.for_inputs())
+        chunks = stream_by_source(source, reader, schema.for_inputs())
+    else:
+        chunks = reader.stream(source, schema.for_inputs())
+    return (with_classes(chunk, schema) for chunk in chunks)
 
 
 @isolated()
@@ -109,8 +114,9 @@ def from_arrays(
             or 3 channels. Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
             so they may be mapped from disk. Vectors may be sparse, and NaN in them is missing.
             A DataFrame's columns name the features, and may hold categories.
-        y: One label per example, of any type. None, NaN, "" and -1 mean unknown.
-        domains: One domain per example, likewise.
+        y: One label per example, of any type. None, NaN and "" mean unknown. So does -1, unless
+            the other labels or the run's classes show it to be a class. In doubt, training asks.
+        domains: One domain per example. None, NaN, "" and -1 mean unknown.
         groups: One patient, or other unit that no split may divide, per example.
         kind: With "signal", x is [N, channels, time], or [N, time] for one channel, or a list
             of recordings [channels, time] of any lengths.
@@ -123,7 +129,8 @@ def from_arrays(
             "Reshape it, or leave kind out."
         )
     named = {"y": y, "domains": domains, "groups": groups}
-    return examples.with_names(*(as_names(v, what, len(examples)) for what, v in named.items()))
+    names = (as_names(v, what, len(examples), are_labels=what == "y") for what, v in named.items())
+    return with_minus_one_unknown(examples.with_names(*names))
 
 
 def data_settings(**values: Any) -> DataSettings:
@@ -191,10 +198,9 @@ def _draft(kind: str, wishes: DataSettings) -> Schema:
 def _examples(collected: Collected, schema: Schema) -> Examples:
     reader = _reader(schema)
     examples = reader.of_shape(reader.transform(collected, schema), schema, collected.name)
-    if not schema.labels_as_written:
-        counts = np.bincount(examples.y[examples.is_labelled])
-        refuse_measurements(examples.classes, counts, collected.label_column)
-    return schema.with_one_spelling(examples)
+    if schema.is_draft:
+        require_clear_labels(examples, schema, collected.label_column)
+    return schema.with_one_spelling(with_classes(examples, schema))
 
 
 def _require_splittable(examples: Examples, schema: Schema, split: SplitSettings) -> None:

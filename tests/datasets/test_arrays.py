@@ -54,14 +54,6 @@ def test_labels_of_any_type(y, classes, codes):
     assert (examples.classes, examples.y.tolist()) == (classes, codes)
 
 
-@pytest.mark.parametrize("y", [[1, -1, 1, -1], [-1, 0, 1, -1], [-1.0, 0.0, np.nan, -1.0]])
-def test_the_label_minus_one_gets_a_warning_whose_cure_works(caplog, y):
-    assert from_arrays(IMAGES, np.array(y).astype(str)).y.min() == 0
-    assert not caplog.text
-    from_arrays(IMAGES, np.array(y))
-    assert "-1 means unknown, and 2 of 4 examples have it" in caplog.text
-
-
 @pytest.mark.parametrize(
     "zero", [[np.int64(0)], np.int64(0), np.array([0]), torch.tensor([0]), [np.float32(0)], {0}]
 )
@@ -70,11 +62,10 @@ def test_a_domain_may_be_named_by_any_kind_of_number(zero):
     assert load(examples, test_domains=zero).settings.split.test_domains == ("0",)
 
 
-def test_domains_and_groups_have_one_spelling_from_any_source(tmp_path, caplog):
+def test_domains_and_groups_have_one_spelling_from_any_source(tmp_path):
     spellings = ["Oslo", "oslo", "Oslo ", "Bern"]
     examples = load(from_arrays(IMAGES, None, spellings, spellings)).examples
     assert names(examples, "d") == examples.groups.tolist() == ["Oslo"] * 3 + ["Bern"]
-    assert "'oslo' as 'Oslo'" in caplog.text
 
     for number, name in enumerate(spellings):  # a zip holds them on any file system
         write(tmp_path / str(number), [f"{name}/cat/{number}.png"])

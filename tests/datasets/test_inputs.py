@@ -39,7 +39,7 @@ def test_folders_are_labels_only_beside_one_that_is_named_like_a_class(tmp_path)
     )
     examples = read_whole(tmp_path, image_schema(classes=("cat", "dog")))
     examples = examples.take(np.argsort([path[-5] for path in examples.paths]))
-    assert names_of(examples.y, examples.classes).tolist() == ["Cat", "bird", "dog", "", ""]
+    assert names_of(examples.y, examples.classes).tolist() == ["cat", "bird", "dog", "", ""]
     assert names_of(examples.d, examples.domains).tolist() == ["oslo", "oslo", "rome", "", ""]
     sites = [tmp_path / "oslo", tmp_path / "rome"]
     assert read_whole(sites, image_schema(classes=("cat", "dog"))).domains == tuple(map(str, sites))

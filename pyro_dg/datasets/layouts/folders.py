@@ -61,7 +61,7 @@ def read_layout(
             *(len(strays), len(files), what, strays[0].path),
         )
     skipped += strays
-    labels = one_spelling([record.label for record in records], "class")
+    labels = one_spelling([record.label for record in records], "class", schema)
     records = [r._replace(label=label) for r, label in zip(records, labels, strict=True)]
     may_be_patients = not given and "group" not in meanings
     if may_be_patients and levels.are_patients({(r.domain, r.label) for r in records}, schema):
@@ -140,7 +140,7 @@ def named_like_classes(files: list[File], schema: Schema, site: str) -> list[Rec
     }
     own = tuple(schema.layout.get("folders", ("class",)))
     have_ids = "group" in own and folder_names.suggested({f[-1] for f in leaves if f}) == "group"
-    spell = Spelling()
+    spell = Spelling(schema)
 
     def record(file: File) -> Record:
         folders = file.folders

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import log
+from pyro_dg.datasets.labels.finding import roles_of
 from pyro_dg.datasets.layouts import locating
 from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.reader import Collected
@@ -17,7 +18,7 @@ from pyro_dg.datasets.tables.files import TableSource, open_table
 from pyro_dg.datasets.tables.files.numbers import number_columns
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
-from pyro_dg.datasets.tables.names import known_labels, one_spelling
+from pyro_dg.datasets.tables.names import one_spelling
 from pyro_dg.datasets.tables.roles import RoleReader
 from pyro_dg.errors import InputError, quoted
 
@@ -77,7 +78,7 @@ def read_manifest(source: TableSource, schema: TableSchema) -> Collected:
     table = open_table(source, schema.updated(**settled))
     table.note_reading()
     path = table.columns.path
-    roles = _with_path(table, table.columns.roles())
+    roles = _with_path(table, roles_of(table))
     if "path" not in roles:
         raise table.columns.missing("path")
     role_reader = RoleReader(table, roles)
@@ -103,8 +104,7 @@ def read_manifest(source: TableSource, schema: TableSchema) -> Collected:
         )
     if not schema.has_optional_roles:
         _warn_of_flaws(path, roles, files)
-        labels = tuple(known_labels(labels, schema))
-    names = map(one_spelling, (labels, domains, groups), ("class", "domain", "group"))
+    names = map(one_spelling, (labels, domains, groups), ("class", "domain", "group"), [schema] * 3)
     records = [Record(*row) for row in zip(map(File.at, files), *names, splits, strict=True)]
     label = table.columns.names[roles["label"]] if "label" in roles else None
     return Collected(records, label_column=label, settled=settled, layout=table.layout(roles))

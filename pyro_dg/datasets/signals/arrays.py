@@ -11,6 +11,7 @@ from pyro_dg.console import log
 from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.arrays import as_floats, as_numpy
 from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.datasets.labels.finding import roles_of_variables
 from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.signals.lengths import mirrored_to, padded_or_loudest
 from pyro_dg.datasets.signals.overlaps import with_overlaps_as_groups
@@ -148,13 +149,13 @@ def _read_file(file: File, schema: SignalSchema, *, is_named: bool) -> Examples:
         raise InputError(f"{file.path} lies in a zip. Unpack it, and give the file or its folder.")
     variables = load_variables(Path(file.path))
     arrays, columns = list(variables.values()), Columns(file.path, list(variables), schema)
-    roles = columns.roles("variables")
+    roles = roles_of_variables(columns, arrays)
     if "label" not in roles and not schema.has_optional_roles:
         raise columns.missing("label")
     try:
         x = as_signals(arrays[_signals_index(columns, arrays, set(roles.values()))])
         cells = {
-            role: as_names(arrays[index].ravel(), columns.names[index], len(x))
+            role: as_names(arrays[index].ravel(), columns.names[index], len(x), role == "label")
             for role, index in roles.items()
         }
     except InputError as error:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pyro_dg.datasets.arrays import as_numpy, by_position
-from pyro_dg.datasets.examples import Examples, Shape, names_of, number_names
+from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.images.decoding import is_image
 from pyro_dg.datasets.layouts.folders import (
     named_like_classes,
@@ -26,7 +26,6 @@ from pyro_dg.datasets.sources import Place, Source, Values, is_table, table_in
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import File, Skipped
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES, PLAIN_SUFFIXES, TABLE_SUFFIXES
-from pyro_dg.datasets.tables.names import Spelling
 from pyro_dg.errors import InputError
 
 _NOTES = ("readme", "licen", "~$")
@@ -143,10 +142,7 @@ class SignalReader(Reader[SignalSchema]):
             yield from self.stream_examples(examples, schema, "a sound file")
 
     def _stream_windows(self, recording: Recordings, schema: SignalSchema) -> Iterator[Examples]:
-        windows = self.transform(recording, schema)
-        spelt = tuple(Spelling(schema.classes)(windows.classes))
-        y, classes = number_names(names_of(windows.y, spelt))
-        return self.stream_examples(replace(windows, y=y, classes=classes), schema, recording.name)
+        return self.stream_examples(self.transform(recording, schema), schema, recording.name)
 
 
 def _holds_sounds(source: Source, schema: SignalSchema) -> bool:

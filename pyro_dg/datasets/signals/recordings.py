@@ -21,7 +21,7 @@ from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
 from pyro_dg.datasets.tables.files import FRAME_NAME, open_table
 from pyro_dg.datasets.tables.files.table import shared_layout
-from pyro_dg.datasets.tables.names import SPLITS, known_labels, one_spelling
+from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.errors import InputError, listed
 
 
@@ -179,9 +179,10 @@ def _warn_of_leaking_channels(stretches: list[Stretch], channels: tuple[str, ...
 
 def cut_recordings(recordings: Recordings, schema: SignalSchema) -> Examples:
     stretches, length = recordings.items, schema.shape[1]
-    labels = one_spelling(known_labels([s.label for s in stretches], schema), "class")
-    domains = one_spelling([stretch.domain for stretch in stretches], "domain")
-    groups = one_spelling([stretch.group for stretch in stretches], "group")
+    rows = [stretch.samples.shape[1] for stretch in stretches]
+    labels = one_spelling([stretch.label for stretch in stretches], "class", schema, rows)
+    domains = one_spelling([stretch.domain for stretch in stretches], "domain", schema)
+    groups = one_spelling([stretch.group for stretch in stretches], "group", schema)
     stretches = [
         stretch._replace(label=label, domain=domain, group=group)
         for stretch, label, domain, group in zip(stretches, labels, domains, groups, strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
+from pyro_dg.datasets.labels.finding import roles_of
 from pyro_dg.datasets.signals import clocks
 from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch
@@ -14,7 +15,7 @@ from pyro_dg.datasets.tables.cells import texts
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.frames import as_frame
-from pyro_dg.datasets.tables.names import Spelling, split_meanings, split_name
+from pyro_dg.datasets.tables.names import split_meanings, split_name
 from pyro_dg.errors import InputError, listed
 
 _RECORDING_NAMES = (
@@ -36,7 +37,7 @@ class TimeSteps:
 
     def __init__(self, table: Table, path: str, name: str, schema: SignalSchema):
         self.path, self.name, self.schema = path, name, schema
-        self.roles = table.columns.roles("time steps")
+        self.roles = roles_of(table, "time steps")
         self.layout = table.layout(self.roles)
         self.frame = frame = as_frame(table, self.roles)
         self.columns = Columns(path, list(frame.columns), schema)
@@ -138,7 +139,8 @@ class TimeSteps:
         if role not in self.roles:
             return np.broadcast_to(np.array("", object), len(self.frame))
         codes, names = pd.factorize(self._column(self.roles[role]))
-        return np.array(Spelling()(list(names)), object)[codes]
+        spelt = self.schema.spelt_over_rows(list(names), np.bincount(codes).tolist(), role)
+        return np.array(spelt, object)[codes]
 
     def _place(self, row: int) -> str:
         return f"{self.path}, line {self.frame.index[row]}"

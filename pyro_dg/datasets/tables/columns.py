@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -62,6 +62,18 @@ class TableSchema(TableSettings):
     """The sheet to take if a workbook has it, as a run's own is for new data."""
     has_optional_roles: bool = Field(default=False, exclude=True)
     """True of inputs to predict: they may lack any role, and no such cell is worth stopping for."""
+    is_new_data: bool = Field(default=False, exclude=True)
+    """True of all that a run was not trained on."""
+    classes: tuple[str, ...] = ()
+    """New labels are spelt like these, and a new folder that is named like one is a label."""
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether the data is being sniffed, which alone may ask what it means."""
+        return not (self.classes or self.is_new_data or self.has_optional_roles)
+
+    def split_codes(self) -> Mapping[str, str]:
+        return self.split_names
 
     def for_inputs(self) -> Self:
         return self.updated(has_optional_roles=True)
@@ -155,6 +167,8 @@ class Columns:
         if named["domain"] and not self.matches(named["domain"]):
             *outer, named["domain"] = (name.strip() for name in named["domain"].split(","))
             named |= {f"outer domain {level}": name for level, name in enumerate(outer, 1)}
+        if self.schema.is_new_data and not self.matches(named["label"] or ""):
+            del named["label"]  # another column's values may show that it holds the labels
         roles = {
             role: self.index(name)
             for role, name in named.items()
@@ -167,7 +181,7 @@ class Columns:
             taken.update(self.schema.coordinates(self, taken, holds == "time steps"))
         taken.update(i for name in self.schema.feature_columns for i in self.matches(name))
         for role in _ROLE_NAMES:
-            found = [] if named[role] else self._named_like(role, taken)
+            found = [] if getattr(self.schema, f"{role}_column") else self._named_like(role, taken)
             if len(found) > 1 and required:
                 raise self.ambiguous(role, found)
             if len(found) == 1:

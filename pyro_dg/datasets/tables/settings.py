@@ -40,7 +40,11 @@ class TableSettings(DataOptions):
     sheet: str | None = None
     """The sheet of a workbook that holds the table, where several might."""
     labels_as_written: bool = False
-    """Take every label as a class, even NA among numbers, or a measurement."""
+    """Take every label as a class, even NA, -1, a|b, a likely misspelling or a measurement."""
+    unknown_labels: Names = ()
+    """Labels that mean that an example has none, such as -1 or unknown."""
+    name_case: Literal["auto", "ignore", "keep"] = "auto"
+    """Whether labels, domains or groups such as A and a are one (ignore) or two (keep)."""
 
     @field_validator("split_names", mode="before")
     @classmethod

@@ -16,7 +16,7 @@ from pyro_dg.datasets.tables.formats import (
     SPREADSHEET_SUFFIXES,
     TABLE_SUFFIXES,
 )
-from pyro_dg.datasets.tables.names import SPLITS, known_labels, one_spelling
+from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.datasets.vectors import joining
 from pyro_dg.datasets.vectors.in_arrays import array_part
 from pyro_dg.datasets.vectors.in_tables import Picker, table_parts
@@ -44,9 +44,9 @@ def read_features(source: TableSource, schema: VectorSchema, pick: Picker) -> Co
         places = {o: {n: p for n, p in at.items() if n not in counters} for o, at in places.items()}
         names = tuple(name for name in names if name not in counters)
     described = {
-        "labels": one_spelling(known_labels(column("label"), schema), "class"),
-        "domains": one_spelling(column("domain"), "domain"),
-        "groups": one_spelling(column("group"), "group"),
+        "labels": one_spelling(column("label"), "class", schema),
+        "domains": one_spelling(column("domain"), "domain", schema),
+        "groups": one_spelling(column("group"), "group", schema),
         "paths": column("path"),
         "splits": column("split"),
     }

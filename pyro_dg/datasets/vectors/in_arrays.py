@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
+from pyro_dg.datasets.labels.classes import MINUS_ONE
+from pyro_dg.datasets.labels.finding import roles_of_variables
 from pyro_dg.datasets.tables.array_files import load_variables
 from pyro_dg.datasets.tables.cells import text_of
 from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
@@ -22,12 +24,12 @@ def array_part(path: Path, schema: TableSchema) -> Part:
     variables = load_variables(path)
     arrays = list(variables.values())
     columns = Columns(path, list(variables), schema)
-    roles = columns.roles("variables")
+    roles = roles_of_variables(columns, arrays)
     if schema.has_optional_roles:
         roles.pop("split", None)
     matrix = _matrix_index(columns, arrays, set(roles.values()))
     values = arrays[matrix]
-    cells = {role: _as_text(path, columns.names[i], arrays[i]) for role, i in roles.items()}
+    cells = {role: _as_text(path, columns.names[i], arrays[i], role) for role, i in roles.items()}
     if "label" not in cells and _ends_in_labels(path, columns.names[matrix], values, schema):
         values, cells["label"] = values[:, :-1], _as_text(path, "data", values[:, -1])
     if "label" not in cells and not schema.has_optional_roles:
@@ -88,14 +90,18 @@ def _ends_in_labels(path: Path, name: str, values: np.ndarray, schema: TableSche
     return has_spare_column and bool(((last >= 1) & (last == np.round(last))).all())
 
 
-def _as_text(path: Path, name: str, array: np.ndarray) -> list[str]:
+def _as_text(path: Path, name: str, array: np.ndarray, role: str = "") -> list[str]:
     if array.size != max(array.shape, default=1):
         raise InputError(
             f"In {path}, {name!r} has the shape {array.shape}. Save it as a vector with one "
             "entry for each row; for one-hot labels, save their argmax."
         )
     cells = [_entry_text(entry) for entry in array.ravel().tolist()]
-    if array.dtype.kind in _NUMBER_KINDS and "-1" in cells and set(cells) != {"-1", "1"}:
+    if array.dtype.kind not in _NUMBER_KINDS:
+        return cells
+    if role == "label":
+        return [MINUS_ONE if cell == "-1" else cell for cell in cells]
+    if "-1" in cells and set(cells) != {"-1", "1"}:
         log.warning("%s: -1 in %r is read as unknown. If it is a name, save text.", path, name)
         return ["" if cell == "-1" else cell for cell in cells]
     return cells

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyro_dg.console import log
+from pyro_dg.datasets.labels.finding import roles_of
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
 from pyro_dg.datasets.tables.files.numbers import decimal_mark, number_columns, numbers_in
 from pyro_dg.datasets.tables.files.table import Table
@@ -33,7 +34,7 @@ def table_parts(table: Table, schema: VectorSchema, pick: Picker) -> Iterator[Pa
     """The picked columns, a chunk of rows at a time."""
     table.note_reading()
     columns, names = table.columns, table.columns.names
-    roles, are_inputs = columns.roles(), schema.has_optional_roles
+    roles, are_inputs = roles_of(table), schema.has_optional_roles
     if "label" not in roles and not are_inputs:
         raise columns.missing("label")
     numbers, words, left_out = pick(table, roles, schema)

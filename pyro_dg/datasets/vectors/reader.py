@@ -12,6 +12,7 @@ import pandas as pd
 from pyro_dg.console import quietly
 from pyro_dg.datasets.arrays import as_numpy, by_rank, is_sparse
 from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.labels.classes import with_classes
 from pyro_dg.datasets.overview import by_reason
 from pyro_dg.datasets.reader import CHUNK, Collected, Reader
 from pyro_dg.datasets.sources import Place, Source, is_table
@@ -121,12 +122,13 @@ class VectorReader(Reader[VectorSchema]):
         return f"vectors of {shape[0]} features"
 
     def _stream_tables(self, tables: list[TableSource], schema: VectorSchema) -> Iterator[Examples]:
-        spellings = {"label": Spelling(schema.classes), "domain": Spelling(), "group": Spelling()}
+        spellings = {"domain": Spelling(schema), "group": Spelling(schema)}
         for table in tables:
             name = str(table) if isinstance(table, Path) else FRAME_NAME
             encode = Encoder(schema, name)
             for part in read_parts(table, schema, known_features):
-                y, d, groups = (spell(part.column(role)) for role, spell in spellings.items())
+                y = part.column("label")
+                d, groups = (spell(part.column(role)) for role, spell in spellings.items())
                 paths = part.column("path")
                 examples = Examples.from_names(
                     part.values, "vector", labels=y, domains=d, groups=groups, paths=paths
@@ -153,7 +155,9 @@ def _tables_of(source: Place | pd.DataFrame) -> TableSource:
 
 @quietly()  # the spellings that are merged are named once the examples are made
 def _sources(examples: Examples, schema: VectorSchema, split: SplitSettings) -> Examples:
-    examples, split = resolved(schema.with_one_spelling(examples), split, schema.domain_by)
+    examples, split = resolved(
+        schema.with_one_spelling(with_classes(examples, schema)), split, schema.domain_by
+    )
     is_source = source_mask(examples, split)
     return examples.take(is_source) if is_source.any() else examples
 

@@ -18,7 +18,7 @@ EARLIER_SETTINGS = {
     "keep_statistics": False,
 }
 """A run that is older than a setting goes on under this value, and not the present preset's."""
-EARLIER_SCHEMA: dict[str, Any] = {"categories": {}}
+EARLIER_SCHEMA: dict[str, Any] = {"categories": {}, "name_case": "ignore"}
 """The same for the fields of a schema. Each counts for the kinds whose schema has it."""
 
 _KIND_BY_RANK = {1: "vector", 2: "signal", 3: "image"}

@@ -74,10 +74,9 @@ def test_values_that_look_like_column_names_do_not_make_a_header(read):
     assert [row.label for row in rows] == ["patient", "control"]
 
 
-def test_classes_that_differ_in_case_are_merged_with_a_warning(read, caplog):
+def test_classes_that_differ_in_case_are_merged(read):
     rows = read("path,label\nimg/a.png,cat\nimg/c.png,Cat\nimg/d.png,Cat\n")
     assert [row.label for row in rows] == ["Cat"] * 3
-    assert "'cat' as 'Cat'" in caplog.text
 
 
 def test_whole_labels_that_pandas_wrote_as_floats(read):

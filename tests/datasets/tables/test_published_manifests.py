@@ -85,7 +85,7 @@ def test_ids_may_name_sounds(tmp_path):
 
 
 @pytest.mark.parametrize("lists_files", [True, False])
-def test_numbered_splits(tmp_path, monkeypatch, caplog, lists_files):
+def test_numbered_splits(tmp_path, monkeypatch, lists_files):
     monkeypatch.setattr(table, "_MOST_ROWS_IN_A_CHUNK", 1)
     files = [f"{stem}.png" for stem in STEMS]
     write(tmp_path, files)
@@ -95,8 +95,9 @@ def test_numbered_splits(tmp_path, monkeypatch, caplog, lists_files):
         path = manifest(tmp_path / "list.csv", split=codes, **columns)
         return load(path, **settings).examples.splits.tolist()
 
-    assert splits([0, 2, 1]) == ["train", "test", "val"]
-    assert caplog.text.count("are read as train, val and test") == 1
+    with pytest.raises(InputError, match="split_names=0=train,1=val,2=test"):
+        splits([0, 2, 1])
+    assert splits([0, 2, 1], split_names="0=train,1=val,2=test") == ["train", "test", "val"]
     with pytest.raises(InputError, match="split_names=0=train,1=test"):
         splits([0, 1, 1])
     assert splits([0, 1, None], split_names="1=train,0=test") == ["test", "train", ""]

@@ -1,15 +1,23 @@
 """What earlier releases took columns and names to mean."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.tables.columns import Columns
+from pyro_dg.datasets.tables.names import Spelling
 from pyro_dg.datasets.torch_names import Origin
 
 
 class EarlierColumns(Schema):
-    """Formats 1 to 3."""
+    """Formats 1 to 3 numbered splits in one way, and spelt a recording's names as first met."""
+
+    def split_codes(self) -> Mapping[str, str]:
+        return self.split_names or {"0": "train", "1": "val", "2": "test"}
+
+    def spelt_over_rows(self, names: list[str], counts: list[int], role: str) -> list[str]:
+        return Spelling()(names)
 
 
 class FirstNames(Schema):

@@ -1,0 +1,1 @@
+"""What labels mean, in data of any kind."""
