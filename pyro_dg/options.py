@@ -21,10 +21,10 @@ _CURES = {
     "too_short": "Give {min_length} or more values",
     "missing": "Give more values",
     "literal_": "Give {expected}",
-    "greater_than$": "Give more than {gt}",
-    "greater_than_equal": "Give {ge} or more",
-    "less_than$": "Give less than {lt}",
-    "less_than_equal": "Give {le} or less",
+    "greater_than$": "Give more than {gt:.10g}",
+    "greater_than_equal": "Give {ge:.10g} or more",
+    "less_than$": "Give less than {lt:.10g}",
+    "less_than_equal": "Give {le:.10g} or less",
 }
 """By how the type of pydantic's error begins. Its own words speak of tuples and of parsing."""
 

@@ -65,7 +65,8 @@ def write_with_aliases(
         figures["by_domain"] = {aliases[name]: own for name, own in figures["by_domain"].items()}
     out.write_json(files.METRICS, metrics)
     if source.has(files.ADAPTATION):
-        found = source.read_json(files.ADAPTATION) | {"worth_labelling": [], "adapted_to": []}
+        found = source.read_json(files.ADAPTATION)
+        found["worth_labelling"] = found["adapted_to"] = []
         found["parts"] = [p | {"domain": aliases.get(p["domain"], "")} for p in found["parts"]]
         out.write_json(files.ADAPTATION, found)
     for name in filter(source.has, tables):

@@ -110,7 +110,8 @@ def test_a_vbcls_run_from_before_the_blends_keeps_a_branch_for_each_domain(tmp_p
     assert len(toys.prepare("vbcls", data=many).model.branches.weights) == 64
     toys.train(tmp_path, "vbcls", data=many, most_branches=None, epochs=1, batch_size=128)
     config = json.loads((tmp_path / "config.json").read_text())
-    del config["settings"]["most_branches"]
+    del config["settings"]["most_branches"], config["schema"]
+    config["format"] = 3
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert len(pyro_dg.load(tmp_path).model.branches.weights) == 70
 

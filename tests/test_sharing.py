@@ -68,8 +68,8 @@ def test_an_exported_folder_has_a_report(plain, tmp_path):
 
 
 def test_no_name_lies_beside_an_embedding(adapted):
-    for file in adapted.path.glob("*.safetensors"):
-        assert b"SECRET" not in file.read_bytes()
+    files = [file for file in adapted.path.glob("*.safetensors") if "evidence.e" in load_file(file)]
+    assert len(files) == 2 and not any(b"SECRET" in file.read_bytes() for file in files)
 
 
 def test_a_file_ending_that_is_no_format_makes_no_folder(plain, tmp_path):

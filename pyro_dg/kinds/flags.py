@@ -33,7 +33,7 @@ def of_signals(samples: np.ndarray, scaler: Preprocessor) -> np.ndarray:
     return first_reason(
         {
             SATURATED: (is_at_rail.sum(2) > max(2, _MOST_AT_A_RAIL * x.shape[2])).any(1),
-            EMPTY: (low == high).all((1, 2)),
+            EMPTY: (high - low).max((1, 2)) == 0,
             OUT_OF_RANGE: (is_clipped.mean(2) > _MOST_CLIPPED).any(1),
         }
     )

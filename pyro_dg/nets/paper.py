@@ -64,8 +64,8 @@ class GatedDecoder(nn.Module):
     def _convolve(self, maps: Tensor) -> Tensor:
         """Values and gates in one convolution, which is faster on channels-first maps."""
         for layer in (self.first, self.second):
-            weight = torch.cat([layer.value.weight, layer.gate.weight])
-            bias = torch.cat([layer.value.bias, layer.gate.bias])
+            pairs = zip(layer.value.parameters(), layer.gate.parameters(), strict=True)
+            weight, bias = map(torch.cat, pairs)
             maps = F.glu(F.conv2d(maps, weight, bias, padding=1), dim=1)
         return self.head(maps)
 

@@ -29,7 +29,7 @@ def rate_with_interval(hits: np.ndarray, unit: np.ndarray) -> Estimate:
         return None, None
     rate = float(hits.mean(dtype=float))
     residuals = np.bincount(unit, hits - rate) / len(hits)
-    return rate, bounded_interval(rate, residuals @ residuals, effective_count(unit))
+    return rate, bounded_interval(rate, float(residuals @ residuals), effective_count(unit))
 
 
 def bounded_interval(value: float, variance: float, units: float) -> list[float] | None:

@@ -58,7 +58,7 @@ def oddly_named(tmp_path_factory):
 
 
 def test_a_report_has_every_figure_and_keeps_names_as_text(oddly_named):
-    page = Page(pyro_dg.report(oddly_named, samples=1))
+    page = Page(pyro_dg.report(oddly_named, samples=1, names=True))
     assert list(page.figures) == [
         "ROC curves",
         "Calibration by domain",
@@ -76,6 +76,12 @@ def test_a_report_has_every_figure_and_keeps_names_as_text(oddly_named):
     assert all(text in page.text for text in [*CLASSES, "<i>&run", "latent_dim = 4"])
     assert {"_first", "=1+1 \\x1b[31m", "[bold]医院"} <= page.figures["Topics by domain"]
     assert set(CLASSES) <= page.figures["Conditional generation"]
+
+
+def test_a_report_draws_no_input_unless_asked(oddly_named):
+    figures = set(Page(pyro_dg.report(oddly_named, samples=1)).figures)
+    assert "Conditional generation" in figures
+    assert not figures & {"Worst mistakes", "Reconstructions", "Explained worst"}
 
 
 def test_names_cannot_steer_the_terminal(oddly_named, cli):

@@ -6,6 +6,7 @@ import pytest
 
 import pyro_dg
 from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.rows import Rows
 from pyro_dg.runs.saved import SavedRun
 from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.training.setup.record import config_of
@@ -19,6 +20,7 @@ def test_a_resumed_run_has_each_point_once(tmp_path, table):
     SavedRun(
         folder, config_of(experiment, table, None), experiment.choices, experiment.settings
     ).write()
+    Rows.of(experiment.examples, experiment.as_split).write(folder)
     trainer = Trainer(experiment, folder)
     steps = trainer.steps()
     list(islice(steps, 4))

@@ -4,7 +4,7 @@ import torch
 
 from pyro_dg import from_arrays
 from pyro_dg.datasets.settings import PreprocessingSettings
-from pyro_dg.kinds.vector_scaling import Standardizer
+from pyro_dg.kinds.vector_scaling import Standardizer, standard_buffers
 
 N = 400
 RNG = np.random.default_rng(0)
@@ -99,6 +99,6 @@ def test_the_standard_scaling_is_what_the_first_format_saved():
     assert fitted(x, scaling="standard")(x) == pytest.approx((x - x.mean()) / x.std(), abs=1e-5)
     scaler = Standardizer((1,), 1)
     scaler.fit(from_arrays(x[:, None], Y), PreprocessingSettings())
-    scaler.load_state_dict({"shift": torch.tensor([2.0]), "scale": torch.tensor([4.0])})
+    scaler.load_state_dict(standard_buffers(torch.tensor([2.0]), torch.tensor([4.0])))
     stored = torch.tensor([[402.0], [-3e38]])
     assert scaler.views(stored)[0].tolist() == [[100], [0]]

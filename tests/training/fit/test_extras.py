@@ -13,6 +13,7 @@ from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.new_domain import DomainPrior, NewDomainSettings
 from pyro_dg.newdomain.adaptation.integration import marginal_classifier
 from pyro_dg.newdomain.adaptation.sources import EmbeddedSources
+from pyro_dg.prediction.embedding import NoEmbedding
 from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.training.fit.selection import EpochScorer
 from pyro_dg.training.fit.step import Stepper
@@ -159,7 +160,10 @@ def test_wide_vectors_get_the_extras_but_repeat_no_tiny_domain(features, smalles
 
 
 def test_a_run_that_cannot_integrate_says_so_and_is_kept(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(EmbeddedSources, "of", lambda *_: 1 / 0)
+    def without_embedding(*_):
+        raise NoEmbedding("The networks give none.")
+
+    monkeypatch.setattr(EmbeddedSources, "of", without_embedding)
     run = toys.train(tmp_path / "run", "erm", "vectors", integrate_domain=0.5)
     assert "predicts without integrate_domain" in caplog.text
     assert len(pyro_dg.load(run.path).predict(toys.toy_arrays("vectors")[0]).labels) == 72

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from click.testing import CliRunner
 
@@ -52,16 +53,17 @@ def unbroken(tmp_path_factory):
 
 def pausing_in_a_checkpoint(*arguments):
     """Halts with half of the ninth file written, until the test has done its part."""
-    write_bytes, count = Path.write_bytes, iter(range(1, 1000))
+    save_file, count = safetensors.torch.save_file, iter(range(1, 1000))
 
-    def pausing(path, content):
+    def pausing(tensors, path, metadata):
         if next(count) == 9:
-            write_bytes(path, content[: len(content) // 2])
+            content = safetensors.torch.save(tensors, metadata)
+            path.write_bytes(content[: len(content) // 2])
             Path("paused").touch()
             wait_for(Path("go on"))
-        return write_bytes(path, content)
+        return save_file(tensors, path, metadata)
 
-    Path.write_bytes = pausing
+    safetensors.torch.save_file = pausing
     command(*arguments)
 
 
@@ -91,9 +93,7 @@ def test_a_signal_in_the_middle_of_a_checkpoint_loses_nothing(name, unbroken, tm
     assert not list(run.glob(".*.partial"))
 
 
-@pytest.mark.parametrize(
-    ("owner", "function"), [(Trainer, "_score_epoch"), (finish, "fit_temperature")]
-)
+@pytest.mark.parametrize(("owner", "function"), [(Trainer, "_score_epoch"), (finish, "_calibrate")])
 def test_a_signal_after_the_last_step_stops_the_run_too(owner, function, tmp_path, monkeypatch):
     original = getattr(owner, function)
 
