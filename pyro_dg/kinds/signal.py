@@ -32,7 +32,8 @@ class SignalKind(Kind):
     def describe(self, schema: SignalSchema) -> str:
         channels, steps = schema.shape
         if rate := schema.sample_rate:
-            return f"sounds of {steps / rate:.3g} s, read at {rate:,} Hz"
+            apart = f" in {schema.sound_channels} channels" * (schema.sound_channels > 1)
+            return f"sounds of {steps / rate:.3g} s, read at {rate:,} Hz{apart}"
         return f"signals of {channels:,} channel{'s' * (channels > 1)} and {steps:,} time steps"
 
     def picture(self, inputs: np.ndarray) -> np.ndarray:
@@ -59,9 +60,12 @@ class SignalKind(Kind):
     def input_notes(self, schema: SignalSchema) -> dict[str, Any]:
         notes = {
             "channels": list(schema.feature_columns),
+            "subtract_before_float32": list(schema.offsets),
             "time_step": schema.time_step,
             "sample_rate": schema.sample_rate,
             "window_step": schema.window_step,
+            "further_channels": schema.has_differences
+            and "for each channel c after the first: x[0, t] - x[c, max(t - 1, 0)]",
         }
         return {name: value for name, value in notes.items() if value}
 

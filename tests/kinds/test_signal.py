@@ -10,9 +10,6 @@ from pyro_dg.kinds.signal_scaling import ChannelScaler, SpectrogramScaler
 from pyro_dg.nets.spectrum import BandPowers
 from pyro_dg.zoo import BUILT_IN, METHODS
 from tests import toys
-from tests.datasets.reading import (
-    load,
-)
 
 X, Y, DOMAINS = toys.toy_arrays("signals")
 NAMES = [name for name in sorted(BUILT_IN & set(METHODS)) if not METHODS[name]().needs().images]
@@ -113,12 +110,10 @@ def test_a_trace_rises_with_its_signal_and_all_share_a_scale():
     assert is_inked[:, :, 2].argmax(1) == pytest.approx([94, 94], abs=2)
 
 
-def test_a_stretch_of_codes_and_swapped_axes_get_a_note(caplog):
+def test_a_stretch_of_codes_gets_a_note(caplog):
     x = np.random.default_rng(0).normal(size=(8, 2, 40)).astype(np.float32)
     scaler = ChannelScaler((2, 40), 1)
     scaler.fit(pyro_dg.from_arrays(x, kind="signal"), PreprocessingSettings())
     x[3, 1, 10:20], x[5, 0, 0] = -9999, -9999
     list(scaler.noting_oddities([pyro_dg.from_arrays(x, kind="signal")], "the inputs"))
     assert "1 signals have a channel far outside the training range, such as 3." in caplog.text
-    load(pyro_dg.from_arrays(x.transpose(0, 2, 1), kind="signal"))
-    assert "x.transpose(0, 2, 1)" in caplog.text

@@ -17,6 +17,8 @@ _NEED = (
     "the folder recordings/ of https://github.com/Jakobovski/free-spoken-digit-dataset, or its zip"
 )
 _NAME = re.compile(r"(?P<digit>\d)_(?P<speaker>[^_]+)_\d+\.wav", re.IGNORECASE)
+_CLIP_SECONDS = 1.25
+"""Each file holds one word, and none lasts twice as long as this."""
 _FULL_COUNTS = dict.fromkeys(("george", "jackson", "lucas", "nicolas", "theo", "yweweler"), 500)
 
 
@@ -32,7 +34,9 @@ def collect(root: Path, schema: SignalSchema, seed: int) -> Collected:
             else:
                 records[file.name] = Record(file, match["digit"], match["speaker"])
         if records:
-            sounds = as_sounds(Collected(in_order(records.values()), skipped), schema)
+            settled = {"clip_seconds": schema.clip_seconds or _CLIP_SECONDS}
+            collected = Collected(in_order(records.values()), skipped, settled=settled)
+            sounds = as_sounds(collected, schema)
             note_counts("the spoken digits", domain_counts(sounds), _FULL_COUNTS)
             return sounds
     raise missing(root / _PLACES[0], _NEED)

@@ -1,4 +1,4 @@
-"""A table's time column: the order of its rows, its pauses, and its sampling rate."""
+"""Finding and reading a table's time column."""
 
 import re
 
@@ -18,7 +18,9 @@ _AMBIGUOUS_TIME_NAME = re.compile(
 )
 _NEARLY_ALL = 0.95
 _MIN_COUNTER_ROWS = 51
-_MIN_PAUSE_STEPS = 5
+_SHORTEST_PERIOD, _MOST_STEPS = 8, 0.7
+_MIN_TICKS = 20
+_UNIX_TIME = 9e8
 
 
 def is_time(name: str, values: pd.Series) -> bool:
@@ -32,9 +34,33 @@ def is_time(name: str, values: pd.Series) -> bool:
     return bool(counters.is_monotonic(times))
 
 
+def is_unnamed_time(values: pd.Series, *, is_first: bool) -> bool:
+    """Whether a column is the clock by its values: a Unix time, or a first that ticks steadily."""
+    if values.dtype.kind != "f":
+        is_dated = dates.holds_dates("", values.iloc[:_MIN_COUNTER_ROWS].tolist())
+        times = times_in(values) if is_dated else None
+        return times is not None and bool(counters.is_monotonic(times, min_steps=_MIN_TICKS))
+    if (times := times_in(values)) is None or not (is_first or times.min() > _UNIX_TIME):
+        return False
+    steps = np.diff(times)
+    if (steps > 0).sum() < max(_MIN_TICKS, 4 * (steps < 0).sum()):
+        return False
+    if times.min() > _UNIX_TIME and counters.is_monotonic(times):
+        return True
+    stamps = np.unique(times)
+    # A row number rises by 1 at any rate.
+    return is_counter(stamps) and np.median(np.diff(stamps)) != 1
+
+
 def is_counter(values: np.ndarray) -> bool:
     """Whether a column is a sample clock under another name, and so no channel."""
-    return bool(counters.is_counter(values, min_rows=_MIN_COUNTER_ROWS, exact=False))
+    if counters.is_counter(values, min_rows=_MIN_COUNTER_ROWS, exact=False):
+        return True
+    # An index that wraps soon, or whose rows were partly lost.
+    if len(values) < _MIN_COUNTER_ROWS or not (period := np.ptp(values) + 1) >= _SHORTEST_PERIOD:
+        return False
+    steps = np.diff(values) % period
+    return bool((steps == 1).mean() > _MOST_STEPS and (steps > 0).mean() > _NEARLY_ALL)
 
 
 def times_in(values: pd.Series, date_format: str | None = None) -> np.ndarray | None:
@@ -52,24 +78,3 @@ def times_in(values: pd.Series, date_format: str | None = None) -> np.ndarray | 
     if values.notna().mean() <= _NEARLY_ALL:
         return None
     return values.interpolate(limit_direction="both").to_numpy()
-
-
-def in_time(rows: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
-    """The rows of each recording. A clock that starts again begins a new one."""
-    steps = np.diff(times[rows])
-    if (steps < 0).sum() > np.count_nonzero(steps) / 4:  # newest first, or in no order
-        rows = rows[::-1]
-        return [rows[np.argsort(times[rows], kind="stable")]]
-    return np.split(rows, np.flatnonzero(steps < 0) + 1)
-
-
-def pauses_and_step(times: np.ndarray, window_length: int) -> tuple[np.ndarray, float | None]:
-    """A mask of the steps that skip over half a window, and the mean of the others.
-
-    A clock that is too coarse to tell the rows apart says nothing of their rate.
-    """
-    steps = np.diff(times)
-    if not steps.any():
-        return np.zeros(len(steps), bool), None
-    is_pause = steps > max(_MIN_PAUSE_STEPS, window_length / 2) * np.median(steps[steps > 0])
-    return is_pause, float(steps[~is_pause].mean()) if (steps > 0).mean() > _NEARLY_ALL else None

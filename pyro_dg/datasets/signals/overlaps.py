@@ -6,6 +6,7 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.signals import offsets
 
 _LEAST_STEPS = 8
 _LEAST_DISTINCT_VALUES = 6
@@ -24,9 +25,10 @@ def with_overlaps_as_groups(examples: Examples) -> Examples:
     from scipy.sparse.csgraph import connected_components
 
     size = max(1, _CHUNK_VALUES // (channels * steps))
+    own = offsets.of_signals(examples.store)
     heads, are_telling = [], []
     for chunk in examples.in_chunks(size):
-        head = chunk.inputs()[:, :, :span]
+        head = offsets.without(own, chunk.inputs()[:, :, :span])
         heads.append(_hashes(head, span)[:, 0])
         changes = np.diff(np.sort(head, 2)) != 0
         are_telling.append(changes.sum((1, 2)) >= _LEAST_DISTINCT_VALUES)
@@ -37,10 +39,10 @@ def with_overlaps_as_groups(examples: Examples) -> Examples:
 
     links = []
     for number, chunk in enumerate(examples.in_chunks(size)):
-        hashes = _hashes(chunk.inputs(), span)
+        hashes = _hashes(offsets.without(own, chunk.inputs()), span)
         places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
-        rows, offsets = np.nonzero(known[places] == hashes)
-        links.append([rows + number * size, owners[firsts[places[rows, offsets]]]])
+        rows, steps_in = np.nonzero(known[places] == hashes)
+        links.append([rows + number * size, owners[firsts[places[rows, steps_in]]]])
     ends = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (len(examples),) * 2)
     _, chains = connected_components(graph, directed=False)

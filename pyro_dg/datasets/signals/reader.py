@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from pyro_dg.console import quietly
 from pyro_dg.datasets.arrays import as_numpy, by_position
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.images.decoding import is_image
@@ -16,9 +18,9 @@ from pyro_dg.datasets.layouts.folders import (
     without_second_copies,
 )
 from pyro_dg.datasets.layouts.manifest import read_manifest
-from pyro_dg.datasets.layouts.records import Record
+from pyro_dg.datasets.layouts.records import Record, source_rows
 from pyro_dg.datasets.reader import CHUNK, Collected, Reader
-from pyro_dg.datasets.signals import arrays, recordings, sounds
+from pyro_dg.datasets.signals import arrays, axes, leaks, recordings, sounds, survey
 from pyro_dg.datasets.signals.recordings import Recordings
 from pyro_dg.datasets.signals.schema import SignalSchema, SignalSettings
 from pyro_dg.datasets.signals.sounds import Sounds, keep_sounds, lists_sounds
@@ -26,9 +28,11 @@ from pyro_dg.datasets.sources import Place, Source, Values, is_table, table_in
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import File, Skipped
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES, PLAIN_SUFFIXES, TABLE_SUFFIXES
-from pyro_dg.errors import InputError
+from pyro_dg.datasets.torch_data import TorchItems
+from pyro_dg.errors import InputError, listed
 
 _NOTES = ("readme", "licen", "~$")
+_SOUND_CHANNELS = 8
 
 
 class SignalReader(Reader[SignalSchema]):
@@ -43,6 +47,25 @@ class SignalReader(Reader[SignalSchema]):
         examples = by_position(arrays.as_signals(x, first_row), "signal", first_row)
         return replace(examples, lengths=lengths)
 
+    def collect_to_fit(self, source: Source, draft: SignalSchema) -> Collected:
+        """Channels that leak show only in all the recordings together, once they are in order."""
+        collected = self.collect(source, draft)
+        if not isinstance(collected, Recordings) or draft.feature_columns:
+            return collected
+        channels = collected.settled["feature_columns"]
+        if not (leaking := leaks.leaking_channels(collected.items, channels)):
+            return collected
+        if not (kept := tuple(name for name in channels if name not in leaking)):
+            reasons = listed(f"{name} ({reason})" for name, reason in leaking.items())
+            raise InputError(
+                f"Each channel of {collected.name} would give the label away: {reasons}. "
+                "If they are measurements, name them with --set feature_columns=A,B."
+            )
+        with quietly():  # read again, since a gap in one channel ends a stretch of all
+            again = self.collect(source, draft.updated(feature_columns=kept))
+        skipped = list(dict.fromkeys(again.skipped))
+        return replace(again, skipped=skipped, left_out=collected.left_out | leaking)
+
     def collect_examples(self, examples: Examples, schema: SignalSchema) -> Collected:
         if examples.kind == "vector":
             signals = arrays.as_signals(examples.inputs())
@@ -52,7 +75,19 @@ class SignalReader(Reader[SignalSchema]):
                 f"These examples were made as {examples.kind}s. "
                 'Give kind="signal" to from_arrays itself.'
             )
-        return arrays.collect_arrays(examples)
+        return arrays.collect_arrays(examples, schema)
+
+    def copied(self, items: TorchItems, schema: SignalSchema) -> Examples:
+        """All in the precision that the first needs."""
+        precision = None
+
+        def convert(x: Any, index: int, first: Shape) -> np.ndarray:
+            nonlocal precision
+            row = self.from_array(as_numpy(x, "x")[None], index).store[0]
+            precision = precision or row.dtype.type
+            return row.astype(precision, copy=False)
+
+        return items.copied(convert, schema)
 
     def collect_files(self, source: Place | pd.DataFrame, schema: SignalSchema) -> Collected:
         if _holds_sounds(source, schema):
@@ -67,12 +102,14 @@ class SignalReader(Reader[SignalSchema]):
             return recordings.read_recording_frame(source, schema)
         files = _tables_in(source)
         if files[0].suffix in ARRAY_SUFFIXES:
-            return arrays.collect_arrays(arrays.read_array_files(files, schema), str(source.path))
+            examples = arrays.read_array_files(files, schema)
+            return arrays.collect_arrays(examples, schema, str(source.path))
         return recordings.read_recordings(source.path, files, schema, source.skipped)
 
     def fit(self, collected: Collected, draft: SignalSchema, split: SplitSettings) -> SignalSchema:
         if isinstance(collected, Sounds):
-            return sounds.fit_sounds(collected, draft, split)
+            records = collected.items
+            return survey.fit_sounds([records[row] for row in source_rows(records, split)], draft)
         if isinstance(collected, Recordings):
             return recordings.fit_recordings(collected, draft, split)
         return arrays.fit_arrays(collected.items, draft)
@@ -82,7 +119,7 @@ class SignalReader(Reader[SignalSchema]):
             return sounds.decode_all(collected, schema)
         if isinstance(collected, Recordings):
             return recordings.cut_recordings(collected, schema)
-        examples = collected.items
+        examples = arrays.without_offsets(collected.items, schema)
         return examples if examples.shape == schema.shape else arrays.at_length(examples, schema)
 
     def stream(
@@ -120,7 +157,9 @@ class SignalReader(Reader[SignalSchema]):
     def stream_examples(
         self, examples: Examples, schema: SignalSchema, name: str
     ) -> Iterator[Examples]:
-        examples = arrays.at_length(self.of_kind(examples, schema, name), schema)
+        examples = self.of_kind(examples, schema, name)
+        examples = axes.oriented(examples, axes.has_channels_last(examples, schema))
+        examples = arrays.at_length(arrays.without_offsets(examples, schema), schema)
         return self.of_shape(examples, schema, name).in_chunks(CHUNK)
 
     def stream_values(self, values: Any, schema: SignalSchema) -> Iterator[Examples]:
@@ -131,7 +170,11 @@ class SignalReader(Reader[SignalSchema]):
         if isinstance(values, list | tuple) and values and _depth(values[0]) >= min(channels, 2):
             return super().stream_values(values, schema)
         array = as_numpy(values, "the inputs")
-        is_one = array.ndim == 1 or (array.ndim == 2 and channels > 1)
+        # soundfile gives one sound as [time, channels].
+        is_sound = (
+            schema.is_of_sound_files and array.ndim == 2 and array.shape[1] <= _SOUND_CHANNELS
+        )
+        is_one = array.ndim == 1 or (array.ndim == 2 and channels > 1) or is_sound
         return self.stream_array(array[None] if is_one else array, schema)
 
     def in_words(self, kind: str, shape: Shape) -> str:
@@ -139,10 +182,10 @@ class SignalReader(Reader[SignalSchema]):
 
     def _stream_sounds(self, records: list[Record], schema: SignalSchema) -> Iterator[Examples]:
         for examples in sounds.decode_in_chunks(records, schema):
-            yield from self.stream_examples(examples, schema, "a sound file")
+            yield from examples.in_chunks(CHUNK)
 
     def _stream_windows(self, recording: Recordings, schema: SignalSchema) -> Iterator[Examples]:
-        return self.stream_examples(self.transform(recording, schema), schema, recording.name)
+        return self.in_chunks(recording, schema)
 
 
 def _holds_sounds(source: Source, schema: SignalSchema) -> bool:

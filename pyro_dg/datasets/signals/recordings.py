@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pyro_dg.console import log, track
+from pyro_dg.console import track
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.layouts.folders import read_layout, with_groups, without_second_copies
 from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.signals.offsets import offsets_of, without
 from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.datasets.signals.time_steps import TimeSteps
 from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch, at_one_rate, cut
@@ -23,6 +24,8 @@ from pyro_dg.datasets.tables.files import FRAME_NAME, open_table
 from pyro_dg.datasets.tables.files.table import shared_layout
 from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.errors import InputError, listed
+
+_STEPS_SAMPLED = 4096
 
 
 class Recordings(Collected):
@@ -144,12 +147,15 @@ def fit_recordings(
             "--set label_column=NAME, or lay the files out as class/file or domain/class/file."
         )
     sources = [s for s in stretches if s.domain not in split.test_domains and s.split != "test"]
-    _warn_of_leaking_channels(sources or stretches, draft.feature_columns)
     lengths = [stretch.samples.shape[1] for stretch in sources or stretches]
     steps = [stretch.time_step for stretch in sources if stretch.time_step]
     length = draft.window_length or max(2, min(USUAL_WINDOW, int(np.median(lengths))))
     usual_step = float(np.quantile(steps, 0.5, method="higher")) if steps else None
+    samples = [stretch.samples for stretch in sources or stretches]
+    every = sum(lengths) // _STEPS_SAMPLED + 1
+    is_precise = any(each.dtype == np.float64 for each in samples)
     return draft.updated(
+        offsets=offsets_of(np.hstack([each[:, ::every] for each in samples])) if is_precise else (),
         shape=(len(draft.feature_columns), length),
         window_length=length,
         window_step=draft.window_step or length // 2,
@@ -157,24 +163,6 @@ def fit_recordings(
         # The pauses and gaps of these recordings were judged before the window was chosen.
         layout=draft.layout | {"window_length": draft.window_length},
     )
-
-
-def _warn_of_leaking_channels(stretches: list[Stretch], channels: tuple[str, ...]) -> None:
-    is_level = np.max([np.ptp(stretch.samples, axis=1) for stretch in stretches], 0) == 0
-    differs = np.ptp([stretch.samples[:, 0] for stretch in stretches], axis=0) > 0
-    if suspects := [name for name, s in zip(channels, is_level & differs, strict=True) if s]:
-        log.warning(
-            "These channels change only with the label or the recording, and may give the label "
-            "away: %s. If they are no measurements, name them in ignore_columns.",
-            listed(suspects),
-        )
-    rises = np.all([(np.diff(stretch.samples) > 0).all(1) for stretch in stretches], 0)
-    if rises.any():
-        log.warning(
-            "These channels only ever rise, as a clock does, and may give the label away: %s. "
-            "If they are no measurements, name them in ignore_columns.",
-            listed(np.array(channels)[rises]),
-        )
 
 
 def cut_recordings(recordings: Recordings, schema: SignalSchema) -> Examples:
@@ -187,6 +175,7 @@ def cut_recordings(recordings: Recordings, schema: SignalSchema) -> Examples:
         stretch._replace(label=label, domain=domain, group=group)
         for stretch, label, domain, group in zip(stretches, labels, domains, groups, strict=True)
     ]
+    stretches = [s._replace(samples=without(schema.offsets, s.samples)) for s in stretches]
     stretches = at_one_rate(stretches, schema.time_step)
     windows = cut(stretches, length, schema.window_step or length // 2)
     return replace(windows, features=schema.feature_columns)

@@ -1,49 +1,40 @@
 """From labelled sound files to examples of one rate and one length."""
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from fractions import Fraction
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyro_dg.console import log, track
+from pyro_dg.console import track
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.layouts.manifest import first_file, is_manifest
 from pyro_dg.datasets.layouts.records import (
     Record,
     Unreadable,
     as_examples,
-    source_rows,
     unreadable_error,
     warn_of_skipped,
 )
 from pyro_dg.datasets.reader import Collected
-from pyro_dg.datasets.signals.lengths import padded_or_loudest
-from pyro_dg.datasets.signals.schema import LONGEST_WINDOW, SignalSchema
-from pyro_dg.datasets.signals.windows import Stretch, cut, resampled
-from pyro_dg.datasets.splitting.settings import SplitSettings
-from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
+from pyro_dg.datasets.signals.lengths import in_clips, padded_or_loudest
+from pyro_dg.datasets.signals.schema import SignalSchema
+from pyro_dg.datasets.signals.sound_files import Sound, decode
+from pyro_dg.datasets.signals.windows import Stretch, cut, flags_or_none
+from pyro_dg.datasets.storage.listing import File, Skipped
 from pyro_dg.datasets.storage.suffixes import SOUND_SUFFIXES
 from pyro_dg.datasets.tables.files import TableSource
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
-from pyro_dg.errors import InputError, import_extra
+from pyro_dg.errors import InputError
 
-_HIGHEST_DEFAULT_RATE = 16_000
-_SHARE_THAT_FITS = 0.95
-_FILES_IN_A_CHUNK = 64
-_LEAST_SHARE_PRESENT = 0.9
-# libsndfile reads what there is of a WAV or AIFF file that was cut short, and only logs the lack.
-_SHORTFALL = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
-_SIZE_UNKNOWN = 2**31 - 2**13
-"""A program that writes to a pipe declares more bytes than this."""
+_CLIPS_IN_A_CHUNK = 64
+_MOST_CLIPS = 16
+"""Of one file in a data set, where a long sound must not outweigh all the short ones."""
 
-
-class _Header(NamedTuple):
-    rate: int
-    seconds: float
+_Decoded = Iterable[tuple[Record, Sound]]
+_Clip = tuple[np.ndarray, str, Record, str]
+"""The samples, the name, the file and the flag."""
 
 
 def keep_sounds(files: list[File], skipped: list[Skipped]) -> list[File]:
@@ -65,130 +56,92 @@ class Sounds(Collected):
 
 
 def as_sounds(collected: Collected, schema: SignalSchema) -> Sounds:
-    """A file that is cut into windows is a group, unless it has one."""
-    records = collected.items
-    if schema.window_step:  # Not by its path: a run must find the same groups in moved data.
-        records = [
-            r._replace(group=r.group or "/".join(filter(None, (r.domain, r.label, r.file.name))))
-            for r in records
-        ]
+    records = list(map(_as_group, collected.items)) if schema.window_step else collected.items
     return Sounds(**vars(collected) | {"items": records})
 
 
 def decode_all(sounds: Sounds, schema: SignalSchema) -> Examples:
-    records = sounds.items
-    broken: list[Skipped] = []
-    examples = _examples(track(records, "Reading sounds"), len(records), schema, broken)
-    if not examples or (broken and not schema.skip_unreadable):
-        raise unreadable_error(broken, "sound")
-    if broken:
-        warn_of_skipped(broken, "sound")
-    sounds.skipped.extend(broken)
-    return examples
+    decoded = _decoded(track(sounds.items, "Reading sounds"), schema, sounds.skipped)
+    if schema.window_step:
+        return _windows(decoded, schema)
+    return _examples(_clips(decoded, schema, _MOST_CLIPS), schema)
 
 
 def decode_in_chunks(records: list[Record], schema: SignalSchema) -> Iterator[Examples]:
-    size = 1 if schema.window_step else _FILES_IN_A_CHUNK
+    """Each file is a group, unless it has one, so that the rows of a long one can be pooled."""
+    grouped = (record._replace(group=record.group or record.file.path) for record in records)
+    decoded = _decoded(grouped, schema, [])
     if schema.window_step:
-        records = [record._replace(group=record.group or record.file.path) for record in records]
-    broken: list[Skipped] = []
-    for start in range(0, len(records), size):
-        examples = _examples(records[start : start + size], size, schema, broken)
-        if broken and (not schema.skip_unreadable or len(broken) == len(records)):
-            raise unreadable_error(broken, "sound")
-        if examples:
-            yield examples
-    if broken:
-        warn_of_skipped(broken, "sound")
+        yield from (_windows([each], schema) for each in decoded)
+    clips = _clips(decoded, schema)
+    while chunk := _examples(islice(clips, _CLIPS_IN_A_CHUNK), schema):
+        yield chunk
 
 
-def _examples(
-    records: Iterable[Record], most: int, schema: SignalSchema, broken: list[Skipped]
-) -> Examples | None:
-    """An example for each file or, with a `window_step`, for each window. None if none is whole."""
-    rate, length, step = schema.sample_rate, schema.shape[1], schema.window_step
-    if not rate:
+def _as_group(record: Record) -> Record:
+    """A file that gives several examples is a group, unless it has one.
+
+    Not by its path: a run must find the same groups in moved data.
+    """
+    name = "/".join(filter(None, (record.domain, record.label, record.file.name)))
+    return record._replace(group=record.group or name)
+
+
+def _decoded(records: Iterable[Record], schema: SignalSchema, skipped: list[Skipped]) -> _Decoded:
+    """The files that are whole. After the last, it names the others."""
+    if not schema.sample_rate:
         raise InputError(
             "The inputs are sounds, but this run knows no sampling rate to read them at. "
             "Give that of its training data with --set sample_rate=RATE."
         )
-    store = np.empty((0 if step else most, 1, length), np.float32)
-    read: list[Record] = []
-    stretches = []
+    if schema.shape[0] not in (schema.sound_channels, 2 * schema.sound_channels - 1):
+        raise InputError(
+            f"The inputs are sounds, but this run reads signals of {schema.shape[0]} channels. "
+            "Give them in the form of its training data."
+        )
+    broken, has_any = [], False
     for record in records:
         try:
-            samples, frames = _decode(record.file, rate)
+            yield record, decode(record.file, schema.sample_rate, schema)
+            has_any = True
         except Unreadable as error:
             broken.append(Skipped(record.file.path, str(error)))
-            continue
-        if step:
-            padded = padded_or_loudest(samples, max(length, samples.shape[1]))
-            stretches.append(Stretch(padded, record.file.path, range(frames), *record[1:]))
-        else:
-            store[len(read)] = padded_or_loudest(samples, length)
-        read.append(record)
-    if not read:
-        return None
-    return cut(stretches, length, step) if step else as_examples(store[: len(read)], read, "signal")
-
-
-def fit_sounds(sounds: Sounds, schema: SignalSchema, split: SplitSettings) -> SignalSchema:
-    """Rate and length, if not set, follow from the source files."""
-    files = [sounds.items[row].file for row in source_rows(sounds.items, split)]
-    headers, broken = [], []
-    for file in files:
-        try:
-            with _opened(file) as sound:
-                headers.append(_Header(sound.samplerate, sound.frames / sound.samplerate))
-        except Unreadable as error:
-            broken.append(Skipped(file.path, str(error)))
-    if not headers:
+    if broken and not (has_any and schema.skip_unreadable):
         raise unreadable_error(broken, "sound")
-    # Above the lowest rate's limit, a frequency's presence would tell the recorder.
-    rate = schema.sample_rate or min(_HIGHEST_DEFAULT_RATE, *(h.rate for h in headers))
-    seconds = float(np.quantile([h.seconds for h in headers], _SHARE_THAT_FITS, method="higher"))
-    usual = rate if schema.window_step else max(2, round(seconds * rate))
-    length = schema.window_length or usual
-    if length > LONGEST_WINDOW:
-        raise InputError(
-            f"The sounds last up to {seconds:,.0f} s, but an example has at most "
-            f"{LONGEST_WINDOW:,} samples. Cut them into windows, as in "
-            f"--set window_length={rate} --set window_step={rate} for one second each."
-        )
-    long = sum(header.seconds * rate > 2 * length for header in headers)
-    if not schema.window_step and long > (1 - _SHARE_THAT_FITS) * len(headers):
-        log.warning(
-            "%d of the sounds last over %.3g s, but only the loudest %.3g s of each are used. "
-            "To use all of them, cut windows with --set window_step=%d.",
-            *(long, 2 * length / rate, length / rate, length),
-        )
-    return schema.updated(sample_rate=rate, window_length=length, shape=(1, length))
+    if broken:
+        warn_of_skipped(broken, "sound")
+    skipped += broken
 
 
-@contextmanager
-def _opened(file: File) -> Iterator[Any]:
-    soundfile = import_extra("soundfile", "Reading sound")
-    try:
-        with file.open() as stream, soundfile.SoundFile(stream) as sound:
-            if not sound.frames:
-                raise Unreadable("empty")
-            for declared, present in _SHORTFALL.findall(sound.extra_info):
-                if int(present) / _LEAST_SHARE_PRESENT < int(declared) < _SIZE_UNKNOWN:
-                    raise Unreadable(f"cut short, with {present} of its {declared} bytes of sound")
-            yield sound
-    except soundfile.LibsndfileError as error:
-        raise Unreadable(f"damaged, or no sound ({error.error_string.rstrip('.')})") from error
-    except READ_ERRORS as error:
-        raise Unreadable(f"unreadable ({getattr(error, 'strerror', None) or error})") from error
+def _windows(decoded: _Decoded, schema: SignalSchema) -> Examples:
+    length = schema.shape[1]
+    stretches = []
+    for (file, label, domain, group, split), (samples, frames, flag) in decoded:
+        padded = padded_or_loudest(samples, max(length, samples.shape[1]))
+        names = (label, domain, group, split)
+        stretches.append(Stretch(padded, file.path, range(frames), *names, flag=flag))
+    return cut(stretches, length, schema.window_step or length)
 
 
-def _decode(file: File, rate: int) -> tuple[np.ndarray, int]:
-    """The mean of the channels as [1, time], and how many samples the file has."""
-    with _opened(file) as sound:
-        ratio = Fraction(rate, sound.samplerate)
-        samples = sound.read(dtype="float32", always_2d=True).mean(1)[None]
-        if samples.shape[1] < sound.frames * _LEAST_SHARE_PRESENT:
-            raise Unreadable("cut short")
-    if not np.isfinite(samples).all():
-        raise Unreadable("damaged (it holds NaN or infinite samples)")
-    return samples if ratio == 1 else resampled(samples, ratio), samples.shape[1]
+def _clips(decoded: _Decoded, schema: SignalSchema, most: int | None = None) -> Iterator[_Clip]:
+    for record, (samples, frames, flag) in decoded:
+        count = schema.clips_in(samples.shape[1])
+        count, owner = min(count, most or count), _as_group(record) if count > 1 else record
+        for clip, name in in_clips(samples, schema.shape[1], count, record.file.path, frames):
+            yield clip, name, owner, flag
+
+
+def _examples(clips: Iterable[_Clip], schema: SignalSchema) -> Examples:
+    names, records, flags = [], [], []
+
+    def samples() -> Iterator[np.ndarray]:
+        """Copied one by one, since each keeps its whole sound in memory."""
+        for clip, name, record, flag in clips:
+            names.append(name)
+            records.append(record)
+            flags.append(flag)
+            yield clip
+
+    store = np.fromiter(samples(), np.dtype((np.float32, schema.shape)))
+    examples = as_examples(store, records, "signal")
+    return replace(examples, paths=np.array(names, str), flags=flags_or_none(flags))

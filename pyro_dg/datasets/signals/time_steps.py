@@ -1,6 +1,7 @@
 """A table with a row for each time step, as stretches of its recordings."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,7 @@ from pyro_dg.console import log
 from pyro_dg.datasets.labels.finding import roles_of
 from pyro_dg.datasets.signals import clocks
 from pyro_dg.datasets.signals.schema import SignalSchema
+from pyro_dg.datasets.signals.timing import Span
 from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch
 from pyro_dg.datasets.tables.cells import texts
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
@@ -52,6 +54,7 @@ class TimeSteps:
         chosen = [self.columns.index(name) for name in schema.feature_columns]
         free = [column for column in free if column not in chosen]
         self.clocks = [c for c in free if clocks.is_time(frame.columns[c], self._column(c))]
+        self.clocks = self.clocks or schema.unnamed_clocks(frame, free)
         self.keys = self._recording_columns([c for c in free if c not in self.clocks])
         self.channels = chosen or [
             column
@@ -97,14 +100,11 @@ class TimeSteps:
             )
         for number, rows in enumerate(self._recordings(names, times), start=1):
             samples, is_gap = self._without_short_gaps(values, rows)
-            is_pause, time_step = np.zeros(len(rows) - 1, bool), None
-            if times is not None:
-                is_pause, time_step = clocks.pauses_and_step(times[rows], self.window)
-            ends = is_pause | np.diff(is_gap)
+            ends = np.diff(is_gap)
             for role in ("label", "split"):
                 cells = names[role][rows]
                 ends |= cells[1:] != cells[:-1]
-            for start, end in pairwise([0, *(np.flatnonzero(ends) + 1), len(rows)]):
+            for start, end, time_step, uneven in self._parts(rows, times, ends):
                 if not is_gap[start]:
                     label, domain, group, split = (cells[rows[start]] for cells in names.values())
                     yield Stretch(
@@ -116,7 +116,19 @@ class TimeSteps:
                         group or self._recording_name(rows[0], number),
                         split_name(split, self._place(rows[start]), meanings),
                         time_step,
+                        uneven,
                     )
+
+    def _parts(
+        self, rows: np.ndarray, times: np.ndarray | None, ends: np.ndarray
+    ) -> Iterator[Span]:
+        """A recording, divided at its pauses and after each row that `ends` marks."""
+        whole = [Span(0, len(rows))]
+        for span in whole if times is None else self.schema.spans_of(times[rows], self.window):
+            cuts = np.flatnonzero(ends[span.start : span.end - 1]) + 1
+            for start, end in pairwise([0, *cuts, span.end - span.start]):
+                uneven = None if span.times is None or end - start < 2 else span.times[start:end]
+                yield Span(span.start + start, span.start + end, span.time_step, uneven)
 
     def _column(self, column: int) -> pd.Series:
         return self.frame.iloc[:, column]
@@ -188,8 +200,11 @@ class TimeSteps:
     ) -> Iterator[np.ndarray]:
         """The rows of each recording, in order. Those of several may take turns in the table."""
         keys = [names["domain"], names["group"], *(self._column(c).to_numpy() for c in self.keys)]
+        digests = cache(lambda: pd.util.hash_pandas_object(self.frame, index=False).to_numpy())
         for rows in self.frame.groupby(keys, sort=False, dropna=False).indices.values():
-            yield from [rows] if times is None else clocks.in_time(rows, times)
+            yield from (
+                [rows] if times is None else self.schema.recordings_among(rows, times, digests)
+            )
 
     def _recording_name(self, row: int, number: int) -> str:
         keys = (texts(self._column(column).iloc[row : row + 1])[0] for column in self.keys)
@@ -199,7 +214,8 @@ class TimeSteps:
         self, values: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """A recording's [channels, time], and a mask of the steps in gaps too long to fill."""
-        samples = np.array(values[rows].T, np.float32)
+        samples = values[rows].T
+        samples = samples.astype(self.schema.precision_of(samples), copy=False)
         is_missing, is_gap = np.isnan(samples), np.zeros(len(rows), bool)
         is_blank, longest = np.asarray(is_missing.all(0)), max(1, self.window // 10)
         if is_blank.all():

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.signals.resampling import interpolated, resampled
 from pyro_dg.errors import InputError, listed
 
 USUAL_WINDOW = 128
@@ -32,6 +33,11 @@ class Stretch(NamedTuple):
     split: str = ""
     time_step: float | None = None
     """The time between its samples, where a clock tells."""
+    times: np.ndarray | None = None
+    """When each sample was taken, if they lie unevenly."""
+    places: np.ndarray | None = None
+    """If so, and once they are resampled: how many of the `rows` lie before each, and in all."""
+    flag: str = ""
 
 
 def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
@@ -55,6 +61,7 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
         for s, own in zip(long_enough, starts, strict=True)
         for name in _window_names(s, own, length)
     ]
+    named = replace(named, flags=flags_or_none([stretch.flag for stretch in long_enough]))
     return replace(
         named.take(owners),
         store=sliding_window_view(samples, length, axis=1).transpose(1, 0, 2),
@@ -64,7 +71,7 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
 
 
 def at_one_rate(stretches: Sequence[Stretch], time_step: float | None) -> list[Stretch]:
-    """Resample the stretches whose clock runs at another step."""
+    """Resample the stretches whose clock runs unevenly, or at another step."""
     results, changed = [], []
     for stretch in stretches:
         ratio = stretch.time_step / time_step if stretch.time_step and time_step else 1.0
@@ -74,26 +81,36 @@ def at_one_rate(stretches: Sequence[Stretch], time_step: float | None) -> list[S
                 f"the training rows lie {time_step:g} apart. Give every time column one unit, or "
                 "name it in ignore_columns."
             )
-        if max(ratio, 1 / ratio) > _RATE_TOLERANCE and stretch.samples.shape[1] > 1:
+        if stretch.times is not None:
+            stretch = _evenly_spaced(stretch, stretch.times, time_step)
+            changed.append(stretch.path)
+        elif max(ratio, 1 / ratio) > _RATE_TOLERANCE and stretch.samples.shape[1] > 1:
             fraction = Fraction(ratio).limit_denominator(100)
             stretch = stretch._replace(samples=resampled(stretch.samples, fraction))
             changed.append(stretch.path)
         results.append(stretch)
-    if changed:
+    if changed and time_step:
         log.info("Resampled to a time step of %g: %s.", time_step, listed(dict.fromkeys(changed)))
     return results
 
 
-def resampled(samples: np.ndarray, ratio: Fraction) -> np.ndarray:
-    from scipy.signal import resample_poly
+def flags_or_none(flags: Sequence[str]) -> np.ndarray | None:
+    return np.array(flags, object) if any(flags) else None
 
-    return resample_poly(samples, ratio.numerator, ratio.denominator, axis=1, padtype="mean")
+
+def _evenly_spaced(stretch: Stretch, times: np.ndarray, time_step: float | None) -> Stretch:
+    times, step = times - times[0], time_step or stretch.time_step or 1.0
+    samples = interpolated(stretch.samples, times, step)
+    places = np.searchsorted(times, (np.arange(samples.shape[1] + 1) - 0.5) * step)
+    return stretch._replace(samples=samples, times=None, places=places)
 
 
 def _window_names(stretch: Stretch, starts: np.ndarray, length: int) -> list[str]:
     """The file, and the window's first and last row in it, counted from 1."""
-    rows_a_step = (stretch.rows.stop - stretch.rows.start) / stretch.samples.shape[1]
-    ends = stretch.rows.start + (np.c_[starts, starts + length] * rows_a_step).round().astype(int)
+    steps, count = np.c_[starts, starts + length], stretch.samples.shape[1]
+    if stretch.places is not None:
+        steps, count = stretch.places[steps], stretch.places[-1]
+    ends = stretch.rows.start + (steps * (len(stretch.rows) / count)).round().astype(int)
     return [f"{stretch.path}#{before + 1}-{last}" for before, last in ends.tolist()]
 
 

@@ -14,6 +14,8 @@ from tests.datasets.reading import (
     new_inputs,
 )
 
+CHANNELS = {"feature_columns": "x,y,z"}
+
 
 def recording(rows=40, first=0, **columns):
     """Each value of x tells its row."""
@@ -83,7 +85,7 @@ def test_folders_give_domain_and_label_and_no_split_divides_a_recording(tmp_path
         frame = recording(30, 100 * number)
         save(frame[frame.columns[::-1]] if number == 7 else frame, place / f"take{number // 6}.csv")
     (tmp_path / "data" / "README.txt").write_text("Pumps")
-    dataset = read(tmp_path / "data", test_domains="r", val_fraction=0.25)
+    dataset = read(tmp_path / "data", test_domains="r", val_fraction=0.25, **CHANNELS)
     assert (dataset.examples.classes, dataset.examples.domains) == (("ok", "worn"), ("p", "q", "r"))
     assert (dataset.examples.inputs()[:, 0] >= 0).all()  # the columns are matched by name
     splits = split(dataset.examples, dataset.settings.split, 0)
@@ -92,7 +94,7 @@ def test_folders_give_domain_and_label_and_no_split_divides_a_recording(tmp_path
     assert len(set.union(*files)) == 24
 
     packed = shutil.make_archive(tmp_path / "moved", "zip", tmp_path / "data")
-    assert fingerprint(read(packed).examples) == fingerprint(dataset.examples)
+    assert fingerprint(read(packed, **CHANNELS).examples) == fingerprint(dataset.examples)
 
 
 @pytest.mark.parametrize(
@@ -132,12 +134,6 @@ def test_short_gaps_are_filled_and_long_ones_are_not_crossed(caplog):
     assert starts(examples) == [0, 5, 20, 25, 30]
     assert examples.inputs()[0, 0, 4] == 4.25
     assert "5 rows in longer ones are left out" in caplog.text
-
-
-def test_a_recoded_label_is_named_and_a_counter_is_left_out(caplog):
-    frame = recording(60, label=["a"] * 30 + ["b"] * 30, code=[1] * 30 + [2] * 30, n=range(60))
-    assert read(frame).left_out == {"time": "the time", "n": "it counts the rows"}
-    assert "may give the label away: code." in caplog.text
 
 
 def test_overlap_costs_no_memory():
@@ -205,8 +201,3 @@ def test_machines_that_take_turns_at_equal_times_are_not_mixed():
     machines = [recording(20, first, machine=name) for first, name in ((0, "M1"), (100, "M2"))]
     frame = pd.concat(machines).sort_values("time", kind="stable").assign(label="a")
     assert starts(read(frame.reset_index(drop=True)).examples) == [0, 5, 10, 100, 105, 110]
-
-
-def test_a_channel_that_only_rises_is_named(caplog):
-    read(recording(label="a"))
-    assert "as a clock does, and may give the label away: x." in caplog.text

@@ -8,6 +8,7 @@ from pyro_dg.errors import InputError
 from tests.datasets.reading import (
     load,
     new_inputs,
+    read_again,
     schema_of,
 )
 
@@ -81,6 +82,39 @@ def test_bad_arrays_are_refused(x, message):
         from_arrays(x, kind="signal")
 
 
-def test_another_shape_is_refused_in_prediction():
-    with pytest.raises(InputError, match=r"\[2, 40\].*\[40, 2\]"):
-        list(new_inputs(X.transpose(0, 2, 1), SCHEMA))
+def test_in_prediction_the_runs_shape_decides():
+    for inputs in (X.transpose(0, 2, 1), list(X.transpose(0, 2, 1))):
+        assert np.array_equal(new_inputs(inputs, SCHEMA)[0].inputs(), X)
+    assert np.array_equal(new_inputs(X[0].T, SCHEMA)[0].inputs(), X[:1])
+    with pytest.raises(InputError, match=r"\[2, 40\].*\[2, 30\]"):
+        new_inputs(X[:, :, :30], SCHEMA)
+
+
+@pytest.mark.parametrize(("channels", "steps"), [(3, 64), (1, 64), (20, 128), (64, 32)])
+def test_smooth_signals_show_which_axis_is_the_time(channels, steps, tmp_path):
+    x = np.random.default_rng(0).normal(size=(6, channels, steps)).cumsum(2).astype(np.float32)
+    given = x.transpose(0, 2, 1) if channels < steps else x
+    np.savez(tmp_path / "a.npz", x=given, y=Y)
+    for source in (tmp_path / "a.npz", from_arrays(given, Y, kind="signal")):
+        dataset = load(source, kind="signal")
+        for examples in (dataset.examples, read_again(source, dataset)):
+            assert np.array_equal(examples.inputs(), x)
+
+
+@pytest.mark.parametrize(("answer", "shape"), [(True, (2, 40)), (False, (40, 2))])
+def test_noise_does_not_and_either_answer_works(answer, shape):
+    data = from_arrays(X.transpose(0, 2, 1), Y, kind="signal")
+    with pytest.raises(InputError, match=r"channels_last=true.*channels_last=false"):
+        load(data)
+    dataset = load(data, channels_last=answer)
+    assert dataset.examples.shape == shape
+    assert np.array_equal(new_inputs(data, dataset.schema)[0].inputs(), dataset.examples.inputs())
+
+
+def test_the_axis_whose_length_varies_is_the_time():
+    dataset = load(from_arrays([X[0].T, X[1, :, :25].T], [0, 1], kind="signal"))
+    assert np.array_equal(dataset.examples.inputs()[0], X[0])
+    (short,) = new_inputs(X[1:2, :, :25], dataset.schema)
+    assert np.array_equal(short.inputs()[0], dataset.examples.inputs()[1])
+    (long,) = new_inputs([X[0], np.tile(X[0], 3)], dataset.schema)
+    assert long.flags.tolist() == ["", "too long"]

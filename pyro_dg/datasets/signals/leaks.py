@@ -1,0 +1,65 @@
+"""Channels that measure nothing, and would give the label away."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyro_dg.datasets.signals import clocks
+from pyro_dg.datasets.signals.windows import Stretch
+from pyro_dg.datasets.tables import counters
+
+_NEARLY_ALL = 0.95
+_FEWEST_CHANGES = 100
+_CHANGES_OF_A_CODE = 2
+"""In a stretch, on average. A code that was logged apart from the label may switch a row late."""
+
+
+def leaking_channels(stretches: Sequence[Stretch], names: Sequence[str]) -> dict[str, str]:
+    """Each with its reason."""
+    labels = np.unique([s.label.casefold() for s in stretches], return_inverse=True)[1]
+    is_labelled = [bool(stretch.label) for stretch in stretches]
+    reasons = {
+        name: _reason([s.samples[channel] for s in stretches], labels, is_labelled)
+        for channel, name in enumerate(names)
+        if stretches
+    }
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _reason(parts: list[np.ndarray], labels: np.ndarray, is_labelled: list[bool]) -> str | None:
+    """`parts` is one channel of each stretch."""
+    steps = np.concatenate([np.diff(part) for part in parts])
+    changes = np.count_nonzero(steps)
+    if changes <= _CHANGES_OF_A_CODE * len(parts) and 10 * changes <= len(steps):
+        levels = np.array([np.quantile(part, 0.5, method="lower") for part in parts])
+        is_code = _tells(levels[is_labelled], labels[is_labelled])
+        if is_code and _is_level(parts, levels):
+            return "it changes only with the label"
+    if clocks.is_counter(np.concatenate(parts)):
+        return "it counts the rows"
+    joined = np.cumsum(steps, dtype=np.float64)  # without the steps between the stretches
+    least = min(_FEWEST_CHANGES, max(len(parts), _FEWEST_CHANGES * (changes > len(steps) / 2)))
+    if len(set(labels)) < 2 or not counters.is_monotonic(joined, min_steps=least):
+        return None
+    # A heating curve starts anew in each stretch. A meter's level tells when it was read.
+    lows, highs = np.array([(part.min(), part.max()) for part in parts]).T
+    starts_anew = np.quantile(lows, 0.75, method="higher") < np.quantile(
+        highs, 0.25, method="lower"
+    )
+    return None if starts_anew else "it runs on like a clock"
+
+
+def _is_level(parts: list[np.ndarray], levels: np.ndarray) -> bool:
+    at_level = sum((part == level).sum() for part, level in zip(parts, levels, strict=True))
+    return at_level >= _NEARLY_ALL * sum(map(len, parts))
+
+
+def _tells(levels: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the stretches at one level nearly always share their label."""
+    values, codes = np.unique(levels, return_inverse=True)
+    if len(values) < 2 or len(set(labels)) < 2:
+        return False
+    counts = np.zeros((len(values), labels.max() + 1))
+    np.add.at(counts, (codes, labels), 1)
+    errors, by_chance = (len(labels) - hits for hits in (counts.max(1).sum(), counts.sum(0).max()))
+    return errors <= 2 * (1 - _NEARLY_ALL) * by_chance
