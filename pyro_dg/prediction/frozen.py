@@ -29,7 +29,8 @@ def extract_features(
     The whole store is encoded, so that every split, label set and seed finds it in the cache.
     """
     images, device = examples.store, torch.device(device)
-    maker = f"{_digest_of_backbone(backbone)} on {arithmetic_of(device)}"
+    recipe = json.dumps(backbone.recipe, sort_keys=True)
+    maker = f"{recipe} with {digest_of_weights(backbone)} on {arithmetic_of(device)}"
     store = cached_array(
         f"features of {store_digest(images)} by {maker}",
         (len(images), backbone.out_features),
@@ -72,8 +73,8 @@ def _extract_into(
         backbone.train(was_training)
 
 
-def _digest_of_backbone(backbone: Backbone) -> str:
-    digest = hashlib.sha256(json.dumps(backbone.recipe, sort_keys=True).encode())
+def digest_of_weights(backbone: Backbone) -> str:
+    digest = hashlib.sha256()
     for tensor in backbone.state_dict().values():
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()

@@ -61,6 +61,8 @@ class RunConfig(BaseModel):
     )
     problem: Problem
     backbone_recipe: dict[str, Any] | None
+    frozen_weights: str | None = None
+    """A digest of a frozen backbone's, which no checkpoint holds."""
     sampled_sites: tuple[str, ...]
     single_row_sites: tuple[str, ...] = ()
     """The terms that compare the rows of a batch, and that got only one."""

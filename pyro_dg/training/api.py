@@ -23,7 +23,7 @@ from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.runs.trust import Consent, Trust
 from pyro_dg.training.fit.job import TrainingJob
 from pyro_dg.training.setup.experiment import prepare, prepare_again
-from pyro_dg.training.setup.record import config_of
+from pyro_dg.training.setup.record import config_of, require_same_backbone
 from pyro_dg.training.setup.warm_start import warm_start
 
 
@@ -96,6 +96,7 @@ def resume(
                 "Give its new place with --data (in Python, data)."
             )
         experiment = prepare_again(saved, data, data_dir, device)
+        require_same_backbone(saved.config, experiment)
         return TrainingJob(experiment, saved.config, partial(_stopped_folder, folder))
 
     return _fit(set_up)

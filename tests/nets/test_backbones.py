@@ -10,8 +10,10 @@ from safetensors.torch import save_file
 from torch.testing import assert_close
 from torchvision.transforms.functional import normalize
 
+import pyro_dg
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import load_backbone, rebuild_backbone
+from tests import toys
 
 SHAPE = (3, 32, 32)
 IMAGES = torch.rand(2, *SHAPE, generator=torch.Generator().manual_seed(0))
@@ -152,12 +154,28 @@ def test_own_networks_take_grey_images_and_record_their_path(own, tmp_path, monk
         assert backbone.recipe["file"] == f"{own}:{function}"
 
 
-def test_an_edited_file_gets_a_new_recipe_and_a_warning(own, tmp_path, caplog):
+def test_an_edited_file_is_refused_if_it_computes_other_features(own, tmp_path):
     recipe = load_backbone(f"{own}:small", SHAPE).recipe
+    (tmp_path / "own.py").write_text(OWN_FILE + "# a remark")
+    assert rebuild_backbone(recipe, SHAPE).out_features == 5
     (tmp_path / "own.py").write_text(OWN_FILE.replace("(5))", "(5), nn.ReLU())"))
     assert load_backbone(f"{own}:small", SHAPE).recipe != recipe
-    rebuild_backbone(recipe, SHAPE)
-    assert "has changed since training" in caplog.text
+    with pytest.raises(InputError, match="computes other features"):
+        rebuild_backbone(recipe, SHAPE)
+
+
+def test_a_run_does_not_go_on_with_other_frozen_weights(own, tmp_path):
+    data, weights = toys.toy(), tmp_path / "weights.pth"
+    state = load_backbone(f"{own}:small", data.shape).net.state_dict()
+    torch.save(state, weights)
+    frozen = {"backbone": f"{own}:small", "backbone_weights": weights, "freeze": True}
+    run = toys.train(tmp_path / "run", "erm", epochs=1, image_size=16, **frozen)
+    (run.path / "metrics.json").unlink()
+    torch.save({name: 2 * tensor for name, tensor in state.items()}, weights)
+    with pytest.raises(InputError, match="have changed since this run began"):
+        pyro_dg.resume(run.path, data, trust_code=True)
+    torch.save(state, weights)
+    assert pyro_dg.resume(run.path, data, trust_code=True).metrics["epochs"] == 1
 
 
 def test_only_a_recipe_with_a_file_runs_code(own):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import torch
 from torch import nn
 
 from pyro_dg.console import log
@@ -16,9 +18,44 @@ from pyro_dg.usercode import load_object
 
 
 def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbone:
-    net = build({"file": name}, input_shape)
+    backbone = _untrained(name, input_shape)
+    backbone.recipe["response"] = _response(backbone, input_shape)
     if weights:
-        load_weights(net, weights, name)
+        load_weights(backbone.net, weights, name)
+    return backbone
+
+
+def rebuild(recipe: BackboneRecipe, input_shape: Sequence[int]) -> Backbone:
+    """The file may have been edited, as long as its network computes what it did."""
+    backbone = Backbone(build(recipe, input_shape), recipe, input_shape)
+    if recipe.get("sha256") in (None, _digest(recipe["file"])):
+        return backbone
+    if "response" not in recipe:
+        log.warning("%s has changed since training, so predictions may differ.", recipe["file"])
+    elif not responds_alike(recipe, {"response": _response(backbone, input_shape)}):
+        raise InputError(
+            f"{recipe['file']} has changed since training, and now computes other features. "
+            "Restore the file, or train again."
+        )
+    return backbone
+
+
+def responds_alike(one: BackboneRecipe, other: BackboneRecipe) -> bool:
+    """True too if the first has no response on record."""
+    return "response" not in one or np.allclose(one["response"], other["response"], 1e-3, 1e-6)
+
+
+@torch.no_grad()
+def _response(backbone: Backbone, input_shape: Sequence[int]) -> list[float]:
+    """Statistics of its features of a fixed image, under the weights that it is built with."""
+    image = torch.tensor(np.random.default_rng(0).random((2, *input_shape), np.float32))
+    features = backbone.eval()(image).nan_to_num()
+    backbone.train()
+    return [float(statistic(features)) for statistic in (torch.min, torch.max, torch.std)]
+
+
+def _untrained(name: str, input_shape: Sequence[int]) -> Backbone:
+    net = build({"file": name}, input_shape)
     file, _, function = name.rpartition(":")
     path = Path(file).expanduser().resolve()
     recipe = {
@@ -37,8 +74,6 @@ def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
         raise InputError(f"The backbone {recipe['name']} has no file on record. Train it again.")
     reference = recipe["file"]
     function = load_object(reference)
-    if recipe.get("sha256") not in (None, _digest(reference)):
-        log.warning("%s has changed since training, so predictions may differ.", reference)
     try:
         wants_shape = "input_shape" in inspect.signature(function).parameters
         net = function(input_shape=tuple(input_shape)) if wants_shape else function()

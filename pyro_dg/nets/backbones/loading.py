@@ -30,9 +30,10 @@ def load_backbone(
 
 def rebuild_backbone(recipe: BackboneRecipe, input_shape: Sequence[int]) -> Backbone:
     """The architecture alone, offline. A recipe with a `file` executes that file."""
-    source = from_file if "file" in recipe else _source_of(recipe["name"])
     with _isolated():
-        return Backbone(source.build(recipe, input_shape), recipe, input_shape)
+        if "file" in recipe:
+            return from_file.rebuild(recipe, input_shape)
+        return Backbone(_source_of(recipe["name"]).build(recipe, input_shape), recipe, input_shape)
 
 
 def check_backbone_name(name: str) -> None:

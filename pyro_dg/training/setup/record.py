@@ -5,7 +5,10 @@ from typing import Any
 
 from pyro_dg.datasets.named import NAMED
 from pyro_dg.datasets.storage.fingerprint import fingerprint
-from pyro_dg.nets.backbones import Backbone
+from pyro_dg.errors import InputError
+from pyro_dg.nets.backbones import Backbone, BackboneRecipe
+from pyro_dg.nets.backbones.from_file import responds_alike
+from pyro_dg.prediction.frozen import digest_of_weights
 from pyro_dg.runs import environment
 from pyro_dg.runs.config import RunConfig, SplitSummary
 from pyro_dg.training.setup.experiment import Experiment
@@ -14,7 +17,7 @@ from pyro_dg.usercode import is_file_reference
 
 def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) -> RunConfig:
     splits, choices = experiment.splits, experiment.choices
-    backbones = [m for m in experiment.predictor.modules() if isinstance(m, Backbone)]
+    frozen = experiment.predictor.frozen_backbone
     return RunConfig(
         method=choices["method"].name,
         guide=choices["guide"].name if "guide" in choices else None,
@@ -32,12 +35,30 @@ def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) ->
         settings=_with_absolute_paths(experiment.settings.flat()),
         data_schema=experiment.dataset.schema,
         problem=experiment.model.problem,
-        backbone_recipe=backbones[0].recipe if backbones else None,
+        backbone_recipe=_backbone_recipe(experiment),
+        frozen_weights=None if frozen is None else digest_of_weights(frozen),
         sampled_sites=tuple(sorted(experiment.sampled_sites)),
         single_row_sites=tuple(sorted(experiment.single_row_sites)),
         versions=environment.versions(),
         hardware=environment.hardware(experiment.predictor.device),
     )
+
+
+def require_same_backbone(config: RunConfig, experiment: Experiment) -> None:
+    """Before a run goes on."""
+    frozen = experiment.predictor.frozen_backbone
+    has_its_weights = frozen is None or config.frozen_weights in (None, digest_of_weights(frozen))
+    then, now = config.backbone_recipe or {}, _backbone_recipe(experiment) or {}
+    if not (has_its_weights and responds_alike(then, now)):
+        raise InputError(
+            f"The code or the weights of the backbone {then['name']} have changed since this run "
+            "began. Restore them, or start a new run."
+        )
+
+
+def _backbone_recipe(experiment: Experiment) -> BackboneRecipe | None:
+    backbones = (m for m in experiment.predictor.modules() if isinstance(m, Backbone))
+    return next((backbone.recipe for backbone in backbones), None)
 
 
 def _data_reference(data: Any) -> str | None:
