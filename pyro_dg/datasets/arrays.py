@@ -79,10 +79,10 @@ def _channels_first(images: np.ndarray) -> np.ndarray:
         return images
     if images.shape[3] in (1, 3):
         return images.transpose(0, 3, 1, 2)
-    raise InputError(
-        f"x has the shape {list(images.shape)}, but images need 1 or 3 channels, on the second or "
-        "the last axis. Drop an alpha channel; cut a volume into slices."
-    )
+    # Other bands lie on the axis that leaves a square, or else on the shorter one.
+    _, first, middle, last = images.shape
+    are_first = middle == last or (first != middle and first <= last)
+    return images if are_first else images.transpose(0, 3, 1, 2)
 
 
 def _chunks(x: np.ndarray) -> Iterator[slice]:

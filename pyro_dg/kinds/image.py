@@ -38,11 +38,20 @@ class ImageKind(Kind):
 
     def describe(self, schema: ImageSchema) -> str:
         channels, height, width = schema.shape
-        window = ", window {:g} to {:g}".format(*schema.window) if schema.window else ""
-        return f"{'grey' if channels == 1 else 'colour'} images, read at {width}x{height}{window}"
+        if schema.window:
+            window = ", window {:g} to {:g}".format(*schema.window)
+        else:
+            window = ", each in its own window" if schema.window_per_image else ""
+        images = {1: "grey images", 3: "colour images"}.get(channels, f"images of {channels} bands")
+        return f"{images}, read at {width}x{height}{window}"
 
     def picture(self, inputs: np.ndarray) -> np.ndarray:
-        return inputs / 255 if inputs.dtype == np.uint8 else inputs
+        """Two bands are red and green. Of more than three, each third gives one colour."""
+        images = inputs / 255 if inputs.dtype == np.uint8 else inputs
+        if images.shape[-3] in (1, 3):
+            return images
+        thirds = np.array_split(images, 3, axis=-3)
+        return np.stack([bands.sum(-3) / max(bands.shape[-3], 1) for bands in thirds], -3)
 
     def traits(self, inputs: np.ndarray) -> np.ndarray:
         grey = inputs.mean(1, dtype=np.float32)
@@ -54,7 +63,8 @@ class ImageKind(Kind):
         return np.c_[inputs.mean((2, 3), np.float32), np.log1p(grey.std((1, 2))), second / first]
 
     def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
-        channels = ["red", "green", "blue"] if shape[0] == 3 else ["brightness"]
+        bands = [f"channel {number}" for number in range(1, shape[0] + 1)]
+        channels = {1: ["brightness"], 3: ["red", "green", "blue"]}.get(shape[0], bands)
         return [*channels, "contrast", "sharpness"]
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
@@ -76,8 +86,7 @@ class ImageKind(Kind):
         return pixels.reshaped(blots, shape, None)
 
     def input_notes(self, schema: ImageSchema) -> dict[str, Any]:
-        steps = pixels.steps_in_words(schema.shape, schema.window)
-        return {"window": schema.window, "preparation": steps}
+        return {"window": schema.window, "preparation": schema.steps_in_words()}
 
     def explained_shape(self, shape: Shape, settings: EncoderSettings) -> Shape:
         channels, *sides = shape

@@ -110,8 +110,8 @@ def from_arrays(
     """Examples from NumPy arrays, tensors or lists.
 
     Args:
-        x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W] with 1
-            or 3 channels. Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
+        x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W].
+            Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
             so they may be mapped from disk. Vectors may be sparse, and NaN in them is missing.
             A DataFrame's columns name the features, and may hold categories.
         y: One label per example, of any type. None, NaN and "" mean unknown. So does -1, unless

@@ -81,7 +81,6 @@ def test_domains_and_groups_have_one_spelling_from_any_source(tmp_path):
     [
         (IMAGES.astype(float), None, "ranges from 0 to 255"),
         (IMAGES.astype(np.uint16), None, "x is uint16"),
-        (np.zeros((4, 8, 8, 4), np.uint8), None, "1 or 3 channels"),
         (np.zeros((4, 1, 8, 8, 8)), None, "2-D images"),
         (np.zeros((0, 3)), None, "one or more"),
         ([[1, 2], [3]], None, "differ in shape"),

@@ -103,12 +103,3 @@ def test_a_run_of_vectors_says_so_of_an_image_folder(tmp_path):
     write(tmp_path, ["cat/1.png"])
     with pytest.raises(InputError, match=r"reads feature vectors, but .* holds no table"):
         read(tmp_path, schema_of("vector", (5,)))
-
-
-def test_scans_on_another_scale_than_the_runs_get_a_warning(tmp_path, caplog):
-    for name, value in zip("abcde", (3000, 100, 3000, 3000, 60000), strict=True):
-        Image.fromarray(np.full((9, 9), value, np.uint16)).save(tmp_path / f"{name}.png")
-    write(tmp_path, ["8-bit.png"])
-    read(tmp_path, image_schema((1, 8, 8), window=(0, 4095)))
-    assert f"1 of 6 images come out nearly black, such as {tmp_path / 'b.png'}" in caplog.text
-    assert f"1 of 6 images come out largely white, such as {tmp_path / 'e.png'}" in caplog.text

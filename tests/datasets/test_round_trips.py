@@ -107,20 +107,19 @@ def test_signals(tmp_path, seed):
 
 
 def write_image(values, stem, rng):
-    """`values` is [height, width, 1 or 3]."""
+    """`values` is [height, width, bands]."""
     is_grey = values.shape[-1] == 1
-    if (values.dtype == "u1" or (is_grey and values.dtype == "u2")) and pick(rng, True, False):
+    is_plain = values.dtype == "u1" and values.shape[-1] <= 3
+    if (is_plain or (is_grey and values.dtype == "u2")) and pick(rng, True, False):
         suffixes = (".png", ".tif", ".jp2") + (".bmp", ".webp") * (values.dtype == "u1")
         Image.fromarray(values.squeeze()).save(
             stem.with_suffix(pick(rng, *suffixes)), lossless=True
         )
         return
-    spare = 0 if is_grey else pick(rng, 0, 0, 1, 3)
-    bands = np.dstack([values, *[values[..., 0] // 3] * spare])
     is_planar = not is_grey and pick(rng, True, False)
     tifffile.imwrite(
         stem.with_suffix(".tif"),
-        np.moveaxis(bands, -1, 0) if is_planar else bands.squeeze(),
+        np.moveaxis(values, -1, 0) if is_planar else values.squeeze(),
         photometric="minisblack" if is_grey else pick(rng, "rgb", "minisblack"),
         planarconfig=None if is_grey else "separate" if is_planar else "contig",
         compression=pick(rng, None, "zlib", "lzw", "packbits"),
@@ -134,7 +133,7 @@ def write_image(values, stem, rng):
 def test_images(tmp_path, seed):
     rng = np.random.default_rng(seed)
     side, (dtype, top) = rng.integers(8, 24), pick(rng, *DEPTHS)
-    x = rng.integers(0, 256, (4, side, side, pick(rng, 1, 3)), np.uint8)
+    x = rng.integers(0, 256, (4, side, side, pick(rng, 1, 1, 3, 3, 4, 6)), np.uint8)
     values = x / 255 * top
     values = (values if top == 1 else values.round()).astype(dtype)
     labels, domains, path = ["cat", "cat", "dog", "dog"], ["A", "B"] * 2, tmp_path / "data"

@@ -14,7 +14,7 @@ def test_settings_are_parsed_from_text():
     ("name", "value", "message"),
     [
         ("window", "9,1", "LOW below HIGH"),
-        ("channels", 2, "1 for grey or 3"),
+        ("channels", 0, "1 for grey, 3 for colour"),
         ("group_pattern", "(", "not a regular expression"),
         ("folders", "class,class", "name class once"),
         ("kind", "sound", "Unknown kind 'sound'"),

@@ -136,15 +136,17 @@ def test_a_wrapper_may_refer_to_itself(folders):
     assert load(wrapper).examples.classes == ("cat", "dog")
 
 
-def test_deep_images_and_masks_in_an_image_folder_are_pointed_out(folders, tmp_path, caplog):
-    load(folders[0])
-    assert "the folder itself" not in caplog.text
+def test_deep_images_and_masks_in_an_image_folder_are_refused(folders, tmp_path):
+    schema = load(folders[0]).schema
     Image.fromarray(np.full((8, 8), 4000, np.uint16)).save(tmp_path / "a/cat/1.png")
-    write(tmp_path, ["a/dog/2_mask.png"])
     load(ImageFolder(tmp_path / "a", loader=Image.open), window=(0, 4095))
-    assert "2_mask.png, but count as examples" in caplog.text and "8 bits" not in caplog.text
-    load(ImageFolder(tmp_path / "a"))
-    assert "1.png has over 8 bits" in caplog.text
+    with pytest.raises(InputError, match=r"1\.png has over 8 bits"):
+        load(ImageFolder(tmp_path / "a"))
+    (new,) = new_inputs(ImageFolder(tmp_path / "a"), schema)
+    assert new.paths[new.flags == "saturated"].tolist() == [str(tmp_path / "a/cat/1.png")]
+    write(tmp_path, ["a/dog/2_mask.png"])
+    with pytest.raises(InputError, match=r"are masks of the others, such as .*2_mask\.png"):
+        load(ImageFolder(tmp_path / "a", loader=Image.open), window=(0, 4095))
 
 
 def test_a_part_without_names_is_refused_where_the_others_disagree(folders):

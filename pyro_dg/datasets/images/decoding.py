@@ -1,6 +1,6 @@
 """Opening image files, and saying what is wrong with those that cannot be used."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from typing import IO, NamedTuple
@@ -12,8 +12,9 @@ import tifffile
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from pyro_dg.datasets.images import dicom, tiff
+from pyro_dg.datasets.images.bands import Bands, bands_of, holds_data
 from pyro_dg.datasets.images.limits import TOO_LARGE, VOLUME, require_readable_size
-from pyro_dg.datasets.images.pixels import Picture, as_picture, from_bytes, is_deep, is_grey
+from pyro_dg.datasets.images.pixels import Picture, as_picture, is_deep, is_grey
 from pyro_dg.datasets.layouts.records import Unreadable
 from pyro_dg.datasets.storage.listing import File, Skipped
 from pyro_dg.datasets.storage.suffixes import DICOM_SUFFIXES, IMAGE_SUFFIXES
@@ -35,6 +36,9 @@ class Header(NamedTuple):
     width: int
     height: int
     bands: int
+    """Without one that is tagged as alpha."""
+    has_alpha: bool = False
+    alpha_is_data: bool = False
 
 
 def is_image(file: File) -> bool:
@@ -53,18 +57,18 @@ def keep_images(files: list[File], skipped: list[Skipped]) -> list[File]:
 
 
 class Decoder:
-    name = f"decoder 3, Pillow {PIL.__version__}, tifffile {tifffile.__version__}"
+    name = f"decoder 4, Pillow {PIL.__version__}, tifffile {tifffile.__version__}"
     """Part of every cache key. Count it up when a file would give other pixels than before."""
 
     @contextmanager
-    def opened(self, file: File) -> Iterator[Image.Image | np.ndarray]:
+    def opened(self, file: File) -> Iterator[Image.Image | Bands]:
         """An image with only its header read, or its bands. Any failure is `Unreadable`."""
         try:
             if advice := refusal(file):
                 raise Unreadable(advice)
             with file.open() as stream:
                 if file.suffix in DICOM_SUFFIXES or dicom.has_signature(stream):
-                    yield dicom.read_scan(stream)
+                    yield self.read_scan(stream)
                     return
                 if tiff.has_signature(stream):
                     yield self.read_tiff(stream)
@@ -73,8 +77,11 @@ class Decoder:
                     require_readable_size(*image.size)
                     if _is_stack(image):
                         raise Unreadable(VOLUME)
-                    bands = self.deep_bands(stream, image)
-                    yield image if bands is None else bands
+                    if _has_deep_colour(image):
+                        yield _deep_colour(file, image)
+                        return
+                    values = self.deep_bands(stream, image)
+                    yield image if values is None else Bands(values)
         except (Unreadable, MemoryError):
             raise
         except Image.DecompressionBombError as error:
@@ -88,44 +95,43 @@ class Decoder:
         except Exception as error:  # Decoders raise errors of every type on damaged files.
             raise Unreadable(f"corrupt or truncated ({error})") from error
 
-    def decode(self, file: File) -> Picture:
-        """The file's pixels, at their full depth."""
+    def decode(self, file: File, bands: Sequence[int] = ()) -> Picture:
+        """The file's pixels, at their full depth: in these bands, or else in grey or colour."""
         with self.opened(file) as image:
-            return picture_of(file, image)
+            return picture_of(image, bands)
 
-    def read_tiff(self, stream: IO[bytes]) -> Image.Image | np.ndarray:
+    def read_scan(self, stream: IO[bytes]) -> Image.Image:
+        return dicom.read_scan(stream)
+
+    def read_tiff(self, stream: IO[bytes]) -> Image.Image | Bands:
         return tiff.read_picture(stream)
 
     def deep_bands(self, stream: IO[bytes], image: ImageFile.ImageFile) -> np.ndarray | None:
         return _deep_bands(stream, image)
 
 
-def header_of(image: Image.Image | np.ndarray) -> Header:
+def header_of(image: Image.Image | Bands) -> Header:
     """Of what is `opened`."""
-    if isinstance(image, np.ndarray):
-        height, width, bands = image.shape
-        return Header(bands == 1, image.dtype != np.uint8, width, height, bands)
-    grey, deep = is_grey(image.mode), is_deep(image.mode) or _has_deep_colour(image)
-    return Header(grey, deep, *image.size, 1 if grey else 3)
+    if isinstance(image, Image.Image):
+        if image.mode not in ("LA", "RGBA"):
+            grey = is_grey(image.mode)
+            return Header(grey, is_deep(image.mode), *image.size, 1 if grey else 3)
+        image = bands_of(image)
+    height, width, _ = image.values.shape
+    count, deep = image.untagged, image.values.dtype != np.uint8
+    return Header(count == 1, deep, width, height, count, bool(image.alpha), image.alpha_is_data)
 
 
-def picture_of(file: File, image: Image.Image | np.ndarray) -> Picture:
+def picture_of(image: Image.Image | Bands, bands: Sequence[int] = ()) -> Picture:
     """`decode`, for a file that is `opened` already."""
-    if isinstance(image, np.ndarray):
-        picture = _first_bands(image)
+    picture: Picture
+    if bands:
+        picture = (image if isinstance(image, Bands) else bands_of(image)).chosen(bands)
     else:
-        picture = _deep_colour(file, image) if _has_deep_colour(image) else as_picture(image)
+        picture = image.as_grey_or_colour() if isinstance(image, Bands) else as_picture(image)
     if isinstance(picture, np.ndarray) and not np.isfinite(picture).any():
         raise Unreadable("not finite anywhere, and so holds no data")
     return picture
-
-
-def _first_bands(values: np.ndarray) -> Picture:
-    """One band is grey, two are red and green, and of more the first three are kept."""
-    if values.shape[-1] == 2:
-        empty = 0 if values.dtype == np.uint8 else np.nan
-        values = np.pad(values, ((0, 0), (0, 0), (0, 1)), constant_values=empty)
-    return from_bytes(values[..., :3]) if values.dtype == np.uint8 else values[..., :3]
 
 
 def _has_deep_colour(image: Image.Image) -> bool:
@@ -134,7 +140,7 @@ def _has_deep_colour(image: Image.Image) -> bool:
     return image.mode in ("RGB", "RGBA") and any(layout.endswith(";16B") for layout in layouts)
 
 
-def _deep_colour(file: File, image: Image.Image) -> np.ndarray:
+def _deep_colour(file: File, image: Image.Image) -> Bands:
     """Pillow keeps only the high byte of such images, which leaves 12-bit scans nearly black.
 
     Decoding again with the byte order swapped gives the low byte.
@@ -145,9 +151,11 @@ def _deep_colour(file: File, image: Image.Image) -> np.ndarray:
         again.tile = [tile._replace(args="RGBA" if is_grey_alpha else f"{again.mode};16L")]
         low = np.asarray(ImageOps.exif_transpose(again))
     high = np.asarray(ImageOps.exif_transpose(image), dtype=np.float32)
-    if is_grey_alpha:
-        return 256 * high[..., :1] + low[..., 1:2]
-    return 256 * high[..., :3] + low[..., :3]
+    values = 256 * high[..., ::3] + low[..., 1::2] if is_grey_alpha else 256 * high + low
+    if image.mode == "RGB":
+        return Bands(values)
+    is_data = holds_data(values[..., -1], 2**16 - 1)
+    return Bands(values, "LA" if is_grey_alpha else "RGBA", alpha_is_data=is_data)
 
 
 def _deep_bands(stream: IO[bytes], image: ImageFile.ImageFile) -> np.ndarray | None:

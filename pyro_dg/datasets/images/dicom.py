@@ -1,5 +1,6 @@
 """Single-frame DICOM files, as images in the scanner's own units. Needs the extra `dicom`."""
 
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import IO, TYPE_CHECKING
@@ -8,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from pyro_dg.datasets.images.limits import require_readable_size
+from pyro_dg.datasets.images.windows import PADDING
 from pyro_dg.datasets.layouts.records import Unreadable
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File
 from pyro_dg.datasets.storage.suffixes import DICOM_SUFFIXES
@@ -39,7 +41,26 @@ def is_scan(file: File) -> bool:
     return file.suffix in DICOM_SUFFIXES
 
 
-def read_scan(stream: IO[bytes]) -> Image.Image:
+def unknown_tags(keywords: Collection[str]) -> list[str]:
+    if not (keywords and find_spec("pydicom")):
+        return []
+    from pydicom.datadict import keyword_dict
+
+    return sorted(keyword for keyword in keywords if keyword not in keyword_dict)
+
+
+def tag_values(file: File, keywords: Sequence[str]) -> list[str]:
+    """With "" for a tag that it lacks."""
+    # A damaged file, or a missing pydicom, is named when it is read.
+    with suppress(Exception), file.open() as stream:
+        from pydicom import dcmread
+
+        header = dcmread(stream, force=True, stop_before_pixels=True, specific_tags=list(keywords))
+        return [str(header.get(keyword) or "").strip() for keyword in keywords]
+    return [""] * len(keywords)
+
+
+def read_scan(stream: IO[bytes], *, hides_padding: bool = True) -> Image.Image:
     """The image, rescaled and with high values bright. Its own display window is not applied."""
     if not find_spec("pydicom"):
         raise Unreadable("a DICOM file, which needs pydicom: run pip install pydicom")
@@ -54,7 +75,12 @@ def read_scan(stream: IO[bytes]) -> Image.Image:
     if scan.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(stored, scan)[..., :3]
         return _in_bytes(colours, 8 * colours.itemsize)
-    return _in_bytes(stored, scan.BitsStored) if stored.ndim == 3 else _grey(stored, scan)
+    if stored.ndim == 3:
+        return _in_bytes(stored, scan.BitsStored)
+    values = _grey(stored, scan)
+    if hides_padding:
+        values[_is_padding(stored, scan)] = 0 if values.dtype == np.uint8 else PADDING
+    return Image.fromarray(values)
 
 
 def _is_document(stream: IO[bytes]) -> bool:
@@ -105,7 +131,17 @@ def _several_frames(count: int) -> Unreadable:
     )
 
 
-def _grey(stored: np.ndarray, scan: "Dataset") -> Image.Image:
+def _is_padding(stored: np.ndarray, scan: "Dataset") -> np.ndarray:
+    width = {"f": "Float", "d": "DoubleFloat"}.get(stored.dtype.char, "")
+    tagged = (scan.get(f"{width}PixelPadding{end}") for end in ("Value", "RangeLimit"))
+    # Writers confuse signed and unsigned here, so the pixels' own type decides.
+    ends = np.array([end for end in tagged if isinstance(end, int | float)]).astype(stored.dtype)
+    if not len(ends):
+        return np.zeros(stored.shape, bool)
+    return (ends.min() <= stored) & (stored <= ends.max())
+
+
+def _grey(stored: np.ndarray, scan: "Dataset") -> np.ndarray:
     from pydicom.pixels import apply_modality_lut
 
     # The "enhanced" kinds of file keep their rescaling in a nested group.
@@ -128,7 +164,7 @@ def _grey(stored: np.ndarray, scan: "Dataset") -> Image.Image:
         lowest = -(2 ** (scan.BitsStored - 1)) if scan.PixelRepresentation else 0
         values = rescaled(np.array([lowest, lowest + 2**scan.BitsStored - 1])).sum() - values
     is_in_bytes = stored.dtype == np.uint8 and rescaled(np.array([0, 255])).tolist() == [0, 255]
-    return Image.fromarray(values.astype(np.uint8 if is_in_bytes else np.float32))
+    return values.astype(np.uint8 if is_in_bytes else np.float32)
 
 
 def _in_bytes(colours: np.ndarray, bits: int) -> Image.Image:

@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 from pyro_dg.datasets.images.windows import Window, alters_bytes, full_scale, value_range
 
 Picture = Image.Image | np.ndarray
-"""An 8-bit image, L or RGB, or deeper values as [height, width, channels]. NaN is a gap."""
+"""An 8-bit image, L or RGB, or [height, width, bands] in bytes or floats. NaN is a gap."""
 
 SMALLEST_SIDE, DEFAULT_SIDE, LARGEST_SIDE = 8, 64, 2048
 
@@ -20,6 +20,11 @@ def is_deep(mode: str) -> bool:
 
 def is_grey(mode: str) -> bool:
     return mode in _GREY_MODES or is_deep(mode)
+
+
+def deep_values(picture: Picture) -> np.ndarray | None:
+    """None if it has 8 bits."""
+    return picture if isinstance(picture, np.ndarray) and picture.dtype != np.uint8 else None
 
 
 def as_picture(image: Image.Image) -> Picture:
@@ -54,35 +59,23 @@ def default_side(sizes: set[tuple[int, int]]) -> int:
 
 def to_pixels(picture: Picture, shape: tuple[int, ...], window: Window | None) -> np.ndarray:
     """Window, convert and resize to uint8 of `shape`, which is [channels, height, width]."""
-    if isinstance(picture, np.ndarray):
-        picture = _windowed(picture, window or full_scale(*value_range(picture)))
+    if (values := deep_values(picture)) is not None:
+        picture = windowed(values, *(window or full_scale(*value_range(values))))
     elif window and alters_bytes(window):
-        picture = _windowed(np.atleast_3d(np.asarray(picture)), window)
+        picture = windowed(np.atleast_3d(np.asarray(picture)), *window)
     channels, height, width = shape
+    if isinstance(picture, Image.Image):
+        parts = [picture]
+    else:
+        is_grey_or_colour = picture.shape[-1] in (1, 3)
+        bands = [picture] if is_grey_or_colour else np.dsplit(picture, picture.shape[-1])
+        parts = list(map(from_bytes, bands))
     if channels == 1:
-        picture = picture.convert("L")
-    values = np.atleast_3d(np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)))
-    return np.broadcast_to(values.transpose(2, 0, 1), shape)
-
-
-def steps_in_words(shape: tuple[int, ...], window: Window | None) -> list[str]:
-    """`to_pixels`, for the user of an exported model, which applies an 8-bit window itself."""
-    channels, height, width = shape
-    steps = ["Turn the image upright. For DICOM, apply its rescaling and undo MONOCHROME1."]
-    if window:
-        low, high = window
-        if alters_bytes(window):
-            steps.append(f"Clip its values to {low:g} to {high:g}, and round them.")
-        else:
-            steps.append(
-                f"Unless it has 8 bits, map {low:g} to 0 and {high:g} to 255, clip and round."
-            )
-    return [
-        *steps,
-        f"Convert it to 8-bit {'grey' if channels == 1 else 'RGB'}.",
-        f"Stretch it to {width} wide and {height} high, as Pillow's bilinear resize does.",
-        "Put the channels first. Do not divide by 255.",
+        parts = [part.convert("L") for part in parts]
+    resized = [
+        np.asarray(part.resize((width, height), Image.Resampling.BILINEAR)) for part in parts
     ]
+    return np.broadcast_to(np.dstack(resized).transpose(2, 0, 1), shape)
 
 
 def reshaped(images: np.ndarray, shape: tuple[int, ...], window: Window | None) -> np.ndarray:
@@ -91,7 +84,7 @@ def reshaped(images: np.ndarray, shape: tuple[int, ...], window: Window | None) 
         return images
     result = np.empty((len(images), *shape), np.uint8)
     for row, image in enumerate(images):
-        result[row] = to_pixels(from_bytes(image.transpose(1, 2, 0)), shape, window)
+        result[row] = to_pixels(image.transpose(1, 2, 0), shape, window)
     return result
 
 
@@ -100,8 +93,8 @@ def from_bytes(values: np.ndarray) -> Image.Image:
     return Image.fromarray(values[..., 0] if values.shape[-1] == 1 else values)
 
 
-def _windowed(values: np.ndarray, window: Window) -> Image.Image:
-    low, high = window
+def windowed(values: np.ndarray, low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray:
+    """In bytes. Each band may have its own `low` and `high`."""
     with np.errstate(over="ignore"):
         scaled = (values.astype(np.result_type(values, np.float32)) - low) * (255 / (high - low))
-    return from_bytes(np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8))
+    return np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,11 @@ from PIL import Image
 from pyro_dg.console import log
 from pyro_dg.datasets.arrays import as_numpy, by_position, by_rank
 from pyro_dg.datasets.examples import Examples, Shape
-from pyro_dg.datasets.images import pixels
+from pyro_dg.datasets.images import in_memory, pixels
 from pyro_dg.datasets.images.decoding import is_image, keep_images, refusal
-from pyro_dg.datasets.images.files import (
-    ImageFiles,
-    decode_all,
-    decode_in_chunks,
-    fit_files,
-    with_headers,
-)
+from pyro_dg.datasets.images.files import ImageFiles, decode_all, decode_in_chunks, with_headers
+from pyro_dg.datasets.images.fitting import fit_files
+from pyro_dg.datasets.images.patients import inputs_with_patients, with_patients
 from pyro_dg.datasets.images.schema import ImageSchema, ImageSettings
 from pyro_dg.datasets.images.split_lists import is_split_list, read_split_lists
 from pyro_dg.datasets.layouts.folders import (
@@ -31,7 +27,6 @@ from pyro_dg.datasets.layouts.folders import (
     without_second_copies,
 )
 from pyro_dg.datasets.layouts.manifest import is_manifest, read_manifest
-from pyro_dg.datasets.layouts.masks import find_masks
 from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.reader import CHUNK, Collected, Reader
 from pyro_dg.datasets.sources import Place, Source, is_table, table_in
@@ -39,10 +34,7 @@ from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import File
 from pyro_dg.datasets.tables.files import FRAME_NAME, TableSource
 from pyro_dg.datasets.torch_data import TorchItems
-from pyro_dg.datasets.torch_names import Origin
 from pyro_dg.errors import InputError
-
-_FILES_OPENED = 16
 
 
 class _Converted(Collected):
@@ -76,33 +68,37 @@ class ImageReader(Reader[ImageSchema]):
         table = table_in(source)
         collected = _in_folders(source, schema) if table is None else _listed(table, schema)
         records = with_groups(collected.items, schema.group_pattern)
-        return with_headers(replace(collected, items=records), schema)
+        return with_patients(with_headers(replace(collected, items=records), schema), schema)
 
     def collect_items(self, items: TorchItems, schema: ImageSchema) -> Collected:
         examples = self.copied(items, schema)
-        if isinstance(items.first_input, Image.Image) and not schema.channels:
+        if isinstance(items.first_input, Image.Image) and not (schema.channels or schema.bands):
             pictures = (image.transpose(1, 2, 0) for image in examples.store)
             if not any(map(pixels.has_colour, pictures)):
                 examples = replace(examples, store=examples.store[:, :1])
         return _Converted(examples)
 
     def copied(self, items: TorchItems, schema: ImageSchema) -> Examples:
+        flags: dict[int, str] = {}
+
         def convert(x: Any, index: int, first: Shape) -> np.ndarray:
             if isinstance(x, Image.Image):
-                return _from_pil(x, index, schema.shape or first, schema)
+                row, flags[index] = in_memory.from_item(x, index, schema.shape or first, schema)
+                return row
             one = self.of_kind(by_rank(as_numpy(x, "x")[None], index), schema, "the Dataset")
-            shape = schema.shape or _wanted_shape(one.shape, schema)
-            return pixels.reshaped(one.store, shape, schema.window)[0]
+            shape = schema.shape or in_memory.wanted_shape(one.shape, schema)
+            return in_memory.from_arrays(one.store, shape, schema)[0]
 
         examples = items.copied(convert, schema)
-        _warn_of_files([origin.held or origin for origin in items.origins])
-        return examples
+        origins = [origin.held or origin for origin in items.origins]
+        flags |= in_memory.checked_image_folder(origins, schema)
+        return in_memory.flagged(examples, flags)
 
     def fit(self, collected: Collected, draft: ImageSchema, split: SplitSettings) -> ImageSchema:
         """Images in memory keep their shape, square or not, unless the settings give another."""
         if isinstance(collected, ImageFiles):
             return fit_files(collected, draft, split)
-        channels, height, width = shape = _wanted_shape(collected.items.shape, draft)
+        channels, height, width = shape = in_memory.wanted_shape(collected.items.shape, draft)
         has_side = height == width and pixels.SMALLEST_SIDE <= height <= pixels.LARGEST_SIDE
         return draft.updated(
             image_size=height if has_side else None, channels=channels, shape=shape
@@ -114,17 +110,16 @@ class ImageReader(Reader[ImageSchema]):
         examples = collected.items
         if isinstance(collected, _Converted):
             return examples
-        return replace(examples, store=pixels.reshaped(examples.store, schema.shape, schema.window))
+        return replace(examples, store=in_memory.from_arrays(examples.store, schema.shape, schema))
 
     def stream_places(self, places: list[Place], schema: ImageSchema) -> Iterator[Examples]:
         records = [r for place in places for r in _new_records(place, schema, len(places) > 1)]
-        return decode_in_chunks(with_groups(records, schema.group_pattern, quiet=True), schema)
+        return _streamed(records, schema)
 
     def stream_frame(self, frame: pd.DataFrame, schema: ImageSchema) -> Iterator[Examples]:
         if frame.shape == schema.shape[1:] and not is_manifest(frame, schema):
             return self.stream_values(frame, schema)
-        records = with_groups(_listed(frame, schema).items, schema.group_pattern, quiet=True)
-        return decode_in_chunks(records, schema)
+        return _streamed(_listed(frame, schema).items, schema)
 
     def stream_items(self, items: TorchItems, schema: ImageSchema) -> Iterator[Examples]:
         return self.copied(items, schema).in_chunks(CHUNK)
@@ -139,16 +134,24 @@ class ImageReader(Reader[ImageSchema]):
         images = values if isinstance(values, list | tuple) else [values]
         if not (images and all(isinstance(image, Image.Image) for image in images)):
             array = as_numpy(values, "the inputs")
-            is_one = _is_one_image(array, schema.shape)
+            is_one = in_memory.is_one_image(array, schema.shape)
             yield from self.stream_array(array[None] if is_one else array, schema)
             return
         for start in range(0, len(images), CHUNK):
-            pictures = map(pixels.as_picture, images[start : start + CHUNK])
-            x = [pixels.to_pixels(picture, schema.shape, schema.window) for picture in pictures]
-            yield by_position(np.stack(x), schema.kind, start)
+            part = images[start : start + CHUNK]
+            x, flags = zip(
+                *(in_memory.from_pil(i, schema.shape, schema) for i in part), strict=True
+            )
+            examples = by_position(np.stack(x), schema.kind, start)
+            yield in_memory.flagged(examples, dict(enumerate(flags)))
 
     def in_words(self, kind: str, shape: Shape) -> str:
         return "images"
+
+
+def _streamed(records: list[Record], schema: ImageSchema) -> Iterator[Examples]:
+    records = with_groups(records, schema.group_pattern, quiet=True)
+    return decode_in_chunks(inputs_with_patients(records, schema), schema)
 
 
 def _listed(table: TableSource, schema: ImageSchema) -> Collected:
@@ -199,52 +202,3 @@ def _new_records(place: Place, schema: ImageSchema, is_one_of_several: bool) -> 
         site = str(path) if is_one_of_several else ""
         return named_like_classes(schema.without_masks(images, []), schema, site)
     raise InputError(f"{path} holds no images. Give PNG, JPEG, TIFF or DICOM files, or a folder.")
-
-
-def _from_pil(image: Image.Image, index: int, shape: Shape, schema: ImageSchema) -> np.ndarray:
-    """An item of a Dataset. Without a `shape`, it sets that of all."""
-    if pixels.is_deep(image.mode) and not schema.window:
-        raise InputError(
-            f"Item {index} of the Dataset has over 8 bits a pixel. Say which values are black "
-            "and white, as in window=(0, 4095) for 12-bit scans."
-        )
-    side = schema.image_size or pixels.default_side({image.size})
-    shape = shape or (schema.channels or 3, side, side)
-    return pixels.to_pixels(pixels.as_picture(image), shape, schema.window)
-
-
-def _wanted_shape(shape: Shape, schema: ImageSchema) -> Shape:
-    channels, height, width = shape
-    return schema.channels or channels, schema.image_size or height, schema.image_size or width
-
-
-def _is_one_image(array: np.ndarray, shape: Shape) -> bool:
-    if array.ndim != 3:
-        return array.shape == shape[1:]
-    if shape[0] == 1 and array.shape[1:] == shape[1:]:
-        return False  # A stack of grey images.
-    return array.shape[0] in (1, 3) or array.shape[2] in (1, 3)
-
-
-def _warn_of_files(origins: list[Origin]) -> None:
-    """An ImageFolder makes none of the checks that a folder gets."""
-    cut = [origin.path for origin in origins if origin.is_cut_to_bytes]
-    if deep := next(filter(_is_deep, cut[:: len(cut) // _FILES_OPENED + 1]), None):
-        log.warning(
-            "%s has over 8 bits a pixel, and torchvision's loader turns all values above 255 "
-            "white. Give the folder itself instead of an ImageFolder.",
-            deep,
-        )
-    files = [File(origin.path, PurePath(origin.path).parts) for origin in origins if origin.path]
-    if masks := find_masks(files):
-        log.warning(
-            "%d of the Dataset's %d images look like masks of the others, such as %s, but count "
-            "as examples. Give the folder itself instead of an ImageFolder, to leave them out.",
-            *(len(masks), len(files), min(mask.path for mask in masks)),
-        )
-
-
-def _is_deep(path: str) -> bool:
-    with suppress(OSError), Image.open(path) as image:
-        return pixels.is_deep(image.mode)
-    return False

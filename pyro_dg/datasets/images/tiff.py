@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 from tifffile import EXTRASAMPLE, FILETYPE, PHOTOMETRIC, SAMPLEFORMAT, TiffFile, TiffPage
 
+from pyro_dg.datasets.images.bands import Bands, holds_data
 from pyro_dg.datasets.images.limits import VOLUME, require_readable_size
 from pyro_dg.datasets.layouts.records import Unreadable
 
@@ -37,7 +38,7 @@ def open_tiff(stream: IO[bytes]) -> TiffFile:
     return TiffFile(stream, name="", is_ome=False, is_mmstack=False, is_ndtiff=False)
 
 
-def read_picture(stream: IO[bytes]) -> Image.Image | np.ndarray:
+def read_picture(stream: IO[bytes]) -> Image.Image | Bands:
     with open_tiff(stream) as tiff:
         page = _main_page(tiff)
         if _is_stack(tiff, page):
@@ -47,8 +48,8 @@ def read_picture(stream: IO[bytes]) -> Image.Image | np.ndarray:
 
 def read_page(
     stream: IO[bytes], tiff: TiffFile, page: TiffPage, no_data: str | None
-) -> Image.Image | np.ndarray:
-    """Upright values as [height, width, bands], or an image if it is ordinary or transparent."""
+) -> Image.Image | Bands:
+    """All its bands, or an image if it is an ordinary one."""
     require_readable_size(page.imagewidth, page.imagelength * -(-page.samplesperpixel // 4))
     if page.imagedepth > 1:
         raise Unreadable(VOLUME)
@@ -65,10 +66,8 @@ def read_page(
         if isinstance(is_gap, np.ndarray):  # In one band alone, 255 is just a full colour.
             colours = slice(-1 if _alpha_mode(page) else None)
             values[is_gap[..., colours].all(axis=-1), colours] = 0
-        return _without_alpha(values, page)
-    has_alpha = _has_real_alpha(values, page) or _alpha_mode(page) == "LA"
-    values = np.where(is_gap, np.nan, _as_floats(values))
-    return values[..., :-1] if has_alpha else values
+        return _with_alpha(values, page)
+    return _with_alpha(values, page)._replace(values=np.where(is_gap, np.nan, _as_floats(values)))
 
 
 def _is_picture(page: TiffPage) -> bool:
@@ -144,19 +143,11 @@ def _alpha_mode(page: TiffPage) -> str | None:
     return _ALPHAS.get((meaning, page.samplesperpixel))
 
 
-def _has_real_alpha(values: np.ndarray, page: TiffPage) -> bool:
-    """Most programs call any fourth band alpha. A real one is opaque or clear in most places."""
-    if (mode := _alpha_mode(page)) is None:
-        return False
+def _with_alpha(values: np.ndarray, page: TiffPage) -> Bands:
     last = values[..., -1]
-    opaque = 1 if last.dtype.kind == "f" else np.iinfo(last.dtype).max
+    opaque = 1 if last.dtype.kind in "fb" else np.iinfo(last.dtype).max
+    if (mode := _alpha_mode(page)) is None:
+        is_filler = values.shape[-1] == 4 and (last == opaque).all()
+        return Bands(values, "RGBA" if is_filler else None)
     is_cut_out = last.max() == opaque and np.isin(last, (0, opaque)).mean() >= 0.5
-    return mode.endswith("a") or bool(is_cut_out)
-
-
-def _without_alpha(values: np.ndarray, page: TiffPage) -> Image.Image | np.ndarray:
-    mode = _alpha_mode(page)
-    if mode and _has_real_alpha(values, page):
-        height, width, _ = values.shape
-        return Image.frombytes(mode, (width, height), values.tobytes()).convert(mode.upper())
-    return values[..., :1] if mode == "LA" else values
+    return Bands(values, mode, mode.endswith("a") or bool(is_cut_out), holds_data(last, opaque))

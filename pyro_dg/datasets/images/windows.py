@@ -10,19 +10,36 @@ _NARROW = 1 / 8
 """A range below this share of its full scale would keep under 32 grey levels."""
 _MARGIN = 1 / 4
 _NEVER_MEASURED = 1e20
+PADDING = -1e30
+"""Stands for a pixel that a scanner has filled in. It is black in any window."""
 _CODES = {9_999, 99_999, 999_999, 2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1}
 
 
 def value_range(values: np.ndarray) -> Window:
     """The darkest and brightest values, hot pixels and no-data aside. NaN if none are left."""
+    low, _, high = _quantiles(values)
+    return low, high
+
+
+def band_ranges(values: np.ndarray) -> np.ndarray:
+    """[bands, 3]: the same of each band of [height, width, bands], with the median between."""
+    return np.array([_quantiles(band) for band in np.moveaxis(values, -1, 0)])
+
+
+def own_windows(values: np.ndarray) -> np.ndarray:
+    """[bands, 2]: for an image that is scaled by itself."""
+    low, _, high = np.nan_to_num(band_ranges(values)).T
+    return np.c_[low, np.where(high > low, high, low + 1)]
+
+
+def _quantiles(values: np.ndarray) -> list[float]:
     values = values[np.abs(values) < _NEVER_MEASURED]
     for end in (np.min, np.max):
         if values.size and _means_no_data(value := end(values), values):
             values = values[values != value]
     if not values.size:
-        return np.nan, np.nan
-    low, high = np.quantile(values, [0.001, 0.999], method="nearest")
-    return float(low), float(high)
+        return [np.nan] * 3
+    return np.quantile(values, [0.001, 0.5, 0.999], method="nearest").tolist()
 
 
 def _means_no_data(value: float, values: np.ndarray) -> bool:

@@ -71,6 +71,11 @@ class Backbone(nn.Module):
 
 def wrong_size(name: str, input_shape: Sequence[int], error: Exception) -> InputError:
     channels, height, width = input_shape
+    if channels not in (1, 3):
+        return InputError(
+            f"The backbone {name} fails on {height}x{width} images of {channels} bands "
+            f"({summary(error)}). If it takes three, choose them as in --set bands=1,2,3."
+        )
     return InputError(
         f"The backbone {name} fails on {height}x{width} {'grey' if channels == 1 else 'RGB'} "
         f"images ({summary(error)}). Give it the size it was made for, most often "

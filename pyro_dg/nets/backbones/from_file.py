@@ -66,7 +66,8 @@ def _untrained(name: str, input_shape: Sequence[int]) -> Backbone:
     if input_shape[0] == 1:  # a network that cannot take grey images gets them as RGB
         with suppress(InputError):
             return Backbone(net, recipe | {"mean": [0.0], "std": [1.0]}, input_shape)
-    return Backbone(net, recipe | {"mean": [0.0] * 3, "std": [1.0] * 3}, input_shape)
+    channels = 3 if input_shape[0] == 1 else input_shape[0]
+    return Backbone(net, recipe | {"mean": [0.0] * channels, "std": [1.0] * channels}, input_shape)
 
 
 def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:

@@ -23,6 +23,12 @@ def load_backbone(
 ) -> Backbone:
     """A backbone with its published weights, or with those of the local file `weights`."""
     source = _source_of(name)
+    if source is not from_file and input_shape[0] not in (1, 3):
+        raise InputError(
+            f"The backbone {name} takes grey or colour images, but these have {input_shape[0]} "
+            "bands. Choose three of them or one, as in --set bands=1,2,3 or --set bands=1, or "
+            "leave out the backbone to train on all."
+        )
     with _isolated(), progress_bar() as bar:
         bar.add_task(printable(f"Loading {name}"), total=None)
         return source.load(name, input_shape, weights)

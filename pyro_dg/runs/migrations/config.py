@@ -7,6 +7,7 @@ from pyro_dg.options import own_values
 from pyro_dg.runs.config import FORMAT, schema_class
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.migrations.readers import earlier_schema
+from pyro_dg.runs.migrations.readers.images import EARLIER_IMAGE_FIELDS
 
 EARLIER_SETTINGS = {
     "scaling": "standard",
@@ -20,6 +21,7 @@ EARLIER_SETTINGS = {
 """A run that is older than a setting goes on under this value, and not the present preset's."""
 EARLIER_SCHEMA: dict[str, Any] = {"categories": {}, "name_case": "ignore"}
 """The same for the fields of a schema. Each counts for the kinds whose schema has it."""
+EARLIER_SCHEMA |= EARLIER_IMAGE_FIELDS
 
 _KIND_BY_RANK = {1: "vector", 2: "signal", 3: "image"}
 _VBCLS_SETTINGS = {"alpha", "beta", "theta", "label_consistency"}

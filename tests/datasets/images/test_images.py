@@ -113,24 +113,14 @@ def test_one_window_serves_all_images_despite_a_hot_pixel(folder):
     assert pixels(folder, window="100,225")[2, 0, 0, 0] == 204
 
 
-def test_the_test_domain_has_no_say_in_the_window_and_a_misfit_is_named(tmp_path, caplog):
-    for domain, value in (("A", 3000), ("B", 60000)):
-        (tmp_path / domain / "cat").mkdir(parents=True)
-        Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / domain / "cat" / "a.png")
-    assert load(tmp_path, test_domains="B").schema.window == (0, 4095)
-    assert "1 of 2 images come out largely white" in caplog.text
-    assert load(tmp_path).schema.window == (0, 65535)
-    assert "1 of 2 images come out nearly black" in caplog.text
-
-
-def test_deep_images_of_the_test_domain_alone_set_no_window(tmp_path, caplog):
+def test_deep_images_of_the_test_domain_alone_set_no_window(tmp_path):
     for domain, value in (("A", np.uint8(200)), ("B", np.float32(0.6))):
         (tmp_path / domain / "cat").mkdir(parents=True)
         Image.fromarray(np.full((8, 8), value)).save(tmp_path / domain / "cat" / "a.tif")
     dataset = load(tmp_path, test_domains="B")
     assert dataset.schema.window is None
     assert dataset.examples.inputs()[:, 0, 0, 0].tolist() == [200, 153]
-    assert "scaled by the bits that it uses" in caplog.text
+    assert dataset.examples.flags.tolist() == ["", "over 8 bits"]
     assert load(tmp_path).schema.window == (0, 1)
 
 

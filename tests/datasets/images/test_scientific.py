@@ -2,7 +2,6 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
 
 from pyro_dg.errors import InputError
 from pyro_dg.kinds.reading import read, read_inputs
@@ -37,12 +36,13 @@ def nodata_tag(value):
 
 
 @pytest.mark.parametrize("tag", ["unassalpha", "unspecified"])
-def test_a_dim_fourth_band_is_no_alpha(folder, caplog, tag):
+def test_a_dim_fourth_band_is_no_alpha(folder, tag):
     bands = np.dstack([COLOUR, GREY // 10])
     bands[0, 0, 3] = 255
     tifffile.imwrite(folder / "a.tif", bands, photometric="rgb", extrasamples=[tag])
-    np.testing.assert_array_equal(pixels(folder), COLOUR)
-    assert "Only the first three are read" in caplog.text
+    np.testing.assert_array_equal(pixels(folder), bands)
+    np.testing.assert_array_equal(pixels(folder, channels=3), COLOUR)
+    np.testing.assert_array_equal(first_pixels(folder, 3), COLOUR)
 
 
 def test_a_cut_out_lies_on_white_unless_the_tags_deny_its_alpha(folder):
@@ -50,7 +50,7 @@ def test_a_cut_out_lies_on_white_unless_the_tags_deny_its_alpha(folder):
     tifffile.imwrite(folder / "1.tif", bands, photometric="rgb", extrasamples=["unassalpha"])
     tifffile.imwrite(folder / "2.tif", bands, photometric="rgb", extrasamples=["unspecified"])
     on_white = np.where(GREY[..., None] > 99, COLOUR, 255)
-    np.testing.assert_array_equal(pixels(folder), [on_white, COLOUR])
+    np.testing.assert_array_equal(pixels(folder, channels=3), [on_white, COLOUR])
 
 
 def test_two_bands_are_red_and_green(folder):
@@ -124,11 +124,11 @@ def test_twelve_bits_of_colour_keep_their_depth(folder, form):
     assert first_pixels(folder, 3).max() <= 16
 
 
-@pytest.mark.parametrize(("fourth", "warns"), [(GREY, True), (255 * (GREY > 99), False)])
-def test_a_deep_fourth_band_gets_a_warning_unless_it_is_alpha(folder, caplog, fourth, warns):
-    tifffile.imwrite(folder / "a.tif", np.dstack([COLOUR, fourth]).astype(np.uint16) * 257)
-    np.testing.assert_array_equal(pixels(folder), COLOUR)
-    assert ("Only the first three are read" in caplog.text) == warns
+@pytest.mark.parametrize(("fourth", "count"), [(GREY, 4), (255 * (GREY > 99), 3)])
+def test_a_deep_fourth_band_is_read_unless_it_is_alpha(folder, fourth, count):
+    bands = np.dstack([COLOUR, fourth])
+    tifffile.imwrite(folder / "a.tif", bands.astype(np.uint16) * 257)
+    np.testing.assert_array_equal(pixels(folder), bands[..., :count])
 
 
 @pytest.mark.parametrize("values", [GREY // 2, np.dstack([COLOUR[..., :2] // 2, GREY])])
@@ -164,13 +164,6 @@ def test_the_tag_for_no_data_makes_any_value_black(folder):
     scan[6:] = 7.5
     tifffile.imwrite(folder / "a.tif", scan, extratags=nodata_tag(7.5))
     np.testing.assert_array_equal(pixels(folder), GREY * (np.arange(12) < 6)[:, None])
-
-
-def test_images_that_the_window_flattens_are_named(folder, caplog):
-    for offset in (20_000, 50_000):
-        Image.fromarray(GREY + np.uint16(offset)).save(folder / f"{offset}.png")
-    load(folder.parent)
-    assert "2 of 2 images come out nearly flat" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -6,28 +6,46 @@ import numpy as np
 from PIL import Image, ImageFile
 from tifffile import PHOTOMETRIC
 
-from pyro_dg.datasets.images import tiff
+from pyro_dg.datasets.images import dicom, tiff
+from pyro_dg.datasets.images.bands import Bands
 from pyro_dg.datasets.images.decoding import Decoder
 from pyro_dg.datasets.images.limits import VOLUME
 from pyro_dg.datasets.layouts.records import Unreadable
 from pyro_dg.datasets.schema import Level, Schema
 from pyro_dg.datasets.storage.listing import File, Skipped
 
+EARLIER_IMAGE_FIELDS = {
+    "group_tags": (),
+    # These runs did not note what their window does to their own images.
+    "usual_faults": ("above", "below", "glaring", "dark", "flat"),
+}
+
+
+class EarlierDecoder(Decoder):
+    """A DICOM file's padding is a value like any other."""
+
+    name = f"earlier {Decoder.name}"
+
+    def read_scan(self, stream: IO[bytes]) -> Image.Image:
+        return dicom.read_scan(stream, hides_padding=False)
+
 
 class EarlierImages(Schema):
     """Formats 1 to 3 took the levels of folders by their position."""
+
+    decoder: ClassVar[Decoder] = EarlierDecoder()
 
     def folder_levels(self, depth: int) -> tuple[Level, ...]:
         by_depth: dict[int, tuple[Level, ...]] = {1: ("class",), 2: ("domain", "class")}
         return self.folders or by_depth.get(depth, ())
 
 
-class FirstDecoder(Decoder):
+class FirstDecoder(EarlierDecoder):
     """Colour in PPM and JPEG 2000 has 8 bits, and a TIFF file is its first page as stored."""
 
     name = f"first {Decoder.name}"
 
-    def read_tiff(self, stream: IO[bytes]) -> Image.Image | np.ndarray:
+    def read_tiff(self, stream: IO[bytes]) -> Image.Image | Bands:
         with tiff.open_tiff(stream) as file:
             page = file.pages.first
             if len(file.pages) > 1 and file.pages[1].shape == page.shape:
