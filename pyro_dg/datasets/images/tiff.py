@@ -92,7 +92,8 @@ def _is_stack(tiff: TiffFile, main: TiffPage) -> bool:
 def _is_ordinary(page: TiffPage, *, has_gaps: bool) -> bool:
     """Whether it is such as 8-bit RGB, CMYK or a palette, whose colours Pillow converts."""
     bands = _COLOUR_BANDS.get(page.photometric)
-    if bands and has_gaps and page.bitspersample == 8:
+    is_beyond_pillow = page.parent.is_bigtiff and page.parent.byteorder == ">"
+    if bands and (has_gaps or is_beyond_pillow) and page.bitspersample == 8:
         return False
     is_in_bytes = np.max(page.bitspersample) <= 8 and page.sampleformat == SAMPLEFORMAT.UINT
     return bands is None or (is_in_bytes and page.samplesperpixel == bands)
