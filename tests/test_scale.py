@@ -11,7 +11,7 @@ from pyro_dg.cli.adapt import print_findings
 from pyro_dg.cli.check import _print as print_checks
 from pyro_dg.cli.data import _print_counts
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.splitting.splits import in_domains
+from pyro_dg.datasets.splitting.sources import in_domains
 from pyro_dg.inspection import measures
 from pyro_dg.nets.heads import DomainBranches
 from pyro_dg.newdomain.adaptation import sources

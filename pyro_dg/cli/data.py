@@ -29,9 +29,9 @@ def data(
 ) -> None:
     """Count examples by domain and class, as training would read them."""
     from pyro_dg.cli.output import print_json, print_line
-    from pyro_dg.console import log
+    from pyro_dg.console import log, quietly
     from pyro_dg.datasets.overview import note_columns, overview
-    from pyro_dg.datasets.splitting.splits import in_domains, warn_of_leaks
+    from pyro_dg.datasets.splitting.sources import in_domains
     from pyro_dg.kinds import KINDS
     from pyro_dg.kinds.reading import sniff
     from pyro_dg.runs.settings import Settings
@@ -41,11 +41,11 @@ def data(
     settings = Settings.parse(find_method("erm"), common.given_settings(None, assignments, **flags))
     seed = settings.training.seed
     dataset = sniff(source, settings.data, data_dir=data_dir, seed=seed)
-    split = dataset.settings.split
     # Refuses a misspelt domain, as training would.
-    in_domains(dataset.examples, split.named_domains)
-    warn_of_leaks(dataset.examples, split)
-    summary = overview(dataset)
+    in_domains(dataset.examples, dataset.settings.split.named_domains)
+    with quietly():
+        left_out = dataset.split(seed)[1].counts if dataset.examples.is_labelled.any() else {}
+    summary = overview(dataset) | {"not_scored": left_out}
     if as_json:
         note_columns(summary)
         print_json(summary)
@@ -100,6 +100,7 @@ def _turned(table: list[list[Any]]) -> list[list[Any]]:
 def _print_notes(summary: dict[str, Any]) -> None:
     from pyro_dg.cli.output import print_line
     from pyro_dg.datasets.overview import columns_in_words
+    from pyro_dg.datasets.splitting.splits import left_out_in_words
     from pyro_dg.errors import listed
 
     notes = [f"{title}: {line}" for title, line in columns_in_words(summary).items()]
@@ -110,6 +111,7 @@ def _print_notes(summary: dict[str, Any]) -> None:
     if summary["splits"]:
         given = (f"{count:,} {name}" for name, count in summary["splits"].items())
         notes.append(f"Splits that the data assigns: {', '.join(given)}")
+    notes += [left_out_in_words(*each) for each in summary["not_scored"].items()]
     for reason, paths in summary["skipped"].items():
         more = ", ..." if len(paths) > 1 else ""
         notes.append(f"Skipped {len(paths):,} ({reason}): {paths[0]}{more}")

@@ -39,6 +39,7 @@ def resume(run: Path, data: str | None, **options: Any) -> None:
 
 def _print_summary(run: "Run") -> None:
     from pyro_dg.cli.output import print_line, print_table
+    from pyro_dg.datasets.splitting.splits import left_out_in_words
     from pyro_dg.devices import process_rank
 
     if process_rank() > 0:
@@ -58,6 +59,8 @@ def _print_summary(run: "Run") -> None:
         for name, split in run.config.splits.items()
     ]
     print_table(["split", "domains", "examples", "accuracy", "balanced", "AUROC"], rows)
+    for split, count in run.config.not_scored.items():
+        print_line(left_out_in_words(split, count))
     if metrics["test"] is None:
         has_test = run.config.splits["test"].n > 0
         cure = "label some test examples" if has_test else "name a domain with --test-domain"

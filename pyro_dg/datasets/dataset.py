@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from pyro_dg.datasets.examples import Examples
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.splitting.splits import LeftOut, split_as_published, split_without_leaks
 from pyro_dg.datasets.storage.listing import Skipped
 
 
@@ -19,3 +22,12 @@ class Dataset:
     label_column: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     """A table's columns that are not used, each with its reason."""
+    has_protocol: bool = False
+    """Whether it is a named set, which is split as its published figures were."""
+
+    def split(self, seed: int, earlier: np.ndarray | None = None) -> tuple[Splits, LeftOut]:
+        """`earlier` is "train" or "val" for each example that the run's `init_from` used so."""
+        settings = self.settings.split
+        if self.has_protocol and settings.group_scope == settings.equal_inputs == "auto":
+            return split_as_published(self.examples, settings, seed, earlier), LeftOut()
+        return split_without_leaks(self.examples, settings, seed, earlier)

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, field_validator
 from pyro_dg.console import quietly
 from pyro_dg.datasets import torch_names
 from pyro_dg.datasets.examples import Examples, names_of, number_names
+from pyro_dg.datasets.splitting.settings import GroupScope
 from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.datasets.tables.names import folded, one_spelling
 from pyro_dg.datasets.torch_names import Origin
@@ -63,6 +64,8 @@ class Schema(TableSchema, SourceSettings):
     """Of one input."""
     named_domains: tuple[str, ...] = ()
     """A folder of one of these names is a domain, though it looks like a split or a wrapper."""
+    group_scope: GroupScope = "auto"
+    """As in the settings of the split. It decides what `domain_by=patient` calls its domains."""
     layout: dict[str, Any] = Field(default_factory=dict)
     """Settings that say what was found in the training files, such as their label column. New
     files may be laid out otherwise."""

@@ -24,7 +24,7 @@ from pyro_dg.datasets.settings import DataSettings, PreprocessingSettings
 from pyro_dg.datasets.sources import Place, Source, open_inputs, open_source
 from pyro_dg.datasets.splitting import domains
 from pyro_dg.datasets.splitting.settings import SplitSettings
-from pyro_dg.datasets.splitting.splits import require_sortable
+from pyro_dg.datasets.splitting.sources import require_sortable
 from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, unknown_name
@@ -68,11 +68,12 @@ def sniff(
     _require_splittable(examples, schema, split)
     return Dataset(
         examples,
-        schema.updated(classes=examples.classes),
+        schema.updated(group_scope=split.group_scope, classes=examples.classes),
         wishes.updated(schema.as_settings() | dict(split)),
         tuple(collected.skipped),
         collected.label_column,
         collected.left_out,
+        has_protocol=named is not None,
     )
 
 
@@ -90,7 +91,9 @@ def read(
     else:
         collected = _reader(schema).collect(open_source(with_minus_one_open(data)), schema)
     examples = _examples(collected, schema)
-    return domains.with_patients_as_domains(examples) if schema.domain_by == "patient" else examples
+    if schema.domain_by == "patient":
+        return domains.with_patients_as_domains(examples, schema.group_scope)
+    return examples
 
 
 def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:

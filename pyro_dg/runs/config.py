@@ -55,6 +55,8 @@ class RunConfig(BaseModel):
     """Those that no source has. The networks know nothing of them, and they count as errors."""
     domains: tuple[str, ...]
     splits: dict[str, SplitSummary]
+    not_scored: dict[str, int] = {}
+    """By split, how many examples were left out since training has their group or a copy."""
     settings: dict[str, Any]
     data_schema: SerializeAsAny[Schema] = Field(
         validation_alias="schema", serialization_alias="schema"

@@ -181,11 +181,11 @@ def test_a_corrupt_input_is_named_and_skipped_only_on_request(trained, tmp_path)
         assert pyro_dg(*command, "--set", "image_size=20").exit_code == 2
 
 
-def test_data_warns_of_a_leak(tmp_path):
+def test_data_counts_what_would_not_be_scored(tmp_path):
     image = next(write_images(tmp_path).glob("a/*/*.png"))
-    assert "same image" not in pyro_dg("data", tmp_path, "--test-domain", "c").stderr
+    assert "Left" not in pyro_dg("data", tmp_path, "--test-domain", "c").stdout
     shutil.copy(image, tmp_path / "c" / image.parent.name / "copy.png")
-    assert "same image" in pyro_dg("data", tmp_path, "--test-domain", "c").stderr
+    assert "Left 1 test example" in pyro_dg("data", tmp_path, "--test-domain", "c").stdout
 
 
 @pytest.mark.parametrize("setting", ["test_domains", "source_domains", "val_domains"])

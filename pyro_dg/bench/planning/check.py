@@ -18,7 +18,7 @@ from pyro_dg.console import log, track
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.named import NAMED
-from pyro_dg.datasets.splitting.splits import split, time_order
+from pyro_dg.datasets.splitting.sources import time_order
 from pyro_dg.datasets.storage.download import without_downloads
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, MissingData, unknown_name
@@ -152,7 +152,7 @@ class _Checker:
         key = repr(sorted(given_values(*data_settings_of(given).groups).items()))
         if key not in self._read_for_this_split:
             dataset = read_data(source, given, self.data_dir)
-            splits = split(dataset.examples, dataset.settings.split, given.training.seed)
+            splits, _ = dataset.split(given.training.seed)
             digest = None if source in NAMED else fingerprint(dataset.examples)
             self._read_for_this_split[key] = dataset, splits, digest
         return self._read_for_this_split[key]

@@ -1,7 +1,6 @@
 """Reading domain, class and split from the folders that files lie in."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -184,24 +183,7 @@ def with_groups(records: list[Record], pattern: str | None, *, quiet: bool = Fal
             "group_pattern finds no group in %d of %d paths, such as %s.",
             *(len(loose), len(records), loose[0]),
         )
-    if not quiet:
-        _warn_if_groups_span_domains(r for r, match in zip(grouped, matches, strict=True) if match)
     return grouped
-
-
-def _warn_if_groups_span_domains(records: Iterable[Record]) -> None:
-    """Sites often number their patients alike, and a pattern then merges strangers."""
-    domains: dict[str, set[str]] = defaultdict(set)
-    for record in records:
-        if record.group and record.domain:
-            domains[record.group].add(folded(record.domain))
-    if shared := [group for group, found in domains.items() if len(found) > 1]:
-        log.warning(
-            "group_pattern finds %d of %d groups in several domains, such as %s, and each counts "
-            "as one patient. If each domain numbers its own, let the pattern take in the domain's "
-            r"folder, as in [^/]+/patient\d+, or give a manifest with a group column.",
-            *(len(shared), len(domains), shared[0]),
-        )
 
 
 def _search_path(pattern: re.Pattern[str], file: File) -> re.Match[str] | None:

@@ -6,8 +6,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples, number_names
-from pyro_dg.datasets.splitting.settings import DOMAIN_SETTINGS, SplitSettings
+from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of, number_names
+from pyro_dg.datasets.splitting.leaks import are_numbered_by_domain
+from pyro_dg.datasets.splitting.settings import DOMAIN_SETTINGS, GroupScope, SplitSettings
 from pyro_dg.datasets.tables.names import folded
 
 Names = tuple[str, ...]
@@ -50,14 +51,14 @@ def spelt_like(examples: Examples, split: SplitSettings) -> SplitSettings:
     return renamed(split, lambda names: tuple(map(spelt, names)))
 
 
-def with_patients_as_domains(examples: Examples) -> Examples:
-    d, patients = number_names(examples.groups)
+def with_patients_as_domains(examples: Examples, scope: GroupScope) -> Examples:
+    d, patients = _patients(examples, scope)
     return replace(examples, d=d, domains=patients) if patients else examples
 
 
 def with_hospitals_as_patients(examples: Examples, split: SplitSettings) -> SplitSettings:
     """Spell out each hospital that the settings name as its patients."""
-    d, patients = number_names(examples.groups)
+    d, patients = _patients(examples, split.group_scope)
 
     def patients_of(name: str) -> list[str]:
         if name not in examples.domains:
@@ -79,7 +80,19 @@ def resolved(
     split = spelt_like(examples, split)
     if domain_by != "patient":
         return examples, split
-    return with_patients_as_domains(examples), with_hospitals_as_patients(examples, split)
+    if split.group_scope == "auto" and are_numbered_by_domain(examples):
+        split = split.updated(group_scope="domain")
+    patients = with_patients_as_domains(examples, split.group_scope)
+    return patients, with_hospitals_as_patients(examples, split)
+
+
+def _patients(examples: Examples, scope: GroupScope) -> tuple[np.ndarray, Names]:
+    """Where each hospital numbers its own, they are named as in Oslo/7."""
+    groups, hospitals = examples.groups, names_of(examples.d, examples.domains)
+    if scope in ("domain", "split"):
+        nested = np.char.add(np.char.add(hospitals, "/"), groups)
+        groups = np.where((groups != "") & (hospitals != ""), nested, groups)
+    return number_names(groups)
 
 
 def _parts(name: str) -> tuple[str, ...]:

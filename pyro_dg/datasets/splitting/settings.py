@@ -1,11 +1,14 @@
 """Settings for dividing examples into training, validation and test."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from pyro_dg.options import DataOptions, Names
+
+EqualInputs = Literal["auto", "copies", "chance"]
+GroupScope = Literal["auto", "data", "domain", "split"]
 
 DOMAIN_SETTINGS = ("test_domains", "source_domains", "val_domains")
 _PAIR = re.compile(r"(.+?)=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:,\s*|$)", re.DOTALL)
@@ -45,6 +48,10 @@ class SplitSettings(DataOptions):
     """Thin each training domain until its class shares lie this many nats (KL) from before."""
     test_shares: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     """Thin the test set to these shares of the classes, given as NAME=SHARE,NAME=SHARE."""
+    group_scope: GroupScope = "auto"
+    """Where a group's name means one patient: in all the data, in a domain, or only in a split."""
+    equal_inputs: EqualInputs = "auto"
+    """Whether equal inputs are copies, which no split may divide, or cases that agree by chance."""
 
     @property
     def named_domains(self) -> tuple[str, ...]:

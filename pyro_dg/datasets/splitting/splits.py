@@ -1,39 +1,189 @@
 """Dividing examples into training, source validation and test."""
 
-import calendar
-import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, natural_order, renumbered
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
+from pyro_dg.datasets.splitting.copies import copy_numbers
 from pyro_dg.datasets.splitting.holdout import hold_out, ranks_in_class, stratified
+from pyro_dg.datasets.splitting.leaks import copies_of, in_groups_of, units_of
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.shift import shift_sources, shift_test
+from pyro_dg.datasets.splitting.sources import in_domains, sources_and_test
 from pyro_dg.datasets.storage.fingerprint import input_digests
-from pyro_dg.errors import InputError, listed, unknown_name
+from pyro_dg.errors import InputError, listed
 
-_MONTHS = "|".join(calendar.month_name[1:] + calendar.month_abbr[1:])
-_UNSORTABLE_DATE = re.compile(
-    rf"(?i)\b({_MONTHS})\b|\b[qw]?\d\d?[-./ ](19|20)\d\d$|\b\d\d?[./]\d\d?[./]\d\d$"
-)
-"""A month's name, or a date whose year comes last."""
+_TITLES = {"val": "validation", "test": "test"}
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The held-out examples that are not scored, since training has their group or a copy."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    """Under val and test, where there are any."""
+    of_source_groups: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The store's rows of the test examples whose group is among the sources."""
 
 
 def split(examples: Examples, settings: SplitSettings, seed: int) -> Splits:
-    """Split by the settings, and by the splits that the source itself assigns.
+    """The splits of a user's own data, for a run that starts afresh."""
+    return split_without_leaks(examples, settings, seed, None)[0]
 
-    Which source examples train and validate depends on their classes, their groups and the seed
-    alone, unless `val_domains` or `label_shift` ask for domains. Every validation example has a
-    label; a test example may lack one. The domains seen in training come first in `domains`.
+
+def split_without_leaks(
+    examples: Examples, settings: SplitSettings, seed: int, earlier: np.ndarray | None
+) -> tuple[Splits, LeftOut]:
+    """Split by the settings and by what the source assigns, with no group or copy on two sides.
+
+    Which source examples train and validate depends on their classes, groups and copies and on the
+    seed alone, unless `val_domains` or `label_shift` ask for domains. Every validation example has
+    a label; a test example may lack one. The domains seen in training come first in `domains`.
     A class that no source has comes last in the test split's `classes`, and is not in the others'.
     """
-    # A stream per choice, so that no choice shifts another.
-    streams = np.random.default_rng(seed).spawn(6)
-    for_val, for_train, for_labels, for_shift, for_test, for_share = streams
-    sources, test = _source_classes_first(*_sources_and_test(examples, settings))
-    train, val = _train_and_val(sources, settings, for_val)
+    is_source, is_test = sources_and_test(examples, settings)
+    by_group, by_copy = _test_leaks(examples, is_source, is_test, settings)
+    sources = examples.take(is_source)
+    copies = copy_numbers(sources, settings.equal_inputs)
+    earlier = _of_sources(earlier, is_source)
+
+    def leaking(is_val: np.ndarray) -> np.ndarray:
+        is_leak = copies_of(copies, ~is_val) | (earlier == "train")
+        train, val = sources.take(~is_val), sources.take(is_val)
+        is_leak[is_val] |= in_groups_of(train, val, settings.group_scope)
+        return is_leak & is_val & sources.is_labelled
+
+    is_val = _given_val(sources, settings)
+    if not settings.val_domains and not (is_val & ~leaking(is_val)).any():
+        if is_val.any():
+            log.warning("The data's own validation set overlaps training, so another is drawn.")
+        is_val = _drawn_val(sources, units_of(sources, copies), earlier, settings, seed)
+    is_leak = leaking(is_val)
+    counts = {"val": int(is_leak.sum()), "test": int((by_group | by_copy).sum())}
+    left_out = LeftOut({name: n for name, n in counts.items() if n}, examples.rows[by_group])
+    for name, count in left_out.counts.items():
+        log.warning(left_out_in_words(name, count))
+    test = examples.take(is_test & ~by_group & ~by_copy)
+    return _as_asked(sources, is_val, is_leak, test, settings, seed), left_out
+
+
+def split_as_published(
+    examples: Examples, settings: SplitSettings, seed: int, earlier: np.ndarray | None = None
+) -> Splits:
+    """As `split`, but the test set stays whole, and copies have no say in what validates.
+
+    Published figures and stored runs rest on exactly this split.
+    """
+    is_source, is_test = sources_and_test(examples, settings)
+    sources, earlier = examples.take(is_source), _of_sources(earlier, is_source)
+    if not (is_val := _given_val(sources, settings)).any() and not settings.val_domains:
+        is_val = _drawn_val(sources, sources.groups, earlier, settings, seed)
+    is_leak = in_groups_of(sources.take(~is_val), sources, "data") | (earlier == "train")
+    splits = _as_asked(sources, is_val, is_leak, examples.take(is_test), settings, seed)
+    if examples.kind != "image":
+        return splits
+    trained = set(input_digests(splits.train))
+    is_new = np.array([digest not in trained for digest in input_digests(splits.val)], bool)
+    return replace(splits, val=splits.val.take(is_new)) if is_new.any() else splits
+
+
+def left_out_in_words(split: str, count: int) -> str:
+    return (
+        f"Left {count:,} {_TITLES[split]} example{'s' * (count > 1)} out of the score, since the "
+        "run learns from the same group, or from a copy."
+    )
+
+
+def _of_sources(earlier: np.ndarray | None, is_source: np.ndarray) -> np.ndarray:
+    return np.full(is_source.sum(), "") if earlier is None else earlier[is_source]
+
+
+def _test_leaks(
+    examples: Examples, is_source: np.ndarray, is_test: np.ndarray, settings: SplitSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the labelled test examples in a source's group, and of those that copy a source.
+
+    Validation data counts too, since it chooses the epoch and the temperature.
+    """
+    is_scored = is_test & examples.is_labelled
+    by_group, by_copy = np.zeros((2, len(examples)), bool)
+    if not is_scored.any():
+        return by_group, by_copy
+    sources, test = examples.take(is_source), examples.take(is_scored)
+    by_group[is_scored] = in_groups_of(sources, test, settings.group_scope)
+    by_copy = is_scored & copies_of(copy_numbers(examples, settings.equal_inputs), is_source)
+    if not (by_group | by_copy)[is_scored].all():
+        return by_group, by_copy
+    if not by_group.any():
+        raise InputError(
+            f"Every test example equals a source example, as {test.paths[0]} does, so nothing is "
+            "left to test on. Hold out other data. If they are separate cases that agree by "
+            "chance, use --set equal_inputs=chance."
+        )
+    groups = listed(np.unique(examples.groups[by_group]), most=5)
+    shares_domain = np.isin(test.d, sources.d).any()
+    cure, scope = (
+        ("Put each group into one split", "split")
+        if shares_domain
+        else ("Keep the groups of the test domain out of the sources", "domain")
+    )
+    raise InputError(
+        f"The test examples belong to groups that the sources have too ({groups}), so nothing is "
+        f"left to test on. {cure}. If each {scope} numbers its own groups, or if you mean to test "
+        f"on known ones, use --set group_scope={scope}."
+    )
+
+
+def _given_val(sources: Examples, settings: SplitSettings) -> np.ndarray:
+    if settings.val_domains:
+        return in_domains(sources, settings.val_domains)
+    return sources.splits == "val"
+
+
+def _drawn_val(
+    sources: Examples, units: np.ndarray, earlier: np.ndarray, settings: SplitSettings, seed: int
+) -> np.ndarray:
+    """What an earlier run fitted cannot validate. What validated beside that does so again."""
+    is_fitted = earlier == "train"
+    is_kept = (earlier == "val") & np.isin(sources.d, sources.d[is_fitted])
+    is_fitted, is_kept = (
+        mask | ((units != "") & np.isin(units, units[mask])) for mask in (is_fitted, is_kept)
+    )
+    is_val, is_free = is_kept & ~is_fitted & (settings.val_fraction > 0), ~is_fitted & ~is_kept
+    rng = _streams(seed)[0]
+    is_val[is_free] = hold_out(sources.y[is_free], units[is_free], settings.val_fraction, rng)
+    return is_val
+
+
+def _streams(seed: int) -> list[np.random.Generator]:
+    """A stream per choice, so that no choice shifts another."""
+    return np.random.default_rng(seed).spawn(6)
+
+
+def _as_asked(
+    sources: Examples,
+    is_val: np.ndarray,
+    is_leak: np.ndarray,
+    test: Examples,
+    settings: SplitSettings,
+    seed: int,
+) -> Splits:
+    """Thin the splits as the settings say, and number their classes and domains."""
+    _, for_train, for_labels, for_shift, for_test, for_share = _streams(seed)
+    sources, test = _source_classes_first(sources, test)
+    train, val = sources.take(~is_val), sources.take(is_val & ~is_leak & sources.is_labelled)
+    if not train.is_labelled.any():
+        raise InputError(
+            "No labelled examples are left to train on. Give labels for the source domains, "
+            "or hold out less for validation and test."
+        )
+    if not len(val) and (settings.val_fraction or is_val.any()):
+        log.warning(
+            "There is no validation set: no labelled example or whole group can be spared "
+            "from training. Add examples or groups."
+        )
     if settings.train_fraction < 1:
         count = round(settings.train_fraction * len(sources))
         train = train.take(stratified(train.y, count, for_train))
@@ -48,94 +198,7 @@ def split(examples: Examples, settings: SplitSettings, seed: int) -> Splits:
         train = replace(train, y=np.where(is_shown, train.y, UNKNOWN))
     for name, held_out in (("validation", val), ("test", test)):
         _warn_of_unseen_classes(train, held_out, name)
-    _warn_of_leaks(sources, test)
-    return _training_domains_first(train, _without_duplicates(train, val), test)
-
-
-def warn_of_leaks(examples: Examples, settings: SplitSettings) -> None:
-    """What `split` would say of groups and inputs that both the sources and the test data have."""
-    _warn_of_leaks(*_sources_and_test(examples, settings))
-
-
-def in_domains(examples: Examples, names: tuple[str, ...]) -> np.ndarray:
-    """A mask of the examples in the named domains."""
-    known = _meanings(examples.domains)
-    for name in names:
-        if not examples.domains:
-            raise InputError(
-                f"The domain {name!r} was asked for, but the data has no domains. Lay it out as "
-                "domain/class/image, give the table a domain column, or name no domain."
-            )
-        if name not in known:
-            raise unknown_name("domain", name, examples.domains)
-    return np.isin(examples.d, _domains_meant(examples, names))
-
-
-def source_mask(examples: Examples, settings: SplitSettings) -> np.ndarray:
-    """Which examples may train or validate. The domains' names are not checked."""
-    tested = _domains_meant(examples, settings.test_domains)
-    is_source = ~np.isin(examples.d, tested) & (examples.splits != "test")
-    if settings.source_domains:
-        named = settings.source_domains + settings.val_domains
-        is_source &= np.isin(examples.d, _domains_meant(examples, named))
-    if settings.earlier_only and tested:
-        times = [time_order(name) for name in examples.domains]
-        first = min(times[d] for d in tested)
-        is_source &= np.isin(examples.d, [d for d, time in enumerate(times) if time < first])
-    return is_source
-
-
-def time_order(domain: str) -> tuple[list[str | int], str]:
-    """A sort key for periods. Among nested domains, the period is the innermost."""
-    return natural_order(domain.rpartition("/")[2])
-
-
-def require_sortable(periods: tuple[str, ...]) -> None:
-    if unsortable := [name for name in periods if _UNSORTABLE_DATE.search(name)]:
-        raise InputError(
-            f"earlier_only orders domains by name, but names such as {unsortable[0]!r} do not sort "
-            "in the order of time. Cut a column of dates with --set period=day or month, or name "
-            "the periods as in 2024-03."
-        )
-
-
-def _domains_meant(examples: Examples, names: tuple[str, ...]) -> list[int]:
-    meanings = _meanings(examples.domains)
-    return sorted({d for name in names for d in meanings.get(name, ())})
-
-
-def _meanings(domains: tuple[str, ...]) -> dict[str, list[int]]:
-    """A name that is no domain stands for those nested in it: F1 for F1/M1 and F1/M2."""
-    nested: dict[str, list[int]] = {}
-    for d, name in enumerate(domains):
-        for slash in re.finditer("/", name):
-            nested.setdefault(name[: slash.start()], []).append(d)
-    return nested | {name: [d] for d, name in enumerate(domains)}
-
-
-def _sources_and_test(examples: Examples, settings: SplitSettings) -> tuple[Examples, Examples]:
-    is_marked = examples.splits == "test"
-    is_test = in_domains(examples, settings.test_domains) if settings.test_domains else is_marked
-    if settings.source_domains:
-        in_domains(examples, settings.source_domains + settings.val_domains)
-    is_source = source_mask(examples, settings)
-    for setting in ("source_domains", "val_domains"):
-        if both := [name for name in getattr(settings, setting) if name in settings.test_domains]:
-            raise InputError(
-                f"{listed(both)} cannot be both a test domain and in {setting}. "
-                "Take it out of that setting, or choose another --test-domain."
-            )
-    if not is_source.any() and settings.earlier_only:
-        raise InputError(
-            "No source comes before the test domain, so there is nothing to train on. "
-            "Choose a later test domain, or use --set earlier_only=false."
-        )
-    if not is_source.any():
-        raise InputError(
-            "No examples are left to train on: all are held out for the test. "
-            "Choose fewer test domains, or mark some examples as train."
-        )
-    return examples.take(is_source), examples.take(is_test)
+    return _training_domains_first(train, val, test)
 
 
 def _source_classes_first(sources: Examples, test: Examples) -> tuple[Examples, Examples]:
@@ -145,86 +208,12 @@ def _source_classes_first(sources: Examples, test: Examples) -> tuple[Examples, 
     return sources.with_classes(known), test.with_classes(scored)
 
 
-def _train_and_val(
-    sources: Examples, settings: SplitSettings, rng: np.random.Generator
-) -> tuple[Examples, Examples]:
-    if settings.val_domains:
-        is_val = in_domains(sources, settings.val_domains)
-    elif not (is_val := sources.splits == "val").any():
-        is_val = hold_out(sources.y, sources.groups, settings.val_fraction, rng)
-    train = sources.take(~is_val)
-    val = sources.take(is_val & sources.is_labelled)
-    if not train.is_labelled.any():
-        raise InputError(
-            "No labelled examples are left to train on. Give labels for the source domains, "
-            "or hold out less for validation and test."
-        )
-    is_shared = _in_groups_of(train, val)
-    if is_shared.any():
-        log.warning(
-            "Left %d examples out of validation, since their groups are in training too: %s.",
-            *(is_shared.sum(), listed(np.unique(val.groups[is_shared]))),
-        )
-        val = val.take(~is_shared)
-    if not len(val) and (settings.val_fraction or is_val.any()):
-        log.warning(
-            "There is no validation set: no labelled example or whole group can be spared "
-            "from training. Add examples or groups."
-        )
-    return train, val
-
-
-def _in_groups_of(train: Examples, others: Examples) -> np.ndarray:
-    """Synthetic sets are exempt: showing one digit in several domains is their protocol."""
-    is_real = (others.groups != "") & (others.schemes == UNKNOWN)
-    return is_real & np.isin(others.groups, train.groups)
-
-
 def _warn_of_unseen_classes(train: Examples, others: Examples, name: str) -> None:
     unseen = [others.classes[y] for y in np.setdiff1d(others.y, train.y) if y != UNKNOWN]
     if unseen:
         log.warning(
             "These %s classes have no training example, so theirs count as errors: %s.",
             *(name, listed(unseen)),
-        )
-
-
-def _duplicates(known: Examples, others: Examples) -> dict[int, str]:
-    """For each of `others` whose input is among the `known` too, the path that it has there."""
-    seen = dict(zip(input_digests(known), known.paths, strict=True)) if len(others) else {}
-    return {row: seen[digest] for row, digest in enumerate(input_digests(others)) if digest in seen}
-
-
-def _without_duplicates(train: Examples, val: Examples) -> Examples:
-    """Equal images are copies. Equal vectors may be chance, and dropping them would be a bias."""
-    duplicates = _duplicates(train, val) if val.kind == "image" else {}
-    if not duplicates:
-        return val
-    row, path = next(iter(duplicates.items()))
-    if len(duplicates) == len(val):
-        log.warning(
-            "Every validation image is in training too: %s equals %s.", val.paths[row], path
-        )
-        return val
-    log.warning(
-        "Left %d of %d images out of validation, since they are in training too: %s equals %s.",
-        *(len(duplicates), len(val), val.paths[row], path),
-    )
-    return val.take(np.setdiff1d(np.arange(len(val)), list(duplicates)))
-
-
-def _warn_of_leaks(sources: Examples, test: Examples) -> None:
-    """Validation data counts too, since it chooses the epoch and the temperature."""
-    if (is_shared := _in_groups_of(sources, test)).any():
-        log.warning(
-            "The same groups are in source and test data, which flatters the test result: %s.",
-            listed(np.unique(test.groups[is_shared])),
-        )
-    if duplicates := _duplicates(sources, test):
-        row, path = next(iter(duplicates.items()))
-        log.warning(
-            "The same %s is in source and test data, for %d of %d test examples: %s equals %s.",
-            *(test.kind, len(duplicates), len(test), test.paths[row], path),
         )
 
 

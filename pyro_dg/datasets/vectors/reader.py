@@ -18,7 +18,7 @@ from pyro_dg.datasets.reader import CHUNK, Collected, Reader
 from pyro_dg.datasets.sources import Place, Source, is_table
 from pyro_dg.datasets.splitting.domains import resolved
 from pyro_dg.datasets.splitting.settings import SplitSettings
-from pyro_dg.datasets.splitting.splits import source_mask
+from pyro_dg.datasets.splitting.sources import source_mask
 from pyro_dg.datasets.tables.columns import loose
 from pyro_dg.datasets.tables.counters import is_counter
 from pyro_dg.datasets.tables.files import FRAME_NAME, TableSource

@@ -3,7 +3,7 @@
 from pyro_dg.console import quietly
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.splitting.settings import SplitSettings
-from pyro_dg.datasets.splitting.splits import split
+from pyro_dg.datasets.splitting.splits import split_as_published
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.options import parse_group
 from pyro_dg.runs.config import RunConfig
@@ -17,8 +17,7 @@ def rows_of(folder: RunFolder, config: RunConfig, examples: Examples) -> Rows | 
         return Rows.read(folder)
     if fingerprint(examples) != config.fingerprint:
         return None
+    settings = parse_group(SplitSettings, config.settings)
     with quietly():
-        splits = split(
-            examples, parse_group(SplitSettings, config.settings), config.settings["seed"]
-        )
+        splits = split_as_published(examples, settings, config.settings["seed"])
     return Rows.of(examples, splits)

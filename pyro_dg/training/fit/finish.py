@@ -58,6 +58,7 @@ def finish(experiment: Experiment, outcome: Outcome, folder: RunFolder, position
         "epochs": position.epoch,
         "train_seconds": round(position.seconds, 2),
         **predictor.calibration.summary(),
+        "not_scored": experiment.left_out.counts,
         "domain_sites": sorted(predictor.domain_sites),
     }
     folder.write_json(METRICS, summary | metrics)

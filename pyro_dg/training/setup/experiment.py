@@ -1,7 +1,7 @@
 """From a method's name and some data to networks that are ready to train."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.datasets.feeding.sampling import ProportionalDomainSampler, Sampler
 from pyro_dg.datasets.overview import note_columns, overview
-from pyro_dg.datasets.splitting.splits import split
+from pyro_dg.datasets.splitting.splits import LeftOut
 from pyro_dg.devices import choose_device, process_rank, seeded
 from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
@@ -60,6 +60,7 @@ class Experiment:
     """Latents whose analytic KL would be wrong, and which so get a sampled one."""
     single_row_sites: frozenset[str] = frozenset()
     """Terms that compare the rows of a batch, and that get only one."""
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     @property
     def examples(self) -> Examples:
@@ -113,8 +114,8 @@ def prepare(
     dataset = read_data(data, given, data_dir)
     if process_rank() == 0:
         note_columns(overview(dataset))
-    splits = split(dataset.examples, dataset.settings.split, given.training.seed)
-    return _prepare_on(dataset, splits, choices, given, device)
+    splits, left_out = dataset.split(given.training.seed)
+    return replace(_prepare_on(dataset, splits, choices, given, device), left_out=left_out)
 
 
 def _prepare_on(
@@ -144,7 +145,9 @@ def prepare_again(
     chosen, place = choose_device(settings.training.device), DataPlace.of(config, data, data_dir)
     examples, splits = read_own_data(saved, place.data, place.data_dir)
     dataset = Dataset(examples, config.data_schema, settings.data)
-    return _prepare_on(dataset, place.named_as_at_first(splits), saved.choices, settings, chosen)
+    splits = place.named_as_at_first(splits)
+    experiment = _prepare_on(dataset, splits, saved.choices, settings, chosen)
+    return replace(experiment, left_out=LeftOut(config.not_scored))
 
 
 def build(plan: Plan, device: torch.device) -> Experiment:

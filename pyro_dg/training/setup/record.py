@@ -32,6 +32,7 @@ def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) ->
         test_only_classes=splits.test.classes[len(splits.train.classes) :],
         domains=splits.train.domains,
         splits={name: SplitSummary.of(part) for name, part in vars(splits).items()},
+        not_scored=experiment.left_out.counts,
         settings=_with_absolute_paths(experiment.settings.flat()),
         data_schema=experiment.dataset.schema,
         problem=experiment.model.problem,

@@ -8,7 +8,7 @@ from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.errors import InputError
 from pyro_dg.kinds.reading import from_arrays
-from tests.datasets.images_on_disk import names, noise
+from tests.datasets.images_on_disk import names
 from tests.datasets.reading import (
     load,
 )
@@ -105,32 +105,6 @@ def test_the_sources_own_splits_are_honoured():
     assert [len(part) for part in (splits.train, splits.val, splits.test)] == [180, 60, 60]
     splits = divide(marked, test_domains="east")
     assert [len(part) for part in (splits.train, splits.val, splits.test)] == [120, 40, 100]
-
-
-def test_a_group_that_the_source_divides_leaves_validation(caplog):
-    examples = make([0, 1, 0, 1], groups=["p", "q", "q", "r"])
-    splits = divide(replace(examples, splits=np.array(["train", "train", "val", "val"])))
-    assert splits.val.groups.tolist() == ["r"]
-    assert "in training too: q" in caplog.text
-
-
-def test_leaks_are_named(caplog):
-    x = noise("x", (6, 8, 8))
-    x[2], x[5] = x[0], x[1]
-    examples = from_arrays(x, [0, 1] * 3, list("aabbcc"), ["p", "q", "r", "s", "p", "t"])
-    splits = divide(examples, test_domains="c", val_domains="b")
-    assert "flatters the test result: p." in caplog.text
-    assert "for 1 of 2 test examples: 5 equals 1" in caplog.text
-    assert splits.val.paths.tolist() == ["3"]
-
-
-def test_a_leak_between_validation_and_test_is_named(caplog):
-    x = noise("x", (6, 8, 8))
-    x[5] = x[2]
-    examples = from_arrays(x, [0, 1] * 3, list("aabbcc"), list("pqrsst"))
-    divide(examples, test_domains="c", val_domains="b")
-    assert "flatters the test result: s." in caplog.text
-    assert "5 equals 2" in caplog.text
 
 
 @pytest.mark.parametrize(

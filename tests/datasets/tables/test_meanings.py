@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyro_dg.datasets.splitting.splits import source_mask
+from pyro_dg.datasets.splitting.sources import source_mask
 from pyro_dg.errors import InputError
 from tests.datasets.tables.reading import load
 

@@ -111,15 +111,6 @@ def test_a_patient_is_found_in_the_folders(tmp_path, pattern):
     assert groups.tolist() == ["patient1", "patient1", "patient2"]
 
 
-def test_patients_of_one_name_in_two_domains_get_a_warning(tmp_path, caplog):
-    files = ["O/patient0/a.png", "B/patient0/b.png", "B/patient1/c.png"]
-    path = manifest(write(tmp_path, files) / "list.csv", path=files, site=list("OBB"))
-    cured = load(path, group_pattern=r"[^/]+/patient\d+", domain_by="patient")
-    assert len(cured.examples.domains) == 3 and not caplog.text.count("several domains")
-    load(path, group_pattern=r"patient\d+", domain_by="patient")
-    assert "1 of 2 groups in several domains, such as patient0" in caplog.text
-
-
 @pytest.mark.parametrize("masks", ["mask_path", "lesionMask", "gt"])
 @pytest.mark.parametrize(
     ("column", "cell"), [("image_id", "{}"), ("id", "{}"), ("scan", "images/{}.png")]
