@@ -27,7 +27,7 @@ from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.sources import require_sortable
 from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.errors import InputError, unknown_name
+from pyro_dg.errors import InputError, quoted, unknown_name
 from pyro_dg.host import isolated
 from pyro_dg.kinds import KINDS
 from pyro_dg.options import DataOptions, given_values, own_values, parse_group
@@ -206,10 +206,22 @@ def _examples(collected: Collected, schema: Schema) -> Examples:
     return schema.with_one_spelling(with_classes(examples, schema))
 
 
+def _require_all_grouped(examples: Examples, pattern: str | None) -> None:
+    """A pattern that matches the empty text says that a file may have no group."""
+    loose = examples.paths[examples.groups == ""]
+    if pattern and len(loose) and not re.search(pattern, ""):
+        raise InputError(
+            f"group_pattern finds no group in {len(loose):,} of {len(examples):,} paths, such as "
+            f"{loose[0]}, so one patient could lie on both sides of a split. Widen the pattern. "
+            f"If each stands alone, use --set {quoted(f'group_pattern={pattern}|$')}."
+        )
+
+
 def _require_splittable(examples: Examples, schema: Schema, split: SplitSettings) -> None:
     if split.earlier_only and split.test_domains and schema.period is None:
         require_sortable(examples.domains)
     if (examples.groups != "").any():
+        _require_all_grouped(examples, schema.group_pattern)
         return
     if schema.group_pattern:
         raise InputError(

@@ -138,9 +138,11 @@ def test_patient_folders_need_the_levels_named(tmp_path):
 
 
 @pytest.mark.parametrize(("pattern", "group"), [("^[AB]c", "Ac"), (r"cat(\d)", "0")])
-def test_a_pattern_takes_the_group_from_the_file_name(tree, pattern, group, caplog):
-    assert load(tree, group_pattern=pattern).examples.groups[0] == group
-    assert "no group in 4 of 8 paths" in caplog.text
+def test_a_pattern_takes_the_group_from_the_file_name(tree, pattern, group):
+    with pytest.raises(InputError, match=r"no group in 4 of 8 paths.*\|\$"):
+        load(tree, group_pattern=pattern)
+    groups = load(tree, group_pattern=f"{pattern}|$").examples.groups
+    assert (groups[0], groups[-1]) == (group, "")
 
 
 def test_a_manifest(tree):
@@ -152,13 +154,21 @@ def test_a_manifest(tree):
     np.testing.assert_array_equal(examples.inputs()[1].transpose(1, 2, 0), noise("Bdog1.png"))
 
 
-def test_a_manifest_beside_the_images_is_pointed_out(tree, caplog):
+def test_a_manifest_beside_the_images_is_pointed_out(tree):
     for folder in (tree, tree / "A" / "cat"):
         (folder / "labels.csv").write_text("path,label\nAcat0.png,x\n")
     with pytest.raises(InputError, match=r"Give that as the data: .*labels\.csv"):
         load(tree / "A" / "cat")
     assert load(tree).examples.classes == ("cat", "dog")
-    assert "Labels come from the folders" in caplog.text
+
+
+@pytest.mark.parametrize("column", ["label", "patient"])
+def test_a_manifest_that_knows_more_than_the_folders_is_not_passed_over(tree, column):
+    rows = [f"{name},{name[-5]}" for name in TREE]
+    (tree / "list.csv").write_text("\n".join([f"path,{column}", *rows]))
+    with pytest.raises(InputError, match=r"list\.csv.*folders=domain,class"):
+        load(tree)
+    assert load(tree, folders="domain,class").examples.classes == ("cat", "dog")
 
 
 def test_a_namesake_with_other_pixels_is_no_second_copy(tree):
@@ -245,12 +255,11 @@ def test_a_run_inside_the_data_is_no_class(tree, tmp_path, as_zip):
     assert [reason for _, reason in dataset.skipped].count("a file of a run") == 3
 
 
-def test_a_manifest_without_labels_or_with_repeats_gets_a_warning(tree, caplog):
-    (tree / "list.csv").write_text("\n".join(["path,finding", *(f"{name},x" for name in TREE)]))
-    load(tree / "list.csv", label_column="finding")
-    assert not caplog.text
-    with (tree / "list.csv").open("a") as file:
-        file.write("\nB/cat/Bcat0.png,y")
-    load(tree / "list.csv")
-    assert "has no label column" in caplog.text
-    assert "lists 1 of its images more than once" in caplog.text
+def test_a_file_may_be_listed_twice_but_has_one_label(tree):
+    rows = ["path,label", *(f"{name},{name[2:5]}" for name in [*TREE, TREE[0]])]
+    (tree / "list.csv").write_text("\n".join(rows))
+    assert len(load(tree / "list.csv").examples) == 9
+    (tree / "list.csv").write_text("\n".join([*rows, f"{TREE[0]},dog"]))
+    with pytest.raises(InputError, match=r"both as 'cat' and as 'dog'.*labels_as_written"):
+        load(tree / "list.csv")
+    assert len(load(tree / "list.csv", labels_as_written=True).examples) == 10

@@ -1,5 +1,6 @@
 """Images in folders, zips, split lists and manifests, or in memory."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from pyro_dg.console import log
+from pyro_dg.console import quietly
 from pyro_dg.datasets.arrays import as_numpy, by_position, by_rank
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.images import in_memory, pixels
@@ -50,7 +51,7 @@ class ImageReader(Reader[ImageSchema]):
             x = source.first_input
             return isinstance(x, Image.Image) or as_numpy(x, "x").ndim > 1
         if (table := table_in(source)) is not None:
-            return is_manifest(table, draft, quiet=False)
+            return is_manifest(table, draft, to_train=True)
         if not isinstance(source, Place):
             return False
         # Pictures that lie beside tables, such as plots, are not the data.
@@ -150,7 +151,7 @@ class ImageReader(Reader[ImageSchema]):
 
 
 def _streamed(records: list[Record], schema: ImageSchema) -> Iterator[Examples]:
-    records = with_groups(records, schema.group_pattern, quiet=True)
+    records = with_groups(records, schema.group_pattern)
     return decode_in_chunks(inputs_with_patients(records, schema), schema)
 
 
@@ -179,9 +180,29 @@ def _in_folders(place: Place, schema: ImageSchema) -> Collected:
         advice = refusal(images[0]) if images else None
         raise InputError(f"{path} is {advice}.") if advice else place.unreadable()
     collected = read_layout(path, schema.without_masks(images, skipped), schema, skipped, "images")
-    if manifests:
-        log.warning("Labels come from the folders. To use %s, give it as the data.", manifests[0])
+    if not (schema.shape or schema.folders):
+        for manifest in manifests:
+            _require_agreement(manifest, collected.items, schema)
     return collected
+
+
+def _require_agreement(manifest: Path, records: list[Record], schema: ImageSchema) -> None:
+    """To pass over a manifest that knows more than the folders would lose patients or labels."""
+    try:
+        with quietly():
+            listed = read_manifest(manifest, schema.for_inputs()).items
+    except InputError:
+        return
+    by_path = {os.path.abspath(record.file.path): record for record in records}  # noqa: PTH100
+    pairs = [(r, own) for r in listed if (own := by_path.get(os.path.abspath(r.file.path)))]  # noqa: PTH100
+    for role in Record._fields[1:]:
+        names = {(name, getattr(own, role)) for r, own in pairs if (name := getattr(r, role))}
+        if len(names) > len({own for _, own in names}):
+            raise InputError(
+                f"{manifest.name} gives these images {role}s that their folders do not show. Give "
+                f"it as the data: {manifest}. To go by the folders, name their levels, as in "
+                f"--set folders={'domain,' * bool(records[0].domain)}class."
+            )
 
 
 def _manifests_in(place: Place, schema: ImageSchema) -> list[Path]:

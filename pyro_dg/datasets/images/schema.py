@@ -1,5 +1,7 @@
 """How images are read."""
 
+from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -9,10 +11,13 @@ from pyro_dg.datasets.images import dicom, pixels, windows
 from pyro_dg.datasets.images.decoding import Decoder
 from pyro_dg.datasets.images.pixels import LARGEST_SIDE, SMALLEST_SIDE
 from pyro_dg.datasets.layouts import masks
+from pyro_dg.datasets.layouts.records import Unreadable
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.storage.listing import File, Skipped
 from pyro_dg.errors import InputError
 from pyro_dg.options import CommaSeparated, DataOptions, Names
+
+_MOST_VALUES_OF_A_MASK = 16
 
 
 class ImageSettings(DataOptions):
@@ -106,4 +111,14 @@ class ImageSchema(Schema, ImageSettings):
         ]
 
     def without_masks(self, files: list[File], skipped: list[Skipped]) -> list[File]:
-        return masks.without_masks(files, skipped)
+        return masks.without_masks(files, self.masks_among(files), skipped)
+
+    def masks_among(self, files: list[File]) -> set[File]:
+        found = masks.find_masks(files)
+        others = [file for file in files if file not in found]
+        return found | masks.find_further_masks(others, cache(self._is_drawing))
+
+    def _is_drawing(self, file: File) -> bool:
+        with suppress(Unreadable):  # It is named along with the others when all are read.
+            return len(np.unique(np.asarray(self.decoder.decode(file)))) <= _MOST_VALUES_OF_A_MASK
+        return False

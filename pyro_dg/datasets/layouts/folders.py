@@ -163,7 +163,7 @@ def in_order(records: Iterable[Record]) -> list[Record]:
     )
 
 
-def with_groups(records: list[Record], pattern: str | None, *, quiet: bool = False) -> list[Record]:
+def with_groups(records: list[Record], pattern: str | None) -> list[Record]:
     """Take each group from the file's name: the pattern's first bracket, or all that it matches.
 
     If it matches no name at all, the folders are searched, from the innermost outwards.
@@ -172,25 +172,21 @@ def with_groups(records: list[Record], pattern: str | None, *, quiet: bool = Fal
         return records
     compiled = re.compile(pattern)
     matches = [compiled.search(record.file.name) for record in records]
-    if not any(matches):
+    if not any(match and match[0] for match in matches):
         matches = [_search_path(compiled, record.file) for record in records]
     grouped = [
         record._replace(group=(match and match[min(compiled.groups, 1)]) or record.group)
         for record, match in zip(records, matches, strict=True)
     ]
-    if not quiet and (loose := [record.file.name for record in grouped if not record.group]):
-        log.warning(
-            "group_pattern finds no group in %d of %d paths, such as %s.",
-            *(len(loose), len(records), loose[0]),
-        )
     return grouped
 
 
 def _search_path(pattern: re.Pattern[str], file: File) -> re.Match[str] | None:
     parts = Path(file.path).parts
     for start in reversed(range(len(parts) - 1)):
-        if match := pattern.search(parts[start]) or pattern.search("/".join(parts[start:])):
-            return match
+        for text in (parts[start], "/".join(parts[start:])):
+            if (match := pattern.search(text)) and match[0]:
+                return match
     return None
 
 

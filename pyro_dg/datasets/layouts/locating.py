@@ -20,6 +20,7 @@ MEDIA_NAME = re.compile(
 _FOLDER_OF_TABLES = re.compile(
     r"(?i)meta(data)?|(label|annotation|split|list|csv|table|manifest|fold)s?|info"
 )
+_NUMBER = re.compile(r"0*([0-9]+)(?:\.0+)?")
 _MAX_ENTRIES = 500_000
 """Files and folders that are searched, unless the user has named the folder."""
 
@@ -72,16 +73,28 @@ def the_only(cell: str, files: list[Path], folder: Path) -> Path:
     return files[0] if files else as_written(cell, folder)
 
 
+def holds_media(folder: Path, count: int) -> bool:
+    """Whether so many images or sounds lie in or below a folder."""
+    files = islice(_walk(folder), _MAX_ENTRIES)
+    return len(list(islice((f for f in files if MEDIA_NAME.search(f.name)), count))) == count
+
+
 def _half_found(files: list[list[Path]]) -> bool:
     return 2 * sum(map(bool, files)) >= len(files) > 0
 
 
 def _matches(cells: Sequence[str], entries: Iterator[File]) -> list[list[Path]]:
-    """The files whose paths end as a cell does, or the other way round. It may lack a suffix."""
+    """The files whose paths end as a cell does, or the other way round.
+
+    It may lack a suffix, or else the zeros that a spreadsheet strips from a number.
+    """
     files = [file for file in entries if MEDIA_NAME.search(file.name)]
     masks = find_masks(files)
     by_ending: dict[tuple[str, ...], list[File]] = defaultdict(list)
+    by_number: dict[str, list[File]] = defaultdict(list)
     for file in files:
+        if number := _NUMBER.fullmatch(MEDIA_NAME.sub("", file.name)):
+            by_number[number[1]].append(file)
         for name in (file.name, MEDIA_NAME.sub("", file.name)):
             parts = ("/", *file.folders, name)
             for start in range(len(parts)):
@@ -92,6 +105,8 @@ def _matches(cells: Sequence[str], entries: Iterator[File]) -> list[list[Path]]:
         # A table may spell out the folders of the machine on which it was written.
         endings = (parts, *(("/", *parts[start:]) for start in range(len(parts))))
         found = next((by_ending[ending] for ending in endings if ending in by_ending), [])
+        if not found and (number := _NUMBER.fullmatch(MEDIA_NAME.sub("", cell))):
+            found = by_number.get(number[1], [])
         return [Path(file.path) for file in [f for f in found if f not in masks] or found]
 
     return [meant_by(cell) for cell in cells]

@@ -2,6 +2,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 from pyro_dg.errors import InputError
 from pyro_dg.kinds.reading import read, read_inputs
@@ -192,3 +193,15 @@ def test_pictures_of_face_masks_are_examples(tmp_path, caplog):
     write(tmp_path, ["mask/1.png", "mask/2.png", "no_mask/1.png", "worn/1_mask.png"])
     assert len(load(tmp_path).examples) == 4
     assert not caplog.text
+
+
+def test_masks_in_a_tree_of_their_own_are_no_domain(tmp_path):
+    write(tmp_path, [f"{top}/{name}" for top in ("images", "masks") for name in TREE])
+    examples = load(tmp_path).examples
+    assert (len(examples), examples.domains) == (8, ("A", "B"))
+
+
+def test_a_file_that_is_named_like_a_mask_is_one_if_it_looks_so(folder):
+    write(folder, ["scan1.png", "girl_mask.png"])
+    Image.fromarray(GREY > 99).save(folder / "mask_1.png")
+    assert [path for path, _ in load(folder.parent).skipped] == [str(folder / "mask_1.png")]

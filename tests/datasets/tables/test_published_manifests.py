@@ -122,11 +122,12 @@ def test_a_column_of_masks_ranks_last(tmp_path, column, cell, masks):
     assert load(path).examples.paths[0] == str(tmp_path / images[0])
 
 
-def test_masks_are_read_as_a_last_resort_or_for_a_run_that_learnt_on_them(tmp_path, caplog):
+def test_masks_are_read_on_request_or_for_a_run_that_learnt_on_them(tmp_path):
     masks = [f"masks/{n}.png" for n in range(3)]
     path = manifest(write(tmp_path, masks) / "list.csv", image_id=STEMS, mask_path=masks)
-    assert load(path).examples.paths[0] == str(tmp_path / masks[0])
-    assert "'mask_path'" in caplog.text and "seems to list masks" in caplog.text
+    with pytest.raises(InputError, match=r"'image_id'.*path_column=mask_path"):
+        load(path)
+    assert load(path, path_column="mask_path").examples.paths[0] == str(tmp_path / masks[0])
     write(tmp_path, [f"images/{stem}.png" for stem in STEMS])
     assert read(path, of_the_first_reader((3, 8, 8))).paths[0] == str(tmp_path / masks[0])
 
@@ -138,10 +139,24 @@ def test_ids_name_files_of_any_format_that_is_read(tmp_path, suffix):
     assert load(path).examples.kind == "image"
 
 
-@pytest.mark.parametrize("files", [["00007.png", "00008.png", "00009.png"], ["7.png"]])
-def test_ids_without_their_files_get_a_warning(tmp_path, caplog, files):
-    path = manifest(write(tmp_path, files) / "list.csv", image_id=[7, 8, 9], age=[31, 40, 52])
-    load(path, ignore_columns="image_id")
-    assert "seems to name files" not in caplog.text
+@pytest.mark.parametrize("ids", [[7, 80, 0], [7.0, 80.0, 0.0], ["7.png", "080.png", "0.png"]])
+def test_a_number_finds_its_file_whatever_its_zeros(tmp_path, ids):
+    files = ["images/00007.png", "images/00080.png", "images/00000.png"]
+    path = manifest(write(tmp_path, files) / "list.csv", image_id=ids, age=[31, 40, 52])
+    assert load(path).examples.paths.tolist() == [str(tmp_path / file) for file in files]
+
+
+@pytest.mark.parametrize(
+    ("files", "values"), [(["a7.png", "a8.png"], [0.5, 1.5, 0.7]), ([], [31, 40, 52])]
+)
+def test_ids_without_their_files_do_not_train_on_the_other_columns(tmp_path, files, values):
+    path = manifest(write(tmp_path, files) / "list.csv", image_id=[7, 8, 9], size=values)
+    with pytest.raises(InputError, match=r"path_root=FOLDER.*ignore_columns=image_id"):
+        load(path)
+    assert load(path, ignore_columns="image_id").examples.kind == "vector"
+
+
+def test_measurements_of_images_that_are_not_there_are_features(tmp_path):
+    write(tmp_path, ["plot.png"])
+    path = manifest(tmp_path / "list.csv", image_id=[7, 8, 9], size=[0.5, 1.5, 0.7])
     assert load(path).examples.kind == "vector"
-    assert caplog.text.count("seems to name files") == 1

@@ -10,9 +10,10 @@ from pyro_dg.datasets.images import dicom, tiff
 from pyro_dg.datasets.images.bands import Bands
 from pyro_dg.datasets.images.decoding import Decoder
 from pyro_dg.datasets.images.limits import VOLUME
+from pyro_dg.datasets.layouts.masks import find_masks
 from pyro_dg.datasets.layouts.records import Unreadable
 from pyro_dg.datasets.schema import Level, Schema
-from pyro_dg.datasets.storage.listing import File, Skipped
+from pyro_dg.datasets.storage.listing import File
 
 EARLIER_IMAGE_FIELDS = {
     "group_tags": (),
@@ -39,6 +40,9 @@ class EarlierImages(Schema):
         by_depth: dict[int, tuple[Level, ...]] = {1: ("class",), 2: ("domain", "class")}
         return self.folders or by_depth.get(depth, ())
 
+    def masks_among(self, files: list[File]) -> set[File]:
+        return find_masks(files)
+
 
 class FirstDecoder(EarlierDecoder):
     """Colour in PPM and JPEG 2000 has 8 bits, and a TIFF file is its first page as stored."""
@@ -63,8 +67,8 @@ class FirstImages(Schema):
 
     decoder: ClassVar[Decoder] = FirstDecoder()
 
-    def without_masks(self, files: list[File], skipped: list[Skipped]) -> list[File]:
-        return files
+    def masks_among(self, files: list[File]) -> set[File]:
+        return set()
 
     def is_mask_column(self, name: str) -> bool:
         return False
