@@ -138,12 +138,11 @@ def at_length(examples: Examples, schema: SignalSchema) -> Examples:
 
 
 def _in_clips(examples: Examples, sounds: list[np.ndarray], schema: SignalSchema) -> Examples:
-    counts = [schema.clips_in(sound.shape[1]) for sound in sounds]
-    clips = [
-        clip
-        for sound, count, name in zip(sounds, counts, examples.paths.tolist(), strict=True)
-        for clip in in_clips(sound, schema.shape[1], count, name, sound.shape[1])
+    by_sound = [
+        in_clips(sound, schema, name, sound.shape[1])
+        for sound, name in zip(sounds, examples.paths.tolist(), strict=True)
     ]
+    counts, clips = list(map(len, by_sound)), [clip for own in by_sound for clip in own]
     inputs, names = map(np.array, zip(*clips, strict=True))
     if len(clips) > len(sounds):
         groups = np.where(examples.groups == "", examples.paths, examples.groups)

@@ -1,9 +1,14 @@
 """Bringing signals of different lengths to one."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+
+from pyro_dg.datasets.signals import spectra
+from pyro_dg.datasets.signals.schema import SignalSchema
+
+_SILENCE, _HISS = 0.001, 0.1
+"""As shares of the quietest training sound's power. Between them, a flat spectrum is silence."""
 
 
 def mirrored_to(samples: np.ndarray, length: int) -> np.ndarray:
@@ -29,10 +34,20 @@ def loudest_start(samples: np.ndarray, length: int) -> int:
 
 
 def in_clips(
-    samples: np.ndarray, length: int, count: int, name: str, frames: int
-) -> Iterator[tuple[np.ndarray, str]]:
-    """An example from each of `count` equal parts, named after its place among the `frames`."""
-    for start, end in pairwise(samples.shape[1] * part // count for part in range(count + 1)):
-        first, last = (place * frames // samples.shape[1] for place in (start, end))
-        suffix = f"#{first + 1}-{last}" if count > 1 else ""
-        yield padded_or_loudest(samples[:, start:end], length), name + suffix
+    samples: np.ndarray, schema: SignalSchema, name: str, frames: int, most: int | None = None
+) -> list[tuple[np.ndarray, str]]:
+    """An example from each part of a sound that is not silent, named after its `frames`."""
+    steps, length = samples.shape[1], schema.shape[1]
+    count = min(schema.clips_in(steps), most or steps)
+    if count == 1:
+        return [(padded_or_loudest(samples, length), name)]
+    parts = list(pairwise(steps * part // count for part in range(count + 1)))
+    clips = [padded_or_loudest(samples[:, start:end], length) for start, end in parts]
+    powers = [clip.var(1).mean() for clip in clips]
+    quiet = min(max(powers), schema.least_power)
+    return [
+        (clip, f"{name}#{start * frames // steps + 1}-{end * frames // steps}")
+        for clip, power, (start, end) in zip(clips, powers, parts, strict=True)
+        if power >= _HISS * quiet
+        or (power >= _SILENCE * quiet and not spectra.is_flat(clip, schema.sample_rate or length))
+    ]

@@ -41,6 +41,8 @@ class SignalSchema(Schema, SignalSettings):
     """Whether the training arrays differed in length, so that new ones may have any."""
     highest_frequency: float | None = None
     """In hertz, up to where the classes have content. None unless the sources are sound files."""
+    least_power: float = 0.0
+    """Of the source sounds. The parts of a long sound that lie far below it are silence."""
     sound_channels: int = 1
     """How many channels of a sound file are kept apart."""
     needs_channels: bool = False

@@ -125,9 +125,9 @@ def _windows(decoded: _Decoded, schema: SignalSchema) -> Examples:
 
 def _clips(decoded: _Decoded, schema: SignalSchema, most: int | None = None) -> Iterator[_Clip]:
     for record, (samples, frames, flag) in decoded:
-        count = schema.clips_in(samples.shape[1])
-        count, owner = min(count, most or count), _as_group(record) if count > 1 else record
-        for clip, name in in_clips(samples, schema.shape[1], count, record.file.path, frames):
+        clips = in_clips(samples, schema, record.file.path, frames, most)
+        owner = _as_group(record) if len(clips) > 1 else record
+        for clip, name in clips:
             yield clip, name, owner, flag
 
 

@@ -11,6 +11,7 @@ _RESOLUTION = 160
 _FRAMES_AVERAGED = 4
 _LOWEST_OCTAVE = 500
 _PROMINENCE = 10
+_FLATNESS = 3
 _FAINTEST = 1e-4
 """As a share of the strongest frequency's power. The networks see nothing fainter."""
 
@@ -44,6 +45,11 @@ def lies_mostly_above(limit: float, samples: np.ndarray, rate: int) -> bool:
     hertz, power = _spectrogram(samples, rate)
     is_mostly_above = power[..., hertz > limit].sum() > power.sum() / 2
     return bool(is_mostly_above and highest_frequency(samples, rate) > limit)
+
+
+def is_flat(samples: np.ndarray, rate: int) -> bool:
+    power = _spectrogram(samples, rate)[1].mean((0, 1))
+    return bool(power.max() <= _FLATNESS * np.median(power))
 
 
 def band_powers(samples: np.ndarray, rate: int) -> np.ndarray:

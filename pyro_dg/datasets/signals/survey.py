@@ -46,7 +46,7 @@ def fit_sounds(records: list[Record], schema: SignalSchema) -> SignalSchema:
     # Above the rate of one class's recorder, a frequency's mere presence would tell the class.
     shared_rate = min(_quantile([s.header.rate for s in own], 0.5) for own in by_class.values())
     usual_rate = rate = min(_USUAL_RATE, int(shared_rate))
-    frequency = _highest_frequency(sample, shared_rate / 2)
+    frequency, least_power = _band_and_power(sample, shared_rate / 2)
     recorded_rate = min(HIGHEST_RATE, max(source.header.rate for source in sources))
     while rate < min(_HEADROOM * frequency, recorded_rate):
         rate = min(2 * rate, recorded_rate)
@@ -67,6 +67,7 @@ def fit_sounds(records: list[Record], schema: SignalSchema) -> SignalSchema:
         window_length=length,
         clip_seconds=schema.clip_seconds or clip,
         highest_frequency=frequency,
+        least_power=least_power,
         **channels,
         shape=(_rows(**channels), length),
     )
@@ -107,11 +108,15 @@ def _require_short(seconds: float, rate: int) -> None:
         )
 
 
-def _highest_frequency(sample: list[_Source], shared_limit: float) -> float:
-    """The highest that stands out in a quarter of a class, or that tells the classes apart."""
-    labels, highest, powers = [], [], []
+def _band_and_power(sample: list[_Source], shared_limit: float) -> tuple[float, float]:
+    """The highest frequency that matters, and the power of the quietest sound.
+
+    A frequency matters if it stands out in a quarter of a class, or tells the classes apart.
+    """
+    labels, highest, powers, variances = [], [], [], []
     for source, samples in _excerpts(sample):
         labels.append(source.label)
+        variances.append(float(samples.var(1).mean()))
         highest.append(spectra.highest_frequency(samples, source.header.rate))
         powers.append(spectra.band_powers(samples, source.header.rate).sum(0))
     of_classes = (np.array(highest)[np.array(labels) == label] for label in set(labels))
@@ -124,7 +129,7 @@ def _highest_frequency(sample: list[_Source], shared_limit: float) -> float:
     limit, fewest = _USUAL_RATE / 4, errors_below(shared_limit)
     while limit < shared_limit and _are_far_fewer(fewest, errors_below(limit)):
         frequency, limit = max(frequency, 1.1 * limit), 2 * limit
-    return frequency
+    return frequency, min(variances, default=0.0)
 
 
 def _rest_tells_more(sample: list[_Source], rate: int, length: int) -> bool:

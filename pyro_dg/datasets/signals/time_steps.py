@@ -123,8 +123,10 @@ class TimeSteps:
         self, rows: np.ndarray, times: np.ndarray | None, ends: np.ndarray
     ) -> Iterator[Span]:
         """A recording, divided at its pauses and after each row that `ends` marks."""
-        whole = [Span(0, len(rows))]
-        for span in whole if times is None else self.schema.spans_of(times[rows], self.window):
+        spans = [Span(0, len(rows))]
+        if times is not None:
+            spans = self.schema.spans_of(np.sort(times[rows]), self.window)
+        for span in spans:
             cuts = np.flatnonzero(ends[span.start : span.end - 1]) + 1
             for start, end in pairwise([0, *cuts, span.end - span.start]):
                 uneven = None if span.times is None or end - start < 2 else span.times[start:end]

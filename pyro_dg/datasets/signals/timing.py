@@ -10,6 +10,8 @@ _RECENT_ROWS = 64
 _FEWEST_CLASHES, _LEAST_SHARE_CLASHING = 4, 0.15
 _HOLE = 1.5
 """A step of this many usual ones has room for a further row."""
+_MOST_JITTER = 4
+"""In rows."""
 _MIN_PAUSE_STEPS = 5
 _LONGEST_BURST = 16
 _AT_ONCE = 0.1
@@ -61,7 +63,16 @@ def recordings(
             continue
         reached[start:end] = np.maximum(new, reached[start - 1])
     parts = (rows[a:b][is_kept[a:b]] for a, b in pairwise([*begins, len(rows)]))
-    return [part[np.argsort(times[part], kind="stable")] for part in parts]
+    return [part[_order(times[part])] for part in parts]
+
+
+def _order(stamps: np.ndarray) -> np.ndarray:
+    """Where jitter alone makes neighbours' stamps cross, the rows are in order as they are."""
+    order, as_given = np.argsort(stamps, kind="stable"), np.arange(len(stamps))
+    if not 0 < np.abs(order - as_given).max() <= _MOST_JITTER < len(stamps) / 4:
+        return order
+    low, usual, high = np.quantile(np.diff(stamps[order]), [0.25, 0.5, 0.75])
+    return as_given if high - low > usual / 2 > 0 and low > 0 else order
 
 
 def _starts_again(old: np.ndarray, new: np.ndarray) -> bool:

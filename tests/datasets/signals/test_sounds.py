@@ -221,6 +221,15 @@ def test_a_long_sound_is_judged_by_windows(tmp_path):
     assert peaks(parts, 8000) == [2000] + [500] * 15
 
 
+@pytest.mark.parametrize("hiss", [0, 0.02])
+def test_the_silence_around_a_sound_has_no_say(tmp_path, hiss):
+    data = two_classes(tmp_path / "data", 8000, lambda y, n: wave((500, 900)[y], 8000, seed=n), 2)
+    samples = np.random.default_rng(0).normal(0, hiss, 16_000)
+    samples[2400:3200] += wave(900, 8000)
+    (windows,) = new_inputs(samples, load(data).schema)
+    assert (peaks(windows, 8000), windows.paths.tolist()) == ([900], ["0#2401-3200"])
+
+
 def test_training_takes_the_loudest_part_only_if_it_tells_the_class(tmp_path):
     two_classes(tmp_path / "rest", 8000, lambda y, n: with_a_bang((500, 900)[y], 0.5, seed=n))
     examples = load(tmp_path / "rest", window_length=800).examples

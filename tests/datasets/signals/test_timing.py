@@ -79,12 +79,13 @@ def stalled():
     "stamps",
     [
         EVEN + np.random.default_rng(0).uniform(0, 0.009, 1000),
+        EVEN + np.random.default_rng(0).normal(0, 0.007, 1000),
         np.round(EVEN * 256 / 300, 3),
         np.floor(EVEN + 0.85),
         np.floor(EVEN / 6),
         stalled(),
     ],
-    ids=["jitter", "rounding", "whole seconds", "too coarse", "stalls"],
+    ids=["jitter", "crossing", "rounding", "whole seconds", "too coarse", "stalls"],
 )
 def test_evenly_sampled_rows_are_left_alone_whatever_their_stamps(stamps):
     frame = table(EVEN, stamps, hertz=31)
@@ -143,6 +144,11 @@ def test_a_clock_is_known_by_its_values(start):
     assert dataset.left_out == {"Zeitmarke": "the time"}
     new = Examples.joined(new_inputs(named(EVEN[::2]), dataset.schema))
     assert new.inputs()[4] == pytest.approx(dataset.examples.inputs()[4], abs=0.01)
+
+
+def test_single_rows_that_changed_places_are_put_back():
+    order = np.arange(1000).reshape(-1, 10)[:, [0, 2, 1, *range(3, 10)]].ravel()
+    assert np.array_equal(windows(table(EVEN).iloc[order]).inputs(), windows(table(EVEN)).inputs())
 
 
 def test_an_earlier_run_reads_its_recordings_as_it_did():
