@@ -41,6 +41,7 @@ def overview(dataset: Dataset) -> dict[str, Any]:
         },
         "skipped": dict(skipped),
         "label_column": dataset.label_column,
+        "found_groups": list(schema["found_groups"]),
         "features": list(schema["feature_columns"]),
         "categories": {name: list(values) for name, values in schema.get("categories", {}).items()},
         "left_out": dataset.left_out,
@@ -57,6 +58,8 @@ def columns_in_words(summary: dict[str, Any]) -> dict[str, str]:
     lines = {}
     if summary["label_column"]:
         lines["Label"] = f"{summary['label_column']}, with the classes {listed(summary['classes'])}"
+    if summary["found_groups"]:
+        lines["Groups"] = f"by {listed(summary['found_groups'])}"
     if summary["features"]:
         categories = summary["categories"]
         lines["Features"] = listed(
@@ -70,7 +73,11 @@ def columns_in_words(summary: dict[str, Any]) -> dict[str, str]:
 
 def note_columns(summary: dict[str, Any]) -> None:
     """Only what the user did not ask to leave out is worth a warning."""
-    unasked = {name: why for name, why in summary["left_out"].items() if why not in _ASKED_FOR}
+    unasked = {
+        name: why
+        for name, why in summary["left_out"].items()
+        if why not in _ASKED_FOR and name not in summary["found_groups"]
+    }
     for title, line in columns_in_words(summary | {"left_out": unasked}).items():
         (log.warning if title == "Left out" else log.info)("%s: %s", title, line)
 

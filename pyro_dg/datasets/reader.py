@@ -40,6 +40,8 @@ class Collected:
     """Settings that the content has decided, and that hold for new data too."""
     layout: dict[str, Any] = field(default_factory=dict)
     """Those that hold for this source alone."""
+    identifiers: dict[str, np.ndarray] = field(default_factory=dict)
+    """While sniffing, the cells of a table's columns that may show its groups."""
 
     @property
     def domains(self) -> set[str]:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import log
+from pyro_dg.datasets.grouping.finding import with_groups_of_files
+from pyro_dg.datasets.grouping.reading import identifier_roles
 from pyro_dg.datasets.labels.finding import roles_of
 from pyro_dg.datasets.layouts import locating
 from pyro_dg.datasets.layouts.path_column import (
@@ -76,10 +78,11 @@ def read_manifest(source: TableSource, schema: TableSchema) -> Collected:
     roles = with_path(table, roles_of(table))
     if "path" not in roles:
         raise table.columns.missing("path")
-    role_reader = RoleReader(table, roles)
+    role_reader = RoleReader(table, roles | identifier_roles(table, roles))
     rows: list[tuple[Any, ...]] = []
+    all_cells = []
     for chunk in table.chunks():
-        cells = role_reader.cells(chunk)
+        all_cells.append(cells := role_reader.cells(chunk))
         columns = (cells.get(role, [""] * len(chunk)) for role in ("path", *Record._fields[1:]))
         for line, row in zip(chunk.index, zip(*columns, strict=True), strict=True):
             if not row[0]:
@@ -98,7 +101,8 @@ def read_manifest(source: TableSource, schema: TableSchema) -> Collected:
     if not (getattr(schema, "shape", ()) or schema.labels_as_written):  # a run that is yet to train
         _require_one_label_each(records)
     label = table.columns.names[roles["label"]] if "label" in roles else None
-    return Collected(records, label_column=label, settled=settled, layout=table.layout(roles))
+    collected = Collected(records, label_column=label, settled=settled, layout=table.layout(roles))
+    return with_groups_of_files(collected, all_cells, schema)
 
 
 def _require_one_label_each(records: Sequence[Record]) -> None:

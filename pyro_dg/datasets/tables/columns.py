@@ -9,6 +9,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from pyro_dg.datasets.tables.identifiers import is_named_for_people
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, listed, unknown_name
 
@@ -37,7 +38,8 @@ _BOOKKEEPING = {
     name for own, synonyms, *_ in _ROLE_NAMES.values() for name in (own, *synonyms.split())
 } - {"category"}
 _IDENTIFIER = re.compile(
-    r"(?i:|#|ids?|idx|index|no\.?|nr\.?|row|name|uu?id|mrn|fold|.*[ _.-](id|idx))"
+    r"(?i:|#|ids?|idx|index|no\.?|nr\.?|row([ _.]?(names?|num|number|no|nr))?"
+    r"|name|uu?id|mrn|fold|.*[ _.-](id|idx))"
     r"|Unnamed: [\d._]+|(?i:unnamed: \d+)|level_0|__index_level_\d+__"
     r"|.*[a-z](Id|ID)|(?i:(sample|case|row|record|class|label|image|slide|study)id)"
 )
@@ -66,6 +68,8 @@ class TableSchema(TableSettings):
     """True of all that a run was not trained on."""
     classes: tuple[str, ...] = ()
     """New labels are spelt like these, and a new folder that is named like one is a label."""
+    found_groups: tuple[str, ...] = ()
+    """The columns that showed the groups in training, though they were not named for that."""
 
     @property
     def is_draft(self) -> bool:
@@ -84,6 +88,14 @@ class TableSchema(TableSettings):
         named += (self.domain_column or "").split(",")
         named += [*self.feature_columns, *self.ignore_columns, "y", "category"]
         return (_BOOKKEEPING | {loose(name) for name in named + self.outcome_names()}) - {""}
+
+    def other_group_columns(self, columns: "Columns", holds: Content) -> list[int]:
+        """Where none is named as the group. A table of examples is judged by its values too."""
+        if holds == "examples" or self.found_groups:
+            return [i for name in self.found_groups for i in columns.matches(name)]
+        taken = {i for name in self.feature_columns for i in columns.matches(name)}
+        names = enumerate(columns.names)
+        return [i for i, name in names if i not in taken and is_named_for_people(name)]
 
     def outcome_names(self) -> list[str]:
         """Names of a label column that is not called one."""
@@ -186,6 +198,9 @@ class Columns:
                 raise self.ambiguous(role, found)
             if len(found) == 1:
                 roles[role] = found[0]
+        others = self.schema.other_group_columns(self, holds)
+        if free := [i for i in others if i not in {*self.ignored, *roles.values()}]:
+            roles.setdefault("group", free[0])
         return roles
 
     def _named_like(self, role: str, taken: set[int]) -> list[int]:

@@ -1,8 +1,11 @@
-"""Columns that follow the row number. Rows run along the first axis; each column gets a flag."""
+"""Columns that follow the row number. Rows run along the first axis."""
 
 import numpy as np
 
 _NEARLY_ALL = 0.95
+_MIN_RUN = 25
+_MOST_RUNS = 10
+_MIN_EXPECTED_TIES = 10
 
 
 def is_counter(values: np.ndarray, *, min_rows: int, exact: bool = True) -> np.ndarray:
@@ -25,3 +28,52 @@ def is_monotonic(values: np.ndarray, *, min_steps: int = 1) -> np.ndarray:
     up, down = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
     most = np.maximum(up, down)
     return (most > _NEARLY_ALL * (up + down)) & (most >= min_steps)
+
+
+def may_number_rows(values: np.ndarray, domains: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A quick look at a table's first rows, for the columns that are worth `numbers_rows`."""
+    values = values.astype(float)
+    steps = np.diff(values, axis=0)
+    up, down = (steps > 0).sum(0), (steps < 0).sum(0)
+    blocks = (domains * (labels.max() + 2) + labels)[:, None]
+    ties = np.diff(np.sort(values + blocks / (np.ptp(blocks) + 1), axis=0), axis=0) == 0
+    is_whole = ~(values % 1 > 0).any(0)
+    return is_whole & ((np.maximum(up, down) > 0.9 * (up + down)) | (ties.mean(0) < 0.05))
+
+
+def numbers_rows(values: np.ndarray, domains: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether one column is a row number, though rows were since sorted, dropped or joined."""
+    is_filled = ~np.isnan(values)
+    values, domains, labels = values[is_filled].astype(float), domains[is_filled], labels[is_filled]
+    if len(values) < _MIN_RUN or (values % 1).any() or np.ptp(values) >= 2**53:
+        return False
+    numbers = (values - values.min()).astype(np.int64)
+    numbers //= max(np.gcd.reduce(numbers), 1)
+    steps = np.diff(numbers)
+    if any(_rises_in_runs(each, labels) for each in (steps, -steps)):
+        return True
+    within = (np.zeros_like(domains), domains, labels, domains * (labels.max() + 2) + labels)
+    return any(_never_ties(numbers, blocks) for blocks in within)
+
+
+def _rises_in_runs(steps: np.ndarray, labels: np.ndarray) -> bool:
+    """By 1 in long runs, which the hour of the day does not; or throughout a sorted file."""
+    if len(set(np.diff(np.flatnonzero(steps)))) == 1:  # each number has as many rows
+        steps, labels = steps[steps != 0], labels[np.append(True, steps != 0)]
+    runs = (steps <= 0).sum() + 1
+    if (steps == 1).mean() > 0.9 and runs <= min(_MOST_RUNS, (len(steps) + 1) / _MIN_RUN):
+        return True
+    is_sorted_by_label = np.count_nonzero(np.diff(labels)) < len(np.unique(labels)) > 1
+    return bool(is_sorted_by_label and runs == 1 and len(steps) >= _MIN_RUN)
+
+
+def _never_ties(numbers: np.ndarray, blocks: np.ndarray) -> bool:
+    """Whether numbers lie so close that measurements would often be equal, and yet are not."""
+    order = np.lexsort((numbers, blocks))
+    numbers, is_new_block = numbers[order], np.diff(blocks[order]) != 0
+    starts = np.flatnonzero(np.append(True, is_new_block))
+    sizes = np.diff(starts, append=len(numbers))
+    spans = 2 * (numbers[starts + 3 * sizes // 4] - numbers[starts + sizes // 4]) + 1
+    expected = (sizes - 1 + spans * np.expm1(-(sizes - 1) / spans)).sum()
+    ties = ((np.diff(numbers) == 0) & ~is_new_block).sum()
+    return sizes.mean() >= _MIN_RUN and expected >= _MIN_EXPECTED_TIES and ties < expected / 20

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import mean
 
 import numpy as np
@@ -12,6 +12,7 @@ from pyro_dg.datasets.tables.cells import is_missing, is_missing_number, is_numb
 from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
 from pyro_dg.datasets.tables.dates import holds_dates
 from pyro_dg.datasets.tables.names import folded
+from pyro_dg.datasets.vectors import leaks
 from pyro_dg.datasets.vectors.encoding import TRUTH_OF, TRUTHS
 from pyro_dg.datasets.vectors.part import words_of
 from pyro_dg.errors import InputError
@@ -28,7 +29,7 @@ _NUMBER_WITH_UNIT = re.compile(
 
 
 def choose_features(
-    sources: Examples, schema: TableSchema, name: str
+    sources: Examples, schema: TableSchema, name: str, unfit: Mapping[str, str]
 ) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]], dict[str, str]]:
     """The features, the values of those that are categories, and why the others are left out."""
     columns = Columns(name, sources.features, schema)
@@ -39,6 +40,8 @@ def choose_features(
         column, reason = sources.features[place], None
         if place in columns.ignored and not wanted:
             reason = "in ignore_columns"
+        elif column in unfit and not wanted:
+            reason = unfit[column]
         elif column in sources.levels or place in as_text:
             counts = _value_counts(sources, place)
             reason = (
@@ -59,6 +62,11 @@ def choose_features(
             left_out[column] = reason
         else:
             features.append(column)
+    if not wanted:
+        left_out |= leaks.leaking_features(sources, features)
+        features = [column for column in features if column not in left_out]
+        categories = {column: categories[column] for column in features if column in categories}
+        leaks.warn_of_strong_features(sources, features)
     return tuple(features), categories, left_out
 
 

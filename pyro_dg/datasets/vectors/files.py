@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples, natural_order
+from pyro_dg.datasets.grouping.reading import identifiers_in
 from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.tables.files import TableSource, open_table
 from pyro_dg.datasets.tables.files.table import shared_layout
@@ -50,6 +51,7 @@ def read_features(source: TableSource, schema: VectorSchema, pick: Picker) -> Co
         "paths": column("path"),
         "splits": column("split"),
     }
+    identifiers = identifiers_in([part.cells for part in parts])
     store, levels = joining.stacked(parts, names, places)
     examples = replace(
         Examples.from_names(store, "vector", **described), features=names, levels=levels
@@ -63,6 +65,7 @@ def read_features(source: TableSource, schema: VectorSchema, pick: Picker) -> Co
         label_column=origins[0].label_column,
         left_out=left_out,
         settled=_settled(origins),
+        identifiers=identifiers,
         layout=shared_layout([origin.layout for origin in origins]),
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
+from pyro_dg.datasets.grouping.reading import identifier_variables
 from pyro_dg.datasets.labels.classes import MINUS_ONE
 from pyro_dg.datasets.labels.finding import roles_of_variables
 from pyro_dg.datasets.tables.array_files import load_variables
@@ -53,6 +54,7 @@ def array_part(path: Path, schema: TableSchema) -> Part:
     table = FrameTable(described, schema, path)
     role_reader = RoleReader(table, {role: i for i, role in enumerate(cells)})
     by_role = role_reader.cells(next(table.parse(len(values), (), ".")))
+    by_role |= identifier_variables(columns, arrays, roles | {"features": matrix}, len(values))
     label = columns.names[roles.get("label", matrix)] if "label" in cells else None
     origin = Origin(str(path), features, label, date_format=role_reader.date_format, is_table=False)
     return Part(

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pyro_dg.console import log
+from pyro_dg.datasets.grouping.reading import identifier_roles
 from pyro_dg.datasets.labels.finding import roles_of
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
 from pyro_dg.datasets.tables.files.numbers import decimal_mark, number_columns, numbers_in
 from pyro_dg.datasets.tables.files.table import Table
+from pyro_dg.datasets.tables.identifiers import is_named_for_people, names_people
 from pyro_dg.datasets.tables.roles import RoleReader
 from pyro_dg.datasets.vectors.part import Origin, Part, coded, named_rows
 from pyro_dg.datasets.vectors.schema import VectorSchema
@@ -41,10 +43,11 @@ def table_parts(table: Table, schema: VectorSchema, pick: Picker) -> Iterator[Pa
     layout = table.layout(roles)
     features = sorted([*numbers, *words])
     places = {column: place for place, column in enumerate(features)}
+    identifiers = identifier_roles(table, roles, features)
     file_name = columns.path.name if isinstance(columns.path, Path) else None
     if file_name and (ids := [i for i, name in enumerate(names) if loose(name) in _ROW_NAMES]):
         roles.setdefault("path", ids[0])
-    role_reader = RoleReader(table, roles)
+    role_reader = RoleReader(table, roles | identifiers)
     mark = decimal_mark(table, numbers)
     origin = Origin(
         str(columns.path),
@@ -55,7 +58,7 @@ def table_parts(table: Table, schema: VectorSchema, pick: Picker) -> Iterator[Pa
         role_reader.date_format,
         layout,
     )
-    parsed = set(numbers) - set(roles.values())  # 007 may be a row's name too
+    parsed = set(numbers) - set(role_reader.roles.values())  # 007 may be a row's name too
     count = 0
     for chunk in table.chunks(parsed, mark or ".", keep_total=are_inputs):
         values, levels = np.empty((len(chunk), len(features)), np.float32), {}
@@ -79,6 +82,9 @@ def possible_features(table: Table, roles: dict[str, int], schema: VectorSchema)
         _named_features(columns, roles) if schema.feature_columns else columns.candidates(roles)
     )
     words = _categorical(columns, schema)
+    if schema.is_draft and not schema.feature_columns:  # people's numbers may hold a letter
+        people = (c for c in chosen if is_named_for_people(columns.names[c]))
+        words |= {c for c in people if names_people(columns.names[c], [*{*table.samples[c]}])}
     numbers = number_columns(table, [column for column in chosen if column not in words])
     left_out = {}
     if not schema.feature_columns:

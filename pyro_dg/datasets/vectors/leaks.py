@@ -1,63 +1,99 @@
-"""Features that would flatter a result: copies of the label, and stand-ins for the row number."""
+"""Columns that would flatter a result: the label in other words, and the row number."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
-from pyro_dg.datasets.tables.columns import could_be_the_label
-from pyro_dg.datasets.tables.counters import is_monotonic
-from pyro_dg.errors import listed, quoted
+from pyro_dg.datasets.likeness import centred, standardized
+from pyro_dg.datasets.tables.columns import could_be_the_label, loose
+from pyro_dg.datasets.tables.counters import may_number_rows, numbers_rows
+from pyro_dg.datasets.vectors import recodings
+from pyro_dg.errors import InputError, listed, quoted
 
 _MIN_ROWS = 20
 _SAMPLE_SIZE = 2000
-_COLUMNS_PER_BLOCK = 256
+_HEAD_SIZE = 500
+_COLUMNS_PER_BLOCK = 250
 # Nearest-neighbour errors, as shares of chance's. Of two classes, about 95% and 98% are right.
 _MAX_ERROR_IF_DISCRETE = 0.2
 _MAX_ERROR_IF_CONTINUOUS = 0.07
-_MIN_CORRELATION = 0.95
-_MIN_STEPS = 12
+_MIN_ROWS_TO_DOUBT_A_CAUSE = 100
+"""In fewer, a real category such as an alloy may well have no exception."""
 
 
-def warn_of_leaking_features(sources: Examples, features: tuple[str, ...]) -> None:
-    """`sources` has its categories as codes, and its rows in the table's order."""
-    places = {name: place for place, name in enumerate(sources.features)}
-    labelled = np.flatnonzero(sources.y != UNKNOWN)
-    sample = sources.take(np.random.default_rng(0).permutation(labelled)[:_SAMPLE_SIZE])
-    store, first = sources.store, sources.rows[:_SAMPLE_SIZE]
-    spread_out = sources.rows[:: len(sources) // _SAMPLE_SIZE + 1]
-    predictive, ordered = [], []
-    for start in range(0, len(features), _COLUMNS_PER_BLOCK):
-        names = np.array(features[start : start + _COLUMNS_PER_BLOCK], object)
-        columns = np.array([places[name] for name in names])[:, None]
-        if len(sample) >= _MIN_ROWS:
-            predictive += names[_predicts_label(store[sample.rows, columns], sample.y)].tolist()
-        if len(sources) >= _MIN_ROWS:
-            in_order = is_monotonic(store[first, columns].T, min_steps=_MIN_STEPS)
-            in_order |= _correlates_with_row_number(store[spread_out, columns])
-            ordered += [name for name in names[in_order] if name not in sources.levels]
-    for names_found, fault in (
-        (predictive, "nearly gives the label away"),
-        (ordered, "follows the order of the rows"),
+def leaking_features(sources: Examples, features: Sequence[str]) -> dict[str, str]:
+    """Each with its reason. `sources` has its categories as codes, and its rows in their order."""
+    labelled, sample, head = sources.labelled(), _sample(sources), sources.take(slice(_HEAD_SIZE))
+    reasons, unsure = {}, []
+    for names, places in _blocks(sources, features):
+        is_text = np.array([name in sources.levels for name in names])
+        may_count = may_number_rows(head.store[head.rows, places].T, head.d, head.y) & ~is_text
+        may_recode = recodings.may_recode(sample.store[sample.rows, places], sample.y) | is_text
+        for i in np.flatnonzero(may_count | may_recode):
+            name, place = names[i], places[i, 0]
+            if may_count[i] and numbers_rows(
+                sources.store[sources.rows, place], sources.d, sources.y
+            ):
+                reasons[name] = "numbers the rows"
+            elif may_recode[i] and recodings.recodes_label(labelled, place):
+                reasons[name] = "the label in other words"
+                unsure += [name] * recodings.may_be_a_cause(labelled, place)
+    others = [name for name in features if name not in reasons and name not in sources.levels]
+    # Where no measurement tells of the class, such a category is what there is to learn from.
+    if unsure and (
+        len(labelled) < _MIN_ROWS_TO_DOUBT_A_CAUSE or not _tell_of_class(sample, others)
     ):
-        if names_found:
-            log.warning(
-                "%s%s %s. Unless it is a measurement that a new example will have, leave it out "
-                "with --set ignore_columns=NAME.",
-                *(
-                    "Each of " if len(names_found) > 1 else "",
-                    listed(map(repr, names_found)),
-                    fault,
-                ),
+        return {name: reason for name, reason in reasons.items() if name not in unsure}
+    return reasons
+
+
+def warn_of_strong_features(sources: Examples, features: Sequence[str]) -> None:
+    """Only the user knows whether such a column is measured before the label is known."""
+    sample, strong = _sample(sources), []
+    for names, columns in _blocks(sources, features) if len(sample) >= _MIN_ROWS else ():
+        strong += names[_predicts_label(sample.store[sample.rows, columns], sample.y)].tolist()
+    if strong:
+        log.warning(
+            "%s%s nearly gives the label away. Unless it is a measurement that a new example will "
+            "have, leave it out with --set ignore_columns=NAME.",
+            *("Each of " if len(strong) > 1 else "", listed(map(repr, strong))),
+        )
+
+
+def require_one_label(features: Sequence[str], label_column: str) -> None:
+    """For a label that was found by its name. Beside an outcome, a diagnosis may be a feature."""
+    for name in filter(could_be_the_label, features):
+        is_plain = loose(label_column).startswith(("label", "target", "class", "y"))
+        if loose(label_column) == "category" or (loose(name) == "outcome" and not is_plain):
+            raise InputError(
+                f"Each of {label_column!r} and {name!r} could be the label. Choose one, as in "
+                f"--set label_column={quoted(name)}."
             )
 
 
-def warn_of_other_labels(features: tuple[str, ...], label_column: str) -> None:
-    for name in filter(could_be_the_label, features):
-        log.warning(
-            "%r is taken as the label, and %r as a feature. If it is the other way round, use "
-            "--set label_column=%s.",
-            *(label_column, name, quoted(name)),
-        )
+def _sample(sources: Examples) -> Examples:
+    labelled = np.flatnonzero(sources.y != UNKNOWN)
+    return sources.take(np.random.default_rng(0).permutation(labelled)[:_SAMPLE_SIZE])
+
+
+def _blocks(sources: Examples, features: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some names at a time, and their places as [columns, 1]."""
+    places = {name: place for place, name in enumerate(sources.features)}
+    for start in range(0, len(features), _COLUMNS_PER_BLOCK):
+        names = np.array(features[start : start + _COLUMNS_PER_BLOCK], object)
+        yield names, np.array([places[name] for name in names])[:, None]
+
+
+def _tell_of_class(sample: Examples, features: Sequence[str]) -> bool:
+    """Whether the mean of any differs between the classes, far beyond chance."""
+    least = 4 * (len(sample.present_classes) + np.log(len(features) + 1) + 3)
+    for _, places in _blocks(sample, features):
+        x = standardized(sample.store[sample.rows, places].T)
+        if (len(x) * (x.var(0) - centred(x, sample.y).var(0)) > least).any():
+            return True
+    return False
 
 
 def _predicts_label(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -71,12 +107,3 @@ def _predicts_label(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     changes = (np.diff(y[order], axis=1) != 0).sum(1) - (classes - 1)
     expected = chance * (len(y) - classes)
     return (changes < max_error * expected) & (expected >= _MIN_ROWS / 4)
-
-
-def _correlates_with_row_number(columns: np.ndarray) -> np.ndarray:
-    """Whether a column rises or falls with the row number, give or take some noise."""
-    centred = np.ma.masked_invalid(columns.astype(float))
-    centred = (centred - centred.mean(1, keepdims=True)).filled(0)
-    rows = np.arange(columns.shape[1]) - (columns.shape[1] - 1) / 2
-    sizes = np.linalg.norm(centred, axis=1) * np.linalg.norm(rows)
-    return np.abs(centred @ rows) > _MIN_CORRELATION * sizes

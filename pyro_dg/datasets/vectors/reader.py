@@ -12,6 +12,7 @@ import pandas as pd
 from pyro_dg.console import quietly
 from pyro_dg.datasets.arrays import as_numpy, by_rank, is_sparse
 from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.grouping.finding import with_found_groups
 from pyro_dg.datasets.labels.classes import with_classes
 from pyro_dg.datasets.overview import by_reason
 from pyro_dg.datasets.reader import CHUNK, Collected, Reader
@@ -53,30 +54,29 @@ class VectorReader(Reader[VectorSchema]):
 
     def collect_to_fit(self, source: Source, draft: VectorSchema) -> Collected:
         if not isinstance(source, Place | pd.DataFrame):
-            return self.collect(source, draft)
+            return with_found_groups(self.collect(source, draft), draft)
         collected = read_features(_tables_of(source), draft, possible_features)
         known = [*collected.items.features, *collected.left_out]
         names = set(map(loose, known))
         for name in (*draft.feature_columns, *draft.category_columns):
             if known and loose(name) not in names:
                 raise unknown_name("column", name, known)
-        return collected
+        return with_found_groups(collected, draft)
 
     def fit(self, collected: Collected, draft: VectorSchema, split: SplitSettings) -> VectorSchema:
         """Choose the features and their categories."""
         examples, name, schema = collected.items, collected.name, draft
         if examples.features:
             sources = _sources(examples, draft, split)
-            features, categories, unfit = choose_features(sources, draft, name)
+            features, categories, unfit = choose_features(sources, draft, name, collected.left_out)
             schema = draft.updated(feature_columns=features, categories=categories)
             collected.left_out.update(unfit)
-            leaks.warn_of_leaking_features(sources, features)
         names = input_names(schema)
         if not names and (examples.features or not examples.shape[0]):
             raise InputError(
                 f"{name} has no column of numbers or categories. Left out: "
                 f"{by_reason(collected.left_out) or 'nothing'}. If it lists images, name their "
-                "column with --set path_column=NAME."
+                "column with --set path_column=NAME, and any features in feature_columns."
             )
         if names and not examples.features and examples.shape[0] not in (0, len(names)):
             raise InputError(
@@ -84,7 +84,7 @@ class VectorReader(Reader[VectorSchema]):
                 "named. Give the name of every column; in a .npz or .mat file, as 'feature_names'."
             )
         if collected.label_column and not draft.label_column:
-            leaks.warn_of_other_labels(schema.feature_columns, collected.label_column)
+            leaks.require_one_label(schema.feature_columns, collected.label_column)
         return schema.updated(shape=(len(names),) if names else examples.shape)
 
     def transform(self, collected: Collected, schema: VectorSchema) -> Examples:

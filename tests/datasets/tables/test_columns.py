@@ -87,22 +87,12 @@ def test_what_is_no_feature_is_named_with_its_reason(caplog, name, values, reaso
     assert f"Left out: {name!r} ({reason})" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("values", "warning"),
-    [
-        (10 - 3 * Y, "nearly gives the label away"),
-        (Y + NOISE[:, 0] / 10, "nearly gives the label away"),
-        (np.where(np.arange(N) % 30, Y, 1 - Y), "nearly gives the label away"),
-        (np.where(Y, "bad", "good"), "nearly gives the label away"),
-        (np.arange(N) // 2, "follows the order of the rows"),
-        (np.arange(N) % 30 * 5, "follows the order of the rows"),
-        (np.arange(N) + 2 * NOISE[:, 0], "follows the order of the rows"),
-    ],
-)
-def test_a_feature_that_flatters_is_named(caplog, values, warning):
-    load(BASE.assign(b=values))
+@pytest.mark.parametrize("values", [Y + NOISE[:, 0] / 10, np.where(np.arange(N) % 30, Y, 1 - Y)])
+def test_a_feature_that_may_flatter_is_named_unless_it_was_chosen(caplog, values):
+    load(BASE.assign(b=values, c=values), feature_columns="b")
+    load(BASE.assign(b=values, c=values), ignore_columns="c")
     [message] = caplog.messages
-    assert message.startswith(f"'b' {warning}")
+    assert message.startswith("'b' nearly gives the label away")
 
 
 def test_good_features_get_no_warning(caplog):
@@ -119,10 +109,10 @@ def test_y_is_a_coordinate_beside_x_and_z():
     assert load(frame.assign(y=Y)[["x", "y"]]).label_column == "y"
 
 
-def test_a_second_candidate_for_the_label_is_named(caplog):
+def test_a_second_candidate_for_the_label_is_asked_for():
     frame = BASE.rename(columns={"label": "outcome"}).assign(category=repeated("u", "v"))
-    assert load(frame).label_column == "category"
-    assert "'category' is taken as the label, and 'outcome' as a feature" in caplog.text
+    with pytest.raises(InputError, match="Each of 'category' and 'outcome' could be the label"):
+        load(frame)
     assert load(frame, label_column="outcome").schema.feature_columns == ("a", "category")
 
 

@@ -5,13 +5,16 @@ from typing import Any
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.schema import Schema
-from pyro_dg.datasets.tables.columns import Columns
+from pyro_dg.datasets.tables.columns import Columns, Content
 from pyro_dg.datasets.tables.names import Spelling
 from pyro_dg.datasets.torch_names import Origin
 
 
 class EarlierColumns(Schema):
-    """Formats 1 to 3 numbered splits in one way, and spelt a recording's names as first met."""
+    """Formats 1 to 3: fewer names of groups, one order of numbered splits, the first spelling."""
+
+    def other_group_columns(self, columns: Columns, holds: Content) -> list[int]:
+        return []
 
     def split_codes(self) -> Mapping[str, str]:
         return self.split_names or {"0": "train", "1": "val", "2": "test"}
