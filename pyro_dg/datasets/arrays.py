@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.precision import exact_dtype
 from pyro_dg.datasets.tables.array_files import MOST_UNPACKED_BYTES
 from pyro_dg.errors import InputError
 
 _CHUNK_VALUES = 2**22
+_LARGEST = np.finfo(np.float32).max
 _ROUNDING = 1e-3
 """How far interpolation may have pushed a float pixel out of [0, 1]."""
 
@@ -55,7 +57,7 @@ def as_numpy(values: Any, what: str) -> np.ndarray:
 
 
 def _as_store(x: Any, first_row: int = 0) -> np.ndarray:
-    """Checked inputs, as uint8 [N, C, H, W] or float32 [N, features]."""
+    """Checked inputs, as uint8 [N, C, H, W] or floats [N, features]."""
     x = as_numpy(x, "x")
     if x.ndim not in (2, 3, 4) or not x.size:
         raise InputError(
@@ -63,7 +65,7 @@ def _as_store(x: Any, first_row: int = 0) -> np.ndarray:
             "images as [N, C, H, W], [N, H, W, C] or [N, H, W]."
         )
     if x.ndim == 2:
-        return as_floats(x, first_row, has_gaps=True)
+        return as_floats(x, first_row, has_gaps=True, dtype=exact_dtype(x))
     try:
         return _bytes(_channels_first(x), first_row)
     except InputError as error:
@@ -92,7 +94,8 @@ def _chunks(x: np.ndarray) -> Iterator[slice]:
 
 def _check_finite(x: np.ndarray, first_row: int, has_gaps: bool = False) -> None:
     for chunk in _chunks(x):
-        if len(places := np.argwhere(np.isinf(x[chunk]) if has_gaps else ~np.isfinite(x[chunk]))):
+        is_bad = np.abs(x[chunk]) > _LARGEST if has_gaps else ~np.isfinite(x[chunk])
+        if len(places := np.argwhere(is_bad)):
             row, *rest = places[0].tolist()
             value = x[chunk][(row, *rest)]
             column = f", column {rest[0]}" if x.ndim == 2 else ""
@@ -102,12 +105,14 @@ def _check_finite(x: np.ndarray, first_row: int, has_gaps: bool = False) -> None
             )
 
 
-def as_floats(x: np.ndarray, first_row: int, has_gaps: bool = False) -> np.ndarray:
+def as_floats(
+    x: np.ndarray, first_row: int, has_gaps: bool = False, dtype: type = np.float32
+) -> np.ndarray:
     if x.dtype.kind == "c":
         raise InputError("x holds complex numbers. Give real and imaginary parts as columns.")
     try:
         with np.errstate(over="ignore"):
-            vectors = x.astype(np.float32, copy=False)
+            vectors = x.astype(dtype, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"x must hold numbers alone ({error}). Encode or drop the rest.") from None
     _check_finite(vectors, first_row, has_gaps)

@@ -80,6 +80,8 @@ class Schema(TableSchema, SourceSettings):
     def for_new_data(self, **changes: Any) -> Self:
         """Other files have their own folders and sheets. `changes` are checked settings."""
         own = {"folders": (), "path_root": None, "sheet": None, "usual_sheet": self.sheet}
+        if (self.header_row or 0) <= 1:  # nothing would show that a file has no rows to pass over
+            own["data_row"] = None
         return self.updated(**own | changes, is_new_data=True)
 
     def folder_levels(self, depth: int) -> tuple[Level, ...]:

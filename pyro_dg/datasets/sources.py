@@ -48,7 +48,8 @@ class Place:
 
     def unreadable(self) -> InputError:
         """The error for a place that holds no data set."""
-        if table := next((file for file in self.files if file.suffix in TABLE_SUFFIXES), None):
+        suffixes = TABLE_SUFFIXES + PLAIN_SUFFIXES
+        if table := next((file for file in self.files if file.suffix in suffixes), None):
             cure = "Unpack the zip and give" if table.entry else "Give"
             return InputError(
                 f"{self.path} holds no images. {cure} the table {table.path}, or its folder. "

@@ -39,6 +39,7 @@ class TorchItems:
         """`convert` takes an input, its index, and the shape that the first one has got."""
         labels, domains = [], []
         shape: Shape = ()
+        dtype = ""
         with tempfile.TemporaryFile() as file, seeded(_CPU, 0):
             torch.set_rng_state(self._random_state)
             for index, item in enumerate(chain(self._head, self._items)):
@@ -50,10 +51,11 @@ class TorchItems:
                         f"first has {list(shape)}. Give all one shape; for images, set image_size "
                         "and channels."
                     )
-                _append(file, row)
+                dtype = dtype or row.dtype.name
+                _append(file, row.astype(dtype, copy=False))
                 labels.append(label)
                 domains.append(domain)
-            store = np.memmap(file, row.dtype, "r", shape=(len(labels), *shape))
+            store = np.memmap(file, dtype, "r", shape=(len(labels), *shape))
         numbers = as_names(labels, "y", len(store), are_labels=True) or []
         names, origins = schema.torch_labels(self.dataset, labels, numbers, self.origins)
         examples = Examples.from_names(

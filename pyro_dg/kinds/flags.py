@@ -3,6 +3,7 @@
 import numpy as np
 
 from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.kinds.vector_scaling import Standardizer
 
 EMPTY, SATURATED, OUT_OF_RANGE = "empty", "saturated", "out of range"
 MOST_DEVIATIONS = 20.0
@@ -39,14 +40,9 @@ def of_signals(samples: np.ndarray, scaler: Preprocessor) -> np.ndarray:
     )
 
 
-def of_vectors(x: np.ndarray, scaler: Preprocessor) -> np.ndarray:
-    limit, lowest, highest = (
-        scaler.get_buffer(name).cpu().numpy() for name in ("limit", "lowest", "highest")
-    )
-    is_used = limit > 0
+def of_vectors(x: np.ndarray, scaler: Standardizer) -> np.ndarray:
+    is_gap, is_far = scaler.gaps_and_far_values(x)
+    is_used = scaler.limit.cpu().numpy() > 0
     return first_reason(
-        {
-            EMPTY: (np.isnan(x) | ~is_used).all(1),
-            OUT_OF_RANGE: (((x < lowest) | (x > highest)) & is_used).any(1),
-        }
+        {EMPTY: (is_gap | ~is_used).all(1), OUT_OF_RANGE: (is_far & is_used).any(1)}
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
@@ -44,12 +44,18 @@ class VectorKind(Kind):
         return Standardizer(input_shape, domains)
 
     def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+        assert isinstance(preprocessor, Standardizer)
         return flags.of_vectors(inputs, preprocessor)
+
+    def as_read(self, inputs: Tensor, schema: VectorSchema) -> Tensor:
+        return inputs.to(getattr(torch, schema.dtype))
 
     def made_up(self, count: int, shape: Shape, preprocessor: Preprocessor) -> np.ndarray:
         curved = torch.from_numpy(super().made_up(count, shape, preprocessor))
         centre, knee = preprocessor.get_buffer("centre"), preprocessor.get_buffer("knee")
         inputs = torch.where(knee > 0, centre + knee * curved.sinh(), curved).numpy()
+        if (origin := preprocessor.get_buffer("origin").numpy()).any():
+            inputs = inputs + origin
         inputs[-1, ::2] = np.nan
         return inputs
 

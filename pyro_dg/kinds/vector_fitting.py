@@ -4,15 +4,21 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
+from pyro_dg.datasets.association import p_of_class, surplus_in_domain
 from pyro_dg.datasets.examples import UNKNOWN
 
 LIMIT = 5.0
 """In deviations. No scaled value lies further out."""
 WIDEST = float(np.finfo(np.float32).max)
+LARGEST_REAL = 1e36
+"""Beyond it lie the fill values of netCDF and of raster files."""
+CODE_SLOTS = 8
+_USUAL_CODES = (-999.0, -9999.0, -99.0, -99999.0, -999.9, -99.9, -999.25, -32768.0)
+"""A new site may use these, though no source did."""
+_INTEGER_LIMITS = (-32768, -32767, 32767, 65535, -(2**31))
 _REACH = 10
-"""A value is wild if it lies this many times further out than the others."""
+"""A value is far if it lies this many times further out than the others."""
 _MOST_CODES = 3
 _MOST_STRAY = 0.05
 _NINES = re.compile(r"-?9{2,}(\.9+)?")
@@ -29,8 +35,10 @@ _TELLING_LEVEL = 1e-3
 
 
 class Scaling(NamedTuple):
-    """Of one feature: `(curve(x) - shift) / scale`, within `limit`, or `fill` if x is missing."""
+    """Of one feature: `(curve(x - origin) - shift) / scale` within `limit`, or `fill` for a gap."""
 
+    origin: float = 0.0
+    """A large offset, which is taken off before float32 could round the rest away."""
     shift: float = 0.0
     scale: float = 1.0
     centre: float = 0.0
@@ -39,51 +47,76 @@ class Scaling(NamedTuple):
     limit: float = WIDEST
     lowest: float = -WIDEST
     highest: float = WIDEST
-    """Values outside these two count as missing."""
+    """Values outside these two are far from all that training has seen."""
+    keeps_far: float = 0.0
+    """1 if a far value is clipped, and 0 if it counts as missing."""
     fill: float = 0.0
 
     def curve(self, x: np.ndarray) -> np.ndarray:
         return np.arcsinh((x - self.centre) / self.knee) if self.knee else x
 
 
-def fit_scaling(x: np.ndarray, y: np.ndarray, d: np.ndarray, *, is_activation: bool) -> Scaling:
-    """`is_activation` marks a rectified unit, whose small values a logarithm must not blow up."""
-    values = np.sort(x[np.isfinite(x)])
-    values, lowest, highest = _without_codes(values) if len(values) else (values, -WIDEST, WIDEST)
+def fit_scaling(
+    x: np.ndarray, y: np.ndarray, d: np.ndarray, *, origin: float, is_activation: bool
+) -> tuple[Scaling, np.ndarray]:
+    """With the values that mean "missing", filled up to `CODE_SLOTS` with `LARGEST_REAL`.
+
+    `is_activation` marks a rectified unit, whose small values a logarithm must not blow up.
+    """
+    x = np.where(np.abs(x) < LARGEST_REAL, x, np.nan)
+    values, strays = _without_strays(np.sort(x[~np.isnan(x)]))
     if not len(values):
-        return Scaling(limit=0.0)
+        return Scaling(limit=0.0, keeps_far=1.0), np.full(CODE_SLOTS, LARGEST_REAL)
+    scaling = _of_usual_values(values - origin, is_activation)._replace(origin=origin, keeps_far=1)
+    seen, counts = np.unique(strays, return_counts=True)
+    is_code = np.array([_is_code(stray, x, y, d) for stray in seen], bool)
+    is_gap = np.isnan(x) | np.isin(x, seen[is_code])
+    # A reading that recurs is no news when it comes again.
+    recurring = seen[~is_code & (counts > 1)] - origin
+    scaling = scaling._replace(
+        lowest=recurring.min(initial=scaling.lowest), highest=recurring.max(initial=scaling.highest)
+    )
+    unseen = [c for c in _USUAL_CODES if c - origin < scaling.lowest and c not in seen]
+    codes = np.array([*seen[is_code], *unseen, *[LARGEST_REAL] * CODE_SLOTS][:CODE_SLOTS])
+    if is_gap.any():
+        curved = scaling.curve(x.clip(values[0], values[-1]) - origin)
+        scaling = scaling._replace(fill=_fill(curved, is_gap, y, d))
+    return scaling, codes
+
+
+def _of_usual_values(values: np.ndarray, is_activation: bool) -> Scaling:
     if values[-1] - values[0] <= 1e-7 * abs(values[0]):
-        scaling = Scaling(shift=values[0], limit=0.0, lowest=values[0], highest=values[-1])
-    else:
-        scaling = _best_curve(values, is_activation)
-        curved = scaling.curve(values)
-        edge = int(np.ceil(_TRIMMED * len(values))) if len(values) >= 20 else 0
-        if curved[edge] < curved[-1 - edge]:
-            curved = curved.clip(curved[edge], curved[-1 - edge])
-        low, high = _reach(values, scaling)
-        scaling = scaling._replace(
-            shift=curved.mean(),
-            scale=curved.std(),
-            limit=LIMIT,
-            lowest=max(low, lowest),
-            highest=min(high, highest),
-        )
-    is_gap = ~((x >= scaling.lowest) & (x <= scaling.highest))
-    return scaling._replace(fill=_fill(scaling.curve(x), is_gap, y, d) if is_gap.any() else 0.0)
+        return Scaling(shift=values[0], limit=0.0, lowest=values[0], highest=values[-1])
+    scaling = _best_curve(values, is_activation)
+    curved = scaling.curve(values)
+    edge = int(np.ceil(_TRIMMED * len(values))) if len(values) >= 20 else 0
+    if curved[edge] < curved[-1 - edge]:
+        curved = curved.clip(curved[edge], curved[-1 - edge])
+    lowest, highest = _reach(values, scaling)
+    return scaling._replace(
+        shift=curved.mean(), scale=curved.std(), limit=LIMIT, lowest=lowest, highest=highest
+    )
 
 
-def _without_codes(values: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """Sorted values without codes such as -9999 and stray cells, and bounds that keep those out."""
-    bounds, count = [-WIDEST, WIDEST], len(values)
-    for turn, side in enumerate((0, 1, 0, 1)):  # one end's codes may hide those of the other
-        if turn == 2 and len(values) == count:
+def _is_code(stray: float, x: np.ndarray, y: np.ndarray, d: np.ndarray) -> bool:
+    """A value such as -999 means "missing", unless it tells of the class, as a ceiling may."""
+    if not (_NINES.fullmatch(f"{stray:.7g}") or stray in _USUAL_CODES + _INTEGER_LIMITS):
+        return False
+    # A negative one is hardly ever a reading, so one site's habit must not decide.
+    return p_of_class(x == stray, y, d, without_any_domain=stray < 0) >= _TELLING_LEVEL
+
+
+def _without_strays(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted values without the few that stand far apart, such as -9999, and those."""
+    start, end = 0, len(values)
+    for turn in range(4):  # one end's strays may hide those of the other
+        if start == end or (turn == 2 and end - start == len(values)):
             break
-        outwards = values[::-1] * -1 if side == 0 else values
-        if (last := _last_real(outwards)) < len(values) - 1:
-            between = (outwards[last] + outwards[last + 1]) / 2
-            bounds[side] = between if side else -between
-            values = values[: last + 1] if side else values[-last - 1 :]
-    return values, bounds[0], bounds[1]
+        if turn % 2:
+            end = start + _last_real(values[start:end]) + 1
+        else:
+            start = end - _last_real(-values[start:end][::-1]) - 1
+    return values[start:end], np.r_[values[:start], values[end:]]
 
 
 def _last_real(values: np.ndarray) -> int:
@@ -127,7 +160,7 @@ def _best_curve(values: np.ndarray, is_activation: bool) -> Scaling:
 
 
 def _reach(values: np.ndarray, scaling: Scaling) -> tuple[float, float]:
-    """How far a real value may lie. A long tail may go on for as long again, on its curve."""
+    """Where far values begin. A long tail may go on for as long again, on its curve."""
     least, middle, most = values[[0, len(values) // 2, -1]]
     low = least - _REACH * max(middle - least, 0 if middle > least else most - least)
     high = most + _REACH * max(most - middle, 0 if most > middle else most - least)
@@ -145,20 +178,11 @@ def _fill(curved: np.ndarray, is_gap: np.ndarray, y: np.ndarray, d: np.ndarray) 
     One site's habits say nothing of a new one. So gaps are compared within each domain, and must
     still tell with any one domain left out.
     """
-    curved, is_gap, y, d = (array[y != UNKNOWN] for array in (curved, is_gap, y, d))
-    if not is_gap.any() or is_gap.all():
-        return 0.0
-    sites, classes = (np.unique(codes, return_inverse=True)[1] for codes in (d, y))
-    surplus = is_gap - (np.bincount(sites, is_gap) / np.bincount(sites))[sites]
-    cells = np.zeros((3, sites.max() + 1, classes.max() + 1))
-    for sums, values in zip(cells, (1, surplus, surplus**2), strict=True):
-        np.add.at(sums, (sites, classes), values)
-    counts, by_class, squares = cells.sum(1, keepdims=True) - (cells if sites.any() else 0)
-    variance = np.maximum(squares.sum(1) / counts.sum(1), 1e-12)
-    chi_square = (by_class**2 / np.maximum(counts, 1)).sum(1) / variance
-    if not chdtrc(classes.max(), chi_square.min()) < _TELLING_LEVEL:
+    if p_of_class(is_gap, y, d, without_any_domain=True) >= _TELLING_LEVEL:
         return 0.0
     # On the side where the classes with many gaps have their values.
+    curved, is_gap, y, d = (array[y != UNKNOWN] for array in (curved, is_gap, y, d))
+    gaps_by_class = np.bincount(y, surplus_in_domain(is_gap, d)) / np.maximum(np.bincount(y), 1)
     known = curved[~is_gap]
-    leaning = (by_class.sum(0) / counts.sum(0))[classes[~is_gap]] @ (known - known.mean())
+    leaning = gaps_by_class[y[~is_gap]] @ (known - known.mean())
     return _TELLING_GAP if leaning >= 0 else -_TELLING_GAP

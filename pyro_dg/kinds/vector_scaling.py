@@ -1,6 +1,7 @@
 """Scaling feature vectors and filling their gaps, in operations that can be exported."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,9 +10,10 @@ from torch import Tensor
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.datasets.precision import has_large_offset, sample_rows
 from pyro_dg.datasets.settings import PreprocessingSettings
 from pyro_dg.errors import listed
-from pyro_dg.kinds.vector_fitting import WIDEST, Scaling, fit_scaling
+from pyro_dg.kinds.vector_fitting import CODE_SLOTS, LARGEST_REAL, WIDEST, Scaling, fit_scaling
 
 _BLOCK_VALUES = 2**21
 _FEWEST_ACTIVATIONS = 100
@@ -29,29 +31,33 @@ class Standardizer(Preprocessor):
 
     is_fitted_to_data = True
 
+    origin: Tensor
     centre: Tensor
     knee: Tensor
     limit: Tensor
     lowest: Tensor
     highest: Tensor
+    keeps_far: Tensor
     fill: Tensor
+    codes: Tensor
+    """[slots, features]: the values that mean "missing"."""
 
     def __init__(self, shape: Shape, domains: int):
         super().__init__(torch.zeros(shape), torch.ones(shape), domains)
-        for name, value in Scaling()._asdict().items():
-            self.register_buffer(name, torch.full(shape, value))
+        for name, values in neutral_buffers(shape).items():
+            self.register_buffer(name, values)
 
     def fit(self, train: Examples, settings: PreprocessingSettings) -> None:
+        origins = _origins(train)
         if settings.scaling == "standard":
-            self.load_state_dict(standard_buffers(*_mean_and_deviation(train)))
+            buffers = standard_buffers(*_mean_and_deviation(train, origins))
+            self.load_state_dict(buffers | {"origin": torch.tensor(origins)})
             return
-        is_activation = _are_activations(train)
-        scalings = [
-            fit_scaling(column.astype(float), train.y, train.d, is_activation=is_activation)
-            for block in _blocks(train)
-            for column in block
-        ]
-        self.load_state_dict(dict(zip(Scaling._fields, torch.tensor(scalings).T, strict=True)))
+        fit = partial(fit_scaling, y=train.y, d=train.d, is_activation=_are_activations(train))
+        columns = (column.astype(float) for block in _blocks(train) for column in block)
+        fits = (fit(x, origin=origin) for x, origin in zip(columns, origins, strict=True))
+        scalings, codes = (torch.tensor(np.array(rows).T) for rows in zip(*fits, strict=True))
+        self.load_state_dict(dict(zip(Scaling._fields, scalings, strict=True)) | {"codes": codes})
 
     def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
         x, is_real = self._unclipped(stored)
@@ -66,32 +72,40 @@ class Standardizer(Preprocessor):
         is_wild = np.concatenate(marks)
         return is_wild & (is_wild.mean() <= _MOST_WILD_ROWS)  # more of them are the data's nature
 
+    def gaps_and_far_values(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the cells that are empty or codes, and of those far from the training range."""
+        _, is_known, is_near = self._judged(torch.tensor(inputs, device=self.limit.device))
+        return (~is_known).cpu().numpy(), (is_known & ~is_near).cpu().numpy()
+
+    def _judged(self, stored: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The values from their origin, which of them are known, and which are not far."""
+        x, rounded = (stored - self.origin.to(stored.dtype)).float(), stored.float()
+        # The distance to the nearest code: several times as fast as comparing with each.
+        is_known = (rounded[:, None] - self.codes).abs().amin(1) > 0
+        is_known = is_known & (rounded.abs() < LARGEST_REAL)  # false of NaN
+        return x, is_known, (x >= self.lowest) & (x <= self.highest)
+
     def _unclipped(self, stored: Tensor) -> tuple[Tensor, Tensor]:
         """The scaled values, and which of them are not missing."""
-        is_real = (stored >= self.lowest) & (stored <= self.highest)  # false of NaN
-        x = torch.where(is_real, stored, self.centre)
+        x, is_known, is_near = self._judged(stored)
+        is_real = is_known & (is_near | (self.keeps_far > 0))
+        x = torch.where(is_real, x, self.centre)
         is_curved = self.knee > 0
         bent = (x - self.centre) / torch.where(is_curved, self.knee, 1.0)
         return (torch.where(is_curved, _asinh(bent), x) - self.shift) / self.scale, is_real
 
     def noting_oddities(self, chunks: Iterable[Examples], source: str) -> Iterator[Examples]:
-        lowest, highest = self.lowest.cpu().numpy(), self.highest.cpu().numpy()
-        rows, names = 0, [f"column {place + 1}" for place in range(len(lowest))]
-        gaps, far_out = np.zeros((2, len(lowest)), int)
+        is_constant = self.limit.cpu().numpy() == 0
+        names = [f"column {place + 1}" for place in range(len(is_constant))]
+        rows, (gaps, far_out) = 0, np.zeros((2, len(names)), int)
         for chunk in chunks:
-            for part in chunk.in_chunks(_BLOCK_VALUES // len(lowest) + 1):
-                x = part.inputs()
-                gaps += np.isnan(x).sum(0)
-                far_out += ((x < lowest) | (x > highest)).sum(0)
+            for part in chunk.in_chunks(_BLOCK_VALUES // len(names) + 1):
+                is_gap, is_far = self.gaps_and_far_values(part.inputs())
+                gaps, far_out = gaps + is_gap.sum(0), far_out + is_far.sum(0)
             rows, names = rows + len(chunk), list(chunk.features) or names
             yield chunk
-        is_constant = self.limit.cpu().numpy() == 0
         notes = {
             _WHOLLY_MISSING: (gaps == rows) & (rows > 0) & ~is_constant,
-            "has gaps, which are filled as in training": (gaps > 0) & (gaps < rows),
-            "has codes or values far outside the training range, which count as missing": (
-                (far_out > 0) & ~is_constant
-            ),
             "differs from the one value that it had in training, and is not used": (
                 (far_out > 0) & is_constant
             ),
@@ -122,10 +136,20 @@ def _are_activations(train: Examples) -> bool:
     return any((block % 1 > 0).any() for block in _blocks(train))
 
 
-def _mean_and_deviation(train: Examples) -> tuple[Tensor, Tensor]:
+def _origins(train: Examples) -> np.ndarray:
+    """0, or for a feature with a large offset its median."""
+    sample = train.inputs(sample_rows(len(train), train.shape[0]))
+    origins, has_offset = np.zeros(train.shape), has_large_offset(sample)
+    for place in np.flatnonzero(has_offset):
+        origins[place] = np.nanquantile(sample[:, place], 0.5, method="higher")
+    return origins
+
+
+def _mean_and_deviation(train: Examples, origins: np.ndarray) -> tuple[Tensor, Tensor]:
     blocks = (np.ma.masked_invalid(block.astype(float)) for block in _blocks(train))
     moments = [(block.mean(1).filled(0), block.std(1).filled(0)) for block in blocks]
     mean, deviation = np.concatenate(moments, axis=1)
+    mean -= origins
     deviation[deviation <= 1e-7 * np.abs(mean)] = 1
     return torch.tensor(mean).float(), torch.tensor(deviation).float()
 
@@ -133,6 +157,12 @@ def _mean_and_deviation(train: Examples) -> tuple[Tensor, Tensor]:
 def standard_buffers(shift: Tensor, scale: Tensor) -> dict[str, Tensor]:
     """The buffers for a plain shift and scale."""
     reach = (_STANDARD_REACH * scale).clamp(max=WIDEST / 2)
-    buffers = {name: torch.full_like(shift, value) for name, value in Scaling()._asdict().items()}
     own = {"shift": shift, "scale": scale, "lowest": shift - reach, "highest": shift + reach}
-    return buffers | own
+    return neutral_buffers(shift.shape) | own
+
+
+def neutral_buffers(shape: Shape) -> dict[str, Tensor]:
+    """Those that change no value."""
+    buffers = {name: torch.full(shape, value) for name, value in Scaling()._asdict().items()}
+    codes = torch.full((CODE_SLOTS, *shape), LARGEST_REAL)
+    return buffers | {"origin": buffers["origin"].double(), "codes": codes}

@@ -116,7 +116,9 @@ def test_a_dataset_of_tensors_equals_its_arrays():
     for x in (IMAGES, IMAGES[:, 0, 0] / 7):
         y, d = [0, 0, 1, 1], [5, 6, 5, 6]
         source = torch.utils.data.TensorDataset(*map(torch.tensor, (x, y, d)))
-        assert fingerprint(load(source).examples) == fingerprint(from_arrays(x, y, d))
+        assert fingerprint(load(source).examples) == fingerprint(
+            load(from_arrays(x, y, d)).examples
+        )
 
 
 def test_an_image_folder_dataset_equals_its_folder(tmp_path):

@@ -30,10 +30,10 @@ def test_a_normal_feature_is_standardized():
 
 @pytest.mark.parametrize(
     "cells",
-    [[1e30], [-9999] * 3, [-9999] * 240, [-9999, 9999, -999, 1e6], [-99] * 5, [np.nan]],
+    [[1e38], [-9999] * 3, [-9999] * 240, [-9999, 9999, -999, 65535], [-99] * 5, [np.nan]],
     ids=lambda cells: f"{len(cells)} of {cells[0]}",
 )
-def test_codes_and_wild_cells_count_as_missing_and_move_nothing_else(cells):
+def test_codes_count_as_missing_and_move_nothing_else(cells):
     x = 120 + 10 * A
     scaled = fitted(np.r_[cells, x[len(cells) :]])
     assert scaled(x) == pytest.approx(fitted(x)(x), abs=0.3)
@@ -66,8 +66,36 @@ def test_a_feature_that_was_constant_is_not_used():
     assert fitted(np.full(N, 1200))([1200, 1400, np.nan]).tolist() == [0, 0, 0]
 
 
-def test_far_values_are_clipped_and_absurd_ones_are_missing():
-    assert fitted(A)([9, -9, -9999, -3.4028e38]).tolist() == [5, -5, 0, 0]
+def test_far_values_keep_their_side_and_a_new_sites_codes_are_missing():
+    assert fitted(A)([9, 60, 999, 1e30, -60, -1000]).tolist() == [5, 5, 5, 5, -5, -5]
+    assert not fitted(A)([-99, -999, -9999, -999.9, -3.4028e38]).any()
+    assert fitted(200 * A)([-99]) == pytest.approx(-0.5, abs=0.1)
+
+
+def test_a_wild_cell_keeps_its_side_and_moves_nothing_else():
+    scaled = fitted(np.r_[1e30, -80, A[2:]])
+    assert scaled(A) == pytest.approx(fitted(A)(A), abs=0.1)
+    assert scaled([1e30, -80]).tolist() == [5, -5]
+
+
+@pytest.mark.parametrize("reading", [100, 999, 65535, -999])
+def test_what_a_sensor_reads_in_every_fault_is_no_gap(reading):
+    x = np.where(Y, reading, np.where(np.arange(N) % 2, np.nan, A))
+    fault, gap = fitted(x, domains=np.arange(N) % 3)([reading, np.nan])
+    assert (fault, gap) == (5 * np.sign(reading), -3 * np.sign(reading))
+
+
+def test_a_code_that_one_site_gives_to_one_class_is_missing():
+    site = np.arange(N) % 2
+    assert fitted(np.where(Y & site, -999, A), domains=site)([-999]) == 0
+
+
+def test_codes_and_recurring_readings_are_not_far():
+    x = np.where(np.arange(N) % 9, np.where(Y, 100, A), -999)
+    scaler = Standardizer((1,), 1)
+    scaler.fit(from_arrays(x[:, None], Y), PreprocessingSettings())
+    is_gap, is_far = scaler.gaps_and_far_values(np.float32([[100], [-999], [5000]]))
+    assert (is_gap.ravel().tolist(), is_far.ravel().tolist()) == ([0, 1, 0], [0, 0, 1])
 
 
 def test_a_few_rows_far_out_are_marked_as_wild():

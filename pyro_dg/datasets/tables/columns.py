@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -78,6 +78,8 @@ class TableSchema(TableSettings):
 
     def split_codes(self) -> Mapping[str, str]:
         return self.split_names
+
+    fills_merged_cells: ClassVar[bool] = True
 
     def for_inputs(self) -> Self:
         return self.updated(has_optional_roles=True)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pyro_dg.datasets.examples import natural_order
 from pyro_dg.errors import InputError
 
 TEXT_SUFFIXES = (".csv", ".tsv")
@@ -21,6 +22,23 @@ def first_bytes(path: Path, count: int) -> bytes:
             return file.read(count)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def partitions_in(folder: Path) -> list[Path]:
+    """The Parquet files in folders such as site=Oslo/year=2024, by Hive's convention."""
+    files = []
+    for entry in sorted(folder.iterdir(), key=lambda entry: natural_order(entry.name)):
+        if entry.is_dir() and "=" in entry.name and not entry.name.startswith("."):
+            own = (file for file in sorted(entry.iterdir()) if _is_part(file))
+            files += [*own, *partitions_in(entry)]
+    return files
+
+
+def _is_part(path: Path) -> bool:
+    """Hive gives its files no ending."""
+    if path.name.startswith((".", "_")) or not path.is_file():
+        return False
+    return path.suffix.lower() in PARQUET_SUFFIXES or first_bytes(path, 4) == b"PAR1"
 
 
 def is_workbook(path: Path) -> bool:

@@ -1,5 +1,7 @@
 """A table of time steps as a DataFrame."""
 
+import sys
+
 import pandas as pd
 
 from pyro_dg.datasets.tables.cells import texts
@@ -7,6 +9,8 @@ from pyro_dg.datasets.tables.files.numbers import decimal_mark, number_columns, 
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.roles import RoleReader
 from pyro_dg.errors import InputError
+
+_LARGEST = sys.float_info.max
 
 
 def as_frame(table: Table, roles: dict[str, int]) -> pd.DataFrame:
@@ -29,7 +33,7 @@ def as_frame(table: Table, roles: dict[str, int]) -> pd.DataFrame:
         text = {column: texts(chunk[column]) for column in words}
         if domains:
             text |= {roles[role]: cells for role, cells in domains.cells(chunk).items()}
-        part = pd.DataFrame(numbers_in(table, chunk, numbers, mark, float), chunk.index, numbers)
+        part = pd.DataFrame(numbers_in(table, chunk, numbers, mark, _LARGEST), chunk.index, numbers)
         parts.append(part.join(pd.DataFrame(text, chunk.index, dtype=object)))
     if not parts:
         raise InputError(

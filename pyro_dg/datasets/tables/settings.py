@@ -3,7 +3,7 @@
 import os
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from pyro_dg.options import DataOptions, Names
 
@@ -39,6 +39,12 @@ class TableSettings(DataOptions):
     """The encoding of a table that is neither Unicode nor Windows-1252, such as cp1251."""
     sheet: str | None = None
     """The sheet of a workbook that holds the table, where several might."""
+    header_row: NonNegativeInt | None = None
+    """The row that names the columns, from 1, or 0 if none does. By default, it is looked for."""
+    data_row: PositiveInt | None = None
+    """The first row of data, from 1. By default, the first below the header and any units."""
+    column_names: Names = ()
+    """The names of all columns, in order, for files that have no header."""
     labels_as_written: bool = False
     """Take every label as a class, even NA, -1, a|b, a likely misspelling or a measurement."""
     unknown_labels: Names = ()

@@ -15,6 +15,7 @@ from pyro_dg.datasets.tables.names import folded
 from pyro_dg.datasets.vectors import leaks
 from pyro_dg.datasets.vectors.encoding import TRUTH_OF, TRUTHS
 from pyro_dg.datasets.vectors.part import words_of
+from pyro_dg.datasets.vectors.spellings import key_of_column
 from pyro_dg.errors import InputError
 
 MOST_LEVELS = 100
@@ -77,10 +78,11 @@ def _value_counts(sources: Examples, place: int) -> dict[str, int]:
     for word, count in zip(words, np.bincount(codes[sources.rows]).tolist(), strict=False):
         if count and not is_missing(word):
             spelt[word] += count
+    key = key_of_column(codes[sources.rows], words, sources)
     spellings: dict[str, str] = {}
     counts = Counter[str]()
     for word in sorted(spelt, key=lambda word: (-spelt[word], word)):
-        counts[spellings.setdefault(folded(word), word)] += spelt[word]
+        counts[spellings.setdefault(key(word), word)] += spelt[word]
     return dict(counts.most_common())
 
 

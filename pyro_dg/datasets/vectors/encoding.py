@@ -10,9 +10,9 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.tables.cells import is_missing, is_missing_number, is_number
 from pyro_dg.datasets.tables.columns import Columns
-from pyro_dg.datasets.tables.names import folded
 from pyro_dg.datasets.vectors.part import words_of
 from pyro_dg.datasets.vectors.schema import VectorSchema
+from pyro_dg.datasets.vectors.spellings import key_of_levels
 from pyro_dg.errors import InputError, listed, unknown_name
 
 TRUTHS = ("false", "true")
@@ -22,7 +22,8 @@ TRUTH_OF = {
 }
 STEPS_IN_WORDS = (
     "Give a number for each of the features, in their order, unscaled.",
-    "A feature COLUMN=VALUE is 1 where that column has that value, in any letter case, or else 0.",
+    "A feature COLUMN=VALUE is 1 where that column has that value, or else 0.",
+    "Letter case matters only in a column with two categories that differ in nothing else.",
     "A column of two categories has one feature. Where they are false and true, yes is true.",
     "For an empty cell, give NaN in each feature of its column, or 0 if it has one category.",
     "For a value that is not among a column's categories, give NaN if it has two, or else zeros.",
@@ -39,11 +40,27 @@ def input_names(schema: VectorSchema) -> tuple[str, ...]:
         name
         for column in schema.feature_columns
         for name in (
-            [f"{column}={level}" for level in _levels_with_an_input(categories[column])]
+            [f"{column}={level}" for level in levels_with_an_input(categories[column])]
             if column in categories
             else [column]
         )
     )
+
+
+def are_positions(names: Sequence[str]) -> bool:
+    """Whether columns are called 0, 1, 2 and so on, as pandas calls those without names."""
+    return all(name == str(place) for place, name in enumerate(names))
+
+
+def require_own_numbers(names: Sequence[str], schema: VectorSchema, source: str) -> None:
+    """Columns 0 to 9 for a run on 1 to 10 may be its own without their names, or lack the last."""
+    wanted = set(schema.feature_columns)
+    is_in_doubt = len(names) == len(wanted) and 0 < len(wanted.intersection(names)) < len(wanted)
+    if is_in_doubt and are_positions(names):
+        raise InputError(
+            f"The columns of {source} are numbered from 0, but the run's are "
+            f"{listed(schema.feature_columns)}. Give them those names, or give an array."
+        )
 
 
 class Encoder:
@@ -56,17 +73,31 @@ class Encoder:
         self._absent: dict[str, None] = {}
 
     def __call__(self, examples: Examples) -> Examples:
+        examples = self._in_order(examples)
+        return replace(examples, store=examples.store.astype(self.schema.dtype, copy=False))
+
+    def _in_order(self, examples: Examples) -> Examples:
         """Columns without names can only be taken as they come."""
-        if not self.names or (examples.features == self.names and not examples.levels):
+        if not self.names:
+            if numbered := self.schema.numbered_places(examples.features):
+                is_in_order = numbered == list(range(examples.shape[0]))
+                store = examples.store if is_in_order else examples.store[:, numbered]
+                return replace(examples, store=store, features=(), levels={})
             return examples
-        if not examples.features and examples.shape[0]:
+        if examples.features == self.names and not examples.levels:
+            return examples
+        require_own_numbers(examples.features, self.schema, self.source)
+        is_unnamed = not examples.features or (
+            are_positions(examples.features) and not self.knows_any(examples.features)
+        )
+        if is_unnamed and examples.shape[0]:
             fits = examples.shape == (len(self.names),)
             return replace(examples, features=self.names) if fits else examples
         places, categories = self._places(examples.features), self.schema.categories
-        store = np.empty((len(examples.store), len(self.names)), np.float32)
+        store = np.empty((len(examples.store), len(self.names)), self.schema.dtype)
         copied, start = {}, 0
         for name in self.schema.feature_columns:
-            width = len(_levels_with_an_input(categories[name])) if name in categories else 1
+            width = len(levels_with_an_input(categories[name])) if name in categories else 1
             inputs = store[:, start : start + width]
             if name not in places:
                 inputs[:] = np.nan
@@ -117,11 +148,12 @@ class Encoder:
     def _fill(self, inputs: np.ndarray, name: str, codes: np.ndarray, words: Sequence[str]) -> None:
         """A missing value is NaN. So is a new one, where all zeros would mean the first of two."""
         levels = self.schema.categories[name]
-        known = {folded(level): place for place, level in enumerate(levels)}
+        key = key_of_levels(levels)
+        known = {key(level): place for place, level in enumerate(levels)}
         if levels == TRUTHS:
             known = {word: TRUTHS.index(truth) for word, truth in TRUTH_OF.items()}
         new, missing = len(levels), len(levels) + 1
-        places = [missing if is_missing(word) else known.get(folded(word), new) for word in words]
+        places = [missing if is_missing(word) else known.get(key(word), new) for word in words]
         is_used = np.bincount(codes, minlength=len(words)) > 0
         for word, place, used in zip(words, places, is_used, strict=True):
             if used and place == new and len(self._unseen[name]) < _MOST_UNSEEN_KEPT:
@@ -141,6 +173,6 @@ class Encoder:
                 )
 
 
-def _levels_with_an_input(levels: tuple[str, ...]) -> tuple[str, ...]:
+def levels_with_an_input(levels: tuple[str, ...]) -> tuple[str, ...]:
     """Two values need only one."""
     return levels[1:] if len(levels) == 2 else levels

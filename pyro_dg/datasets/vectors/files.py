@@ -1,5 +1,6 @@
 """Examples from a table of features, or from a folder with one file for each domain."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,14 +9,17 @@ import numpy as np
 
 from pyro_dg.datasets.examples import Examples, natural_order
 from pyro_dg.datasets.grouping.reading import identifiers_in
+from pyro_dg.datasets.precision import has_large_offset, sample_rows
 from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.sources import is_table
 from pyro_dg.datasets.tables.files import TableSource, open_table
 from pyro_dg.datasets.tables.files.table import shared_layout
 from pyro_dg.datasets.tables.formats import (
     ARRAY_SUFFIXES,
     PARQUET_SUFFIXES,
+    PLAIN_SUFFIXES,
     SPREADSHEET_SUFFIXES,
-    TABLE_SUFFIXES,
+    partitions_in,
 )
 from pyro_dg.datasets.tables.names import SPLITS, one_spelling
 from pyro_dg.datasets.vectors import joining
@@ -23,17 +27,28 @@ from pyro_dg.datasets.vectors.in_arrays import array_part
 from pyro_dg.datasets.vectors.in_tables import Picker, table_parts
 from pyro_dg.datasets.vectors.part import Origin, Part
 from pyro_dg.datasets.vectors.schema import VectorSchema
+from pyro_dg.datasets.vectors.unpacking import unpacked
 from pyro_dg.errors import InputError
+
+_PART = re.compile(r"part[-.]\d.*\.parquet$")
+"""As Spark, Dask and Arrow name the pieces of one table."""
 
 
 def read_features(source: TableSource, schema: VectorSchema, pick: Picker) -> Collected:
     """Examples with every picked column, and with categories still as codes."""
-    parts = list(read_parts(source, schema, pick))
+    parts, samples = [], []
+    for part in read_parts(source, schema, pick):
+        samples.append(_sample_of(part))
+        parts.append(replace(part, values=part.values.astype(schema.dtype, copy=False)))
     origins = list({part.origin: None for part in parts})
     names, places = joining.joint_columns(origins, parts, schema)
     if mixed := joining.text_in_some_files(parts, places) - set(schema.category_columns):
         as_text = (*schema.category_columns, *sorted(mixed))
         return read_features(source, schema.updated(category_columns=as_text), pick)
+    # To read again is rare, and costs less than to hold every table in float64.
+    may_widen = not schema.shape and schema.dtype == "float32"
+    if may_widen and has_large_offset(_joined_sample(samples, names, places)).any():
+        return read_features(source, schema.updated(dtype="float64"), pick)
 
     def column(role: str) -> list[str]:
         return [cell for part in parts for cell in part.column(role)]
@@ -71,27 +86,49 @@ def read_features(source: TableSource, schema: VectorSchema, pick: Picker) -> Co
 
 
 def read_parts(source: TableSource, schema: VectorSchema, pick: Picker) -> Iterator[Part]:
-    if not isinstance(source, Path) or not source.is_dir():
+    if not isinstance(source, Path) or not source.is_dir() or partitions_in(source):
         if isinstance(source, Path) and source.suffix.lower() in ARRAY_SUFFIXES:
             yield array_part(source, schema)
         else:
-            yield from table_parts(open_table(source, schema), schema, pick)
+            yield from table_parts(unpacked(open_table(source, schema), schema), schema, pick)
         return
     files = _files_in(source)
+    are_parts = schema.joins_parts and all(_PART.match(file.name) for file in files)
     for file, name in zip(files, distinct_parts(files), strict=True):
         split = SPLITS.get(name.casefold())
         for part in read_parts(file, schema, pick):
-            cells = np.full(len(part), split or name, object)
-            part.cells.setdefault("split" if split else "domain", cells)
+            if not are_parts:
+                cells = np.full(len(part), split or name, object)
+                part.cells.setdefault("split" if split else "domain", cells)
             yield part
 
 
+def _sample_of(part: Part) -> Part:
+    values = part.values[sample_rows(*part.values.shape)].astype(float)
+    return replace(part, values=values, cells={})
+
+
+def _joined_sample(
+    samples: list[Part], names: tuple[str, ...], places: joining.Places
+) -> np.ndarray:
+    store, _ = joining.stacked(samples, names, places)
+    return store[sample_rows(*store.shape)]
+
+
+def holds_tables(folder: Path) -> bool:
+    return folder.is_dir() and bool(_tables_in(folder) or partitions_in(folder))
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    """Files such as .dat count only where there are no others, and .txt may be anything."""
+    files = sorted(folder.iterdir(), key=lambda file: natural_order(file.name))
+    files = [file for file in files if not file.name.startswith((".", "~$"))]
+    plain = tuple(set(PLAIN_SUFFIXES) - {".txt"})
+    return list(filter(is_table, files)) or [file for file in files if is_table(file, plain)]
+
+
 def _files_in(folder: Path) -> list[Path]:
-    tables = [
-        file
-        for file in sorted(folder.iterdir(), key=lambda file: natural_order(file.name))
-        if file.suffix.lower() in TABLE_SUFFIXES and not file.name.startswith((".", "~$"))
-    ]
+    tables = _tables_in(folder)
     # A workbook or Parquet file may lie beside what was exported from it.
     originals = (*SPREADSHEET_SUFFIXES, *PARQUET_SUFFIXES)
     exported = {file.stem for file in tables if file.suffix.lower() not in originals}

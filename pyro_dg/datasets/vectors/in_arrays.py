@@ -9,6 +9,7 @@ from pyro_dg.console import log
 from pyro_dg.datasets.grouping.reading import identifier_variables
 from pyro_dg.datasets.labels.classes import MINUS_ONE
 from pyro_dg.datasets.labels.finding import roles_of_variables
+from pyro_dg.datasets.precision import exact_dtype
 from pyro_dg.datasets.tables.array_files import load_variables
 from pyro_dg.datasets.tables.cells import text_of
 from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
@@ -116,9 +117,8 @@ def _entry_text(entry: object) -> str:
 
 
 def _floats(path: Path, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        floats = np.ascontiguousarray(values, dtype=np.float32)
-    if (is_infinite := np.isinf(floats)).any():
+    floats, largest = np.ascontiguousarray(values, exact_dtype(values)), np.finfo(np.float32).max
+    if (is_infinite := (floats > largest) | (floats < -largest)).any():
         row, column = divmod(int(is_infinite.argmax()), floats.shape[1])
         raise InputError(
             f"{path}, row {row + 1}, column {names[column] if names else column + 1} (counting "

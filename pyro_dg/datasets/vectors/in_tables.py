@@ -61,7 +61,7 @@ def table_parts(table: Table, schema: VectorSchema, pick: Picker) -> Iterator[Pa
     parsed = set(numbers) - set(role_reader.roles.values())  # 007 may be a row's name too
     count = 0
     for chunk in table.chunks(parsed, mark or ".", keep_total=are_inputs):
-        values, levels = np.empty((len(chunk), len(features)), np.float32), {}
+        values, levels = np.empty((len(chunk), len(features))), {}
         values[:, [places[c] for c in numbers]] = numbers_in(table, chunk, numbers, mark or ".")
         for column in words:
             values[:, places[column]], levels[names[column]] = coded(chunk[column])

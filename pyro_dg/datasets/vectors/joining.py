@@ -81,7 +81,7 @@ def stacked(
             is_text[name] &= bool(part.levels) and part.origin.features[place] in part.levels
     codes = {name: {"": _MISSING_CODE} for name in names if is_text[name]}
     blank = np.array([_MISSING_CODE if is_text[name] else np.nan for name in names], np.float32)
-    store, start = np.empty((sum(map(len, parts)), len(names)), np.float32), 0
+    store, start = np.empty((sum(map(len, parts)), len(names)), parts[0].values.dtype), 0
     parts.reverse()
     while parts:
         part = parts.pop()

@@ -31,7 +31,7 @@ class Origin:
 class Part:
     origin: Origin
     values: np.ndarray
-    """float32 [rows, features]"""
+    """[rows, features], with all the digits that the file has."""
     cells: dict[str, np.ndarray]
     """Each row's path, and its label, domain, group and split if the file has them."""
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)

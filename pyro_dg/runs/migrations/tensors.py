@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from pyro_dg.kinds.vector_scaling import standard_buffers
+from pyro_dg.kinds.vector_scaling import neutral_buffers, standard_buffers
 from pyro_dg.runs import tensor_files
 from pyro_dg.runs.folder import CHECKPOINT, CONFIG, MODEL, RunFolder
 from pyro_dg.runs.migrations.heads import with_named_heads
@@ -16,12 +16,20 @@ Tensors = dict[str, Tensor]
 
 
 def read_weights(folder: RunFolder) -> Tensors:
-    return with_named_heads(_read(folder, MODEL, "preprocessor.")[0])
+    tensors, _ = _read(folder, MODEL, "preprocessor.")
+    return with_named_heads(_with_whole_scaling(tensors, "preprocessor."))
 
 
 def read_checkpoint(folder: RunFolder) -> tuple[Tensors, dict[str, Any]]:
     tensors, notes = _read(folder, CHECKPOINT, "scaling/")
-    return tensors, {"history_sums": {}} | notes
+    return _with_whole_scaling(tensors, "scaling/"), {"history_sums": {}} | notes
+
+
+def _with_whole_scaling(tensors: Tensors, scaling: str) -> Tensors:
+    """An earlier scaling of vectors has no origins and no codes, and takes far values for gaps."""
+    if (knee := tensors.get(f"{scaling}knee")) is None:
+        return tensors
+    return {scaling + key: values for key, values in neutral_buffers(knee.shape).items()} | tensors
 
 
 def _read(folder: RunFolder, name: str, scaling: str) -> tuple[Tensors, dict[str, Any]]:

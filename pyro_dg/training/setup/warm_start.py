@@ -1,135 +1,136 @@
 """Starting a new run from a finished run's weights."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
 
 from pyro_dg.console import log
-from pyro_dg.datasets.vectors.encoding import input_names
-from pyro_dg.datasets.vectors.schema import VectorSchema
-from pyro_dg.devices import seeded
+from pyro_dg.datasets.tables.columns import Columns
 from pyro_dg.errors import InputError, listed
-from pyro_dg.models.base import Problem
-from pyro_dg.runs.choices import build_networks
+from pyro_dg.kinds.vector_scaling import Standardizer
+from pyro_dg.prediction.heads import within
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.migrations.tensors import read_weights
 from pyro_dg.runs.saved import read_config
 from pyro_dg.training.setup.experiment import Experiment
+from pyro_dg.training.setup.matching_inputs import SharedInputs, offset_changes
+from pyro_dg.training.setup.moving import NEW, Axis, Match, Tensors, counting_axes, moved
 
-Tensors = dict[str, Tensor]
+_OWN_SCALING = {f"preprocessor.{name}" for name in ("lowest", "highest", "keeps_far", "codes")}
+"""Which values are far, and which are codes, is for the new data to say."""
 
 
 def warm_start(experiment: Experiment) -> None:
-    """Copy each weight of `init_from` that fits here. Classes and domains go by their names."""
+    """Copy each weight of `init_from` that fits here. Classes, domains and inputs go by name."""
     if (source := experiment.settings.training.init_from) is None:
         return
     folder = RunFolder(source)
     config = read_config(folder)
     folder.require_finished()
-    theirs = read_weights(folder)
-    ours = {name: value.cpu() for name, value in experiment.predictor.state_dict().items()}
-    networks = [name for name in ours if name.startswith(("model.", "guide."))]
-    theirs = _in_our_order(theirs, ours, config.problem, experiment)
-    fitting = [
-        name for name in networks if name in theirs and theirs[name].shape == ours[name].shape
-    ]
-    if 2 * len(fitting) < len(networks):
-        raise InputError(
-            f"Only {len(fitting)} of this run's {len(networks)} weight tensors fit those of the "
-            f"{config.method} run in {source}. Use its method, backbone and preset."
-        )
-    if len(fitting) < len(networks):
-        fresh = [name for name in networks if name not in fitting]
-        log.warning(f"These weights do not fit those of {source} and start afresh: {listed(fresh)}")
-    else:
-        # The copied layers expect features that are standardized as they were then.
-        fitting += [name for name in theirs if name.startswith("preprocessor.")]
-    _warn_of_other_names(config, experiment)
-    experiment.predictor.load_state_dict({name: theirs[name] for name in fitting}, strict=False)
+    theirs, problem = read_weights(folder), experiment.model.problem
+    inputs = _shared_inputs(config, experiment, theirs)
+    matches = {
+        "classes": _by_name(config.problem.classes, problem.classes),
+        "domains": _by_name(config.problem.domains, problem.domains),
+    } | ({"inputs": Match(inputs.sources, len(inputs.old))} if inputs else {})
+    axes = counting_axes(experiment, [role for role, match in matches.items() if not match.is_same])
+    fitting = _fitting(theirs, experiment, axes, matches)
+    _require_most(fitting, config, experiment)
+    if "preprocessor.shift" in fitting and problem.kind == "signal":
+        sources = inputs.sources if inputs else list(range(problem.input_shape[0]))
+        changes = offset_changes(config.data_schema, experiment.dataset.schema, sources)
+        fitting["preprocessor.shift"] = fitting["preprocessor.shift"] + changes
+    experiment.predictor.load_state_dict(fitting, strict=False)
+    if inputs:
+        _keep_lost_categories(inputs, theirs, experiment, [n for n in fitting if _reads(n, axes)])
     experiment.model.after_init_from({name.removeprefix("model.") for name in fitting})
 
-
-def _in_our_order(theirs: Tensors, ours: Tensors, old: Problem, experiment: Experiment) -> Tensors:
-    """Move what belongs to a class or a domain to the place that its name has here."""
-    new, theirs = experiment.model.problem, dict(theirs)
-    for role, grown in (("classes", _with_another_class), ("domains", _with_another_domain)):
-        old_names, new_names = getattr(old, role), getattr(new, role)
-        if old_names == new_names:
-            continue
-        # Whatever the model, the axes that count them are those that grow with one more.
-        for name, larger in _weights_for(grown(new), experiment).items():
-            if name in theirs and name in ours and theirs[name].ndim == larger.ndim:
-                moved = _moved(theirs.pop(name), ours[name], larger.shape, old_names, new_names)
-                theirs |= {} if moved is None else {name: moved}
-    return theirs
+    named = {"classes": problem.classes, "inputs": inputs.new if inputs else ()}
+    for role, names in named.items():
+        if new := [str(name) for k, name in enumerate(names) if matches[role].sources[k] == NEW]:
+            log.warning(f"These {role} are not in {source}, and start afresh: {listed(new)}.")
 
 
-def _moved(
-    theirs: Tensor, ours: Tensor, larger: torch.Size, old: Sequence[str], new: Sequence[str]
-) -> Tensor | None:
-    """A name that is new keeps its part of `ours`. None where the parts cannot be told apart."""
-    places = {name.casefold(): k for k, name in enumerate(old)} | {n: k for k, n in enumerate(old)}
-    sources = torch.tensor(
-        [places.get(n, places.get(n.casefold(), -1)) for n in new], dtype=torch.long
-    )
-    axes = [axis for axis in range(ours.ndim) if larger[axis] != ours.shape[axis]]
-    if not axes:
-        return theirs
-    if not old or any((theirs.shape[a], ours.shape[a]) != (len(old), len(new)) for a in axes):
+def _by_name(old: Sequence[str], new: Sequence[str]) -> Match:
+    """Letter case counts only where it tells two names of a run apart."""
+    places = {name: k for k, name in enumerate(old)}
+    if all(len(set(map(str.casefold, names))) == len(names) for names in (old, new)):
+        places, new = {n.casefold(): k for n, k in places.items()}, [n.casefold() for n in new]
+    return Match([places.get(name, NEW) for name in new], len(old))
+
+
+def _shared_inputs(
+    config: RunConfig, experiment: Experiment, theirs: Tensors
+) -> SharedInputs | None:
+    """None unless both runs have names for their inputs."""
+    old, new = config.data_schema, experiment.dataset.schema
+    if old.kind != new.kind or not (old.feature_columns and new.feature_columns):
         return None
-    is_known = torch.tensor(True)
-    for axis in axes:
-        theirs = theirs.index_select(axis, sources.clamp(min=0))
-        is_known = is_known & (sources >= 0).reshape(-1, *[1] * (ours.ndim - axis - 1))
-    return torch.where(is_known, theirs, ours) if theirs.shape == ours.shape else None
-
-
-def _weights_for(problem: Problem, experiment: Experiment) -> Tensors:
-    with seeded(torch.device("cpu"), 0):
-        method, chosen = experiment.settings.method, experiment.choices.get("guide")
-        model, guide = build_networks(method, chosen, problem)
-    return nn.ModuleDict({"model": model, "guide": guide}).state_dict()
-
-
-def _with_another_class(problem: Problem) -> Problem:
-    return replace(
-        problem,
-        classes=(*problem.classes, ""),
-        class_counts=(*problem.class_counts, 1.0),
-        class_counts_by_domain=tuple((*row, 1.0) for row in problem.class_counts_by_domain),
-    )
-
-
-def _with_another_domain(problem: Problem) -> Problem:
-    return replace(
-        problem,
-        domains=(*problem.domains, ""),
-        domain_counts=(*problem.domain_counts, 1.0),
-        class_counts_by_domain=(*problem.class_counts_by_domain, problem.class_counts),
-    )
-
-
-def _warn_of_other_names(config: RunConfig, experiment: Experiment) -> None:
-    source, known = experiment.settings.training.init_from, set(map(str.casefold, config.classes))
-    if new := [name for name in experiment.model.problem.classes if name.casefold() not in known]:
-        log.warning(f"These classes are not in {source}, and start afresh: {listed(new)}.")
-    theirs, ours = config.data_schema, experiment.dataset.schema
-    old, features = (
-        input_names(schema) if isinstance(schema, VectorSchema) else schema.feature_columns
-        for schema in (theirs, ours)
-    )
-    if len(old) == len(features) and old != features:
-        changed = [pair for pair in zip(old, features, strict=True) if pair[0] != pair[1]]
-        before, now = zip(*changed, strict=True)
-        cure = (
-            "Give those columns the same categories, or train without init_from."
-            if theirs.feature_columns == ours.feature_columns
-            else "To keep their order, name them in feature_columns."
+    if not any(Columns("", new.feature_columns, new).matches(name) for name in old.feature_columns):
+        raise InputError(
+            f"The run in {experiment.settings.training.init_from} reads "
+            f"{listed(old.feature_columns)}, and this data has none of them. Give its columns "
+            "those names, or train without init_from."
         )
-        log.warning(
-            f"The weights of the features {listed(before)} in {source} go by position to "
-            f"{listed(now)}. {cure}"
+    inputs = SharedInputs(old, new)
+    if (limits := theirs.get("preprocessor.limit")) is not None:
+        # Nothing was learnt of a feature that had one value.
+        inputs.sources = [NEW if limits[place] == 0 else place for place in inputs.sources]
+    return inputs
+
+
+def _fitting(
+    theirs: Tensors, experiment: Experiment, axes: dict[str, list[Axis]], matches: dict[str, Match]
+) -> Tensors:
+    """With the scaling, since the copied layers expect inputs that are scaled as they were then."""
+    fitting = {}
+    for name, ours in experiment.predictor.state_dict().items():
+        is_copied = (
+            name.startswith(("model.", "guide.", "preprocessor.")) and name not in _OWN_SCALING
         )
+        if is_copied and name in theirs:
+            # A new input has no say at first.
+            fresh = torch.zeros_like(ours.cpu()) if _reads(name, axes) else ours.cpu()
+            if (tensor := moved(theirs[name], fresh, axes.get(name, []), matches)) is not None:
+                fitting[name] = tensor
+    if "preprocessor.scale" not in fitting:
+        return {name: t for name, t in fitting.items() if not name.startswith("preprocessor.")}
+    return fitting
+
+
+def _reads(name: str, axes: dict[str, list[Axis]]) -> bool:
+    """Whether it is the weight of a layer that takes the inputs."""
+    counts_inputs = (axis.role == "inputs" and axis.number == 1 for axis in axes.get(name, ()))
+    return name.endswith(".weight") and any(counts_inputs)
+
+
+def _require_most(fitting: Tensors, config: RunConfig, experiment: Experiment) -> None:
+    source, predictor = experiment.settings.training.init_from, experiment.predictor
+    networks = [name for name in predictor.state_dict() if name.startswith(("model.", "guide."))]
+    fresh = [name for name in networks if name not in fitting]
+    if 2 * len(fresh) > len(networks):
+        raise InputError(
+            f"Only {len(networks) - len(fresh)} of this run's {len(networks)} weight tensors fit "
+            f"those of the {config.method} run in {source}. Use its method, backbone and preset."
+        )
+    if fresh := [name for name, _ in predictor.named_parameters() if name in fresh]:
+        log.warning(f"These weights do not fit those of {source} and start afresh: {listed(fresh)}")
+
+
+def _keep_lost_categories(
+    inputs: SharedInputs, theirs: Tensors, experiment: Experiment, weights: list[str]
+) -> None:
+    """A category that has no input here passes its weights on, so that no prediction changes."""
+    scaler, ours = experiment.predictor.preprocessor, experiment.predictor.state_dict()
+    if not isinstance(scaler, Standardizer):
+        return
+    lines = list(inputs.implied(within(theirs, "preprocessor"), scaler))
+    # A layer that the model and the guide share has two names.
+    for name in {ours[name].data_ptr(): name for name in weights}.values():
+        weight, bias = ours[name], ours.get(name.removesuffix("weight") + "bias")
+        if bias is not None and len(theirs[name]) == len(bias):
+            for old, new, (slope, height) in lines:
+                column = theirs[name][:, old].to(weight.device)
+                weight[:, new] += slope * column
+                bias += height * column

@@ -100,7 +100,7 @@ def test_a_list_to_predict_needs_only_paths(read, tmp_path):
     [
         ("", {}, "is empty"),
         (HEADER, {}, "no rows below its header"),
-        (BODY, {}, "has no header"),
+        (BODY, {}, "header of .* is missing"),
         (CLEAN, {"group_column": "gruop"}, "Did you mean 'group'"),
         (CLEAN, {"encoding": "utf-9"}, "Unknown encoding"),
         (CLEAN.replace("val", "later"), {}, "line 3: 'later' is not a split"),

@@ -84,7 +84,7 @@ def test_no_row_is_dropped(predict):
         ("a,b,alloy\n2000,1,gold\n", "'alloy' has values that the sources did not have: 'gold'"),
         ("a,b,alloy\n2000,,tin\n3000,NA,tin\n", "'b' is wholly missing"),
         ("a,alloy\n2000,tin\n", "lacks the columns 'b'"),
-        ("a,b,alloy\n-3.4028e38,1,tin\n", "'a' has codes or values far outside"),
+        ("a,b,alloy\n-3.4028e38,1,tin\n", "'a' is wholly missing"),
     ],
 )
 def test_what_a_new_site_lacks_gets_a_note_and_a_prediction(predict, caplog, text, note):

@@ -11,20 +11,17 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
-from pyro_dg.datasets.tables.cells import clean
 from pyro_dg.datasets.tables.columns import Columns, TableSchema
-from pyro_dg.datasets.tables.files.table import (
-    ROWS_SEARCHED_FOR_HEADER,
-    Table,
-    header_among,
-    known_names,
-    width,
-)
+from pyro_dg.datasets.tables.files.header import find_header, is_enough, known_names, likely_row
+from pyro_dg.datasets.tables.files.table import Table
+from pyro_dg.datasets.tables.files.top import Top, width
 from pyro_dg.errors import InputError
 from pyro_dg.files import encoding_of
 
 _DELIMITERS = ("\t", ",", ";", "|")
 _WHITESPACE = r"\s+"
+_TWO_NUMBERS = re.compile(r"\d[\t;]-?\d")
+"""What is left of 1,5;2,5 if it is cut at its commas."""
 _BLOCK_BYTES = 2**16
 # Rows keep their line numbers, and no word is taken for a missing value.
 _READ_CSV_OPTIONS = {
@@ -46,18 +43,18 @@ class DelimitedTable(Table):
         self.path = path
         self.encoding = _encoding(path, schema.encoding)
         with self._explaining_errors():
-            lines = self._first_lines()
-        self.delimiter, rows, self._header = _layout(path, lines, schema.header_names())
-        names = [clean(cell) for cell in rows[self._header]]
-        names = names[: width(names)]
-        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
-        is_quoted = lines[self._header].startswith('"')
-        if _has_row_names(names, rows[self._header + 1 :], self.delimiter, is_quoted):
-            names.insert(0, "")
-        self.first_row = self._header + 2
+            lines = self._first_lines(schema)
+        self.delimiter, top, likely = _layout(path, lines, schema)
+        names, row, self._data_row = find_header(top, likely, schema, path)
+        if row:
+            names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+            below, is_quoted = top.below(self._data_row - 1), lines[row - 1].startswith('"')
+            if _has_row_names(names, list(below.values()), self.delimiter, is_quoted):
+                names.insert(0, "")
+        self.first_row = row + 1
         self.columns = Columns(path, names, schema)
         # Room for trailing delimiters, and to notice a row with a cell too many.
-        self._slots = max(len(rows[0]), len(names) + 1)
+        self._slots = max(len(top.rows[likely]), len(names) + 1)
         self.usual_decimal_mark = None if self.delimiter == ";" else "."
 
     def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
@@ -69,7 +66,7 @@ class DelimitedTable(Table):
             pd.read_csv(
                 file,
                 sep=self.delimiter,
-                skiprows=self._header + 1,
+                skiprows=self._data_row - 1,
                 names=range(self._slots),
                 dtype=dict.fromkeys(as_text, object),
                 na_values=[""],
@@ -79,7 +76,7 @@ class DelimitedTable(Table):
             ) as reader,
         ):
             for chunk in reader:
-                chunk.index += self.first_row
+                chunk.index += self._data_row
                 self._check_cells(chunk, as_text)
                 yield chunk.iloc[:, :count]
 
@@ -91,13 +88,14 @@ class DelimitedTable(Table):
                 self.path,
             )
 
-    def _first_lines(self) -> list[str]:
-        lines, filled = [], 0
+    def _first_lines(self, schema: TableSchema) -> list[str]:
+        lines, filled, cells = [], 0, 0
         with self.path.open(encoding=self.encoding) as file:
             for line in file:
                 lines.append(line.removeprefix("\ufeff"))
                 filled += bool(line.strip(' \n\t,;|"'))
-                if filled == ROWS_SEARCHED_FOR_HEADER:
+                cells += max(map(line.count, (*_DELIMITERS, " ")))
+                if is_enough(filled, cells, len(lines), schema):
                     break
         return lines
 
@@ -165,8 +163,8 @@ def _not_text(path: Path, encoding: str) -> InputError:
     )
 
 
-def _layout(path: Path, lines: list[str], known: set[str]) -> tuple[str, Rows, int]:
-    """The delimiter, the first rows and the header's place among them.
+def _layout(path: Path, lines: list[str], schema: TableSchema) -> tuple[str, Top, int]:
+    """The delimiter, the first rows and the likely header's number.
 
     The delimiter is the one under which the header has the most names that we know. pandas' own
     guess goes by the first line, and so is misled by titles.
@@ -178,14 +176,15 @@ def _layout(path: Path, lines: list[str], known: set[str]) -> tuple[str, Rows, i
     for delimiter in (*_DELIMITERS, _WHITESPACE):
         if delimiter in ",;|" and delimiter not in text:
             continue  # it would give one column, as the tab does
-        rows = _split(lines, delimiter)
-        if widths := [width(row) for row in rows if width(row)]:
-            place = header_among(rows, known)
-            names, count = known_names(rows[place], known), width(rows[place])
+        if (top := Top(enumerate(_split(lines, delimiter), 1))).rows:
+            row, last = top.rows[likely := likely_row(top, schema)], top.rows[max(top.rows)]
+            names, count = known_names(row, schema), width(row)
             # Spaces also part the words of any title or name, so they come last.
-            if delimiter != _WHITESPACE or 1 < count <= widths[-1] <= count + 1:
-                rank = (names > 0, delimiter != _WHITESPACE and count > 1, names, count)
-                layouts.append((rank, (delimiter, rows, place)))
+            if delimiter != _WHITESPACE or 1 < count <= width(last) <= count + 1:
+                is_parted = delimiter != _WHITESPACE and count > 1
+                keeps_numbers = not any(map(_TWO_NUMBERS.search, row))
+                rank = (names > 0, is_parted, names, keeps_numbers, count)
+                layouts.append((rank, (delimiter, top, likely)))
     if not layouts:
         raise InputError(f"{path} is empty. A table needs a header and a row for each example.")
     return max(layouts, key=lambda layout: layout[0])[1]
@@ -202,9 +201,8 @@ def _split(lines: list[str], delimiter: str) -> Rows:
     return []
 
 
-def _has_row_names(names: list[str], below: Rows, delimiter: str, is_quoted: bool) -> bool:
+def _has_row_names(names: list[str], rows: Rows, delimiter: str, is_quoted: bool) -> bool:
     """R starts each row with a name of its own, and writes nothing above them."""
-    rows = [row for row in below if width(row)]
     are_longer, firsts = [width(row) == len(names) + 1 for row in rows], [row[0] for row in rows]
     if 2 * sum(are_longer) <= len(rows) or len(set(firsts)) < len(firsts):
         return False

@@ -1,6 +1,7 @@
 """A table's numbers: which columns hold them, their decimal mark, and their values."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
 from numbers import Real
@@ -17,6 +18,7 @@ _NO_MARK = "\1"
 """Given this as the decimal mark, pandas leaves as text every column that has a real one."""
 _EITHER_MARK = re.compile(r"[-+\u2212(]?[1-9]\d{0,2}[.,]\d{3}[-)]?")
 _CELLS_JUDGED = 100
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -32,7 +34,20 @@ def number_columns(table: Table, candidates: Collection[int]) -> list[int]:
                 late.remove(column)
         if not late:
             break
-    return [column for column, sample in samples.items() if cells.are_numbers(sample)]
+    numbers = [column for column, sample in samples.items() if cells.are_numbers(sample)]
+    unused = _unused(table, numbers)
+    return [column for column in numbers if column not in unused]
+
+
+def _unused(table: Table, columns: Sequence[int]) -> set[int]:
+    """Those that share their name and hold one value throughout, as a logger's spare ones do."""
+    names, counts = table.columns.names, Counter(table.columns.names)
+    seen = {c: set(table.samples[c]) for c in columns if names[c] and counts[names[c]] > 1}
+    seen = {column: values for column, values in seen.items() if len(values) <= 1}
+    for chunk in table.chunks(set(range(len(names))) - set(seen)) if seen else ():
+        for column, values in seen.items():
+            values.update(filter(None, map(cells.text_of, cells.distinct(chunk[column])[1][:3])))
+    return {column for column, values in seen.items() if len(values) <= 1}
 
 
 def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
@@ -62,16 +77,19 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
 
 
 def numbers_in(
-    table: Table, chunk: pd.DataFrame, columns: Sequence[int], mark: str, dtype: type = np.float32
+    table: Table,
+    chunk: pd.DataFrame,
+    columns: Sequence[int],
+    mark: str,
+    largest: float = _LARGEST_FLOAT32,
 ) -> np.ndarray:
     """[rows, columns], with NaN for missing values. A bad one is named by its row and column."""
     chosen = chunk[list(columns)]
     if written := _written_columns(chunk, columns):
         parsed = pd.DataFrame({c: _parsed(table, chunk[c], mark) for c in written}, chunk.index)
         chosen = pd.concat([chosen.drop(columns=written), parsed], axis=1)[list(columns)]
-    with np.errstate(over="ignore"):
-        values = chosen.to_numpy(dtype, na_value=np.nan)
-    if (is_infinite := np.isinf(values)).any():
+    values = chosen.to_numpy(float, na_value=np.nan)
+    if (is_infinite := np.abs(values) > largest).any():
         row, place = np.argwhere(is_infinite)[0]
         fault = f"{chosen.iloc[row, place]:g} is infinite or too large"
         raise _bad_cell(table, chunk.index[row], columns[place], fault)

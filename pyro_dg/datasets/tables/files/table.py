@@ -1,27 +1,22 @@
 """A table's rows, a chunk at a time, without what people put above, between and below them."""
 
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, pairwise
-from statistics import median_low
 
 import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
-from pyro_dg.datasets.tables.cells import clean, is_number, text_of, texts
+from pyro_dg.datasets.tables.cells import text_of, texts
 from pyro_dg.datasets.tables.columns import Columns, loose
 
-ROWS_SEARCHED_FOR_HEADER = 30
 _CELLS_SAMPLED = 2**16
 _ROWS_SAMPLED = (20, 100)
 _CHUNK_CELLS = 2**21
 _MOST_ROWS_IN_A_CHUNK = 2**15
-_LONGEST_NAME = 200
-_UNIT = re.compile(r"-|\[.*\]|\(.*\)")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
 
 
@@ -31,7 +26,7 @@ class Table(ABC):
     columns: Columns
     row_word = "row"
     first_row = 0
-    """The row just below the header, where a person may have written units."""
+    """The row just below the header."""
     is_laid_out = True
     """Whether a person may have added empty rows, repeated headers and a total."""
     usual_decimal_mark: str | None = "."
@@ -42,14 +37,17 @@ class Table(ABC):
 
     @abstractmethod
     def parse(self, rows: int, numbers: Collection[int], mark: str) -> Iterator[pd.DataFrame]:
-        """All that lies below the header. Text in `numbers` may come back as numbers."""
+        """All from the first row of data on. Text in `numbers` may come back as numbers."""
+
+    @property
+    def rows_in_a_chunk(self) -> int:
+        return min(_CHUNK_CELLS // max(len(self.columns.names), 1) + 1, _MOST_ROWS_IN_A_CHUNK)
 
     def chunks(
         self, numbers: Collection[int] = (), mark: str = ".", *, keep_total: bool = False
     ) -> Iterator[pd.DataFrame]:
         """The rows of data. A closing total that stands in one of `numbers` is never kept."""
-        rows = min(_CHUNK_CELLS // max(len(self.columns.names), 1) + 1, _MOST_ROWS_IN_A_CHUNK)
-        chunks = self.parse(rows, numbers, mark)
+        chunks = self.parse(self.rows_in_a_chunk, numbers, mark)
         if self.is_laid_out:
             chunks = self._without_total(chunks, numbers if keep_total else None)
         return (chunk for chunk in chunks if len(chunk))
@@ -94,8 +92,6 @@ class Table(ABC):
         names = self.columns.names
         for row in starts.index[starts.cell == next(filter(None, names), "")]:
             is_data[row] &= tuple(texts(chunk.loc[row])) != names
-        if len(chunk) and chunk.index[0] == self.first_row:
-            is_data.iloc[0] &= not _holds_units(texts(chunk.iloc[0]))
         return (chunk, starts) if is_data.all() else (chunk[is_data], starts[is_data])
 
     def _without_total(
@@ -125,35 +121,6 @@ class Table(ABC):
 def shared_layout(layouts: Sequence[Mapping[str, str]]) -> dict[str, str]:
     """What holds for all of several tables."""
     return {k: v for k, v in layouts[0].items() if all(each.get(k) == v for each in layouts)}
-
-
-def header_among(rows: Sequence[Sequence[str]], known: set[str]) -> int:
-    """The first row that has a known name, and that is no title: not narrower than the data."""
-    filled = [place for place, row in enumerate(rows) if width(row)]
-    filled = filled[:ROWS_SEARCHED_FOR_HEADER]
-    usual = median_low(width(rows[place]) for place in filled[len(filled) // 2 :])
-
-    def rank(place: int) -> tuple[bool, bool]:
-        row, below = rows[place], rows[place + 1] if place + 1 < len(rows) else []
-        # R's header is one short. A title may be too, but then no numbers follow it.
-        is_of_r = place == filled[0] and 1 < width(row) == usual - 1 and any(map(is_number, below))
-        return known_names(row, known) > 0, width(row) >= usual or is_of_r
-
-    return max(filled, key=rank)
-
-
-def known_names(row: Sequence[str], known: set[str]) -> int:
-    return len(known.intersection(loose(cell) for cell in row if len(cell) <= _LONGEST_NAME))
-
-
-def width(row: Sequence[str]) -> int:
-    """Up to the last filled cell."""
-    return next((count for count in range(len(row), 0, -1) if clean(row[count - 1])), 0)
-
-
-def _holds_units(row: np.ndarray) -> bool:
-    """Whether a row has nothing but dashes, and words in brackets such as [mm]."""
-    return all(_UNIT.fullmatch(cell) and not is_number(cell) for cell in row if cell)
 
 
 def _first_filled(chunk: pd.DataFrame) -> pd.DataFrame:
