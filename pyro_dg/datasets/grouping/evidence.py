@@ -66,7 +66,7 @@ class Evidence:
         others = self.order[: 2 * _MOST_PAIRS]
         rows, at = np.unique(np.concatenate([*pairs, *(rivals or ()), others]), return_inverse=True)
         sample = self.examples.take(rows)
-        x = standardized(sample.store[np.ix_(sample.rows, places)])
+        x = standardized(sample.store[sample.rows[:, None], places])
         x = centred(x, sample.d * (len(sample.classes) + 1) + sample.y)[at]
         within = np.square(x[:count] - x[count : 2 * count]).mean(0)
         usual = 2 * x[-len(others) :].var(0)

@@ -87,10 +87,10 @@ def find_groups(
             found.groups, known = joined, number_names(joined)[0]
             found.columns.append(column.name)
         elif column.names_people and (found.columns or loose(named or "").startswith("group")):
+            other = found.columns[0] if found.columns else named
             raise InputError(
-                f"Each of {(found.columns or [named])[0]!r} and {column.name!r} could be the group "
-                "that no split may divide, and together they link most rows. Choose one with "
-                "--set group_column=NAME."
+                f"Each of {other!r} and {column.name!r} could be the group that no split may "
+                "divide, and together they link most rows. Choose one with --set group_column=NAME."
             )
     return found
 
