@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -109,5 +110,7 @@ def _first_known(columns: list[np.ndarray]) -> np.ndarray:
 
 
 def _named(file: File) -> str:
+    """In letters, since numbered names may be taken for each site's own numbering."""
     with file.open() as stream:
-        return f"patient {hashlib.sha256(stream.read()).hexdigest()[:12]}"
+        digest = hashlib.sha256(stream.read()).digest()
+    return "patient " + "".join(ascii_lowercase[byte % 26] for byte in digest[:12])
