@@ -114,7 +114,7 @@ class Inspector:
         if isinstance(data, Examples) and self.splits and data.store is self.splits.train.store:
             return data
         predictor, problem = self.probe.predictor, self.probe.model.problem
-        chunks = read_inputs(data, self.schema)
+        chunks = read_inputs(data, self.schema.updated(folders=()))
         read = Examples.joined([predictor.past_frozen_backbone(chunk) for chunk in chunks])
         if not isinstance(data, Examples):
             unknown = np.full(len(read), UNKNOWN)

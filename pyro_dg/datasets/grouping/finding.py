@@ -82,7 +82,7 @@ def find_groups(
             continue
         if not column.is_numeric or column.is_serial:
             found.left_out[column.name] = "an identifier"
-        joined = _joined(found.groups, groups)
+        joined = joined_groups(found.groups, groups)
         if _largest_share(joined) <= max(0.5, *map(_largest_share, (found.groups, groups))):
             found.groups, known = joined, number_names(joined)[0]
             found.columns.append(column.name)
@@ -126,7 +126,7 @@ def _renames(column: Candidate, groups: np.ndarray) -> bool:
     return 0.9 * combinations <= min(count, groups.max() + 1) and combinations >= 0.9 * count
 
 
-def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def joined_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The connected components, each under a name from `first` if it has one."""
     if (first == "").all():
         return second.astype(str)

@@ -58,4 +58,4 @@ def bands_of(image: Image.Image) -> Bands:
 
 def holds_data(alpha: np.ndarray, opaque: float) -> bool:
     """Most programs call any fourth band alpha. Of what a real one shows, most is opaque."""
-    return 2 * np.count_nonzero(alpha == opaque) <= np.count_nonzero(alpha)
+    return bool(2 * np.count_nonzero(alpha == opaque) <= np.count_nonzero(alpha))

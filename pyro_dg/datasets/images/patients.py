@@ -9,7 +9,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from pyro_dg.datasets.examples import indices_by
+from pyro_dg.datasets.grouping.finding import joined_groups
 from pyro_dg.datasets.images import dicom
 from pyro_dg.datasets.images.files import ImageFiles
 from pyro_dg.datasets.images.schema import ImageSchema
@@ -33,7 +33,6 @@ def with_patients(images: ImageFiles, schema: ImageSchema) -> ImageFiles:
     records, files = images.items, images.files
     if not _may_have_ids(files, schema):
         return images
-    from scipy.sparse import coo_array, csgraph
 
     def fill(firsts: np.ndarray) -> None:
         firsts[:] = _first_rows(files, schema.group_tags)
@@ -42,18 +41,9 @@ def with_patients(images: ImageFiles, schema: ImageSchema) -> ImageFiles:
     firsts = images.cached(f"patients by {schema.group_tags}", schema, shape, np.int32, fill)
     patients = _first_known([_if_telling(column, records) for column in firsts])
 
-    given: dict[str, int] = {}
-    links = [(row, given.setdefault(r.group, row)) for row, r in enumerate(records) if r.group]
-    links += [(row, first) for row, first in enumerate(patients.tolist()) if first != _NO_ID]
-    if not links:
-        return images
-    graph = coo_array((np.ones(len(links)), np.transpose(links)), (len(files),) * 2)
-    groups = [record.group for record in records]
-    for rows in indices_by(csgraph.connected_components(graph, directed=False)[1]):
-        if patients[rows].max() != _NO_ID:
-            name = next(filter(None, (groups[row] for row in rows)), "") or _named(files[rows[0]])
-            for row in rows:
-                groups[row] = name
+    names = {first: _named(files[first]) for first in set(patients.tolist()) - {_NO_ID}}
+    found = np.array([names.get(first, "") for first in patients.tolist()])
+    groups = joined_groups(np.array([record.group for record in records]), found).tolist()
     records = [record._replace(group=group) for record, group in zip(records, groups, strict=True)]
     return replace(images, items=records)
 

@@ -1,6 +1,7 @@
 """The default window: one for all images if it keeps their contrast, or else the nearest to it."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def fit_window(ranges: np.ndarray, sources: Sequence[Record], draft: ImageSchema
     is_deep = faults.is_deep(ranges)
     if not is_deep.any():
         return draft
-    ranges, deep = ranges[is_deep], [sources[row] for row in np.flatnonzero(is_deep)]
+    ranges, deep = ranges[is_deep], list(compress(sources, is_deep))
     if not (draft.window or draft.window_per_image):
         windows = _windows(ranges)
         if _flattens(windows, ranges, deep):

@@ -32,7 +32,8 @@ def read_layout(
     """
     files = without_second_copies(files, skipped)
     tree = Tree.of(files, schema, unwrap=not schema.folders)
-    meanings = given = schema.folder_levels(tree.depth - tree.shared)
+    given = schema.folder_levels(tree.depth - tree.shared)
+    meanings: Folders = given
     if not given:
         written = Tree.of(files, schema, unwrap=False)
         tree = written if written.is_even else tree  # A patient's one class is no wrapper.
@@ -79,11 +80,15 @@ def _inferred(tree: Tree, schema: Schema, subject: str) -> Folders:
     meanings = levels.inferred(tree.paths, schema)
     if meanings is None:
         columns = [sorted(set(names), key=natural_order) for names in zip(*tree.paths, strict=True)]
+        cure = f"{_examples(len(columns))}. If none is the class, give a manifest"
+        if columns[-1] == ["class"]:  # which stands in for the label column of recordings
+            columns.pop()
+            cure = f"folders=domain{',group' * (len(columns) > 1)}"
         raise InputError(
             f"{subject} lie in folders whose meaning is not clear: "
             f"{', then '.join(f'({listed(names, 3)})' for names in columns)}. Name each level as "
             "domain, class, group (a patient), split or other, as in --set "
-            f"{_examples(len(columns))}. If none is the class, give a manifest."
+            f"{cure}."
         )
     odd = tree.deeper_levels()
     if "domain" not in meanings and tree.share_above() > _MOST_STRAYS:
@@ -117,7 +122,8 @@ def _record(file: File, folders: Folders, meanings: Folders, split: str, schema:
                 f"The folder {name} does not say which split it is. Say what each is, as in "
                 f"--set {quoted(f'split_names={name}=train,OTHER=test')}."
             )
-    return Record(file, *(names.get(level, "") for level in ("class", "domain", "group")), split)
+    label, domain, group = (names.get(level, "") for level in ("class", "domain", "group"))
+    return Record(file, label, domain, group, split)
 
 
 def named_like_classes(files: list[File], schema: Schema, site: str) -> list[Record]:

@@ -50,7 +50,8 @@ def inferred(paths: Collection[Folders], schema: Schema) -> Folders | None:
     if len(splits) > 1 or any(not folder_names.split_of(n) for s in splits for n in s.names):
         return None
     rest = [level for level in levels if level.meaning not in ("split", "other")]
-    if not rest or not (found := {1: _one, 2: _two}.get(len(rest), _several)(*rest)):
+    found = _one(*rest) if len(rest) == 1 else _two(*rest) if len(rest) == 2 else _several(*rest)
+    if not found:
         return None
     meanings = iter(found)
     return tuple(
