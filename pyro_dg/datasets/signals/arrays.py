@@ -86,12 +86,9 @@ def collect_arrays(examples: Examples, schema: SignalSchema, name: str = "the da
     if channels_last and schema.channels_last is None:
         log.info("The signals are read as %d time steps of %d channels.", *examples.shape)
     examples = axes.oriented(examples, channels_last)
-    examples = with_overlaps_as_groups(examples)
+    examples = with_overlaps_as_groups(examples, schema)
     if (examples.groups == "").all():
-        log.info(
-            "The signals have no groups. If several are windows of one recording, name it in "
-            "groups, or validation will flatter the model."
-        )
+        log.info("The signals have no groups. If several come from one recording, give groups.")
     return Collected(examples, name=name, settled={"channels_last": channels_last})
 
 

@@ -19,6 +19,7 @@ _AMBIGUOUS_TIME_NAME = re.compile(
 _NEARLY_ALL = 0.95
 _MIN_COUNTER_ROWS = 51
 _SHORTEST_PERIOD, _MOST_STEPS = 8, 0.7
+_FEWEST_STAMPS = 4
 _MIN_TICKS = 20
 _UNIX_TIME = 9e8
 
@@ -61,6 +62,17 @@ def is_counter(values: np.ndarray) -> bool:
         return False
     steps = np.diff(values) % period
     return bool((steps == 1).mean() > _MOST_STEPS and (steps > 0).mean() > _NEARLY_ALL)
+
+
+def with_all_rows_stamped(values: pd.Series) -> pd.Series:
+    """Some loggers stamp only the first row of each packet."""
+    is_stamped = (values.notna() & values.ne("")).to_numpy()
+    if is_stamped.mean() > _NEARLY_ALL or is_stamped.sum() < _FEWEST_STAMPS:
+        return values
+    sizes = np.diff(np.flatnonzero(is_stamped), append=len(values))
+    return (
+        values.where(is_stamped).ffill().bfill() if sizes.max() <= 2 * np.median(sizes) else values
+    )
 
 
 def times_in(values: pd.Series, date_format: str | None = None) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pyro_dg.console import track
+from pyro_dg.console import quietly, track
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.layouts.folders import read_layout, with_groups, without_second_copies
 from pyro_dg.datasets.layouts.records import Record
@@ -17,15 +18,17 @@ from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.signals.offsets import offsets_of, without
 from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.datasets.signals.time_steps import TimeSteps
-from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch, at_one_rate, cut
+from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch, at_one_rate, cut, is_other_rate
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
 from pyro_dg.datasets.tables.files import FRAME_NAME, open_table
 from pyro_dg.datasets.tables.files.table import shared_layout
 from pyro_dg.datasets.tables.names import SPLITS, one_spelling
-from pyro_dg.errors import InputError, listed
+from pyro_dg.errors import InputError, listed, quoted
 
 _STEPS_SAMPLED = 4096
+_SHORTEST_CLASS = 8
+"""In time steps. A label that lasts for fewer is a marker or a slip."""
 
 
 class Recordings(Collected):
@@ -149,8 +152,9 @@ def fit_recordings(
     sources = [s for s in stretches if s.domain not in split.test_domains and s.split != "test"]
     lengths = [stretch.samples.shape[1] for stretch in sources or stretches]
     steps = [stretch.time_step for stretch in sources if stretch.time_step]
-    length = draft.window_length or max(2, min(USUAL_WINDOW, int(np.median(lengths))))
     usual_step = float(np.quantile(steps, 0.5, method="higher")) if steps else None
+    length = draft.window_length or max(2, min(USUAL_WINDOW, int(np.median(lengths))))
+    length = _fitting_each_class(length, sources, draft.time_step or usual_step, draft)
     samples = [stretch.samples for stretch in sources or stretches]
     every = sum(lengths) // _STEPS_SAMPLED + 1
     is_precise = any(each.dtype == np.float64 for each in samples)
@@ -163,6 +167,34 @@ def fit_recordings(
         # The pauses and gaps of these recordings were judged before the window was chosen.
         layout=draft.layout | {"window_length": draft.window_length},
     )
+
+
+def _fitting_each_class(
+    length: int, sources: list[Stretch], time_step: float | None, draft: SignalSchema
+) -> int:
+    """A brief class, such as a fall, would otherwise give no window, and never be predicted."""
+    by_class = defaultdict(list)
+    labels = [stretch.label for stretch in sources]
+    with quietly():
+        labels = one_spelling(labels, "class", draft, [len(s.rows) for s in sources])
+    for label, stretch in zip(labels, sources, strict=True):
+        ratio = stretch.ratio_to(time_step)
+        ratio = ratio if stretch.times is not None or is_other_rate(ratio) else 1
+        by_class[label].append(round(stretch.samples.shape[1] * ratio))
+    by_class.pop("", None)
+    lost = {
+        label: int(np.median(own))
+        for label, own in by_class.items()
+        if max(own) < length and np.median(own) >= _SHORTEST_CLASS
+    }
+    if lost and draft.window_length and len(lost) < len(by_class):
+        raise InputError(
+            f"A window of {length:,} time steps fits into no stretch of {listed(sorted(lost))}, "
+            f"which the model could then never predict. Give --set window_length="
+            f"{min(lost.values())}, or leave them out with "
+            f"--set unknown_labels={quoted(','.join([*draft.unknown_labels, *sorted(lost)]))}."
+        )
+    return draft.window_length or min([length, *lost.values()])
 
 
 def cut_recordings(recordings: Recordings, schema: SignalSchema) -> Examples:

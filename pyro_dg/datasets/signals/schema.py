@@ -35,6 +35,8 @@ class SignalSettings(DataOptions):
 
 
 class SignalSchema(Schema, SignalSettings):
+    finds_rescaled_overlaps: bool = True
+    """Whether ready-cut windows that overlap share a group though each was scaled by itself."""
     offsets: tuple[float, ...] = ()
     """Taken from each channel before it becomes float32. Empty unless one lies far from 0."""
     lengths_vary: bool = False
@@ -65,6 +67,9 @@ class SignalSchema(Schema, SignalSettings):
     def precision_of(self, samples: np.ndarray) -> type[np.floating]:
         """In which a recording, [channels, time], is kept until the offsets are known."""
         return np.float64 if offsets_of(samples) else np.float32
+
+    def times_in(self, column: pd.Series) -> np.ndarray | None:
+        return clocks.times_in(clocks.with_all_rows_stamped(column), self.date_format)
 
     def unnamed_clocks(self, frame: pd.DataFrame, free: list[int]) -> list[int]:
         """The time column of a table where no name shows it."""

@@ -136,7 +136,7 @@ class TimeSteps:
         return self.frame.iloc[:, column]
 
     def _times(self, column: int) -> np.ndarray | None:
-        return clocks.times_in(self._column(column), self.schema.date_format)
+        return self.schema.times_in(self._column(column))
 
     def _is_interleaving_key(self, column: int) -> bool:
         """Whether a column of text tells rows of equal time apart, as a machine's name does."""

@@ -39,6 +39,10 @@ class Stretch(NamedTuple):
     """If so, and once they are resampled: how many of the `rows` lie before each, and in all."""
     flag: str = ""
 
+    def ratio_to(self, time_step: float | None) -> float:
+        """How many of those steps one of its own makes."""
+        return self.time_step / time_step if self.time_step and time_step else 1.0
+
 
 def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
     """The windows that fit into a stretch. They are views: overlap costs no memory."""
@@ -72,9 +76,9 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
 
 def at_one_rate(stretches: Sequence[Stretch], time_step: float | None) -> list[Stretch]:
     """Resample the stretches whose clock runs unevenly, or at another step."""
-    results, changed = [], []
+    results = []
     for stretch in stretches:
-        ratio = stretch.time_step / time_step if stretch.time_step and time_step else 1.0
+        ratio = stretch.ratio_to(time_step)
         if max(ratio, 1 / ratio) > _MOST_RESAMPLING:
             raise InputError(
                 f"The rows of {stretch.path} lie {stretch.time_step:g} apart in time, but most of "
@@ -83,15 +87,15 @@ def at_one_rate(stretches: Sequence[Stretch], time_step: float | None) -> list[S
             )
         if stretch.times is not None:
             stretch = _evenly_spaced(stretch, stretch.times, time_step)
-            changed.append(stretch.path)
-        elif max(ratio, 1 / ratio) > _RATE_TOLERANCE and stretch.samples.shape[1] > 1:
+        elif is_other_rate(ratio) and stretch.samples.shape[1] > 1:
             fraction = Fraction(ratio).limit_denominator(100)
             stretch = stretch._replace(samples=resampled(stretch.samples, fraction))
-            changed.append(stretch.path)
         results.append(stretch)
-    if changed and time_step:
-        log.info("Resampled to a time step of %g: %s.", time_step, listed(dict.fromkeys(changed)))
     return results
+
+
+def is_other_rate(ratio: float) -> bool:
+    return max(ratio, 1 / ratio) > _RATE_TOLERANCE
 
 
 def flags_or_none(flags: Sequence[str]) -> np.ndarray | None:

@@ -201,3 +201,14 @@ def test_machines_that_take_turns_at_equal_times_are_not_mixed():
     machines = [recording(20, first, machine=name) for first, name in ((0, "M1"), (100, "M2"))]
     frame = pd.concat(machines).sort_values("time", kind="stable").assign(label="a")
     assert starts(read(frame.reset_index(drop=True)).examples) == [0, 5, 10, 100, 105, 110]
+
+
+def test_a_brief_class_is_not_lost():
+    frame = recording(620, label=["walk"] * 300 + ["fall"] * 20 + ["walk"] * 300)
+    examples = load(frame, kind="signal", **CHANNELS).examples
+    assert (examples.shape, examples.classes) == ((3, 20), ("fall", "walk"))
+    with pytest.raises(InputError, match=r"no stretch of fall.*window_length=20.*labels=fall"):
+        read(frame, window_length=50, **CHANNELS)
+    assert read(frame, window_length=50, unknown_labels="fall", **CHANNELS).schema.classes == (
+        "walk",
+    )

@@ -55,11 +55,20 @@ def test_recordings_of_any_length_are_mirrored_or_cut():
     assert np.array_equal(new.inputs()[1], whole[1])
 
 
-def test_overlapping_windows_share_a_group_in_any_order():
+@pytest.mark.parametrize(
+    "scaled",
+    [
+        lambda x: x,
+        lambda x: (x - x.mean(2, keepdims=True)) / x.std(2, keepdims=True),
+        lambda x: x / np.abs(x).max((1, 2), keepdims=True),
+    ],
+    ids=["as cut", "standardized", "by their peak"],
+)
+def test_overlapping_windows_share_a_group_in_any_order(scaled):
     rng = np.random.default_rng(0)
     windows = sliding_window_view(rng.normal(size=(3, 2, 130)), 40, axis=2)[:, :, ::30]
     silent_starts = X[:2] * (np.arange(40) > 20)
-    x = np.concatenate([*windows.transpose(0, 2, 1, 3), silent_starts])
+    x = scaled(np.concatenate([*windows.transpose(0, 2, 1, 3), silent_starts]))
     order = rng.permutation(len(x))
     groups = load(from_arrays(x[order], kind="signal"), kind="signal").examples.groups
     groups = groups[np.argsort(order)]
@@ -118,3 +127,10 @@ def test_the_axis_whose_length_varies_is_the_time():
     assert np.array_equal(short.inputs()[0], dataset.examples.inputs()[1])
     (long,) = new_inputs([X[0], np.tile(X[0], 3)], dataset.schema)
     assert long.flags.tolist() == ["", "too long"]
+
+
+def test_clean_waves_of_one_frequency_do_not_overlap():
+    rng = np.random.default_rng(0)
+    for phases in (np.zeros((20, 1)), rng.uniform(0, 6, (20, 1))):
+        x = rng.uniform(1, 2, (20, 1)) * np.sin(np.arange(64) * np.pi / 8 + phases)
+        assert set(load(from_arrays(x, kind="signal")).examples.groups) == {""}

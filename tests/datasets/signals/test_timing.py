@@ -32,6 +32,7 @@ def irregular(name):
     return {
         "pairs at half the rate": (half, half[::2].repeat(2)),
         "pairs, some of them lost": (lost, lost[::2].repeat(2)),
+        "one stamp a packet": (half, np.where(np.arange(500) % 5, np.nan, half)),
         "whole seconds": (half, np.floor(half + 0.3)),
         "bursts": (half, half[::10].repeat(10) + np.arange(500) % 10 * 1e-5),
         "jitter at half the rate": (half, half + rng.uniform(0, 0.01, 500)),
@@ -47,7 +48,7 @@ def irregular(name):
     [
         *("pairs at half the rate", "pairs, some of them lost", "whole seconds", "bursts"),
         *("jitter at half the rate", "a change of rate", "a faster part", "lost rows"),
-        "random steps",
+        *("random steps", "one stamp a packet"),
     ],
 )
 def test_rows_are_placed_on_the_clock_of_the_run(schema, name):

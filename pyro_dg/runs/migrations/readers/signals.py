@@ -7,14 +7,20 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.datasets.schema import Schema
+from pyro_dg.datasets.signals import clocks
 from pyro_dg.datasets.signals.timing import Span
 
 
 class EarlierSignals(Schema):
     """Formats 1 to 3."""
 
+    finds_rescaled_overlaps: bool = False
+
     def precision_of(self, samples: np.ndarray) -> type[np.floating]:
         return np.float32
+
+    def times_in(self, column: pd.Series) -> np.ndarray | None:
+        return clocks.times_in(column, self.date_format)
 
     def unnamed_clocks(self, frame: pd.DataFrame, free: list[int]) -> list[int]:
         return []
