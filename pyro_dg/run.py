@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
+from pyro_dg.exposure.scoring import scored_apart
 from pyro_dg.guides.base import Guide
 from pyro_dg.host import isolated, with_isolated_methods
 from pyro_dg.models.base import Model
@@ -170,16 +172,17 @@ class Run:
     ) -> dict[str, Any]:
         """Metrics with intervals: of the run's `val` and `test`, or of `data` as its `test`.
 
+        What the run has learnt from is no test, and is scored under `trained_on`.
         `adapt` adds those of `test` after adapting to its unlabelled inputs, under `adapted`.
         """
         run, chosen = self.finished, evaluation.domain_names(domains)
         if note := self.predictor.adaptation_note:
             log.warning(note)
         if data is not None:
-            examples = evaluation.read_test_data(run, data, chosen, data_dir, reading)
-            if adapt:
-                return adapting.evaluate_examples(run, examples, OwnData(None, data_dir))
-            return evaluation.evaluate_examples(run, examples)
+            examples, is_chosen = evaluation.read_test_data(run, data, chosen, data_dir, reading)
+            adapted = partial(adapting.evaluate_examples, own_data=OwnData(None, data_dir))
+            score = adapted if adapt else evaluation.evaluate_examples
+            return scored_apart(run, examples, is_chosen, data_dir, score)
         if chosen or reading:
             raise InputError("Domains and settings apply to new data. Name it with --data.")
         results = evaluation.evaluate_saved(run)

@@ -15,6 +15,7 @@ _TITLES = {
     "val": "Source validation",
     "test": "Test",
     "adapted": "Test, adapted to its unlabelled inputs",
+    "trained_on": "Learnt from, or of the same groups, and so no measure of new cases",
 }
 
 
@@ -33,6 +34,7 @@ def evaluate(
 ) -> None:
     """Show a run's metrics by domain and class, and what its decisions achieve."""
     from pyro_dg.cli.output import print_json, print_line
+    from pyro_dg.datasets.splitting.splits import left_out_in_words
     from pyro_dg.runs.settings import read_assignments
 
     data = read_assignments(data.pop("reading")) | data
@@ -42,8 +44,16 @@ def evaluate(
         return
     if not any(results.values()):
         print_line("This run has no validation or test data. Name labelled data with --data.")
+    if "trained_on" in results and not results["test"]:
+        print_line(
+            "Nothing here is held out: the run has learnt from all of these examples, or from "
+            "their groups. Give other data. If it has other groups of the same names, give it a "
+            "domain name of its own.\n"
+        )
     for split, result in results.items():
         if result:
+            if "not_scored" in result:
+                print_line(left_out_in_words(split, result["not_scored"]))
             _print_split(_TITLES[split], result)
 
 

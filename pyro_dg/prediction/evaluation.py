@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.reader import CHUNK
@@ -22,9 +24,10 @@ from pyro_dg.prediction.saved_predictions import saved_splits
 from pyro_dg.runs.folder import METRICS, PREDICTIONS
 
 Domains = str | int | Iterable[str | int]
+Results = dict[str, Any]
 
 
-def evaluate_saved(run: FinishedRun) -> dict[str, Any]:
+def evaluate_saved(run: FinishedRun) -> Results:
     """The run's own `val` and `test`."""
     splits, metrics = saved_splits(run.folder, run.config), run.metrics
     if run.predictor.adapted:
@@ -36,11 +39,15 @@ def evaluate_saved(run: FinishedRun) -> dict[str, Any]:
     for name in results:
         if len(splits.get(name, ())) != (metrics[name] or {}).get("n", 0):
             raise run.folder.damaged(PREDICTIONS, f"{METRICS} counts other {name} examples")
-    return results | {n: evaluate(run.outcome, rows, run.decisions) for n, rows in splits.items()}
+    for name, rows in splits.items():
+        results[name] = evaluate(run.outcome, rows, run.decisions)
+        if count := run.config.not_scored.get(name):
+            results[name]["not_scored"] = count
+    return results
 
 
-def evaluate_examples(run: FinishedRun, examples: Examples) -> dict[str, Any]:
-    """Those of `read_test_data`, as the run's `test`."""
+def evaluate_examples(run: FinishedRun, examples: Examples) -> Results:
+    """Encoded examples, as the run's `test`."""
     examples = examples.labelled()
     _, predictions = predict(run.predictor, examples.in_chunks(CHUNK))
     rows = run.outcome.labelled(examples, predictions.p)
@@ -53,17 +60,16 @@ def read_test_data(
     domains: tuple[str, ...],
     data_dir: str | Path | None,
     reading: Mapping[str, Any],
-) -> Examples:
-    """The chosen `domains` of `data`, or all of it, with labels encoded as the run's."""
+) -> tuple[Examples, np.ndarray]:
+    """All of `data`, and a mask of the chosen `domains`, or of everything."""
     seed, schema = run.settings.training.seed, for_new_data(run.config.data_schema, reading)
     examples = read(data, schema, data_dir=data_dir, seed=seed)
+    is_chosen = np.ones(len(examples), bool)
     if domains:
-        examples = examples.take(in_domains(examples, as_meant(domains, examples.domains)))
-    if not examples.is_labelled.any():
+        is_chosen = in_domains(examples, as_meant(domains, examples.domains))
+    if not examples.is_labelled[is_chosen].any():
         raise InputError("This data has no labels to evaluate against. Use `pyro-dg predict`.")
-    if (run.adaptation or {}).get("labelled"):
-        log.warning("This run was adapted to labels. Scored on those, it looks too good.")
-    return run.outcome.encode(examples)
+    return examples, is_chosen
 
 
 def domain_names(domains: Any) -> tuple[str, ...]:

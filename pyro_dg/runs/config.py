@@ -47,6 +47,8 @@ class RunConfig(BaseModel):
     working_dir: str | None = None
     """Where the run began, if the path to its data was relative."""
     fingerprint: str
+    source_digests: tuple[str, ...] = ()
+    """One for each whole domain that it or its `init_from` learnt from. They outlast an export."""
     kind: str
     data_shape: tuple[int, ...]
     """The shape of one input as it is read, before any frozen backbone."""

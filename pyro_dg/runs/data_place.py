@@ -13,6 +13,14 @@ from pyro_dg.datasets.named import NAMED
 from pyro_dg.runs.config import RunConfig
 
 
+def data_reference(data: Any) -> str | None:
+    """How a run records its data: a name, an absolute path, or None for Python's objects."""
+    if not isinstance(data, str | Path):
+        return None
+    is_named = isinstance(data, str) and data in NAMED
+    return str(data if is_named else Path(data).expanduser().absolute())
+
+
 @dataclass(frozen=True)
 class DataPlace:
     data: Any

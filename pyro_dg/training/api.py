@@ -17,13 +17,12 @@ from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.environment import warn_of_other_arithmetic
 from pyro_dg.runs.folder import CHECKPOINT, RunFolder, fresh_folder
 from pyro_dg.runs.outputs import paths_in, require_room_for_run
-from pyro_dg.runs.rows import Rows
 from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.runs.trust import Consent, Trust
 from pyro_dg.training.fit.job import TrainingJob
 from pyro_dg.training.setup.experiment import prepare, prepare_again
-from pyro_dg.training.setup.record import config_of, require_same_backbone
+from pyro_dg.training.setup.record import config_of, require_same_backbone, write_rows
 from pyro_dg.training.setup.warm_start import warm_start
 
 
@@ -116,7 +115,7 @@ def _new_folder(out: str | Path | None, overwrite: bool, job: TrainingJob) -> It
     name = f"{job.config.method}-{Path(job.config.data or 'arrays').stem}"
     folder = fresh_folder(name) if out is None else RunFolder(out)
     with claiming.for_training(folder, overwrite) as claimed:
-        Rows.of(job.experiment.examples, job.experiment.as_split).write(claimed)
+        write_rows(job.experiment, claimed)
         job.saved_in(claimed).write()
         yield claimed
 

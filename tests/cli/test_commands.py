@@ -70,9 +70,10 @@ def test_evaluate_prints_a_table_or_json(trained):
     data, run, _ = trained
     assert "sensitivity" in pyro_dg("evaluate", run).stdout
     result = json.loads(pyro_dg("evaluate", run, "--data", data, "--json").stdout)
-    assert {name: part["n"] for name, part in result["test"]["by_domain"].items()} == dict.fromkeys(
-        "abc", 24
-    )
+    assert [list(result[name]["by_domain"]) for name in ("test", "trained_on")] == [
+        ["c"],
+        ["a", "b"],
+    ]
 
 
 def test_the_prior_is_estimated_only_on_request(trained, tmp_path):

@@ -28,6 +28,7 @@ from pyro_dg.runs.choices import Choices, choose
 from pyro_dg.runs.settings import Settings, default_settings
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.training.setup.experiment import build
+from pyro_dg.training.setup.inheritance import split_after_init_from
 from pyro_dg.training.setup.plan import Plan, data_settings_of, load_frozen, make_plan, read_data
 from pyro_dg.training.setup.requirements import check_kind
 from pyro_dg.training.setup.warm_start import warm_start
@@ -150,9 +151,10 @@ class _Checker:
 
     def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
         key = repr(sorted(given_values(*data_settings_of(given).groups).items()))
+        key += repr(given.training.init_from)
         if key not in self._read_for_this_split:
             dataset = read_data(source, given, self.data_dir)
-            splits, _ = dataset.split(given.training.seed)
+            splits, *_ = split_after_init_from(dataset, given, source, self.data_dir)
             digest = None if source in NAMED else fingerprint(dataset.examples)
             self._read_for_this_split[key] = dataset, splits, digest
         return self._read_for_this_split[key]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples
-from pyro_dg.datasets.splitting.namesakes import Members, are_the_same, is_named_by_place
+from pyro_dg.datasets.splitting.namesakes import Members, are_the_same, files_as_groups, is_overlap
 from pyro_dg.datasets.splitting.settings import GroupScope
 from pyro_dg.errors import InputError, listed
 
@@ -43,8 +43,10 @@ def in_groups_of(known: Examples, others: Examples, scope: GroupScope) -> np.nda
     has_name = theirs.named_as(ours) & (others.schemes == UNKNOWN) & (scope != "split")
     if scope == "data" or not has_name.any():
         return has_name
-    is_certain = has_name & theirs.named_as_in_their_domain(ours)
-    is_open = has_name & ~is_certain & ~is_named_by_place(others)
+    files = files_as_groups(others)
+    is_certain = theirs.named_as_in_their_domain(ours) | is_overlap(others)
+    is_certain &= has_name & pd.Index(files).isin({"", *files_as_groups(known)})
+    is_open = has_name & ~is_certain & (files == "")
     if scope == "domain" or not is_open.any():
         return is_certain
     return is_certain | (is_open & _are_the_same(known, others.take(~is_certain)))

@@ -49,18 +49,20 @@ class Members(NamedTuple):
         return (self.groups != "") & ours.isin(theirs)
 
 
-def is_named_by_place(examples: Examples) -> np.ndarray:
-    """A mask of the windows whose group is only the name of their file, or their place in a list.
+def files_as_groups(examples: Examples) -> np.ndarray:
+    """For a window whose group is only named after its file or its place in a list: that. Else "".
 
-    Other data may use that name for any other recording.
+    Another file of the same name is another recording.
     """
     places = (path.rpartition("#")[0] for path in examples.paths.tolist())
     pairs = list(zip(places, examples.groups.tolist(), strict=True))
-    found = {
-        (place, group): group.startswith("overlap ") or (PurePath(place).name or "\0") in group
-        for place, group in set(pairs)
-    }
-    return np.array([found[pair] for pair in pairs], bool)
+    found = {(place, group): place * (PurePath(place).name in group) for place, group in set(pairs)}
+    return np.array([found[pair] for pair in pairs], object)
+
+
+def is_overlap(examples: Examples) -> np.ndarray:
+    """A mask of the windows that were grouped since they overlap. Other data reuses their names."""
+    return np.char.startswith(examples.groups, "overlap ")
 
 
 def are_the_same(known: Members, others: Members) -> bool | None:
@@ -68,9 +70,11 @@ def are_the_same(known: Members, others: Members) -> bool | None:
     ours, theirs = (set(side.groups.tolist()) - {""} for side in (known, others))
     shared = sorted(ours & theirs, key=natural_order)
     # Two numberings have most of the shorter one in common.
-    if 2 * len(shared) < min(len(ours), len(theirs)) or not _is_numbering(shared):
+    if 2 * len(shared) < min(len(ours), len(theirs)):
         return True
     verdicts = {_inputs_match(known, others, shared), _labels_match(known, others, shared)}
+    if not _is_numbering(shared):
+        return verdicts != {False}
     return max(verdicts - {None}, default=None, key=bool)
 
 

@@ -4,10 +4,12 @@ import hashlib
 
 import numpy as np
 
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, indices_by
 from pyro_dg.datasets.storage.cache import cache_stamp, cached_array
 
 _DIGEST = np.dtype((np.void, hashlib.sha256().digest_size))
+_FEWEST_IN_A_DOMAIN = 8
+"""The digest of fewer examples would come near to a record of one."""
 
 
 def fingerprint(examples: Examples) -> str:
@@ -41,6 +43,17 @@ def store_digest(store: np.ndarray) -> str:
 def input_digests(examples: Examples) -> list[bytes]:
     """One digest per example, equal where the inputs are."""
     return _digests(examples.store, examples.rows).tolist()
+
+
+def domain_digests(examples: Examples) -> dict[int, str]:
+    """For each domain, one digest of its inputs in any order, but for those marked as test."""
+    examples = examples.take(examples.splits != "test")
+    digests = _digests(examples.store, examples.rows)
+    return {
+        int(examples.d[rows[0]]): hashlib.sha256(np.sort(digests[rows]).tobytes()).hexdigest()[:16]
+        for rows in indices_by(examples.d)
+        if len(rows) >= _FEWEST_IN_A_DOMAIN
+    }
 
 
 def _digests(store: np.ndarray, rows: np.ndarray) -> np.ndarray:

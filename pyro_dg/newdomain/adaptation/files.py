@@ -101,12 +101,20 @@ def copy_without_inputs(source: RunFolder, out: RunFolder) -> None:
     _write_embedded(out, names.EVIDENCE, embedded.take(np.arange(0)), kept, **notes)
 
 
-def read_adaptation(folder: RunFolder, source_model: SourceModel) -> Adaptation:
+def read_adapted_to(folder: RunFolder) -> EmbeddedInputs:
+    return _read_evidence(folder)[0]
+
+
+def _read_evidence(folder: RunFolder) -> tuple[EmbeddedInputs, dict[str, Tensor], dict[str, Any]]:
     embedded, tensors, notes = _read_embedded(folder, names.EVIDENCE)
     found = folder.read_json(names.ADAPTATION)
     with folder.reading(names.ADAPTATION):
         domains = np.array([part["domain"] for part in found["parts"]])
-        embedded = replace(embedded, domains=domains[tensors["part"].numpy()])
+        return replace(embedded, domains=domains[tensors["part"].numpy()]), tensors, notes
+
+
+def read_adaptation(folder: RunFolder, source_model: SourceModel) -> Adaptation:
+    embedded, tensors, notes = _read_evidence(folder)
     with folder.reading(names.EVIDENCE):
         posteriors = within(tensors, "posterior")
         parts = [

@@ -36,6 +36,7 @@ from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.settings import Settings
 from pyro_dg.training.setup.acceleration import accelerate
 from pyro_dg.training.setup.checks import check_phase, single_row_sites, warn_of_sites
+from pyro_dg.training.setup.inheritance import Inheritance, split_after_init_from
 from pyro_dg.training.setup.plan import Plan, load_frozen, make_plan, read_data
 from pyro_dg.training.setup.problem import describe_problem
 from pyro_dg.training.setup.requirements import check_kind
@@ -61,6 +62,7 @@ class Experiment:
     single_row_sites: frozenset[str] = frozenset()
     """Terms that compare the rows of a batch, and that get only one."""
     left_out: LeftOut = field(default_factory=LeftOut)
+    inheritance: Inheritance = field(default_factory=Inheritance)
 
     @property
     def examples(self) -> Examples:
@@ -114,8 +116,9 @@ def prepare(
     dataset = read_data(data, given, data_dir)
     if process_rank() == 0:
         note_columns(overview(dataset))
-    splits, left_out = dataset.split(given.training.seed)
-    return replace(_prepare_on(dataset, splits, choices, given, device), left_out=left_out)
+    splits, left_out, inheritance = split_after_init_from(dataset, given, data, data_dir)
+    experiment = _prepare_on(dataset, splits, choices, given, device)
+    return replace(experiment, left_out=left_out, inheritance=inheritance)
 
 
 def _prepare_on(

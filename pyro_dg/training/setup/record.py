@@ -4,13 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.datasets.named import NAMED
-from pyro_dg.datasets.storage.fingerprint import fingerprint
+from pyro_dg.datasets.splitting.sources import source_mask
+from pyro_dg.datasets.storage.fingerprint import domain_digests, fingerprint
 from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import Backbone, BackboneRecipe
 from pyro_dg.nets.backbones.from_file import responds_alike
 from pyro_dg.prediction.frozen import digest_of_weights
 from pyro_dg.runs import environment
 from pyro_dg.runs.config import RunConfig, SplitSummary
+from pyro_dg.runs.data_place import data_reference
+from pyro_dg.runs.folder import RunFolder
+from pyro_dg.runs.rows import Rows
 from pyro_dg.training.setup.experiment import Experiment
 from pyro_dg.usercode import is_file_reference
 
@@ -22,10 +26,11 @@ def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) ->
         method=choices["method"].name,
         guide=choices["guide"].name if "guide" in choices else None,
         code={role: choice.record for role, choice in choices.items() if choice.record},
-        data=_data_reference(data),
+        data=data_reference(data),
         data_dir=None if data_dir is None else _absolute(data_dir),
         working_dir=_working_dir(data, data_dir),
         fingerprint=fingerprint(experiment.examples),
+        source_digests=_source_digests(experiment),
         kind=experiment.examples.kind,
         data_shape=experiment.examples.shape,
         classes=splits.train.classes,
@@ -62,10 +67,17 @@ def _backbone_recipe(experiment: Experiment) -> BackboneRecipe | None:
     return next((backbone.recipe for backbone in backbones), None)
 
 
-def _data_reference(data: Any) -> str | None:
-    if not isinstance(data, str | Path):
-        return None
-    return data if isinstance(data, str) and data in NAMED else _absolute(data)
+def write_rows(experiment: Experiment, folder: RunFolder) -> None:
+    equal_inputs = experiment.settings.data.split.equal_inputs
+    leaks = experiment.left_out.of_source_groups
+    rows = Rows.of(experiment.examples, experiment.as_split, leaks, equal_inputs)
+    rows.write(folder, experiment.inheritance.rows)
+
+
+def _source_digests(experiment: Experiment) -> tuple[str, ...]:
+    examples = experiment.examples
+    own = domain_digests(examples.take(source_mask(examples, experiment.dataset.settings.split)))
+    return tuple(sorted({*own.values(), *experiment.inheritance.source_digests}))
 
 
 def _working_dir(data: Any, data_dir: str | Path | None) -> str | None:

@@ -169,9 +169,27 @@ def test_a_patient_who_moved_to_the_test_site_is_not_scored(rng):
 
 
 def test_names_that_are_no_numbering_mean_the_same_people(rng):
-    examples = sites(rng, same=False, name="{0}{0}7{0}")
+    examples = sites(rng, same=False, one_label=False, name="{0}{0}7{0}")
     with pytest.raises(InputError, match="nothing is left"):
         sizes(examples, test_domains="2")
+
+
+def test_recordings_are_told_apart_by_their_files(rng):
+    examples = replace(marked(rng, ["train"] * 40 + ["test"] * 20), groups=np.full(60, "1.wav"))
+    in_two, in_one = (
+        replace(examples, paths=np.char.add(folders, "/1.wav#1-8"))
+        for folders in (examples.splits, np.full(60, "all"))
+    )
+    assert sizes(in_two)[2] == 20
+    with pytest.raises(InputError, match="nothing is left"):
+        sizes(in_one)
+
+
+def test_windows_that_overlap_a_source_are_not_scored(rng):
+    windows = np.lib.stride_tricks.sliding_window_view(rng.normal(size=(10, 128)), 32, axis=1)
+    x = windows[:, ::16].reshape(70, 1, 32)
+    examples = from_arrays(x, np.arange(70) // 7 % 2, np.arange(70) // 45, kind="signal")
+    assert divided(examples, test_domains="1")[1].counts == {"test": 4}
 
 
 def test_where_nothing_tells_the_user_is_asked(rng):
