@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_MOST_LEVEL = 2**17
-"""In a channel's usual deviations. Float32 then still resolves about a hundredth of one."""
+from pyro_dg.datasets.precision import has_large_offset
+
+_LEAST_LEVEL = 1000
 _VALUES_SAMPLED = 2**12
 
 
 def offsets_of(samples: np.ndarray) -> tuple[float, ...]:
     """For [channels, values]: the median of each that needs an offset, or 0. Empty if none does."""
-    found = []
-    for channel in samples[:, :: samples.shape[1] // _VALUES_SAMPLED + 1]:
-        values = channel[~np.isnan(channel)].astype(np.float64)
-        level = float(np.median(values)) if len(values) else 0.0
-        deviations = np.abs(values - level)[values != level]
-        deviation = np.median(deviations) if len(deviations) else 1.0
-        found.append(level if abs(level) > _MOST_LEVEL * deviation else 0.0)
+    sample = samples[:, :: samples.shape[1] // _VALUES_SAMPLED + 1].astype(np.float64)
+    found = [0.0] * len(sample)
+    for channel in np.flatnonzero(has_large_offset(sample.T)).tolist():
+        low, level, high = np.nanquantile(sample[channel], [0.25, 0.5, 0.75])
+        # A periodic signal repeats its values all but exactly, and yet lies on no offset.
+        found[channel] = float(level) if abs(level) > _LEAST_LEVEL * (high - low) else 0.0
     return tuple(found) if any(found) else ()
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pyro_dg.console import quietly
@@ -28,7 +27,6 @@ from pyro_dg.datasets.sources import Place, Source, Values, is_table, table_in
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import File, Skipped
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES, PLAIN_SUFFIXES, TABLE_SUFFIXES
-from pyro_dg.datasets.torch_data import TorchItems
 from pyro_dg.errors import InputError, listed
 
 _NOTES = ("readme", "licen", "~$")
@@ -76,18 +74,6 @@ class SignalReader(Reader[SignalSchema]):
                 'Give kind="signal" to from_arrays itself.'
             )
         return arrays.collect_arrays(examples, schema)
-
-    def copied(self, items: TorchItems, schema: SignalSchema) -> Examples:
-        """All in the precision that the first needs."""
-        precision = None
-
-        def convert(x: Any, index: int, first: Shape) -> np.ndarray:
-            nonlocal precision
-            row = self.from_array(as_numpy(x, "x")[None], index).store[0]
-            precision = precision or row.dtype.type
-            return row.astype(precision, copy=False)
-
-        return items.copied(convert, schema)
 
     def collect_files(self, source: Place | pd.DataFrame, schema: SignalSchema) -> Collected:
         if _holds_sounds(source, schema):
@@ -137,22 +123,20 @@ class SignalReader(Reader[SignalSchema]):
         for place in places:
             path, site = place.path, str(place.path) if len(places) > 1 else ""
             if is_table(path) and lists_sounds(path, schema):
-                yield from self._stream_sounds(read_manifest(path, schema).items, schema)
+                yield from sounds.decode_in_chunks(read_manifest(path, schema).items, schema)
             elif files := keep_sounds(place.files, []):
-                yield from self._stream_sounds(_new_records(files, schema, site), schema)
+                yield from sounds.decode_in_chunks(_new_records(files, schema, site), schema)
             elif (files := _tables_in(place))[0].suffix in ARRAY_SUFFIXES:
                 examples = arrays.read_array_files(files, schema)
                 yield from self.stream_examples(examples, schema, str(path))
             else:
                 for record in _new_records(files, schema, site):
-                    yield from self._stream_windows(
-                        recordings.read_recording(record, schema), schema
-                    )
+                    yield from self.in_chunks(recordings.read_recording(record, schema), schema)
 
     def stream_frame(self, frame: pd.DataFrame, schema: SignalSchema) -> Iterator[Examples]:
         if lists_sounds(frame, schema):
-            return self._stream_sounds(read_manifest(frame, schema).items, schema)
-        return self._stream_windows(recordings.read_recording_frame(frame, schema), schema)
+            return sounds.decode_in_chunks(read_manifest(frame, schema).items, schema)
+        return self.in_chunks(recordings.read_recording_frame(frame, schema), schema)
 
     def stream_examples(
         self, examples: Examples, schema: SignalSchema, name: str
@@ -179,13 +163,6 @@ class SignalReader(Reader[SignalSchema]):
 
     def in_words(self, kind: str, shape: Shape) -> str:
         return f"signals of the shape {list(shape)}, as [channels, time]"
-
-    def _stream_sounds(self, records: list[Record], schema: SignalSchema) -> Iterator[Examples]:
-        for examples in sounds.decode_in_chunks(records, schema):
-            yield from examples.in_chunks(CHUNK)
-
-    def _stream_windows(self, recording: Recordings, schema: SignalSchema) -> Iterator[Examples]:
-        return self.in_chunks(recording, schema)
 
 
 def _holds_sounds(source: Source, schema: SignalSchema) -> bool:

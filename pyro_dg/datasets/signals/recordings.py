@@ -21,9 +21,10 @@ from pyro_dg.datasets.signals.time_steps import TimeSteps
 from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch, at_one_rate, cut, is_other_rate
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import READ_ERRORS, File, Skipped
+from pyro_dg.datasets.tables.cells import is_missing
 from pyro_dg.datasets.tables.files import FRAME_NAME, open_table
 from pyro_dg.datasets.tables.files.table import shared_layout
-from pyro_dg.datasets.tables.names import SPLITS, one_spelling
+from pyro_dg.datasets.tables.names import SPLITS, folded, one_spelling
 from pyro_dg.errors import InputError, listed, quoted
 
 _STEPS_SAMPLED = 4096
@@ -173,15 +174,16 @@ def _fitting_each_class(
     length: int, sources: list[Stretch], time_step: float | None, draft: SignalSchema
 ) -> int:
     """A brief class, such as a fall, would otherwise give no window, and never be predicted."""
-    by_class = defaultdict(list)
+    by_class, unknown = defaultdict(list), {"", *map(folded, draft.unknown_labels)}
     labels = [stretch.label for stretch in sources]
     with quietly():
         labels = one_spelling(labels, "class", draft, [len(s.rows) for s in sources])
     for label, stretch in zip(labels, sources, strict=True):
+        if folded(label) in unknown or is_missing(label):
+            continue
         ratio = stretch.ratio_to(time_step)
         ratio = ratio if stretch.times is not None or is_other_rate(ratio) else 1
         by_class[label].append(round(stretch.samples.shape[1] * ratio))
-    by_class.pop("", None)
     lost = {
         label: int(np.median(own))
         for label, own in by_class.items()

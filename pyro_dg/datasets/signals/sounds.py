@@ -17,7 +17,7 @@ from pyro_dg.datasets.layouts.records import (
     unreadable_error,
     warn_of_skipped,
 )
-from pyro_dg.datasets.reader import Collected
+from pyro_dg.datasets.reader import CHUNK, Collected
 from pyro_dg.datasets.signals.lengths import in_clips, padded_or_loudest
 from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.datasets.signals.sound_files import Sound, decode
@@ -72,7 +72,9 @@ def decode_in_chunks(records: list[Record], schema: SignalSchema) -> Iterator[Ex
     grouped = (record._replace(group=record.group or record.file.path) for record in records)
     decoded = _decoded(grouped, schema, [])
     if schema.window_step:
-        yield from (_windows([each], schema) for each in decoded)
+        for each in decoded:
+            yield from _windows([each], schema).in_chunks(CHUNK)
+        return
     clips = _clips(decoded, schema)
     while chunk := _examples(islice(clips, _CLIPS_IN_A_CHUNK), schema):
         yield chunk

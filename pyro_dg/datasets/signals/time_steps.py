@@ -236,11 +236,9 @@ class TimeSteps:
                     )
             if len(known := np.flatnonzero(~is_missing[channel])):
                 samples[channel] = np.interp(np.arange(len(rows)), known, samples[channel, known])
-        if is_missing.any():
+        if is_gap.any():
             log.warning(
-                "%s, begins %s rows with empty cells. Gaps of up to %d rows are filled in from "
-                "their neighbours; %s rows in longer ones are left out.",
-                self._place(rows[is_missing.any(0).argmax()]),
-                *(f"{is_missing.any(0).sum():,}", longest, f"{is_gap.sum():,}"),
+                "Left out %s rows, the first at %s, where cells are empty for over %d rows.",
+                *(f"{is_gap.sum():,}", self._place(rows[is_gap.argmax()]), longest),
             )
         return samples, is_gap

@@ -74,3 +74,36 @@ def test_a_channel_on_a_large_offset_keeps_its_changes(form):
     for examples in (dataset.examples, read_again(data, dataset), new):
         assert examples.inputs().dtype == np.float32
         np.testing.assert_allclose(examples.inputs(), expected, atol=1e-5)
+
+
+def logged(maker, row, values):
+    cells = ",".join(f"{value:.4f}" for value in values)
+    return {
+        "eeg": f"{row % 256},{cells},0,0,{1_700_000_000_000 + row // 2 * 8}",
+        "toa5": f'"2024-03-05 10:00:{row / 10:04.1f}",{row},{cells}',
+        "headerless": f"{1_700_000_000 + row / 100:.4f},{cells}",
+    }[maker]
+
+
+@pytest.mark.parametrize(
+    ("maker", "head", "settings", "step"),
+    [
+        ("eeg", "%Raw EXG\nSample Index, a, b, c, Not Used, Not Used, Timestamp\n", {}, 4),
+        (
+            "toa5",
+            '"TOA5","Rig"\n"TIMESTAMP","RECORD","a","b","c"\n"TS","RN","m","m","m"\n',
+            {},
+            0.1,
+        ),
+        ("headerless", "", {"header_row": 0}, 0.01),
+    ],
+)
+def test_a_loggers_index_and_clock_are_no_channels(tmp_path, maker, head, settings, step):
+    x = np.random.default_rng(0).normal(size=(2, 300, 3)).round(4)
+    for name, rows in zip(("busy", "calm"), x, strict=True):
+        (tmp_path / name).mkdir()
+        lines = (logged(maker, row, values) for row, values in enumerate(rows))
+        (tmp_path / name / "1.csv").write_text(head + "\n".join(lines))
+    dataset = load(tmp_path, window_length=300, **settings)
+    np.testing.assert_allclose(dataset.examples.inputs(), x.transpose(0, 2, 1), atol=1e-6)
+    assert dataset.schema.time_step == pytest.approx(step)

@@ -133,7 +133,7 @@ def test_short_gaps_are_filled_and_long_ones_are_not_crossed(caplog):
     examples = read(frame).examples
     assert starts(examples) == [0, 5, 20, 25, 30]
     assert examples.inputs()[0, 0, 4] == 4.25
-    assert "5 rows in longer ones are left out" in caplog.text
+    assert "Left out 5 rows, the first at DataFrame, line 16" in caplog.text
 
 
 def test_overlap_costs_no_memory():
