@@ -54,9 +54,15 @@ def files_as_groups(examples: Examples) -> np.ndarray:
 
     Another file of the same name is another recording.
     """
+
+    def is_named_after(place: str, group: str) -> bool:
+        return place == group if place.isdigit() else PurePath(place).name in group
+
     places = (path.rpartition("#")[0] for path in examples.paths.tolist())
     pairs = list(zip(places, examples.groups.tolist(), strict=True))
-    found = {(place, group): place * (PurePath(place).name in group) for place, group in set(pairs)}
+    found = {
+        (place, group): place if is_named_after(place, group) else "" for place, group in set(pairs)
+    }
     return np.array([found[pair] for pair in pairs], object)
 
 
