@@ -270,10 +270,9 @@ def topic_last(source):
         (lambda z_d, z_x: z_x, set()),
     ],
 )
-def test_dependencies_and_not_order_decide_which_kl_is_sampled(source, sampled, caplog):
+def test_dependencies_and_not_order_decide_which_kl_is_sampled(source, sampled):
     experiment = prepare("hduva", "vectors", guide=topic_last(source))
     assert experiment.sampled_sites == sampled
-    assert ("Site 'z_d' gets a sampled KL" in caplog.text) == bool(sampled)
     elbo, batch = SiteELBO(experiment.sampled_sites), next(experiment.batches())
     with pyro.get_param_store().scope():
         terms = elbo.evaluate(experiment.model, experiment.guide, batch)

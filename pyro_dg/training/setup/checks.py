@@ -85,12 +85,7 @@ def single_row_sites(phase: Phase, batch: Batch) -> set[str]:
     }
 
 
-def warn_of_sites(sampled: Set[str], single_row: Set[str]) -> None:
-    for site in sorted(sampled):
-        log.warning(
-            f"Site {site!r} gets a sampled KL. The analytic one would be wrong, since its prior "
-            f"depends on a latent that the guide infers from {site!r}."
-        )
+def warn_of_single_rows(single_row: Set[str]) -> None:
     for site in sorted(single_row):
         log.warning(f"Site {site!r} compares the rows of a batch, but gets only one. {ROWS_CURE}")
 

@@ -35,7 +35,7 @@ from pyro_dg.runs.own_data import read_own_data
 from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.settings import Settings
 from pyro_dg.training.setup.acceleration import accelerate
-from pyro_dg.training.setup.checks import check_phase, single_row_sites, warn_of_sites
+from pyro_dg.training.setup.checks import check_phase, single_row_sites, warn_of_single_rows
 from pyro_dg.training.setup.inheritance import Inheritance, split_after_init_from
 from pyro_dg.training.setup.plan import Plan, load_frozen, make_plan, read_data
 from pyro_dg.training.setup.problem import describe_problem
@@ -130,7 +130,7 @@ def _prepare_on(
     if backbone is not None:
         plan = plan.with_features(extract_features(dataset.examples, backbone, device).store)
     experiment = build(plan, device)
-    warn_of_sites(experiment.sampled_sites, experiment.single_row_sites)
+    warn_of_single_rows(experiment.single_row_sites)
     return experiment
 
 

@@ -64,9 +64,10 @@ COARSE = {
 
 
 @pytest.mark.parametrize("name", COARSE)
-def test_equal_rows_of_a_coarse_table_are_separate_cases(name, rng):
+@pytest.mark.parametrize("noise", [0, 1])
+def test_equal_rows_of_a_coarse_table_are_separate_cases(name, noise, rng):
     x = COARSE[name](rng, 600)
-    y = x.reshape(600, -1)[:, 0] + rng.normal(size=600) > 0.5
+    y = x.reshape(600, -1)[:, 0] + noise * rng.normal(size=600) > 0.5
     examples, settings = from_arrays(x, y, np.arange(600) // 200), {"test_domains": "2"}
     ours = split(examples, SplitSettings(**settings), 0)
     plain = split(examples, SplitSettings(**settings, equal_inputs="chance"), 0)
