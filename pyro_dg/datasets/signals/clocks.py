@@ -16,6 +16,7 @@ _AMBIGUOUS_TIME_NAME = re.compile(
     r"(t|ts|date|step|tick|frame|sample|elapsed|epoch|clock|uptime|millis|zeit|temps|tiempo)?"
     r"(s|ms|us|μs|ns|sec|seconds)?"
 )
+_UTC_OFFSET = re.compile(r":\d\d.*[-+]\d\d")
 _NEARLY_ALL = 0.95
 _MIN_COUNTER_ROWS = 51
 _SHORTEST_PERIOD, _MOST_STEPS = 8, 0.7
@@ -39,7 +40,7 @@ def is_unnamed_time(values: pd.Series, *, is_first: bool) -> bool:
     """Whether a column is the clock by its values: a Unix time, or a first that ticks steadily."""
     if values.dtype.kind != "f":
         is_dated = dates.holds_dates("", values.iloc[:_MIN_COUNTER_ROWS].tolist())
-        times = times_in(values) if is_dated else None
+        times = stamps_in(values) if is_dated else None
         return times is not None and bool(counters.is_monotonic(times, min_steps=_MIN_TICKS))
     if (times := times_in(values)) is None or not (is_first or times.min() > _UNIX_TIME):
         return False
@@ -64,7 +65,22 @@ def is_counter(values: np.ndarray) -> bool:
     return bool((steps == 1).mean() > _MOST_STEPS and (steps > 0).mean() > _NEARLY_ALL)
 
 
-def with_all_rows_stamped(values: pd.Series) -> pd.Series:
+def stamps_in(values: pd.Series, date_format: str | None = None) -> np.ndarray | None:
+    """As `times_in`, also where few rows have a stamp, or the month may come before the day."""
+    values = _with_all_rows_stamped(values)
+    first = "" if values.dtype.kind == "f" else next(filter(None, values), "")
+    if date_format or not first or dates.parse([first], dates.ISO, utc=True).notna().all():
+        return times_in(values, date_format)
+    readings = (dates.parse(values.to_numpy(), each) for each in dates.candidate_formats(first))
+    fitting = [pd.Series(times) for times in readings if times.notna().mean() > _NEARLY_ALL]
+    if not fitting or _UTC_OFFSET.search(first):  # without it, summer time would be a jump
+        return times_in(values)
+    # In the wrong order, each midnight would be a step of a month.
+    times = min(fitting, key=lambda each: (each.isna().sum(), each.max() - each.min()))
+    return times_in((times - times.min()).dt.total_seconds())
+
+
+def _with_all_rows_stamped(values: pd.Series) -> pd.Series:
     """Some loggers stamp only the first row of each packet."""
     is_stamped = (values.notna() & values.ne("")).to_numpy()
     if is_stamped.mean() > _NEARLY_ALL or is_stamped.sum() < _FEWEST_STAMPS:

@@ -38,7 +38,8 @@ def _reason(parts: list[np.ndarray], labels: np.ndarray, is_labelled: list[bool]
     if clocks.is_counter(np.concatenate(parts)):
         return "it counts the rows"
     joined = np.cumsum(steps, dtype=np.float64)  # without the steps between the stretches
-    least = min(_FEWEST_CHANGES, max(len(parts), _FEWEST_CHANGES * (changes > len(steps) / 2)))
+    # A gauge that seldom changes, such as a battery's, must still do so once in a stretch.
+    least = _FEWEST_CHANGES if 2 * changes > len(steps) else min(_FEWEST_CHANGES, len(parts))
     if len(set(labels)) < 2 or not counters.is_monotonic(joined, min_steps=least):
         return None
     # A heating curve starts anew in each stretch. A meter's level tells when it was read.

@@ -21,7 +21,7 @@ def resampled(samples: np.ndarray, ratio: Fraction) -> np.ndarray:
 def resampled_in_blocks(blocks: Iterator[np.ndarray], ratio: Fraction) -> np.ndarray:
     """As `resampled` of the joined blocks, which are never all in memory."""
     down = ratio.denominator
-    margin = down * math.ceil(_FILTER_REACH * max(1, 1 / ratio) / down)
+    margin = down * math.ceil(_FILTER_REACH * max(1.0, float(1 / ratio)) / down)
     parts, held, done = [], next(blocks), 0
     for block in blocks:
         if (ready := (held.shape[1] - margin) // down * down) > margin:

@@ -69,7 +69,7 @@ class SignalSchema(Schema, SignalSettings):
         return np.float64 if offsets_of(samples) else np.float32
 
     def times_in(self, column: pd.Series) -> np.ndarray | None:
-        return clocks.times_in(clocks.with_all_rows_stamped(column), self.date_format)
+        return clocks.stamps_in(column, self.date_format)
 
     def unnamed_clocks(self, frame: pd.DataFrame, free: list[int]) -> list[int]:
         """The time column of a table where no name shows it."""

@@ -57,7 +57,7 @@ class Sounds(Collected):
 
 def as_sounds(collected: Collected, schema: SignalSchema) -> Sounds:
     records = list(map(_as_group, collected.items)) if schema.window_step else collected.items
-    return Sounds(**vars(collected) | {"items": records})
+    return Sounds(**vars(replace(collected, items=records)))
 
 
 def decode_all(sounds: Sounds, schema: SignalSchema) -> Examples:

@@ -47,7 +47,8 @@ def recordings(
         rows, steps = rows[::-1], -steps[::-1]
     stamps, begins = times[rows], [0]
     is_kept, reached = np.ones(len(rows), bool), stamps.copy()
-    backs = [] if 0.25 < share_back <= 0.75 else np.flatnonzero(steps < 0) + 1  # or in no order
+    is_shuffled = 0.25 < share_back <= 0.75
+    backs = np.flatnonzero((steps < 0) & (not is_shuffled)) + 1
     for start, end in pairwise([*backs, len(rows)]):
         begin, new = begins[-1], stamps[start:end]
         first = begin + int(np.searchsorted(reached[begin:start], new[0]))

@@ -152,6 +152,14 @@ def test_single_rows_that_changed_places_are_put_back():
     assert np.array_equal(windows(table(EVEN).iloc[order]).inputs(), windows(table(EVEN)).inputs())
 
 
+@pytest.mark.parametrize("day", ["2024-03-04", "2024-03-12"])
+@pytest.mark.parametrize("written", ["%m/%d/%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S"])
+def test_midnight_is_no_pause_in_either_order_of_day_and_month(day, written):
+    stamps = pd.date_range(f"{day} 23:59:10", periods=1000, freq="s").strftime(written)
+    dataset = load(table(EVEN, stamps), window_length=100, window_step=100)
+    assert (len(dataset.examples), dataset.schema.time_step) == (10, 1)
+
+
 def test_an_earlier_run_reads_its_recordings_as_it_did():
     fields = {"shape": (1, 10), "window_length": 10, "window_step": 10, "time_step": 0.01}
     earlier = earlier_schema("signal", 2, False)(kind="signal", feature_columns="v", **fields)
