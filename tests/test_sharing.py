@@ -1,6 +1,8 @@
 """What leaves the machine holds no record of an example, no identifier and no absolute path."""
 
+import base64
 import pickle
+import re
 import shutil
 
 import numpy as np
@@ -65,6 +67,19 @@ def test_an_exported_folder_names_no_one_and_works(which, request, table, tmp_pa
 
 def test_an_exported_folder_has_a_report(plain, tmp_path):
     assert "Terms of the loss" in pyro_dg.report(plain.export(tmp_path / "out")).read_text()
+
+
+@pytest.mark.parametrize("is_adapted", [False, True])
+def test_a_report_numbers_the_domains_that_are_people(is_adapted, tmp_path):
+    people = TABLE.drop(columns=["id", "patient"]).rename(columns={"domain": "speaker"})
+    people.to_csv(table := tmp_path / "table.csv", index=False)
+    settings = {"domain_column": "speaker", "test_domains": "SECRET-c", "epochs": 1}
+    run = toys.train(tmp_path / "run", data=table, **settings)
+    run = run.adapt(table, tmp_path / "adapted") if is_adapted else run
+    page = pyro_dg.report(run, samples=1, check=table if is_adapted else None).read_text()
+    figures = [base64.b64decode(data).decode() for data in re.findall(r"base64,([^\"]+)", page)]
+    assert "domain 3" in page and any("domain 1" in figure for figure in figures)
+    assert not any("SECRET" in text for text in (page, *figures))
 
 
 def test_no_name_lies_beside_an_embedding(adapted):

@@ -31,9 +31,9 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     """Fit a threshold, prediction sets or referrals on validation data, and save them in RUN."""
     from pyro_dg.cli.output import print_json, print_line, print_table
     from pyro_dg.console import log
-    from pyro_dg.prediction import result_tables
-    from pyro_dg.prediction.decisions import fitting
+    from pyro_dg.prediction import deciding, result_tables
     from pyro_dg.prediction.decisions.achieved import achieved_by
+    from pyro_dg.prediction.decisions.fitting import Targets
     from pyro_dg.prediction.saved_predictions import saved_splits
     from pyro_dg.runs.folder import DECISIONS, RunFolder
     from pyro_dg.runs.saved import read_config
@@ -41,7 +41,7 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     folder = RunFolder(run)
     folder.require_finished()
     config = read_config(folder)
-    rules = fitting.decide(folder, config, fitting.Targets(**targets), per)
+    rules = deciding.decide(folder, config, Targets(**targets), per)
     val = saved_splits(folder, config)["val"]
     achieved = achieved_by(val.by_group(rules.positive) if per == "group" else val, rules)
     log.info(f"Wrote {folder.path / DECISIONS}, which predict and evaluate now apply.")

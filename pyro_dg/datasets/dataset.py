@@ -7,7 +7,13 @@ import numpy as np
 from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.datasets.splitting.splits import LeftOut, split_as_published, split_without_leaks
+from pyro_dg.datasets.splitting.splits import (
+    BY_LABEL,
+    LeftOut,
+    Strata,
+    split_as_published,
+    split_without_leaks,
+)
 from pyro_dg.datasets.storage.listing import Skipped
 
 
@@ -25,9 +31,11 @@ class Dataset:
     has_protocol: bool = False
     """Whether it is a named set, which is split as its published figures were."""
 
-    def split(self, seed: int, earlier: np.ndarray | None = None) -> tuple[Splits, LeftOut]:
+    def split(
+        self, seed: int, earlier: np.ndarray | None = None, strata: Strata = BY_LABEL
+    ) -> tuple[Splits, LeftOut]:
         """`earlier` is "train" or "val" for each example that the run's `init_from` used so."""
         settings = self.settings.split
         if self.has_protocol and settings.group_scope == settings.equal_inputs == "auto":
-            return split_as_published(self.examples, settings, seed, earlier), LeftOut()
-        return split_without_leaks(self.examples, settings, seed, earlier)
+            return split_as_published(self.examples, settings, seed, earlier, strata), LeftOut()
+        return split_without_leaks(self.examples, settings, seed, earlier, strata)

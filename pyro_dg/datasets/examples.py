@@ -1,5 +1,6 @@
 """A set of examples, as every reader returns it."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,8 @@ import numpy as np
 
 UNKNOWN = -1
 """Stands in `y` or `d` for a label or domain that is not known."""
+
+_LONGEST_NAME = 1000
 
 Shape = tuple[int, ...]
 
@@ -37,6 +40,13 @@ def renumbered(indices: np.ndarray, old: Sequence[str], new: Sequence[str]) -> n
     """Indices into `old` as indices into `new`, with UNKNOWN for a name that `new` lacks."""
     places = {name: place for place, name in enumerate(new)}
     return np.array([*(places.get(name, UNKNOWN) for name in old), UNKNOWN])[indices]
+
+
+def _shortened(name: str) -> str:
+    """In an array of text, every entry takes the room of the longest."""
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[:40]}...{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:16]}"
 
 
 def indices_by(values: np.ndarray) -> list[np.ndarray]:
@@ -106,8 +116,8 @@ class Examples:
             rows=np.arange(count),
             y=y,
             d=d,
-            paths=column([str(row) for row in range(count)] if paths is None else paths),
-            groups=column(groups),
+            paths=np.array(list(map(str, range(count) if paths is None else paths)), object),
+            groups=column(None if groups is None else list(map(_shortened, groups))),
             splits=column(splits),
             schemes=np.full(count, UNKNOWN),
             classes=class_names,

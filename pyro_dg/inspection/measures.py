@@ -65,7 +65,7 @@ def worst_rows(probe: Probe, terms: Arrays) -> np.ndarray:
 def describe_examples(examples: Examples, terms: Arrays, rows: np.ndarray) -> list[dict[str, Any]]:
     return [
         {
-            "path": examples.paths[row].item(),
+            "path": str(examples.paths[row]),
             "domain": names_of(examples.d[row], examples.domains).item(),
             "label": names_of(examples.y[row], examples.classes).item(),
             "terms": {site: nats[row].item() for site, nats in terms.items()},

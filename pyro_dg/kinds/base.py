@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.reader import Reader
+from pyro_dg.kinds.flags import Reliance
 from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
 from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
@@ -55,7 +56,9 @@ class Kind(ABC):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         """Scales and augments stored inputs."""
 
-    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+    def flags(
+        self, inputs: np.ndarray, preprocessor: Preprocessor, reliance: Reliance
+    ) -> np.ndarray:
         """For each stored input, why a model cannot judge it, or ""."""
         return np.full(len(inputs), "", object)
 

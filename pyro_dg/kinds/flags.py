@@ -1,11 +1,13 @@
 """Why a model cannot judge an input. Each function gives a reason for each input, or ""."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.kinds.vector_scaling import Standardizer
 
-EMPTY, SATURATED, OUT_OF_RANGE = "empty", "saturated", "out of range"
+EMPTY, INCOMPLETE, SATURATED, OUT_OF_RANGE = "empty", "incomplete", "saturated", "out of range"
 MOST_DEVIATIONS = 20.0
 """Signals are clipped here."""
 _MOST_CLIPPED = 0.05
@@ -13,6 +15,10 @@ _MOST_AT_A_RAIL = 0.25
 _NEAREST_RAIL = 4.0
 """In deviations. A switch or a square wave rests at values that lie nearer."""
 _FAINTEST_CONTRAST = 2
+_MOST_RELIANCE_MISSING = 0.75
+
+Reliance = Callable[[], np.ndarray]
+"""For vectors: how much of the model's answers rests on each feature."""
 
 
 def first_reason(reasons: dict[str, np.ndarray]) -> np.ndarray:
@@ -40,9 +46,12 @@ def of_signals(samples: np.ndarray, scaler: Preprocessor) -> np.ndarray:
     )
 
 
-def of_vectors(x: np.ndarray, scaler: Standardizer) -> np.ndarray:
+def of_vectors(x: np.ndarray, scaler: Standardizer, reliance: Reliance) -> np.ndarray:
     is_gap, is_far = scaler.gaps_and_far_values(x)
     is_used = scaler.limit.cpu().numpy() > 0
-    return first_reason(
-        {EMPTY: (is_gap | ~is_used).all(1), OUT_OF_RANGE: (is_far & is_used).any(1)}
-    )
+    reasons = {EMPTY: (is_gap | ~is_used).all(1), OUT_OF_RANGE: (is_far & is_used).any(1)}
+    # A gap that told of the class in training is a value like any other.
+    if (is_lost := is_gap & is_used & (scaler.fill.cpu().numpy() == 0)).any():
+        weights = reliance() * is_used
+        reasons[INCOMPLETE] = is_lost @ weights > _MOST_RELIANCE_MISSING * weights.sum()
+    return first_reason(reasons)

@@ -70,7 +70,9 @@ class ImageKind(Kind):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return PixelScaler(x_shape, domains)
 
-    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+    def flags(
+        self, inputs: np.ndarray, preprocessor: Preprocessor, reliance: flags.Reliance
+    ) -> np.ndarray:
         return flags.of_images(inputs)
 
     def as_read(self, inputs: Tensor, schema: ImageSchema) -> Tensor:

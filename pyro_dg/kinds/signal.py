@@ -54,7 +54,9 @@ class SignalKind(Kind):
         scaler = ChannelScaler if x_shape == input_shape else SpectrogramScaler
         return scaler(input_shape, domains)
 
-    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+    def flags(
+        self, inputs: np.ndarray, preprocessor: Preprocessor, reliance: flags.Reliance
+    ) -> np.ndarray:
         return flags.of_signals(inputs, preprocessor)
 
     def input_notes(self, schema: SignalSchema) -> dict[str, Any]:

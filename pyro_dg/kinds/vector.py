@@ -43,9 +43,11 @@ class VectorKind(Kind):
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)
 
-    def flags(self, inputs: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+    def flags(
+        self, inputs: np.ndarray, preprocessor: Preprocessor, reliance: flags.Reliance
+    ) -> np.ndarray:
         assert isinstance(preprocessor, Standardizer)
-        return flags.of_vectors(inputs, preprocessor)
+        return flags.of_vectors(inputs, preprocessor, reliance)
 
     def as_read(self, inputs: Tensor, schema: VectorSchema) -> Tensor:
         return inputs.to(getattr(torch, schema.dtype))

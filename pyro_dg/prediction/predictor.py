@@ -31,6 +31,7 @@ from pyro_dg.prediction.embedding import (
 from pyro_dg.prediction.frozen import backbone_features
 from pyro_dg.prediction.heads import AdaptedHead, IntegratedHead, within
 from pyro_dg.prediction.novelty import Novelty
+from pyro_dg.prediction.reliance import reliance
 
 BATCH_SIZE = 64
 VECTORS_IN_A_BATCH = 256
@@ -133,8 +134,16 @@ class Predictor(nn.Module):
 
     def flags(self, stored: Examples) -> np.ndarray:
         """Why each input cannot be judged, or "". What its reader found comes first."""
-        seen, read = KINDS[stored.kind].flags(stored.inputs(), self.preprocessor), stored.flags
-        return seen if read is None else np.where(read == "", seen, read.astype(object))
+        seen = KINDS[stored.kind].flags(stored.inputs(), self.preprocessor, lambda: self._reliance)
+        return seen if (read := stored.flags) is None else np.where(read == "", seen, read)
+
+    @cached_property
+    def _reliance(self) -> np.ndarray:
+        def predict(batch: Batch) -> Tensor:
+            return self.outcome.predictive(self._logits(batch)[0])
+
+        with evaluating(self), seeded(self.device, 0):
+            return reliance(predict, self.model.problem.input_shape[0], self.device)
 
     def feed(self, examples: Examples) -> Feed:
         return Feed(self.outcome.seen_by_networks(examples), self.preprocessor)

@@ -40,7 +40,7 @@ def saved_predictions(folder: RunFolder) -> dict[str, np.ndarray]:
         )
     with folder.reading(PREDICTIONS) as path, path.open(newline="", encoding="utf-8-sig") as file:
         columns = zip(*read_rows(file), strict=True)
-        return {name: np.array(values, dtype=str) for name, *values in columns}
+        return {n: np.array(values, object if n == "path" else str) for n, *values in columns}
 
 
 def saved_splits(folder: RunFolder, config: RunConfig) -> dict[str, Labelled]:

@@ -45,6 +45,6 @@ class DataPlace:
     def named_as_at_first(self, splits: Splits) -> Splits:
         def renamed(examples: Examples) -> Examples:
             paths = [path.removeprefix(self.way_back) for path in examples.paths.tolist()]
-            return replace(examples, paths=np.array(paths, dtype=str))
+            return replace(examples, paths=np.array(paths, object))
 
         return Splits(*map(renamed, (splits.train, splits.val, splits.test)))

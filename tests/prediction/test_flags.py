@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +27,23 @@ def test_rows_that_cannot_be_judged_are_marked_and_referred(run):
     assert header[-2:] == ["refer", "flag"]
     assert [row[-2:] for row in rows] == [[0, ""], [0, ""], [1, "empty"], [1, "out of range"]]
     assert "flag" not in next(run.predict({"marker": 5, "u": 0}).rows())
+
+
+def test_a_gap_is_marked_only_in_what_the_model_relies_on(run):
+    assert run.predict({"marker": [None, 5], "u": [0, None]}).flags.tolist() == ["incomplete", ""]
+
+
+@pytest.mark.parametrize("column", ["id", "patient"])
+def test_one_very_long_name_takes_no_room_in_the_other_rows(run, column, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 2)), columns=["marker", "u"])
+    table[column] = ["x" * 20_000, *(f"P{row}" for row in range(2999))]
+    table.to_csv(tmp_path / "new.csv", index=False)
+    tracemalloc.start()
+    try:
+        run.adapt(tmp_path / "new.csv", tmp_path / "adapted")
+        assert tracemalloc.get_traced_memory()[1] < 60e6  # a table of text that wide takes 240 MB
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_group_is_marked_if_half_of_its_inputs_are(run):

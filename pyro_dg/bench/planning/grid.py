@@ -25,7 +25,7 @@ _SET_ELSEWHERE = {
     **dict.fromkeys(Spec.model_fields.keys() - {"test_domains"}, "Move it above the first [table]"),
 }
 # The others change which examples are scored, or with what labels.
-_TUNABLE_DATA_SETTINGS = {"augment", "image_size", "channels", "window"}
+_TUNABLE_DATA_SETTINGS = {"augment", "image_size", "channels", "bands", "window"}
 _SCALE_OF_THE_ELBO = {"decoder_size", "pixel_likelihood", "freeze", "preset", "backbone"}
 
 

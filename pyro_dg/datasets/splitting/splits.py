@@ -1,6 +1,8 @@
 """Dividing examples into training, source validation and test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,6 +16,10 @@ from pyro_dg.datasets.splitting.shift import shift_sources, shift_test
 from pyro_dg.datasets.splitting.sources import in_domains, sources_and_test
 from pyro_dg.datasets.storage.fingerprint import input_digests
 from pyro_dg.errors import InputError, listed
+
+Strata = Callable[[Examples], np.ndarray]
+"""A number for each example, or UNKNOWN. Random choices keep these in proportion."""
+BY_LABEL: Strata = attrgetter("y")
 
 _TITLES = {"val": "validation", "test": "test"}
 
@@ -30,11 +36,15 @@ class LeftOut:
 
 def split(examples: Examples, settings: SplitSettings, seed: int) -> Splits:
     """The splits of a user's own data, for a run that starts afresh."""
-    return split_without_leaks(examples, settings, seed, None)[0]
+    return split_without_leaks(examples, settings, seed)[0]
 
 
 def split_without_leaks(
-    examples: Examples, settings: SplitSettings, seed: int, earlier: np.ndarray | None
+    examples: Examples,
+    settings: SplitSettings,
+    seed: int,
+    earlier: np.ndarray | None = None,
+    strata: Strata = BY_LABEL,
 ) -> tuple[Splits, LeftOut]:
     """Split by the settings and by what the source assigns, with no group or copy on two sides.
 
@@ -59,18 +69,22 @@ def split_without_leaks(
     if not settings.val_domains and not (is_val & ~leaking(is_val)).any():
         if is_val.any():
             log.warning("The data's own validation set overlaps training, so another is drawn.")
-        is_val = _drawn_val(sources, units_of(sources, copies), earlier, settings, seed)
+        is_val = _drawn_val(sources, units_of(sources, copies), earlier, settings, seed, strata)
     is_leak = leaking(is_val)
     counts = {"val": int(is_leak.sum()), "test": int((by_group | by_copy).sum())}
     left_out = LeftOut({name: n for name, n in counts.items() if n}, examples.rows[by_group])
     for name, count in left_out.counts.items():
         log.warning(left_out_in_words(name, count))
     test = examples.take(is_test & ~by_group & ~by_copy)
-    return _as_asked(sources, is_val, is_leak, test, settings, seed), left_out
+    return _as_asked(sources, is_val, is_leak, test, settings, seed, strata), left_out
 
 
 def split_as_published(
-    examples: Examples, settings: SplitSettings, seed: int, earlier: np.ndarray | None = None
+    examples: Examples,
+    settings: SplitSettings,
+    seed: int,
+    earlier: np.ndarray | None = None,
+    strata: Strata = BY_LABEL,
 ) -> Splits:
     """As `split`, but the test set stays whole, and copies have no say in what validates.
 
@@ -79,9 +93,9 @@ def split_as_published(
     is_source, is_test = sources_and_test(examples, settings)
     sources, earlier = examples.take(is_source), _of_sources(earlier, is_source)
     if not (is_val := _given_val(sources, settings)).any() and not settings.val_domains:
-        is_val = _drawn_val(sources, sources.groups, earlier, settings, seed)
+        is_val = _drawn_val(sources, sources.groups, earlier, settings, seed, strata)
     is_leak = in_groups_of(sources.take(~is_val), sources, "data") | (earlier == "train")
-    splits = _as_asked(sources, is_val, is_leak, examples.take(is_test), settings, seed)
+    splits = _as_asked(sources, is_val, is_leak, examples.take(is_test), settings, seed, strata)
     if examples.kind != "image":
         return splits
     trained = set(input_digests(splits.train))
@@ -143,7 +157,12 @@ def _given_val(sources: Examples, settings: SplitSettings) -> np.ndarray:
 
 
 def _drawn_val(
-    sources: Examples, units: np.ndarray, earlier: np.ndarray, settings: SplitSettings, seed: int
+    sources: Examples,
+    units: np.ndarray,
+    earlier: np.ndarray,
+    settings: SplitSettings,
+    seed: int,
+    strata: Strata,
 ) -> np.ndarray:
     """What an earlier run fitted cannot validate. What validated beside that does so again."""
     is_fitted = earlier == "train"
@@ -153,7 +172,7 @@ def _drawn_val(
     )
     is_val, is_free = is_kept & ~is_fitted & (settings.val_fraction > 0), ~is_fitted & ~is_kept
     rng = _streams(seed)[0]
-    is_val[is_free] = hold_out(sources.y[is_free], units[is_free], settings.val_fraction, rng)
+    is_val[is_free] = hold_out(strata(sources)[is_free], units[is_free], settings.val_fraction, rng)
     return is_val
 
 
@@ -169,6 +188,7 @@ def _as_asked(
     test: Examples,
     settings: SplitSettings,
     seed: int,
+    strata: Strata,
 ) -> Splits:
     """Thin the splits as the settings say, and number their classes and domains."""
     _, for_train, for_labels, for_shift, for_test, for_share = _streams(seed)
@@ -186,11 +206,12 @@ def _as_asked(
         )
     if settings.train_fraction < 1:
         count = round(settings.train_fraction * len(sources))
-        train = train.take(stratified(train.y, count, for_train))
+        train = train.take(stratified(strata(train), count, for_train))
     if settings.label_shift:
         train = shift_sources(train, settings.label_shift, for_shift)
     if settings.test_fraction < 1 and len(test):
-        test = test.take(stratified(test.y, round(settings.test_fraction * len(test)), for_share))
+        count = round(settings.test_fraction * len(test))
+        test = test.take(stratified(strata(test), count, for_share))
     if settings.test_shares:
         test = shift_test(test, settings.test_shares, for_test)
     if settings.labels_per_class:

@@ -11,6 +11,7 @@ from pyro_dg.inspection.figures import curves, latents
 from pyro_dg.inspection.figures.images import image_grid
 from pyro_dg.inspection.generation import generate
 from pyro_dg.inspection.inspector import Inspector, sample
+from pyro_dg.inspection.reporting.aliases import Aliases
 from pyro_dg.inspection.reporting.section import Section
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.prediction.saved_predictions import saved_predictions
@@ -22,12 +23,12 @@ _RECONSTRUCTED = 12
 _MOST_CLASSES_GENERATED = 20
 
 
-def sections(run: RunInspector, with_inputs: bool) -> Iterator[Section]:
+def sections(run: RunInspector, with_inputs: bool, aliases: Aliases) -> Iterator[Section]:
     yield from _curves(run)
     if run.splits and run.probe.roles.latents:
         yield from _latents(run)
     elif run.labelled and run.probe.model.topic_site:
-        yield from _saved_topics(run)
+        yield from _saved_topics(run, aliases)
     if run.splits and run.probe.roles.likelihood and run.probe.predictor.kind.picture:
         try:
             yield from _images(run, with_inputs)
@@ -47,7 +48,10 @@ def generation_grid(
     originals = run.probe.batch(seeds).x[0].cpu().numpy()
     grid = np.concatenate([originals[:, None], images[:, :most_classes]], axis=1)
     domains = names_of(seeds.d, seeds.domains).tolist()
-    rows = [f"domain {d}" if d else name for d, name in zip(domains, names, strict=True)]
+    rows = [
+        f"domain {d.removeprefix('domain ')}" if d else name
+        for d, name in zip(domains, names, strict=True)
+    ]
     columns, first = ["seed", *run.probe.model.problem.classes[:most_classes]], int(not with_seeds)
     return _grid(run, grid[:, first:], rows, columns[first:])
 
@@ -91,7 +95,7 @@ def _latents(run: RunInspector) -> Iterator[Section]:
         )
 
 
-def _saved_topics(run: RunInspector) -> Iterator[Section]:
+def _saved_topics(run: RunInspector, aliases: Aliases) -> Iterator[Section]:
     columns = saved_predictions(run.folder)
     if shares := [columns[name] for name in columns if name.startswith("topic_")]:
         is_test = columns["split"] == "test"
@@ -100,7 +104,7 @@ def _saved_topics(run: RunInspector) -> Iterator[Section]:
         rows = np.concatenate([source[: _POINTS["source"]], test[: _POINTS["test"]]])
         with run.folder.reading(PREDICTIONS):
             topics = np.stack(shares, axis=1)[rows].astype(float)
-        yield _topics(topics, columns["domain"][rows], is_test[rows])
+        yield _topics(topics, aliases.of_rows(columns["domain"][rows]), is_test[rows])
 
 
 def _topics(topics: np.ndarray, domains: np.ndarray, is_test: np.ndarray) -> Section:

@@ -1,12 +1,14 @@
 """The report's sections on a new domain: its check, and what adapting to it does."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import quietly
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
+from pyro_dg.inspection.reporting.aliases import Aliases
 from pyro_dg.inspection.reporting.section import Section, table
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import MOST_DOMAINS
@@ -19,20 +21,21 @@ from pyro_dg.run import Run
 from pyro_dg.runs.folder import TEST_EMBEDDINGS
 
 
-def sections(inspector: RunInspector, inputs: Any) -> Iterator[Section]:
+def sections(inspector: RunInspector, inputs: Any, aliases: Aliases) -> Iterator[Section]:
     """Of the `inputs` if there are any, and else of the run's test domains."""
     if (run := inspector.run) is None:
         return
     if inputs is not None:
-        yield _check("Check of the new inputs", run, run.check(inputs, **inspector.found_by), None)
+        checks = run.check(inputs, **inspector.found_by)
+        yield _check("Check of the new inputs", run, checks, None, aliases)
     elif inspector.stored and len(inspector.stored.test) >= FEWEST_INPUTS and not run.adaptation:
-        yield _check_of_the_test(run, inspector.stored.test, inspector.found_by)
+        yield _check_of_the_test(run, inspector.stored.test, inspector.found_by, aliases)
     if found := run.adaptation:
-        yield _adaptation(found)
+        yield _adaptation(aliases.within(found))
     elif run.metrics["test"] and (
         inspector.folder.has(TEST_EMBEDDINGS) or _can_be_found(inspector)
     ):
-        yield _adapted_test(run, inspector.found_by["data_dir"])
+        yield _adapted_test(run, inspector.found_by["data_dir"], aliases)
 
 
 def _can_be_found(inspector: RunInspector) -> bool:
@@ -40,16 +43,21 @@ def _can_be_found(inspector: RunInspector) -> bool:
     return inspector.stored is not None and inspector.found_by["data"] is None
 
 
-def _check_of_the_test(run: Run, test: Examples, found_by: dict[str, Any]) -> Section:
+def _check_of_the_test(
+    run: Run, test: Examples, found_by: dict[str, Any], aliases: Aliases
+) -> Section:
     title = "Check of the test domains, without their labels"
     try:
         checks = run.check(test, window=None, **found_by)  # it has been applied
     except InputError:  # its message may hold a path
         return Section(title, "They could not be checked. pyro-dg check says why.")
-    return _check(title, run, checks, run.metrics["test"])
+    return _check(title, run, checks, aliases.within(run.metrics["test"]), aliases)
 
 
-def _check(title: str, run: Run, checks: list[Check], test: dict[str, Any] | None) -> Section:
+def _check(
+    title: str, run: Run, checks: list[Check], test: dict[str, Any] | None, aliases: Aliases
+) -> Section:
+    checks = [replace(check, domain=aliases(check.domain)) for check in checks]
     caption = result.legend((run.metrics["val"] or {}).get("accuracy"))
     if len(checks) > MOST_DOMAINS:
         caption += f" These are the {MOST_DOMAINS} furthest of {len(checks):,} domains."
@@ -79,9 +87,9 @@ def _adaptation(found: dict[str, Any]) -> Section:
     )
 
 
-def _adapted_test(run: Run, data_dir: str | Path | None) -> Section:
+def _adapted_test(run: Run, data_dir: str | Path | None, aliases: Aliases) -> Section:
     with quietly():  # the section itself holds the cautions
-        results = run.evaluate(adapt=True, data_dir=data_dir)
+        results = aliases.within(run.evaluate(adapt=True, data_dir=data_dir))
     adapted = results["adapted"]
     both = {"plain": results["test"], "adapted": adapted}
     return Section(

@@ -17,6 +17,7 @@ from pyro_dg.files import without_folders
 from pyro_dg.inspection import tables
 from pyro_dg.inspection.figures.curves import compared_curves
 from pyro_dg.inspection.reporting import insides, new_domain, performance, training
+from pyro_dg.inspection.reporting.aliases import Aliases
 from pyro_dg.inspection.reporting.section import Section
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
@@ -30,7 +31,9 @@ def render(
     runs: list[RunInspector], summaries: list[Summary], new_inputs: Any, with_names: bool
 ) -> str:
     names = tables.run_names(summaries)
-    results = [_results(run) for run in runs]
+    aliases = Aliases(runs, with_names)
+    results = aliases.within([_results(run) for run in runs])
+    runs, summaries = list(map(aliases.shown, runs)), aliases.within(summaries)
 
     def for_each_run(sections: Callable[..., Iterable[Section]], *columns: list[Any]) -> list[Any]:
         each = track(zip(names, runs, *columns, strict=True), "Drawing", len(runs))
@@ -43,10 +46,12 @@ def render(
                 ("", list(_paired(names, summaries, "test"))),
                 *for_each_run(partial(performance.sections, with_names=with_names), results),
             ],
-            "The new domain": for_each_run(partial(new_domain.sections, inputs=new_inputs)),
+            "The new domain": for_each_run(
+                partial(new_domain.sections, inputs=new_inputs, aliases=aliases)
+            ),
             "Inside the model": [
                 ("", list(_losses(names, runs, summaries))),
-                *for_each_run(partial(_insides, with_names=with_names), summaries),
+                *for_each_run(partial(_insides, with_names=with_names, aliases=aliases), summaries),
             ],
         }
         return _template().render(
@@ -97,8 +102,10 @@ def _losses(
         yield Section("Terms compared", caption, compared_curves([*begun], [*begun.values()]))
 
 
-def _insides(run: RunInspector, summary: Summary, with_names: bool) -> Iterator[Section]:
-    yield from insides.sections(run, with_names)
+def _insides(
+    run: RunInspector, summary: Summary, with_names: bool, aliases: Aliases
+) -> Iterator[Section]:
+    yield from insides.sections(run, with_names, aliases)
     worst = [e | {"path": without_folders(e["path"])} for e in summary["worst_examples"]]
     details = tables.details(summary | {"worst_examples": worst}, with_paths=with_names)
     yield Section("", tables=list(details))

@@ -18,6 +18,7 @@ from pyro_dg.errors import InputError, listed
 from pyro_dg.exposure.lineage import lineage_of, own_examples
 from pyro_dg.exposure.matching import FITTED, LEARNT, Matcher
 from pyro_dg.kinds.reading import read
+from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.data_place import data_reference
 from pyro_dg.runs.folder import RunFolder
@@ -45,8 +46,9 @@ def split_after_init_from(
 ) -> tuple[Splits, LeftOut, Inheritance]:
     """What was fitted before does not validate, and a test that was learnt from is refused."""
     seed, examples = given.training.seed, dataset.examples
+    strata = Classes(examples.classes).strata
     if (source := given.training.init_from) is None:
-        return *dataset.split(seed), Inheritance()
+        return *dataset.split(seed, strata=strata), Inheritance()
     config = read_config(folder := RunFolder(source))
     folder.require_finished()
     as_theirs = _as_read_by(config, dataset, data, data_dir, seed)
@@ -68,7 +70,8 @@ def split_after_init_from(
         return np.any(masks, 0)
 
     is_fitted, is_learnt = known(FITTED), known(LEARNT)
-    splits, left_out = dataset.split(seed, np.select([is_fitted, is_learnt], ["train", "val"], ""))
+    earlier_roles = np.select([is_fitted, is_learnt], ["train", "val"], "")
+    splits, left_out = dataset.split(seed, earlier_roles, strata)
 
     test = splits.test.labelled()
     sources = splits.train.present_domains + splits.val.present_domains

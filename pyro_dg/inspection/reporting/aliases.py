@@ -1,0 +1,76 @@
+"""Numbers in place of the names of domains that are people, for a report that names no one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples, Splits, names_of, number_names
+from pyro_dg.datasets.tables.identifiers import is_named_for_people
+from pyro_dg.inspection.run_inspector import RunInspector
+
+
+class Aliases:
+    """Shared by the runs of one report. It changes no name unless their domains are people."""
+
+    def __init__(self, runs: Sequence[RunInspector], with_names: bool):
+        self._hides = not with_names and any(map(_are_people, runs))
+        self._numbers: dict[str, int] = {}
+        for run in runs:
+            self.of_all(run.config.domains)
+
+    def __call__(self, domain: str) -> str:
+        if not (self._hides and domain):
+            return domain
+        return f"domain {self._numbers.setdefault(domain, len(self._numbers) + 1)}"
+
+    def of_all(self, domains: Sequence[str]) -> tuple[str, ...]:
+        return tuple(map(self, domains))
+
+    def of_rows(self, domains: np.ndarray) -> np.ndarray:
+        codes, names = number_names(domains)
+        return names_of(codes, self.of_all(names))
+
+    def within(self, content: Any, key: str = "") -> Any:
+        """JSON, in which a key says that its value is a domain, a list of them, or by domain."""
+        if isinstance(content, dict):
+            rename = self if key in ("by_domain", "domain_alpha") else str
+            return {rename(name): self.within(value, name) for name, value in content.items()}
+        if isinstance(content, list | tuple):
+            return [self.within(item, key) for item in content]
+        is_domain = isinstance(content, str) and key.endswith(("domain", "domains"))
+        return self(content) if is_domain else content
+
+    def shown(self, run: RunInspector) -> RunInspector:
+        """With the aliases in its config, its splits and its saved predictions."""
+        if not self._hides:
+            return run
+
+        def renamed(examples: Examples) -> Examples:
+            return replace(examples, domains=self.of_all(examples.domains))
+
+        summaries = {
+            name: split.model_copy(update={"domains": self.of_all(split.domains)})
+            for name, split in run.config.splits.items()
+        }
+        changes = {"splits": summaries, "settings": self.within(run.config.settings)}
+        splits = run.splits and Splits(*map(renamed, vars(run.splits).values()))
+        shown = replace(run, config=run.config.model_copy(update=changes), splits=splits)
+        shown.labelled = {
+            name: replace(rows, domains=self.of_rows(rows.domains))
+            for name, rows in run.labelled.items()
+        }
+        return shown
+
+
+def _are_people(run: RunInspector) -> bool:
+    """By the settings, by their or their column's name, or since each is a group too."""
+    schema, domains = run.config.data_schema, run.config.domains
+    column = (schema.domain_column or "").rpartition(",")[2]
+    names = [column, *(name.rstrip("0123456789") for name in domains)]
+    return (
+        schema.domain_by == "patient"
+        or any(is_named_for_people(name) or is_named_for_people(f"{name} id") for name in names)
+        or any(r.domains[0] and np.array_equal(r.domains, r.groups) for r in run.labelled.values())
+    )
