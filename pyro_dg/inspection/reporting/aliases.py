@@ -38,7 +38,7 @@ class Aliases:
             rename = self if key in ("by_domain", "domain_alpha") else str
             return {rename(name): self.within(value, name) for name, value in content.items()}
         if isinstance(content, list | tuple):
-            return [self.within(item, key) for item in content]
+            return [self.within(item, key if isinstance(item, str) else "") for item in content]
         is_domain = isinstance(content, str) and key.endswith(("domain", "domains"))
         return self(content) if is_domain else content
 

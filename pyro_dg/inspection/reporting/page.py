@@ -21,6 +21,7 @@ from pyro_dg.inspection.reporting.aliases import Aliases
 from pyro_dg.inspection.reporting.section import Section
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
+from pyro_dg.newdomain.adaptation.findings import part_names
 from pyro_dg.plotting import drawing, encoded
 from pyro_dg.version import __version__
 
@@ -107,6 +108,10 @@ def _insides(
 ) -> Iterator[Section]:
     yield from insides.sections(run, with_names, aliases)
     worst = [e | {"path": without_folders(e["path"])} for e in summary["worst_examples"]]
+    if found := run.run and run.run.adaptation:
+        parts = dict(zip(part_names(found), part_names(aliases.within(found)), strict=True))
+        sites = [row | {"phase": parts[row["phase"]]} for row in summary["new_domain"]]
+        summary = summary | {"new_domain": sites}
     details = tables.details(summary | {"worst_examples": worst}, with_paths=with_names)
     yield Section("", tables=list(details))
 
