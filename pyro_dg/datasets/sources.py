@@ -48,7 +48,9 @@ class Place:
 
     def unreadable(self) -> InputError:
         """The error for a place that holds no data set."""
-        suffixes = TABLE_SUFFIXES + PLAIN_SUFFIXES
+        plain = [file for file in self.files if file.suffix in PLAIN_SUFFIXES]
+        # A few plain files among others are more likely notes.
+        suffixes = TABLE_SUFFIXES + PLAIN_SUFFIXES * (2 * len(plain) > len(self.files))
         if table := next((file for file in self.files if file.suffix in suffixes), None):
             cure = "Unpack the zip and give" if table.entry else "Give"
             return InputError(

@@ -11,7 +11,7 @@ SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = TEXT_SUFFIXES + ARRAY_SUFFIXES + SPREADSHEET_SUFFIXES + PARQUET_SUFFIXES
 PLAIN_SUFFIXES = (".txt", ".dat", ".data", ".tab")
-"""Endings of a table only where the file itself is given. In a folder, it may be anything."""
+"""Endings of a table where the file itself is given. Among other files, it may be anything."""
 
 _SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 

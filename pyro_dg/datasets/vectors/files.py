@@ -120,10 +120,11 @@ def holds_tables(folder: Path) -> bool:
 
 
 def _tables_in(folder: Path) -> list[Path]:
-    """Files such as .dat count only where there are no others, and .txt may be anything."""
+    """Files such as .dat count only where there are no others, and .txt where there is no more."""
     files = sorted(folder.iterdir(), key=lambda file: natural_order(file.name))
     files = [file for file in files if not file.name.startswith((".", "~$"))]
-    plain = tuple(set(PLAIN_SUFFIXES) - {".txt"})
+    is_all_text = len(files) > 1 and all(file.suffix.lower() == ".txt" for file in files)
+    plain = tuple(suffix for suffix in PLAIN_SUFFIXES if suffix != ".txt" or is_all_text)
     return list(filter(is_table, files)) or [file for file in files if is_table(file, plain)]
 
 
