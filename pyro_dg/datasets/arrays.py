@@ -112,7 +112,7 @@ def as_floats(
         raise InputError("x holds complex numbers. Give real and imaginary parts as columns.")
     try:
         with np.errstate(over="ignore"):
-            vectors = x.astype(dtype, copy=False)
+            vectors: np.ndarray = x.astype(dtype, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"x must hold numbers alone ({error}). Encode or drop the rest.") from None
     _check_finite(vectors, first_row, has_gaps)

@@ -117,7 +117,8 @@ def _entry_text(entry: object) -> str:
 
 
 def _floats(path: Path, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    floats, largest = np.ascontiguousarray(values, exact_dtype(values)), np.finfo(np.float32).max
+    floats: np.ndarray = np.ascontiguousarray(values, exact_dtype(values))
+    largest = np.finfo(np.float32).max
     if (is_infinite := (floats > largest) | (floats < -largest)).any():
         row, column = divmod(int(is_infinite.argmax()), floats.shape[1])
         raise InputError(

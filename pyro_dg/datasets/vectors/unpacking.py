@@ -40,7 +40,7 @@ def unpacked(table: Table, schema: VectorSchema) -> Table:
 def unpacked_frame(frame: pd.DataFrame) -> pd.DataFrame:
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         return frame
-    schema = VectorSchema(kind="vector")
+    schema = VectorSchema.model_validate({"kind": "vector"})
     table = unpacked(FrameTable(frame.reset_index(drop=True), schema, "x"), schema)
     if not isinstance(table, _Unpacked):
         return frame

@@ -27,7 +27,8 @@ class SharedInputs:
     def __init__(self, old: Schema, new: Schema):
         self.old, self.new = _inputs_of(old), _inputs_of(new)
         self._categories = dict(new).get("categories", {})
-        columns, old_categories = Columns("", new.feature_columns, new), dict(old).get("categories")
+        columns = Columns("", new.feature_columns, new)
+        old_categories = dict(old).get("categories", {})
         self._as_named_here: list[Input] = []
         for column, level in self.old:
             found = columns.matches(column)

@@ -49,7 +49,7 @@ def counting_axes(experiment: Experiment, roles: Sequence[str]) -> dict[str, lis
         for name, larger in networks.state_dict().items():
             for number, size in enumerate(ours[name].shape if name in ours else ()):
                 if growth := larger.shape[number] - size:
-                    widths = (1,)
+                    widths: tuple[int, ...] = (1,)
                     if role == "inputs":
                         widths = _input_widths(name, growth, modules, experiment.model.problem)
                     axes.setdefault(name, []).append(Axis(role, number, widths))

@@ -103,6 +103,12 @@ def test_a_runs_rows_are_not_passed_over_in_a_plain_file(written, top):
     assert len(read_new(written("a,b,c,label\n" + ROWS), schema)) == len(X)
 
 
+def test_a_new_manifest_may_have_its_header_in_another_row(written):
+    path = written("path,label\na.png,y\nb.png,n\nc.png,y\n")
+    schema = schema_of("image", (1, 8, 8), header_row=3).for_new_data()
+    assert len(open_table(path, schema).head) == 3
+
+
 @pytest.mark.parametrize("spare", ["0,0", ","])
 @pytest.mark.parametrize("settings", [{}, {"window_length": 8}])
 def test_unused_columns_may_share_a_name(written, spare, settings):

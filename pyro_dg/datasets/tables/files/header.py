@@ -41,9 +41,10 @@ def likely_row(top: Top, schema: TableSchema) -> int:
         return may_name and _count(row, known) > 0, width(row) >= top.usual_width or is_of_r
 
     found = numbers[max(range(len(numbers)), key=rank)]
-    if schema.header_row in top.rows and not _has_wanted_names(top.rows[found], schema):
-        return schema.header_row
-    return found
+    if not (given := schema.header_row) or given not in top.rows:
+        return found
+    is_plain = _has_wanted_names(top.rows[found], schema)
+    return found if is_plain and not _has_wanted_names(top.rows[given], schema) else given
 
 
 def known_names(row: Sequence[str], schema: TableSchema) -> int:
@@ -130,6 +131,8 @@ def _column_count(top: Top, first: int) -> int:
 
 
 def _has_wanted_names(row: Sequence[str], schema: TableSchema) -> bool:
+    if schema.is_new_data and not (schema.feature_columns or schema.column_names):
+        return known_names(row, schema) > 0 and not has_number(row)  # as a manifest's header has
     lists = filter(None, (schema.feature_columns, schema.column_names))
     return any(2 * _count(row, set(map(loose, names))) > len(names) for names in lists)
 
