@@ -76,6 +76,7 @@ def test_minus_one_is_a_class_or_unknown_or_asked_for(arrays):
         (table("1.0", "0.0", "n/a"), {"0", "1"}, 40),
         (table("mild", "none"), {"mild", "none"}, 0),
         (table("sound", "cracked", rare=["sound.", "Cracked"]), {"sound", "cracked"}, 0),
+        (table("ok", "cracked", rare=["\uff4f\uff4b"]), {"ok", "cracked"}, 0),
         (table(">50K", ">50K.", "no_fault", "no_fault", "no fault"), {">50K", "no_fault"}, 0),
         (table("A", "B", rare=["a"]), {"A", "B"}, 0),
         (table("Ill", "ill", "Ill", "OK", "OK", "ok"), {"Ill", "OK"}, 0),

@@ -16,6 +16,8 @@ MINUS_ONE = "the number -1"
 """What readers of arrays call this label, until it is known to be a class or to mean unknown."""
 _PUNCTUATION = re.compile(r"(?<=\w)[.,;:]+$|(?<=[^\W\d_]{2})[-_ ](?=[^\W\d_]{2})")
 _QUOTED = re.compile(r"""(["'])(.+)\1""")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+"""Letters and signs as East Asian keyboards type them."""
 
 T = TypeVar("T")
 
@@ -99,6 +101,7 @@ def _is_signed(others: list[str]) -> bool:
 
 def _unpunctuated(label: str) -> str:
     """Without a closing full stop, quotes, or what parts words. The signs of A+ and C++ stay."""
+    label = label.translate(_FULL_WIDTH)
     quoted = _QUOTED.fullmatch(label)
     return _PUNCTUATION.sub("", quoted[2] if quoted else label)
 
