@@ -18,10 +18,12 @@ from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
 from pyro_dg.prediction.prevalence import unsmoothing_temperature
 from pyro_dg.runs import folder as files
+from pyro_dg.runs.choices import digest
 from pyro_dg.runs.claiming import copy_files, for_writing
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.outputs import require_room_for_run
 from pyro_dg.safe_csv import read_rows, write_rows
+from pyro_dg.usercode import split_reference
 
 Aliases = Mapping[str, str]
 
@@ -42,7 +44,10 @@ def export_folder(run: FinishedRun, out: RunFolder, overwrite: bool = False) -> 
         if run.predictor.adapted:
             copy_without_inputs(source, copy)
         write_with_aliases(source, copy, aliases, (files.DOMAIN_TERMS,))
-        copy.write_json(files.CONFIG, _without_paths(copy.read_json(files.CONFIG)))
+        config = _without_paths(copy.read_json(files.CONFIG))
+        if reference := (run.config.backbone_recipe or {}).get("file"):
+            config["backbone_recipe"]["file"] = _copy_of_backbone(reference, copy)
+        copy.write_json(files.CONFIG, config)
         kept = {"has_records": False, "unsmoothing_temperature": unsmoothing_temperature(run)}
         copy.write_json(files.METRICS, copy.read_json(files.METRICS) | kept)
     return out.path
@@ -94,8 +99,6 @@ def _config_with(aliases: Aliases, config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
-    """Files of code keep their own names, by which the receiver can supply them."""
-
     def cut(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: None if key == "path_root" else cut(own) for key, own in value.items()}
@@ -108,6 +111,13 @@ def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
     for holder in (*config["code"].values(), config["backbone_recipe"] or {}):
         holder |= {key: without_folders(own) for key, own in holder.items() if isinstance(own, str)}
     return config
+
+
+def _copy_of_backbone(reference: str, out: RunFolder) -> str:
+    path, function = split_reference(reference)
+    name = f"backbone-{digest(source := path.read_bytes())[:12]}.py"
+    out.write_bytes(name, source)
+    return f"{name}:{function}"
 
 
 def _write_for_new_domains(run: FinishedRun, out: RunFolder) -> None:

@@ -65,6 +65,19 @@ def test_an_exported_folder_names_no_one_and_works(which, request, table, tmp_pa
         copy.evaluate()
 
 
+def test_an_exported_folder_brings_the_file_of_its_backbone(tmp_path):
+    file = tmp_path / "SECRET" / "nets.py"
+    file.parent.mkdir()
+    file.write_text("import torch\ndef small():\n    return torch.nn.Conv2d(3, 4, 3)\n")
+    run = toys.train(tmp_path / "run", "erm", epochs=1, backbone=f"{file}:small", image_size=16)
+    out, x = run.export(tmp_path / "out"), toys.toy_arrays()[0]
+    file.unlink()
+    assert b"SECRET" not in everything_in(out)
+    with pytest.raises(pyro_dg.InputError, match="trust"):
+        pyro_dg.load(out)
+    assert np.allclose(pyro_dg.load(out, trust_code=True).predict(x).p, run.predict(x).p)
+
+
 def test_an_exported_folder_has_a_report(plain, tmp_path):
     assert "Terms of the loss" in pyro_dg.report(plain.export(tmp_path / "out")).read_text()
 

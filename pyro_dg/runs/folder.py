@@ -42,7 +42,7 @@ BOARD = "tensorboard"
 BOARD_PREFIX = "events.out.tfevents."
 _LOCK = ".lock"
 _SECONDS_TO_SWAP = 30
-_CODE_COPY = re.compile(r"(method|guide)-[0-9a-f]{12}\.py")
+_CODE_COPY = re.compile(r"(method|guide|backbone)-[0-9a-f]{12}\.py")
 _FILES = (
     CONFIG,
     METRICS,

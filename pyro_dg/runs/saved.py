@@ -48,7 +48,11 @@ class SavedRun:
 def read_config(folder: RunFolder) -> RunConfig:
     content = folder.read_json(CONFIG)
     with folder.reading(CONFIG):
-        return RunConfig(**migrated(content, folder))
+        config = RunConfig(**migrated(content, folder))
+        recipe = config.backbone_recipe or {}
+        if "file" in recipe:  # an exported run holds the file itself, and names it without folders
+            recipe["file"] = config.settings["backbone"] = str(folder.path / recipe["file"])
+    return config
 
 
 class _Figures(BaseModel, strict=True):
