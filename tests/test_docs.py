@@ -11,7 +11,7 @@ from pyro_dg.runs.settings import TrainingSettings
 from pyro_dg.zoo import BUILT_IN, METHODS
 
 ROOT = Path(__file__).parents[1]
-PATTERNS = ("README.md", "docs/**/*.md", "models/*.md", "guides/*.md", "datasets/*.md")
+PATTERNS = ("*.md", "docs/**/*.md", "models/*.md", "guides/*.md", "datasets/*.md")
 PAGES = {
     str(page.relative_to(ROOT)): page.read_text(encoding="utf-8")
     for pattern in PATTERNS

@@ -38,7 +38,9 @@ def may_number_rows(values: np.ndarray, domains: np.ndarray, labels: np.ndarray)
     blocks = (domains * (labels.max() + 2) + labels)[:, None]
     ties = np.diff(np.sort(values + blocks / (np.ptp(blocks) + 1), axis=0), axis=0) == 0
     is_whole = ~(values % 1 > 0).any(0)
-    return is_whole & ((np.maximum(up, down) > 0.9 * (up + down)) | (ties.mean(0) < 0.05))
+    return is_whole & (
+        (np.maximum(up, down) > 0.9 * (up + down)) | (ties.sum(0) < 0.05 * len(ties))
+    )
 
 
 def numbers_rows(values: np.ndarray, domains: np.ndarray, labels: np.ndarray) -> bool:

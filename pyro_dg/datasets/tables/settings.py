@@ -31,6 +31,8 @@ class TableSettings(DataOptions):
     """The columns that are features, in order. By default, all but identifiers, dates and text."""
     category_columns: Names = ()
     """Columns to read as categories, though they hold numbers or many values."""
+    keep_recodings: bool = False
+    """Keep a column that is the label in other words as a feature."""
     ignore_columns: Names = ()
     """Columns or variables to leave out."""
     decimal_mark: Literal["auto", "point", "comma"] = "auto"

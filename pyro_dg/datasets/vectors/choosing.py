@@ -64,7 +64,7 @@ def choose_features(
         else:
             features.append(column)
     if not wanted:
-        left_out |= leaks.leaking_features(sources, features)
+        left_out |= leaks.leaking_features(sources, features, schema.keep_recodings)
         features = [column for column in features if column not in left_out]
         categories = {column: categories[column] for column in features if column in categories}
         leaks.warn_of_strong_features(sources, features)

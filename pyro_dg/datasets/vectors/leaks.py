@@ -23,7 +23,9 @@ _MIN_ROWS_TO_DOUBT_A_CAUSE = 100
 """In fewer, a real category such as an alloy may well have no exception."""
 
 
-def leaking_features(sources: Examples, features: Sequence[str]) -> dict[str, str]:
+def leaking_features(
+    sources: Examples, features: Sequence[str], keep_recodings: bool
+) -> dict[str, str]:
     """Each with its reason. `sources` has its categories as codes, and its rows in their order."""
     labelled, sample, head = sources.labelled(), _sample(sources), sources.take(slice(_HEAD_SIZE))
     reasons, unsure = {}, []
@@ -37,7 +39,7 @@ def leaking_features(sources: Examples, features: Sequence[str]) -> dict[str, st
                 sources.store[sources.rows, place], sources.d, sources.y
             ):
                 reasons[name] = "numbers the rows"
-            elif may_recode[i] and recodings.recodes_label(labelled, place):
+            elif may_recode[i] and not keep_recodings and recodings.recodes_label(labelled, place):
                 reasons[name] = "the label in other words"
                 unsure += [name] * recodings.may_be_a_cause(labelled, place)
     others = [name for name in features if name not in reasons and name not in sources.levels]

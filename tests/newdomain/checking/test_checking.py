@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import pyro_dg
 from pyro_dg.cli import main
 from pyro_dg.inspection.reporting import new_domain, training
+from pyro_dg.inspection.reporting.aliases import Aliases
 from tests import toys
 
 CENTRES = 4 * np.eye(3, 5)
@@ -111,7 +112,9 @@ def test_an_adapted_run_is_at_home_in_its_domain_and_notices_further_drift(run, 
     assert [adapted.check(x)[0].shifted for x in (later, further)] == [False, True]
     assert adapted.check(later)[0].accuracy > run.check(later)[0].accuracy
     look = pyro_dg.inspect(adapted)
-    assert [section.title for section in new_domain.sections(look, None)] == ["What adapting found"]
+    assert [section.title for section in new_domain.sections(look, None, Aliases([], True))] == [
+        "What adapting found"
+    ]
     assert "from before adapting" in str(training.opening(["adapted"], [look], [{}]).remarks)
 
 
@@ -132,7 +135,7 @@ def test_a_run_without_a_reference_learns_it_from_its_data(run, drifted, tmp_pat
 
 
 def test_the_report_checks_the_test_domain_or_new_inputs(run, new, tmp_path):
-    checked, adapted = new_domain.sections(pyro_dg.inspect(run), None)
+    checked, adapted = new_domain.sections(pyro_dg.inspect(run), None, Aliases([], True))
     assert checked.tables[0].rows[0][-2] == run.metrics["test"]["accuracy"]
     assert [row[0] for row in adapted.tables[0].rows] == ["plain", "adapted"]
     assert cli("report", run.path, "--check", new, "--out", tmp_path / "new.html").exit_code == 0
