@@ -108,6 +108,8 @@ def _may_be_groups(column: Candidate, evidence: Evidence) -> bool:
 def _are_alike(column: Candidate, pairs: Pairs, evidence: Evidence) -> bool:
     is_id, sizes = identifiers.is_named_like_an_id(column.name), column.sizes
     has_one_label = evidence.agreement(pairs) >= _SAME_LABEL
+    if identifiers.is_named_like_a_setting(column.name) and not has_one_label:
+        return False
     is_coded = not column.is_numeric and identifiers.are_coded(column.values)
     are_many = len(sizes) >= _FEWEST_WORDS
     are_small = sizes.mean() <= _MOST_ROWS_PER_VALUE

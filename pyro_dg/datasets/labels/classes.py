@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, number_names
-from pyro_dg.datasets.tables.cells import is_missing, is_number
+from pyro_dg.datasets.tables.cells import is_missing, is_number, missing_among
 from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.datasets.tables.names import folded, is_stray
 
@@ -63,7 +63,7 @@ def classes_of(examples: Examples, schema: TableSchema) -> list[str]:
     names = {label: "" if folded(name) in unknown else name for label, name in names.items()}
     if schema.labels_as_written:
         return list(names.values())
-    names |= {label: "" for label in counts if is_missing(label)}
+    names |= dict.fromkeys(missing_among(counts), "")
     if MINUS_ONE in names and not _is_signed([n for n in names.values() if n not in ("", "-1")]):
         names[MINUS_ONE] = ""
     usual: dict[str, str] = {}

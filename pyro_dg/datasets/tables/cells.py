@@ -1,13 +1,14 @@
 """What a single cell says: its text, or its number as spreadsheets write numbers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?"}
 _NO_NUMBER = {*_NO_VALUE, "none", "-", "--", ".", "\u2013", "\u2014", "n.a.", "missing"}
+_ELEMENTS = {"K", "Li", "Ca", "Mg", "Cl", "Al", "Fe", "Zn", "Cu"}
 _MOST_GRADES = 10
 _SPACE_GROUPS = " '\u2019\u00a0\u202f"
 _PLAIN_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
@@ -52,6 +53,12 @@ def texts(column: pd.Series) -> np.ndarray:
 def is_missing(cell: str) -> bool:
     """Among words, where "none" may be an answer."""
     return cell.casefold() in _NO_VALUE
+
+
+def missing_among(words: Collection[str]) -> set[str]:
+    """Those of a column's words that mean no value. Beside other elements, Na is sodium."""
+    sodium = set() if _ELEMENTS.isdisjoint(words) else {"Na"}
+    return set(filter(is_missing, words)) - sodium
 
 
 def is_missing_number(cell: str) -> bool:

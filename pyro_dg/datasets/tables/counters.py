@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from pyro_dg.datasets.association import p_of_class
+
 _NEARLY_ALL = 0.95
 _MIN_RUN = 25
 _MOST_RUNS = 10
 _MIN_EXPECTED_TIES = 10
+_LONGEST_BRIEF_STRETCH = 3
+_TELLING_LEVEL = 1e-3
 
 
 def is_counter(values: np.ndarray, *, min_rows: int, exact: bool = True) -> np.ndarray:
@@ -51,11 +55,37 @@ def numbers_rows(values: np.ndarray, domains: np.ndarray, labels: np.ndarray) ->
         return False
     numbers = (values - values.min()).astype(np.int64)
     numbers //= max(np.gcd.reduce(numbers), 1)
-    steps = np.diff(numbers)
-    if any(_rises_in_runs(each, labels) for each in (steps, -steps)):
-        return True
+    blocks = _counted_blocks(numbers, domains, labels)
+    return blocks is not None and not _is_like_a_dose(numbers, blocks, domains, labels)
+
+
+def _counted_blocks(
+    numbers: np.ndarray, domains: np.ndarray, labels: np.ndarray
+) -> np.ndarray | None:
+    """For each row, the block within which the numbers count. None if they do not."""
+    for steps in (np.diff(numbers), -np.diff(numbers)):
+        if _rises_in_runs(steps, labels):
+            return np.append(0, steps < 0).cumsum()
     within = (np.zeros_like(domains), domains, labels, domains * (labels.max() + 2) + labels)
-    return any(_never_ties(numbers, blocks) for blocks in within)
+    return next((blocks for blocks in within if _never_ties(numbers, blocks)), None)
+
+
+def _is_like_a_dose(
+    numbers: np.ndarray, blocks: np.ndarray, domains: np.ndarray, labels: np.ndarray
+) -> bool:
+    """Whether numbers recur, and the class shifts gradually along them.
+
+    Along a row number, the classes lie in long stretches if they were sorted, or else at random.
+    """
+    if 2 * len(np.unique(numbers)) > len(numbers):
+        return False
+    order = np.lexsort((np.random.default_rng(0).random(len(numbers)), numbers, blocks))
+    stretches = np.diff(np.flatnonzero(np.r_[1, np.diff(labels[order]), 1]))
+    low, high = np.quantile(numbers, [1 / 3, 2 / 3])
+    return bool(np.median(stretches) <= _LONGEST_BRIEF_STRETCH) and any(
+        p_of_class(third, labels, domains) < _TELLING_LEVEL
+        for third in (numbers < low, numbers > high)
+    )
 
 
 def _rises_in_runs(steps: np.ndarray, labels: np.ndarray) -> bool:

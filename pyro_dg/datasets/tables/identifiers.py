@@ -37,6 +37,11 @@ _CATEGORY = re.compile(
     r"|profession|alloy|material|type|kind|category|class|label|grade|model|brand|fold|age|year"
     r"|month|week|day|hour)(code)?($|[\W_])"
 )
+_SETTING = re.compile(
+    "(location|place|station|province|neighbou?rhood|store|shop|branch|department|ward|school"
+    "|machine|line|tool|product|supplier|vendor|manufacturer|make|carrier|airline|industry|sector"
+    "|species|breed|variety|cultivar|crop|drug|treatment|ort|standort|maschine|produkt)(name)?"
+)
 _CODE = re.compile(r"(?!\d{1,3}-\d{1,3}$)(\w+ )?[\w#/:.-]*\d[\w#/:.-]*")
 _ANSWER_OR_FRACTION = re.compile(r"(?i)yes|no|true|false|-?\d*[.,]\d*[1-9]\d*")
 _EMAIL = re.compile(r"\S+@\S+\.\w+")
@@ -56,6 +61,11 @@ def is_named_like_an_id(name: str) -> bool:
 
 def is_named_like_a_category(name: str) -> bool:
     return bool(_CATEGORY.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def is_named_like_a_setting(name: str) -> bool:
+    """As machine and location are: their rows are alike, yet new rows will share their values."""
+    return bool(_SETTING.fullmatch(_bare(name)))
 
 
 def names_people(name: str, values: Sequence[str]) -> bool:

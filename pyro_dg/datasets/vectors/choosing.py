@@ -8,7 +8,7 @@ from statistics import mean
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples, natural_order
-from pyro_dg.datasets.tables.cells import is_missing, is_missing_number, is_number
+from pyro_dg.datasets.tables.cells import is_missing_number, is_number, missing_among
 from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
 from pyro_dg.datasets.tables.dates import holds_dates
 from pyro_dg.datasets.tables.names import folded
@@ -74,9 +74,9 @@ def choose_features(
 def _value_counts(sources: Examples, place: int) -> dict[str, int]:
     """How often each value occurs, under its commonest spelling."""
     codes, words = words_of(sources, place)
-    spelt = Counter[str]()
+    spelt, missing = Counter[str](), missing_among(words)
     for word, count in zip(words, np.bincount(codes[sources.rows]).tolist(), strict=False):
-        if count and not is_missing(word):
+        if count and word not in missing:
             spelt[word] += count
     key = key_of_column(codes[sources.rows], words, sources)
     spellings: dict[str, str] = {}

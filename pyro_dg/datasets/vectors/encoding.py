@@ -153,7 +153,8 @@ class Encoder:
         if levels == TRUTHS:
             known = {word: TRUTHS.index(truth) for word, truth in TRUTH_OF.items()}
         new, missing = len(levels), len(levels) + 1
-        places = [missing if is_missing(word) else known.get(key(word), new) for word in words]
+        gaps = set(filter(is_missing, words)).difference(levels)
+        places = [missing if word in gaps else known.get(key(word), new) for word in words]
         is_used = np.bincount(codes, minlength=len(words)) > 0
         for word, place, used in zip(words, places, is_used, strict=True):
             if used and place == new and len(self._unseen[name]) < _MOST_UNSEEN_KEPT:

@@ -28,7 +28,7 @@ def leaking_features(
 ) -> dict[str, str]:
     """Each with its reason. `sources` has its categories as codes, and its rows in their order."""
     labelled, sample, head = sources.labelled(), _sample(sources), sources.take(slice(_HEAD_SIZE))
-    reasons, unsure = {}, []
+    reasons, unsure, recoding = {}, [], []
     for names, places in _blocks(sources, features):
         is_text = np.array([name in sources.levels for name in names])
         may_count = may_number_rows(head.store[head.rows, places].T, head.d, head.y) & ~is_text
@@ -42,6 +42,9 @@ def leaking_features(
             elif may_recode[i] and not keep_recodings and recodings.recodes_label(labelled, place):
                 reasons[name] = "the label in other words"
                 unsure += [name] * recodings.may_be_a_cause(labelled, place)
+                recoding.append(place)
+    for name in recodings.traits_among(labelled, recoding):
+        del reasons[name]
     others = [name for name in features if name not in reasons and name not in sources.levels]
     # Where no measurement tells of the class, such a category is what there is to learn from.
     if unsure and (

@@ -1,6 +1,7 @@
 """Whether a column is the label in other words. Examples have labels, and categories as codes."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,21 @@ def may_be_a_cause(examples: Examples, place: int) -> bool:
     parts = {part for word in words for part in re.split(r"[\W_]+", word.casefold())}
     names_a_class = any(len(label) > 1 and label.casefold() in parts for label in classes)
     return len(classes) < len(words) <= _MOST_CAUSES_PER_CLASS * len(classes) and not names_a_class
+
+
+def traits_among(examples: Examples, places: Sequence[int]) -> list[str]:
+    """Of the columns that `recodes_label`, those that describe the classes, as milk and feathers.
+
+    Each joins some classes in its own way. Coarser labels would be nested, and the columns of a
+    one-hot label would together tell every class.
+    """
+    names = [examples.features[place] for place in places]
+    columns = {n: _without_gaps(examples, place) for n, place in zip(names, places, strict=True)}
+    by_class = pd.DataFrame(columns, range(len(examples))).groupby(examples.y).first()
+    counts = by_class.nunique()
+    traits = [n for n in names if counts[n] < len(by_class) and not _OF_AN_OUTCOME.search(n)]
+    told_apart = len(by_class[traits].drop_duplicates())
+    return traits if traits and counts[traits].max() < told_apart < len(by_class) else []
 
 
 def _words(examples: Examples, place: int) -> list[str]:

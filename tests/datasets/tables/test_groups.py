@@ -92,6 +92,13 @@ def test_categories_and_measurements_are_no_groups():
     assert not dataset.examples.groups.any()
 
 
+@pytest.mark.parametrize(("name", "values"), [("machine", CODES), ("Location", NAMES)])
+def test_a_machine_or_place_is_a_category_unless_each_has_one_label(name, values):
+    frame = VISITS.assign(**{name: values})
+    assert set(load(frame.assign(label=MIXED)).schema.categories) == {name}
+    assert are_the_people(load(frame).examples.groups)
+
+
 def test_what_goes_with_a_person_stays_a_feature():
     dataset = load(VISITS.assign(participant=CODES, work=[f"W{n // 2}" for n in PERSON]))
     assert are_the_people(dataset.examples.groups) and set(dataset.schema.categories) == {"work"}

@@ -73,6 +73,23 @@ def test_a_measurement_stays(values):
     assert not load(BASE.assign(b=values)).left_out
 
 
+@pytest.mark.parametrize("dose", [ROW % 40, 200 - 5 * (ROW % 40), ROW // 8, SHUFFLED % 80])
+def test_a_dose_counts_too_but_stays_if_the_class_shifts_along_it(dose):
+    frame = BASE.assign(dose=dose, site=SHUFFLED // 80)
+    response = (dose - dose.mean()) / dose.std() + np.random.default_rng(1).normal(size=N) / 2
+    assert not load(frame.assign(label=response > 0)).left_out
+    assert list(load(frame.assign(label=COIN)).left_out) == ["dose"]
+    assert list(load(frame.assign(label=dose > dose.mean())).left_out) == ["dose"]
+
+
+def test_traits_of_classes_stay_unlike_one_hot_and_nested_labels():
+    y = 2 * Y + COIN
+    frame = BASE.assign(label=y)
+    assert list(load(frame.assign(milk=y == 0, feathers=y == 1, b=-y)).left_out) == ["b"]
+    assert len(load(frame.assign(**{f"is{k}": y == k for k in range(5)})).left_out) == 5
+    assert len(load(frame.assign(genus=Y, order=Y > 0)).left_out) == 2
+
+
 def test_copies_of_rows_are_no_evidence():
     frame = BASE.assign(b=RNG.integers(10**5, size=N))
     assert not load(pd.concat([frame] * 5)).left_out

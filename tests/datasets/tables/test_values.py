@@ -175,3 +175,22 @@ def test_columns_that_are_numbered_otherwise_are_refused():
 def test_an_earlier_run_takes_numbered_columns_as_they_come():
     earlier = earlier_schema("vector", 2, False)(kind="vector", shape=(3,))
     assert read_new(pd.DataFrame(X, columns=[2, 0, 1]), earlier).inputs().tolist() == X.tolist()
+
+
+def test_na_is_sodium_beside_other_elements():
+    ions, answers = ["Na", "K", "Ca", "NA"] * 3, ["Na", "red", "blue"] * 4
+    frame = pd.DataFrame({"ion": ions, "hue": answers, "label": ["Na"] * 6 + ["K"] * 6})
+    dataset = load(frame)
+    assert dataset.schema.categories == {"ion": ("Ca", "K", "Na"), "hue": ("blue", "red")}
+    assert set(dataset.examples.classes) == {"K", "Na"}
+    inputs = dataset.examples.inputs(slice(4))
+    assert inputs[0, :3].tolist() == [0, 0, 1] and np.isnan(inputs[3, :3]).all()
+
+
+@pytest.mark.parametrize("end", ["3,b\0\n", "3,b\0c\n", "\0" * 200])
+@pytest.mark.parametrize("rows", [5, 10_000])
+def test_a_stray_nul_is_named(tmp_path, rows, end):
+    text = "x,label\n" + "1,a\n2,b\n" * rows + end
+    (tmp_path / "a.csv").write_text(text, newline="")
+    with pytest.raises(InputError, match=f"byte {text.index(chr(0)) + 1:,} is a NUL"):
+        load(tmp_path / "a.csv")

@@ -141,7 +141,9 @@ def _encoding(path: Path, chosen: str | None) -> str:
         blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
         is_utf16_or_32 = b"\0" in sample
-        if not is_utf16_or_32:
+        if is_utf16_or_32:
+            _refuse_stray_nul(path, sample, file.tell() - len(sample))
+        else:
             sample += file.readline(_BLOCK_BYTES)  # so that no letter is cut in two
     # A run passes its setting on to later tables, which may plainly be Unicode.
     if chosen and not is_utf16_or_32 and not sample.startswith(codecs.BOM_UTF8):
@@ -154,6 +156,18 @@ def _encoding(path: Path, chosen: str | None) -> str:
     if encoding := encoding_of(sample):
         return encoding
     raise _not_text(path, "Unicode or Windows-1252")
+
+
+def _refuse_stray_nul(path: Path, block: bytes, offset: int) -> None:
+    """UTF-16 and UTF-32 begin with their mark, or have a NUL beside every line break."""
+    is_marked = block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    beside = max(block.count(b"\n\0"), block.count(b"\0\n"))
+    if not is_marked and (offset or 2 * beside < block.count(b"\n")):
+        position = offset + block.index(0) + 1
+        raise InputError(
+            f"{path} is not text throughout: byte {position:,} is a NUL, as in a damaged or binary "
+            "file. Remove such characters, or save it again as CSV in UTF-8."
+        )
 
 
 def _not_text(path: Path, encoding: str) -> InputError:
