@@ -9,6 +9,10 @@ from PIL import Image, ImageOps
 from pyro_dg.datasets.images.pixels import Picture, as_picture, from_bytes
 from pyro_dg.datasets.layouts.records import Unreadable
 
+_NOISE = 0.03
+"""Resizing and matting leave an alpha this far from clear or opaque."""
+_LEAST_GROUND = 0.1
+
 
 class Bands(NamedTuple):
     values: np.ndarray
@@ -53,9 +57,19 @@ def bands_of(image: Image.Image) -> Bands:
     # A tint has one alpha throughout, and a drawing one colour.
     varies = np.ptp(values, axis=(0, 1)) > 0
     is_data = varies[-1] and varies[:-1].any() and holds_data(values[..., -1], 255)
+    is_data = is_data and not _is_soft_cut_out(values)
     return Bands(values, image.mode, True, bool(is_data))
 
 
 def holds_data(alpha: np.ndarray, opaque: float) -> bool:
     """Most programs call any fourth band alpha. Of what a real one shows, most is opaque."""
-    return bool(2 * np.count_nonzero(alpha == opaque) <= np.count_nonzero(alpha))
+    solid, shown = (np.count_nonzero(alpha > share * opaque) for share in (1 - _NOISE, _NOISE))
+    return bool(2 * solid <= shown)
+
+
+def _is_soft_cut_out(values: np.ndarray) -> bool:
+    """Thin strokes and shadows are mostly translucent, but there is nothing behind their ground."""
+    alpha = values[..., -1]
+    ground = values[alpha == 0]
+    is_blank = len(ground) >= _LEAST_GROUND * alpha.size and not np.ptp(ground, axis=0).any()
+    return bool(is_blank and alpha.max() > 255 / 2)

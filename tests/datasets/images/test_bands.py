@@ -47,6 +47,26 @@ def test_data_that_is_tagged_as_alpha_is_a_band(folder, name, colours):
     np.testing.assert_array_equal(pixels(load(folder.parent).examples), [bands])
 
 
+def cut_out(alpha, ground=None):
+    values = np.dstack([COLOUR, np.zeros_like(GREY)])
+    if ground is not None:
+        values[..., :3] = ground
+    values[2:10, 2:10] = np.dstack([COLOUR[2:10, 2:10], alpha[2:10, 2:10]])
+    return values
+
+
+@pytest.mark.parametrize(
+    "values",
+    [cut_out(253 + GREY % 3), cut_out(GREY | 1, ground=0), np.dstack([COLOUR, 254 - GREY % 2])],
+    ids=["matted", "soft edges", "nearly opaque"],
+)
+def test_transparency_is_no_band(folder, values):
+    Image.fromarray(values).save(folder / "1.png")
+    Image.fromarray(COLOUR).save(folder / "2.png")
+    on_white = 255 - (255 - values[..., :3]) * (values[..., 3:] / 255)
+    np.testing.assert_allclose(pixels(load(folder.parent).examples), [on_white, COLOUR], atol=1)
+
+
 def test_images_that_lack_a_band_are_named(folder):
     write(folder / "1.tif", BANDS)
     schema = load(folder.parent).schema
