@@ -36,6 +36,10 @@ CLEAR = {
     "domain/class": (tree("{}/{}", SITES, KINDS), ("oak", "Oslo", "", "")),
     "a class is lacking": (["A/oak", "A/elm", "A/fir", "B/oak", "C/elm"], ("oak", "A", "", "")),
     "numbers": (tree("{}/{}", "12", range(20))[:-1], ("0", "1", "", "")),
+    "numbered classes are lacking": (
+        tree("de/{:05}", range(14)) + tree("be/{:05}", range(9)),
+        ("00000", "de", "", ""),
+    ),
     "speakers as classes": (
         tree("room_{}/lab{}/speaker{}", "a", "12", "12"),
         ("speaker1", "lab1", "", ""),

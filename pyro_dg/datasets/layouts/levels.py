@@ -124,7 +124,9 @@ def _two(outer: _Level, inner: _Level) -> Folders | None:
         return None
     # Patients who have images of several classes recur too, though fewer of them do.
     everywhere = sum(uses == len(inner.children) for uses in inner.uses.values())
-    are_many_ids = inner.has_ids and len(inner.names) >= max(_MANY, 1.25 * everywhere)
+    is_complete_somewhere = inner.names in inner.children
+    fewest = everywhere * (2 if is_complete_somewhere else 1.25)
+    are_many_ids = inner.has_ids and len(inner.names) >= max(_MANY, fewest)
     if outer.meaning is None and (inner.meaning == "group" or are_many_ids):
         return None
     return "domain", "class"
