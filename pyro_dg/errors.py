@@ -38,7 +38,7 @@ def explain(error: Exception, if_unexpected: str) -> str:
     if isinstance(error, MemoryError):
         return "There is too little memory. Use less data, or a lower batch_size or image_size."
     if isinstance(error, OSError) and error.strerror:
-        place = f" ({error.filename})" if error.filename else ""
+        place = f" ({error.filename2 or error.filename})" if error.filename else ""
         return f"{error.strerror}{place}. Check the path, its permissions and the free space."
     return f"{type(error).__name__}: {error}{if_unexpected}"
 
