@@ -25,6 +25,16 @@ _MIN_TICKS = 20
 _UNIX_TIME = 9e8
 
 
+def time_columns(frame: pd.DataFrame, free: list[int]) -> list[int]:
+    """By their names, or else by their values. Beside another clock, T is a temperature."""
+    named = [c for c in free if is_time(frame.columns[c], frame.iloc[:, c])]
+    return (
+        [c for c in named if frame.columns[c].strip() != "T"]
+        or [c for c in free if is_unnamed_time(frame.iloc[:, c], is_first=c == 0)]
+        or named
+    )
+
+
 def is_time(name: str, values: pd.Series) -> bool:
     if _TIME_NAME.fullmatch(loose(name)):
         return True

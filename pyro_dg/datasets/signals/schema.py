@@ -71,9 +71,8 @@ class SignalSchema(Schema, SignalSettings):
     def times_in(self, column: pd.Series) -> np.ndarray | None:
         return clocks.stamps_in(column, self.date_format)
 
-    def unnamed_clocks(self, frame: pd.DataFrame, free: list[int]) -> list[int]:
-        """The time column of a table where no name shows it."""
-        return [c for c in free if clocks.is_unnamed_time(frame.iloc[:, c], is_first=c == 0)]
+    def clocks_among(self, frame: pd.DataFrame, free: list[int]) -> list[int]:
+        return clocks.time_columns(frame, free)
 
     def recordings_among(
         self, rows: np.ndarray, times: np.ndarray, digests: Callable[[], np.ndarray]

@@ -12,6 +12,7 @@ _FRAMES_AVERAGED = 4
 _LOWEST_OCTAVE = 500
 _PROMINENCE = 10
 _FLATNESS = 3
+_ALIKE = 0.7
 _FAINTEST = 1e-4
 """As a share of the strongest frequency's power. The networks see nothing fainter."""
 
@@ -50,6 +51,15 @@ def lies_mostly_above(limit: float, samples: np.ndarray, rate: int) -> bool:
 def is_flat(samples: np.ndarray, rate: int) -> bool:
     power = _spectrogram(samples, rate)[1].mean((0, 1))
     return bool(power.max() <= _FLATNESS * np.median(power))
+
+
+def is_one_sound(samples: np.ndarray, rate: int) -> bool:
+    """Whether each channel hears what the loudest does, at any gain and phase, or is silent."""
+    amplitudes = np.sqrt(_spectrogram(samples, rate)[1]).reshape(len(samples), -1)
+    covariance = np.cov(amplitudes)
+    variances = covariance.diagonal()
+    is_alike = covariance[variances.argmax()] >= _ALIKE * np.sqrt(variances * variances.max())
+    return bool((is_alike | (variances <= _FAINTEST * variances.max())).all())
 
 
 def band_powers(samples: np.ndarray, rate: int) -> np.ndarray:

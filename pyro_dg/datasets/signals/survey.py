@@ -25,7 +25,9 @@ _FILES_SAMPLED = 200
 _FILES_OF_A_CLASS = (4, 24)
 _FEWEST_ERRORS_SAVED = 3
 _NEGLIGIBLE_ERRORS = 0.02
+_ERRORS_BY_CHANCE = 0.04
 _NEGLIGIBLE_POWER = 0.002
+_MOSTLY = 0.8
 
 
 class _Source(NamedTuple):
@@ -149,18 +151,22 @@ def _rest_tells_more(sample: list[_Source], rate: int, length: int) -> bool:
 
 
 def _channels(sample: list[_Source], rate: int) -> dict[str, Any]:
-    """They stay apart if they differ, and their mix does not already tell the classes apart."""
+    """They stay apart if they differ, and their mix does not already tell the classes apart.
+
+    Several microphones on one sound stay apart only if that helps: a new domain places its own.
+    """
     counts = [source.header.channels for source in sample if source.header.channels > 1]
     if not counts:
         return {}
     count = max(sorted(set(counts)), key=counts.count)
-    labels, of_mix, powers, spread = [], [], [], np.zeros((count, count))
+    labels, of_mix, powers, are_one, spread = [], [], [], [], np.zeros((count, count))
     for source, recorded in _excerpts(sample):
         ratio = Fraction(rate, source.header.rate)
         samples = resampled(mixing.with_channels(recorded, count), ratio)
         labels.append(source.label)
         of_mix.append(spectra.levels(spectra.band_powers(mixing.mixed(samples), rate)))
         powers.append(spectra.band_powers(mixing.with_differences(samples), rate))
+        are_one.append(spectra.is_one_sound(samples, rate))
         covariance = np.cov(samples, bias=True)
         spread += covariance / (covariance.trace() + 1e-30)
     mixed = _errors(labels, of_mix)
@@ -174,10 +180,14 @@ def _channels(sample: list[_Source], rate: int) -> dict[str, Any]:
         return min(mixed, _errors(labels, by_band), _errors(labels, balance))
 
     apart, with_phase = errors_with(count), errors_with(2 * count - 1)
+    fewest = min(apart, with_phase)
+    helps = 3 * fewest <= 2 * mixed and mixed - fewest > max(2, _ERRORS_BY_CHANCE * len(labels))
+    if np.mean(are_one) >= _MOSTLY and not helps:
+        return {}
     return {
         "sound_channels": count,
         "has_differences": _are_far_fewer(with_phase, apart),
-        "needs_channels": _are_far_fewer(min(apart, with_phase), mixed),
+        "needs_channels": _are_far_fewer(fewest, mixed),
     }
 
 

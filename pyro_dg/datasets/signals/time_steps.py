@@ -53,8 +53,7 @@ class TimeSteps:
             )
         chosen = [self.columns.index(name) for name in schema.feature_columns]
         free = [column for column in free if column not in chosen]
-        self.clocks = [c for c in free if clocks.is_time(frame.columns[c], self._column(c))]
-        self.clocks = self.clocks or schema.unnamed_clocks(frame, free)
+        self.clocks = schema.clocks_among(frame, free)
         self.keys = self._recording_columns([c for c in free if c not in self.clocks])
         self.channels = chosen or [
             column

@@ -53,6 +53,15 @@ def test_a_measurement_stays(values):
     assert load(FRAME.assign(other=values), window_length=20).examples.features == ("v", "other")
 
 
+@pytest.mark.parametrize("clock", ["time", "Uhr"])
+def test_a_cooling_curve_named_t_is_no_clock(clock):
+    cooling = 20 + 50 * np.exp(-(ROWS % 60) / (20 + 60 * Y))
+    frame = FRAME.assign(T=cooling, **{clock: 1.7e9 + ROWS / 50})[["T", clock, *FRAME]]
+    examples = load(frame, window_length=60).examples
+    assert examples.features == ("T", "v")
+    np.testing.assert_allclose(examples.inputs()[:, 0].ravel(), cooling, rtol=1e-6)
+
+
 def test_if_nothing_else_is_left_it_asks():
     with pytest.raises(InputError, match=r"v \(it changes only with the label\).*feature_columns"):
         load(FRAME.assign(v=Y), window_length=20)

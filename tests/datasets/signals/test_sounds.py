@@ -202,6 +202,17 @@ def test_classes_that_differ_only_between_the_channels_are_kept(tmp_path, gains,
     ]
 
 
+@pytest.mark.parametrize(("other_hertz", "rows"), [(0, 1), (1500, 2)])
+def test_one_sound_is_mixed_wherever_the_microphones_stand(tmp_path, other_hertz, rows):
+    def sweep(y, n):
+        """Only the order in time tells the classes apart, which the survey cannot see."""
+        voice = np.r_[wave(400, 8000, seed=n), wave(800, 8000, seed=n)][:: 1 - 2 * y]
+        other = wave(other_hertz, 8000, 0.2, seed=n) if other_hertz else np.roll(voice, 2)
+        return np.array([[1, 0.2], [0.5, 1], [1, 0]][n // 8])[:, None] * [voice, other]
+
+    assert load(two_classes(tmp_path, 8000, sweep, count=12)).examples.shape == (rows, 1600)
+
+
 def with_a_bang(hertz, seconds, bang=2000, seed=0):
     samples = wave(hertz, 8000, seconds, size=0.02, seed=seed)
     samples[800:1600] = wave(bang, 8000, size=0.9, seed=seed)

@@ -22,8 +22,8 @@ class EarlierSignals(Schema):
     def times_in(self, column: pd.Series) -> np.ndarray | None:
         return clocks.times_in(column, self.date_format)
 
-    def unnamed_clocks(self, frame: pd.DataFrame, free: list[int]) -> list[int]:
-        return []
+    def clocks_among(self, frame: pd.DataFrame, free: list[int]) -> list[int]:
+        return [c for c in free if clocks.is_time(frame.columns[c], frame.iloc[:, c])]
 
     def recordings_among(
         self, rows: np.ndarray, times: np.ndarray, digests: Callable[[], np.ndarray]
