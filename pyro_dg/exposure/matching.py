@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.splitting.copies import match_by_chance
 from pyro_dg.datasets.splitting.namesakes import Members, are_the_same, files_as_groups, is_overlap
-from pyro_dg.datasets.splitting.settings import GroupScope
+from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.newdomain.adaptation.embedded import keys_of
 from pyro_dg.runs.rows import Rows, short_digests
 
@@ -20,8 +21,9 @@ _BY_CHANCE = 1e-3
 class Matcher:
     """Compares one set of examples with the records of any run."""
 
-    def __init__(self, examples: Examples, scope: GroupScope):
-        self.examples, self.scope, self.members = examples, scope, Members.of(examples)
+    def __init__(self, examples: Examples, settings: SplitSettings):
+        self.examples, self.members = examples, Members.of(examples)
+        self.scope, self.equal_inputs = settings.group_scope, settings.equal_inputs
 
     def known(
         self,
@@ -39,7 +41,7 @@ class Matcher:
         if not is_used.any():
             return np.zeros(len(self.examples), bool)
         ours, theirs = self._tables(rows)
-        is_copy = _copies(ours, theirs, rows, is_used)
+        is_copy = self._copies(ours, theirs, rows, is_used)
         # The run has settled already that these are in none of its groups.
         is_held_out = np.isin(rows.splits, ("val", "test")) & ~is_used
         is_settled = _has_row_of(ours, theirs[is_held_out], ["input", "group"])
@@ -52,7 +54,19 @@ class Matcher:
         return is_copy | (~is_settled & (with_copy | by_name))
 
     def shares_inputs(self, rows: Rows) -> bool:
-        return bool(_copies(*self._tables(rows), rows, np.ones(len(rows.splits), bool)).any())
+        every = np.ones(len(rows.splits), bool)
+        return bool(self._copies(*self._tables(rows), rows, every).any())
+
+    def _copies(
+        self, ours: pd.DataFrame, theirs: pd.DataFrame, rows: Rows, is_used: np.ndarray
+    ) -> np.ndarray:
+        unique = theirs["input"][is_used & ~rows.may_recur]
+        is_copy = ours["input"].isin(unique).to_numpy()
+        if self.equal_inputs == "auto" and match_by_chance(
+            self.examples, is_copy.sum(), len(unique)
+        ):
+            is_copy = np.zeros_like(is_copy)
+        return is_copy | _is_among(ours, theirs, is_used) if rows.may_recur.any() else is_copy
 
     def _in_groups(
         self,
@@ -107,13 +121,6 @@ class Matcher:
         """As an adapted run has them."""
         keys = [keys_of(chunk.inputs()) for chunk in self.examples.in_chunks(256)]
         return np.concatenate(keys).view(np.uint8).reshape(-1, 8)
-
-
-def _copies(
-    ours: pd.DataFrame, theirs: pd.DataFrame, rows: Rows, is_used: np.ndarray
-) -> np.ndarray:
-    is_copy = ours["input"].isin(theirs["input"][is_used & ~rows.may_recur]).to_numpy()
-    return is_copy | _is_among(ours, theirs, is_used) if rows.may_recur.any() else is_copy
 
 
 def _has_row_of(ours: pd.DataFrame, theirs: pd.DataFrame, columns: list[str]) -> np.ndarray:

@@ -24,7 +24,7 @@ def scored_apart(
 
     own, *others = lineage_of(run.folder, run.config, whole, data_dir)
     examples = run.outcome.encode(whole.take(is_chosen))
-    matcher = Matcher(examples, run.settings.data.split.group_scope)
+    matcher = Matcher(examples, run.settings.data.split)
     is_known = matcher.known(own, inputs=partial(own_examples, run.folder, run.config, data_dir))
     for rows in others:
         is_known = is_known | matcher.known(rows)

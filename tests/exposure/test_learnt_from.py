@@ -59,6 +59,16 @@ def test_new_visits_of_a_known_patient_are_no_test_but_namesakes_are(run):
     assert counts(run.evaluate(table(1)[:40].drop(columns="site"))) == (40, 0)
 
 
+@pytest.mark.parametrize(("decimals", "expected"), [(2, (120, 0)), (6, (118, 2))])
+def test_one_equal_row_is_chance_if_the_numbers_are_that_round(tmp_path, decimals, expected):
+    old, new = table(), table(1, ("Kyiv", "Lima", "Pune"))
+    for seed, frame in enumerate((old, new)):
+        frame[["u", "v"]] = np.random.default_rng(seed).normal(size=(120, 2)).round(decimals)
+    new.loc[0, ["u", "v"]] = old.loc[0, ["u", "v"]]
+    run = train(tmp_path / "run", old, feature_columns="u,v", group_scope="domain")
+    assert counts(run.evaluate(new)) == expected
+
+
 def test_the_command_says_when_nothing_is_left(run):
     arguments = ["evaluate", str(run.path), "--data", run.config.data, "--test-domain", "Oslo"]
     output = CliRunner().invoke(main, arguments).stdout

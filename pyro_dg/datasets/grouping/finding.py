@@ -12,7 +12,7 @@ from pyro_dg.datasets.grouping.judging import Candidate, groups_in
 from pyro_dg.datasets.grouping.reading import identifiers_in
 from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
-from pyro_dg.datasets.tables.identifiers import is_named_like_an_id
+from pyro_dg.datasets.tables.identifiers import is_named_like_an_id, is_part_of_a_name
 from pyro_dg.errors import InputError
 
 _ROWS_SAMPLED = 1000
@@ -68,16 +68,24 @@ def find_groups(
 ) -> Found:
     """Rows that share a person in any column are one group. `named` gave the examples' own."""
     found, evidence = Found(examples.groups), Evidence(examples)
+    # Strangers share a first name or a surname, so only the whole name shows a person.
+    parts = list(filter(is_part_of_a_name, columns))
+    found.left_out = dict.fromkeys(parts, "an identifier")
+    columns = {name: cells for name, cells in columns.items() if name not in parts} | (
+        {parts[0]: _whole_names([columns[name] for name in parts])} if parts else {}
+    )
     # People by name first, then text, from the finest: what merely goes with them then shows so.
     candidates = sorted(
         (Candidate.of(name, cells) for name, cells in columns.items()),
-        key=lambda c: (not c.names_people, c.is_numeric, -len(c.values)),
+        key=lambda c: (not c.names_people, c.name in parts, c.is_numeric, -len(c.values)),
     )
     is_given = draft.group_column or getattr(draft, "group_pattern", None)
     known = number_names(found.groups)[0] if candidates else examples.y
     for column in candidates:
         if column.names_people or _renames(column, known):
             found.left_out[column.name] = "an identifier"
+        if parts == [column.name] and (known != UNKNOWN).any():
+            continue
         if is_given or (groups := groups_in(column, known, evidence)) is None:
             continue
         if not column.is_numeric or column.is_serial:
@@ -85,14 +93,23 @@ def find_groups(
         joined = joined_groups(found.groups, groups)
         if _largest_share(joined) <= max(0.5, *map(_largest_share, (found.groups, groups))):
             found.groups, known = joined, number_names(joined)[0]
-            found.columns.append(column.name)
-        elif column.names_people and (found.columns or loose(named or "").startswith("group")):
+            found.columns += parts if column.name in parts else [column.name]
+        elif (
+            column.name not in parts
+            and column.names_people
+            and (found.columns or loose(named or "").startswith("group"))
+        ):
             other = found.columns[0] if found.columns else named
             raise InputError(
                 f"Each of {other!r} and {column.name!r} could be the group that no split may "
                 "divide, and together they link most rows. Choose one with --set group_column=NAME."
             )
     return found
+
+
+def _whole_names(parts: Sequence[np.ndarray]) -> np.ndarray:
+    rows = zip(*(Candidate.of("", cells).cells for cells in parts), strict=True)
+    return np.array([" ".join(row).strip() for row in rows], object)
 
 
 def _feature_columns(examples: Examples, draft: TableSchema) -> Iterator[tuple[str, np.ndarray]]:

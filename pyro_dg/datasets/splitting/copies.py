@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtrc
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.datasets.splitting.settings import EqualInputs
@@ -17,6 +18,8 @@ _COMMON = 12
 _FEW_COUNTED = 5
 _MOST_CUTS = 32
 _NEGLIGIBLE = 1e-6
+_FEW_MATCHES = 0.05
+_PLAUSIBLE = 0.01
 
 
 def copy_numbers(examples: Examples, equal_inputs: EqualInputs) -> np.ndarray:
@@ -49,6 +52,19 @@ def recur_by_chance(
     if not _holds_copies(counts, expected, _equals_agree(inputs, examples.y)):
         return np.ones(len(examples), bool)
     return (is_blank | ((counts >= _COMMON) & (counts <= _EXCESS * expected)))[inputs]
+
+
+def match_by_chance(examples: Examples, matches: int, others: int) -> bool:
+    """Whether rounding explains that so few of a table's rows are among that many `others`."""
+    count = len(examples)
+    if examples.kind != "vector" or not 0 < matches <= _FEW_MATCHES * count:
+        return False
+    expected = np.full(count, float(others))
+    for column in examples.inputs().T:  # if the columns were independent
+        expected *= (_equals(column, np.ones(count)) - 1) / (count - 1)
+        if expected.max() < _NEGLIGIBLE:
+            break
+    return bool(pdtrc(matches - 1, expected.sum()) > _PLAUSIBLE)
 
 
 def _holds_copies(counts: np.ndarray, expected: np.ndarray, labels_agree: bool) -> bool:

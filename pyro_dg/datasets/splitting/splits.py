@@ -143,10 +143,13 @@ def _test_leaks(
         if shares_domain
         else ("Keep the groups of the test domain out of the sources", "domain")
     )
+    as_feature = " If they are a category, such as a treatment, use --set category_columns=NAME."
     raise InputError(
         f"The test examples belong to groups that the sources have too ({groups}), so nothing is "
         f"left to test on. {cure}. If each {scope} numbers its own groups, or if you mean to test "
         f"on known ones, use --set group_scope={scope}."
+        + as_feature
+        * (examples.kind == "vector" and bool(examples.features))
     )
 
 

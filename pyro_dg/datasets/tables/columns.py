@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from pyro_dg.datasets.tables.identifiers import is_named_for_people
+from pyro_dg.datasets.tables.identifiers import is_named_for_people, is_part_of_a_name
 from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, listed, unknown_name
 
@@ -193,7 +193,8 @@ class Columns:
         taken = self.ignored | set(roles.values())
         if holds != "variables":
             taken.update(self.schema.coordinates(self, taken, holds == "time steps"))
-        taken.update(i for name in self.schema.feature_columns for i in self.matches(name))
+        features = (*self.schema.feature_columns, *self.schema.category_columns)
+        taken.update(i for name in features for i in self.matches(name))
         for role in _ROLE_NAMES:
             found = [] if getattr(self.schema, f"{role}_column") else self._named_like(role, taken)
             if len(found) > 1 and required:
@@ -201,8 +202,11 @@ class Columns:
             if len(found) == 1:
                 roles[role] = found[0]
         others = self.schema.other_group_columns(self, holds)
-        if free := [i for i in others if i not in {*self.ignored, *roles.values()}]:
-            roles.setdefault("group", free[0])
+        free = [i for i in others if i not in {*self.ignored, *roles.values()}]
+        if free and "group" not in roles:
+            roles["group"] = free[0]
+            if len(free) > 1 and all(is_part_of_a_name(self.names[i]) for i in free[:2]):
+                roles["rest of the name"] = free[1]
         return roles
 
     def _named_like(self, role: str, taken: set[int]) -> list[int]:

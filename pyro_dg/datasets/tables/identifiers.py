@@ -27,9 +27,10 @@ def _with_id(words: str) -> str:
     return rf"({words})(en|n|s)?({_ID})+|(?!num[^e]|number)({_ID})(de|del|du|do)?({words})"
 
 
+_PART_OF_A_NAME = "(first|last|sur|family|given|nach|vor)name|фамилия"
 _PERSON = re.compile(
     rf"{_with_id(f'{_PEOPLE}|{_ALSO_CATEGORIES}')}|mrn|ssn|nhs(no|number)|u?subjid"
-    r"|(full|first|last|sur|family|given|nach|vor)name|фио|фамилия|姓名|氏名"
+    rf"|{_PART_OF_A_NAME}|fullname|фио|姓名|氏名"
 )
 _ENDS_IN_ID = re.compile(r"(?i:(^|[\W_])(id|uu?id)$|^id[\W_])|[a-z](Id|ID)$|^(?i:name|[ps]id)$")
 _CATEGORY = re.compile(
@@ -52,6 +53,10 @@ _FEWEST_PEOPLE = 5
 def is_named_for_people(name: str) -> bool:
     """As participant and patient_name are, though not customer or patient_age."""
     return bool(_PERSON.fullmatch(_bare(name)) or re.fullmatch(_PEOPLE, _bare(name)))
+
+
+def is_part_of_a_name(name: str) -> bool:
+    return bool(re.search(f"({_PART_OF_A_NAME})$", _bare(name)))
 
 
 def is_named_like_an_id(name: str) -> bool:

@@ -41,6 +41,9 @@ class RoleReader:
         cells = {role: texts(chunk[column]) for role, column in self.roles.items()}
         if "split" in cells:
             cells["split"] = self._splits(cells["split"], chunk.index)
+        if "rest of the name" in cells:
+            names = cells["group"] + " " + cells.pop("rest of the name")
+            cells["group"] = np.array(list(map(str.strip, names)), object)
         outer = [cells.pop(role) for role in list(cells) if role.startswith("outer domain")]
         if "domain" in cells:
             try:

@@ -53,8 +53,7 @@ def split_after_init_from(
     folder.require_finished()
     as_theirs = _as_read_by(config, dataset, data, data_dir, seed)
     lineage = lineage_of(folder, config, as_theirs or examples, data_dir)
-    scope = dataset.settings.split.group_scope
-    matchers = [Matcher(each, scope) for each in (examples, as_theirs) if each]
+    matchers = [Matcher(each, dataset.settings.split) for each in (examples, as_theirs) if each]
     is_related = (config.data is not None and config.data == data_reference(data)) or any(
         matcher.shares_inputs(rows) for matcher in matchers for rows in lineage
     )

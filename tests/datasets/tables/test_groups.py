@@ -114,6 +114,25 @@ def test_several_columns_are_joined_or_asked_for():
     assert are_the_people(load(crossed, group_column="participant").examples.groups)
 
 
+@pytest.mark.parametrize("more", [{}, {"participant_id": CODES}, {"patient": PERSON}])
+def test_a_first_name_and_a_surname_show_a_person_together(more):
+    first, last = zip(*map(str.split, NAMES), strict=True)
+    frame = VISITS.assign(first_name=first, Surname=last, **more)
+    dataset = load(frame)
+    assert are_the_people(dataset.examples.groups) and not dataset.schema.categories
+    assert are_the_people(read_new(frame, dataset.schema).groups)
+    assert not more or are_the_people(load(frame.drop(columns="Surname")).examples.groups)
+
+
+def test_a_column_called_group_may_be_a_treatment():
+    frame = VISITS.assign(site=np.arange(N) % 3, group=np.where(MIXED, "drug", "placebo"))
+    dataset = load(frame, test_domains="2")
+    with pytest.raises(InputError, match="category_columns=NAME"):
+        split(dataset.examples, dataset.settings.split, 0)
+    dataset = load(frame, category_columns="group")
+    assert set(dataset.schema.categories) == {"group"} and not dataset.examples.groups.any()
+
+
 def test_sites_that_number_their_own_people():
     frame = VISITS.assign(site=PERSON // 20, wrist_id=PERSON % 20)
     assert are_the_people(load(frame).examples.groups)
