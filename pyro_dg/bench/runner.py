@@ -85,14 +85,14 @@ class Bench:
             workers = WorkerProgress(self.out, titles, bar)
             with closing(ended), bar, workers.shown():
                 progress = bar.add_task("Runs", total=len(tasks))
-                for number, (task, outcome) in enumerate(ended, 1):
+                for number, (task, result) in enumerate(ended, 1):
                     job = pending[task.name]
                     workers.forget(task.name)
-                    if outcome.row:
-                        self.results.add(job, outcome.row)
-                        news = f"done, with {float(outcome.row['train_seconds']):.0f} s of training"
+                    if result.row:
+                        self.results.add(job, result.row)
+                        news = f"done, with {float(result.row['train_seconds']):.0f} s of training"
                     else:
-                        failures.append(Failure(job, outcome.error, task.file("log")))
+                        failures.append(Failure(job, result.error, task.file("log")))
                         news = "failed"
                     log.info(f"[{number}/{len(tasks)}] {job.place}: {news}")
                     bar.advance(progress)

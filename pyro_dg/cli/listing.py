@@ -60,14 +60,14 @@ def _settings(method: str) -> dict[str, dict[str, str]]:
     from pyro_dg.runs.choices import choose_method
     from pyro_dg.runs.settings import TrainingSettings
 
-    kind = choose_method(method).kind
+    cls = choose_method(method).cls
     of_data = (describe(type(group)) for group in data_settings().groups)
     return {
-        "method settings": describe(kind),
+        "method settings": describe(cls),
         "training settings": describe(TrainingSettings),
         "data settings": {name: text for group in of_data for name, text in group.items()},
     }
 
 
-def _first_line(kind: type) -> str:
-    return (inspect.getdoc(kind) or "").partition("\n")[0]
+def _first_line(cls: type) -> str:
+    return (inspect.getdoc(cls) or "").partition("\n")[0]

@@ -17,7 +17,7 @@ class SiteWeights:
     """A weight for each named site; all others have 1."""
 
     by_site: Mapping[str, float] = field(default_factory=dict)
-    warmth: float = 1.0
+    warmup_progress: float = 1.0
     """How far the warm-up has come, from 0 to 1. It multiplies the weight of every latent."""
 
     def apply(self, program: Program) -> Program:
@@ -44,7 +44,7 @@ class _Weigh(Messenger):
     def _pyro_sample(self, msg: Any) -> None:
         weight = self.weights.by_site.get(msg["name"], 1.0)
         if not msg["is_observed"]:
-            weight *= self.weights.warmth
+            weight *= self.weights.warmup_progress
         # The per-site ELBO reads these back; a scale of 0 could not be taken apart again.
         msg["infer"] = {**msg["infer"], "weight": weight, "examples": self.examples}
         msg["own_scale"] = msg["scale"]  # not in `infer`, which a replay takes from the guide

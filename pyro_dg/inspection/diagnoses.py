@@ -163,11 +163,11 @@ def _validates_well(symptoms: Symptoms) -> bool:
 
 def _selected_in_warm_up(symptoms: Symptoms) -> Iterator[Diagnosis]:
     epochs, selected = symptoms.records.epochs, symptoms.selected_epoch
-    warmth = epochs["warmth"][epochs["epoch"] == selected]
-    if selected and symptoms.probe.roles.latents and (warmth < 1).any():
+    progress = epochs["warmth"][epochs["epoch"] == selected]
+    if selected and symptoms.probe.roles.latents and (progress < 1).any():
         finding = (
             f"The selected epoch, {selected}, lies inside the warm-up: the KL terms had only "
-            f"{warmth[0]:.0%} of their weights, so the latents need not follow their priors."
+            f"{progress[0]:.0%} of their weights, so the latents need not follow their priors."
         )
         has_ended = symptoms.records.warm_epoch is not None
         other = "selection=last" if has_ended else "more epochs"

@@ -30,7 +30,8 @@ _LEAST_GAIN = 0.02
 _LEAST_GAIN_OFF_CENTRE = 0.1
 _LONG_TAIL = 30
 """The largest values as a multiple of the median, which no rectified unit reaches."""
-_TELLING_GAP = 3.0
+_INFORMATIVE_GAP_FILL = 3.0
+"""In standard deviations from the mean: what stands in for gaps that tell of the class."""
 _TELLING_LEVEL = 1e-3
 
 
@@ -185,4 +186,4 @@ def _fill(curved: np.ndarray, is_gap: np.ndarray, y: np.ndarray, d: np.ndarray) 
     gaps_by_class = np.bincount(y, surplus_in_domain(is_gap, d)) / np.maximum(np.bincount(y), 1)
     known = curved[~is_gap]
     leaning = gaps_by_class[y[~is_gap]] @ (known - known.mean())
-    return _TELLING_GAP if leaning >= 0 else -_TELLING_GAP
+    return _INFORMATIVE_GAP_FILL if leaning >= 0 else -_INFORMATIVE_GAP_FILL

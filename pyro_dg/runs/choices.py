@@ -36,7 +36,7 @@ class CodeRecord(BaseModel):
 class Choice:
     """A method's or a guide's class. Only a user's own has a `record`."""
 
-    kind: Any
+    cls: Any
     name: str
     record: CodeRecord | None = None
     source: bytes | None = None
@@ -50,18 +50,18 @@ Choices = Mapping[Role, Choice]
 def choose(method: MethodLike, guide: GuideLike | None) -> dict[Role, Choice]:
     choices: dict[Role, Choice] = {"method": choose_method(method)}
     if guide is not None:
-        choices["guide"] = choose_guide(guide, choices["method"].kind)
+        choices["guide"] = choose_guide(guide, choices["method"].cls)
     return choices
 
 
 def choose_method(method: MethodLike) -> Choice:
     if isinstance(method, str) and not _is_a_file(method):
-        kind = find_method(method)
-        return Choice(kind, method) if is_built_in(method) else _of_class(kind, method)
+        cls = find_method(method)
+        return Choice(cls, method) if is_built_in(method) else _of_class(cls, method)
     choice = _users("method", method)
-    for name, kind in BUILT_IN_METHODS.items():
-        if kind is choice.kind:
-            return Choice(kind, name)
+    for name, cls in BUILT_IN_METHODS.items():
+        if cls is choice.cls:
+            return Choice(cls, name)
     return choice
 
 
@@ -77,16 +77,16 @@ def choose_guide(guide: GuideLike, method: type[Method]) -> Choice:
         return Choice(GUIDES[guide], guide)
     choice = _users("guide", guide)
     for name in guides_for(method.model):
-        if GUIDES[name] is choice.kind:
-            return Choice(choice.kind, name)
+        if GUIDES[name] is choice.cls:
+            return Choice(choice.cls, name)
     return choice
 
 
 def from_source(role: Role, path: Path, source: bytes, name: str) -> Choice:
     """Execute `source`, which was read from `path`."""
-    kind = _checked(role, object_in(path, source, name))
+    cls = _checked(role, object_in(path, source, name))
     record = CodeRecord(name=name, file=str(path.absolute()), sha256=digest(source))
-    return Choice(kind, name, record, source)
+    return Choice(cls, name, record, source)
 
 
 def digest(source: bytes) -> str:
@@ -95,7 +95,7 @@ def digest(source: bytes) -> str:
 
 def build_networks(method: Method, chosen: Choice | None, problem: Problem) -> tuple[Model, Guide]:
     """The method's model, and the `chosen` guide or else the method's own."""
-    guide = method.guide if chosen is None else chosen.kind
+    guide = method.guide if chosen is None else chosen.cls
     with blaming(f"{method.model.__name__} could not be built", method.model, type(method)):
         model = method.model(problem, method.for_kind(problem.kind))
     hint = _hint_at_another_model(guide, method.model)
@@ -127,43 +127,43 @@ def _users(role: Role, given: Any) -> Choice:
     return _of_class(_checked(role, given), given.__name__)
 
 
-def _checked(role: Role, kind: Any) -> Any:
+def _checked(role: Role, cls: Any) -> Any:
     base = Method if role == "method" else Guide
-    if not (isinstance(kind, type) and issubclass(kind, base)):
-        found = getattr(kind, "__name__", f"an instance of {type(kind).__name__}")
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        found = getattr(cls, "__name__", f"an instance of {type(cls).__name__}")
         raise InputError(
             f"The {role} must be a subclass of pyro_dg.{base.__name__}, but got {found}. "
             "Give such a class itself, or FILE.py:Class."
         )
-    if issubclass(kind, Method):
-        model = getattr(kind, "model", None)
+    if issubclass(cls, Method):
+        model = getattr(cls, "model", None)
         if not (isinstance(model, type) and issubclass(model, Model)):
             raise InputError(
-                f"{kind.__name__} names no model. In its body, set `model` to a subclass of "
+                f"{cls.__name__} names no model. In its body, set `model` to a subclass of "
                 "pyro_dg.Model."
             )
-        _checked("guide", kind.guide)
-    return kind
+        _checked("guide", cls.guide)
+    return cls
 
 
-def _of_class(kind: type, name: str) -> Choice:
-    module = sys.modules.get(kind.__module__)
+def _of_class(cls: type, name: str) -> Choice:
+    module = sys.modules.get(cls.__module__)
     file = Path(getattr(module, "__file__", None) or "")
     # Running a script again to get its class would also run its training.
-    is_importable = kind.__module__ != "__main__" and getattr(module, kind.__name__, None) is kind
+    is_importable = cls.__module__ != "__main__" and getattr(module, cls.__name__, None) is cls
     if is_importable and file.suffix == ".py" and file.is_file():
         source = file.read_bytes()
-        record = CodeRecord(name=kind.__name__, file=str(file.absolute()), sha256=digest(source))
-        return Choice(kind, name, record, source)
-    return Choice(kind, name, CodeRecord(name=kind.__name__, file=None, sha256=_digest_of(kind)))
+        record = CodeRecord(name=cls.__name__, file=str(file.absolute()), sha256=digest(source))
+        return Choice(cls, name, record, source)
+    return Choice(cls, name, CodeRecord(name=cls.__name__, file=None, sha256=_digest_of(cls)))
 
 
-def _digest_of(kind: type) -> str | None:
+def _digest_of(cls: type) -> str | None:
     """Python finds the source of a notebook's functions, but not of its classes."""
     functions = [
         value
-        for value in vars(kind).values()
-        if inspect.isfunction(value) and value.__module__ == kind.__module__
+        for value in vars(cls).values()
+        if inspect.isfunction(value) and value.__module__ == cls.__module__
     ]
     try:
         return digest("".join(map(inspect.getsource, functions)).encode())

@@ -31,7 +31,7 @@ class SavedRun:
         config = read_config(folder)
         choices, changed = trusted_code(config, folder, consent)
         try:
-            settings = Settings.parse(choices["method"].kind, config.settings)
+            settings = Settings.parse(choices["method"].cls, config.settings)
         except InputError as error:
             if "method" in changed:
                 raise

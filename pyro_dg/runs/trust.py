@@ -109,7 +109,7 @@ def _guide(config: RunConfig, folder: RunFolder, consent: Consent, method: Choic
             raise folder.damaged(CONFIG, f"no guide is called {config.guide!r}")
         return None if config.guide is None else Choice(GUIDES[config.guide], config.guide)
     if consent.guide is not None:
-        return choose_guide(consent.guide, method.kind)
+        return choose_guide(consent.guide, method.cls)
     return _reopen("guide", record, folder.path, consent)
 
 

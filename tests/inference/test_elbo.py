@@ -17,7 +17,7 @@ HANDLERS = {
     "masked": lambda program: poutine.mask(program, mask=torch.tensor([True, False, True])),
     "hidden": lambda program: poutine.mask(program, mask=False),
 }
-WEIGH = SiteWeights({"z": 4, "x": 0.5}, warmth=0.5).apply
+WEIGH = SiteWeights({"z": 4, "x": 0.5}, warmup_progress=0.5).apply
 NESTINGS = {
     "unweighted": lambda handler, program: handler(program),
     "within the weights": lambda handler, program: WEIGH(handler(program)),
@@ -64,9 +64,9 @@ def test_a_terms_raw_value_is_the_same_at_a_weight_of_zero():
     def guide(batch):
         pyro.sample("z", dist.Normal(1.0, 0.7))
 
-    def raw(warmth):
+    def raw(warmup_progress):
         torch.manual_seed(0)
-        programs = map(SiteWeights(warmth=warmth).apply, (model, guide))
+        programs = map(SiteWeights(warmup_progress=warmup_progress).apply, (model, guide))
         return SiteELBO().evaluate(*programs, SimpleNamespace(size=3))["z"].value
 
     torch.testing.assert_close(raw(0.0), raw(1.0))

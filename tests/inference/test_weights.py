@@ -12,7 +12,7 @@ from tests import toys
 
 def test_warm_up_scales_the_latents_and_a_weight_of_zero_keeps_its_term():
     experiment = toys.prepare("hduva", "vectors")
-    weights = SiteWeights({"z_y": 4, "z_x": 0, "y": 3}, warmth=0.5)
+    weights = SiteWeights({"z_y": 4, "z_x": 0, "y": 3}, warmup_progress=0.5)
     model, guide = weights.apply(experiment.model), weights.apply(experiment.guide)
     with pyro.get_param_store().scope():
         terms = SiteELBO().evaluate(model, guide, next(experiment.batches()))

@@ -112,7 +112,9 @@ def mmld(model, guide, batch):
     nearest = torch.cdist(style - clusters.class_means[y], clusters.centres).argmin(1)
     assert len(nearest.unique()) > 1
     hiding = sum(
-        adversary_loss(model, layers(model.adversary), f, cluster, clusters.evening[cluster])
+        adversary_loss(
+            model, layers(model.adversary), f, cluster, clusters.balancing_weights[cluster]
+        )
         for f, cluster in zip(features[0], nearest, strict=True)
     )
     log_p = model.classifier.linear(features.relu()).log_softmax(-1)

@@ -80,14 +80,16 @@ def test_ciddg_weighs_a_domains_classes_alike_even_if_it_lacks_one():
     y, d = [0] * 6 + [1] * 2 + [0] * 2 + [1] * 2 + [2] * 8, [0] * 8 + [1] * 12
     data = pyro_dg.from_arrays(np.random.default_rng(0).normal(size=(20, 2)), y, d)
     model = toys.prepare("ciddg", data=data, test_domains=(), val_fraction=0).model
-    torch.testing.assert_close(model.evening, torch.tensor([[4 / 6, 2, 1], [2, 2, 0.5]]))
+    torch.testing.assert_close(model.balancing_weights, torch.tensor([[4 / 6, 2, 1], [2, 2, 0.5]]))
 
 
 def test_a_small_cluster_of_styles_weighs_as_much_as_a_large_one():
     styles, y = torch.tensor([[0.0]] * 6 + [[10.0]] * 2), torch.zeros(8, dtype=torch.long)
     clusters = StyleClusters(1, 1, 2)
     clusters.fit(styles, y, torch.ones(8))
-    assert clusters.evening[clusters(styles, y)].tolist() == pytest.approx([4 / 6] * 6 + [2] * 2)
+    assert clusters.balancing_weights[clusters(styles, y)].tolist() == pytest.approx(
+        [4 / 6] * 6 + [2] * 2
+    )
 
 
 def test_groupdro_gives_a_row_without_labels_no_share_of_the_weights():

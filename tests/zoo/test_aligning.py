@@ -182,7 +182,7 @@ def test_fewer_distinct_styles_than_clusters_are_clustered(styles):
     clusters, y = StyleClusters(2, styles.shape[1], 3), torch.zeros(len(styles), dtype=torch.long)
     clusters.fit(styles, y, torch.ones(len(y)))
     assert len(clusters(styles, y).unique()) == len(styles.unique(dim=0))
-    assert clusters.evening.tolist() == [1, 1, 1]
+    assert clusters.balancing_weights.tolist() == [1, 1, 1]
 
 
 def test_what_balanced_draws_have_evened_is_not_evened_again():
@@ -191,10 +191,10 @@ def test_what_balanced_draws_have_evened_is_not_evened_again():
     data = pyro_dg.from_arrays(10.0 * d[:, None] + np.zeros(2), y.astype(int), d)
     settings = {"test_domains": "3", "val_fraction": 0, "balance_domains": True}
     ciddg = pyro_dg.prepare("ciddg", data, balance_classes=True, **settings)
-    assert ciddg.model.evening.unique().tolist() == [1]
+    assert ciddg.model.balancing_weights.unique().tolist() == [1]
     mmld = pyro_dg.prepare("mmld", data, **settings)
     mmld.model.clusters.centres += (
         mmld.feed(mmld.splits.train).batch(np.array([[1, 100, 121]])).x[0]
     )
     mmld.model.find_pseudo_domains(mmld.feed(mmld.splits.train).in_order(64))
-    assert mmld.model.clusters.evening.tolist() == pytest.approx([1, 1, 1], abs=0.3)
+    assert mmld.model.clusters.balancing_weights.tolist() == pytest.approx([1, 1, 1], abs=0.3)

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from pyro_dg.allocator import keep_freed_memory
-from pyro_dg.bench.executors.worker import Outcome, Task
+from pyro_dg.bench.executors.worker import Task, TaskResult
 from pyro_dg.devices import choose_device, device_meant, working_gpu
 
 # Imported once, by the server that forks the workers. Missing ones are passed over.
@@ -23,7 +23,7 @@ _PRELOADED = ["pyro_dg.bench.executors.local", "scipy.optimize"]
 _PRELOADED_IF_USED = ["torchvision", "timm", "transformers.modeling_utils", "sklearn.datasets"]
 
 
-def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
+def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task, TaskResult]]:
     """Yield each task as it ends. A process that dies takes only its own run with it."""
     devices = {task.device for task in tasks}
     kinds = {choose_device(device, _tried_in_another_process).type for device in devices}
@@ -37,7 +37,7 @@ def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task,
             for slot in range(slots):
                 if waiting and slot not in running:
                     task = waiting.pop()
-                    task.take_outcome()  # an earlier bench's
+                    task.take_result()  # an earlier bench's
                     arguments = (task, share(task.device, slot, gpus), threads, dict(os.environ))
                     process = context.Process(target=_work, args=arguments)
                     process.start()
@@ -46,7 +46,7 @@ def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task,
             for slot, (task, process) in list(running.items()):
                 if not process.is_alive():
                     del running[slot]
-                    yield task, task.take_outcome() or Outcome(error=_death(process.exitcode))
+                    yield task, task.take_result() or TaskResult(error=_death(process.exitcode))
     finally:
         for _, process in running.values():
             process.terminate()  # upon which a run saves itself

@@ -11,7 +11,7 @@ from time import sleep
 from typing import Any
 
 from pyro_dg.allocator import keep_freed_memory
-from pyro_dg.bench.executors.worker import Outcome, Task
+from pyro_dg.bench.executors.worker import Task, TaskResult
 from pyro_dg.console import log
 from pyro_dg.errors import InputError, Interrupted, import_extra, unknown_name
 
@@ -51,7 +51,7 @@ def check_options(options: Mapping[str, Any]) -> None:
 
 def run_on_slurm(
     tasks: Sequence[Task], jobs: int | None, options: Mapping[str, Any]
-) -> Iterator[tuple[Task, Outcome]]:
+) -> Iterator[tuple[Task, TaskResult]]:
     """Yield each task as it ends. One that an earlier bench has queued is not submitted again."""
     if not shutil.which("sbatch"):
         raise InputError(
@@ -64,8 +64,8 @@ def run_on_slurm(
     for task in tasks:
         if _job_id(task) in queue:
             queued.append(task)
-        elif (outcome := task.take_outcome()) and outcome.row:
-            yield task, outcome
+        elif (result := task.take_result()) and result.row:
+            yield task, result
         else:
             new.append(task)
     while queued or new:
@@ -143,7 +143,7 @@ def _submit(tasks: Sequence[Task], options: Mapping[str, Any]) -> str:
     return array
 
 
-def _watch(tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+def _watch(tasks: Sequence[Task]) -> Iterator[tuple[Task, TaskResult]]:
     """Asks `squeue`, since submitit's own watcher needs a cluster with accounting."""
     left = {task.name: (task, _job_id(task)) for task in tasks}
     polls_absent = dict.fromkeys(left, 0)
@@ -153,19 +153,19 @@ def _watch(tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
         for name, (task, job) in list(left.items()):
             if queue is not None:
                 polls_absent[name] = 0 if job in queue else polls_absent[name] + 1
-            if outcome := task.take_outcome():
+            if result := task.take_result():
                 task.file("slurm").unlink(missing_ok=True)
             elif polls_absent[name] > _POLLS_FOR_A_SLOW_DISK:
                 # Its number is kept, so that a job that turns up again is not submitted twice.
-                outcome = Outcome(
+                result = TaskResult(
                     error=f"Slurm job {job} left the queue unfinished: it was cancelled or killed. "
                     f"Its output is in {_slurm_folder(task)}."
                 )
             elif polls_absent[name] == 2 and queue is not None:
                 log.info(f"Slurm job {job} has ended. Waiting for its result to show on the disk.")
-            if outcome:
+            if result:
                 del left[name]
-                yield task, outcome
+                yield task, result
 
 
 def _queue() -> set[str] | None:

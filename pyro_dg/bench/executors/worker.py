@@ -24,7 +24,7 @@ from pyro_dg.training.api import resume, train
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     row: Row | None = None
     error: str | None = None
 
@@ -49,28 +49,28 @@ class Task:
         return self.arguments.get("device", "auto")
 
     def work(self, device: str) -> None:
-        """A run that has begun is resumed. A signal ends this without an outcome."""
+        """A run that has begun is resumed. A signal ends this without a result."""
         handler = logging.FileHandler(self.file("log"), encoding="utf-8", errors="backslashreplace")
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
             with reporting(self.out, self.name):
-                outcome = Outcome(row=_row(self._finished_run(device)))
+                result = TaskResult(row=_row(self._finished_run(device)))
         except Exception as error:
             log.error(traceback.format_exc())
-            outcome = Outcome(error=explain(error, ""))
+            result = TaskResult(error=explain(error, ""))
         finally:
             log.removeHandler(handler)
             handler.close()
         with replacing(self.file("json")) as scratch:
-            scratch.write_text(json.dumps(vars(outcome)))
+            scratch.write_text(json.dumps(vars(result)))
 
-    def take_outcome(self) -> Outcome | None:
+    def take_result(self) -> TaskResult | None:
         if not self.file("json").exists():
             return None
-        outcome = Outcome(**json.loads(self.file("json").read_text()))
+        result = TaskResult(**json.loads(self.file("json").read_text()))
         self.file("json").unlink()
-        return outcome
+        return result
 
     def _finished_run(self, device: str) -> Run:
         if not RunFolder(self.run).has(CONFIG):

@@ -57,8 +57,10 @@ class _Checker:
         self.spec, self.home, self.data_dir, self.is_dry = spec, home, data_dir, is_dry
         self.result = Checked()
         self.choices = {entry.label: choose(*self._code(entry)) for entry in spec.methods}
-        self.kinds = {label: chosen["method"].kind for label, chosen in self.choices.items()}
-        check_names(spec, self.kinds)
+        self.method_classes = {
+            label: chosen["method"].cls for label, chosen in self.choices.items()
+        }
+        check_names(spec, self.method_classes)
         self.variants = {entry.label: list(self._variants(entry)) for entry in spec.data}
         self._backbones: dict[Any, Backbone | None] = {}
         self._read_for_this_split: dict[str, tuple[Dataset, Splits, str | None]] = {}
@@ -95,11 +97,11 @@ class _Checker:
         """Each method's variants. The checks that need no data come first, and answer at once."""
         self._source(data)
         for method in self.spec.methods:
-            kind = self.kinds[method.label]
-            for variant in variants(self.spec, data, method, kind, self.home):
+            cls = self.method_classes[method.label]
+            for variant in variants(self.spec, data, method, cls, self.home):
                 with _blaming(f"{method.label} on {data.label}"):
                     for seed in self.spec.seeds:
-                        given = Settings.parse(kind, variant.settings | {"seed": seed})
+                        given = Settings.parse(cls, variant.settings | {"seed": seed})
                     if given.method.is_pretrained:
                         check_backbone_name(given.method.backbone)
                     if given.training.tensorboard:
@@ -109,7 +111,7 @@ class _Checker:
     def _each_domain(self, data: DataEntry) -> list[tuple[str, ...]]:
         """But for those that the settings name as sources. Without any, the data's own test set."""
         method, variant = self.variants[data.label][0]
-        given = Settings.parse(self.kinds[method.label], variant.settings)
+        given = Settings.parse(self.method_classes[method.label], variant.settings)
         dataset = read_data(self._source(data), given, self.data_dir)
         read, present = dataset.settings.split, dataset.examples.present_domains
         taken = {*given.data.split.source_domains, *given.data.split.val_domains}
@@ -136,9 +138,9 @@ class _Checker:
         )
         source, choices = self._source(data), self.choices[method.label]
         settings = variant.settings | {"seed": seed, "test_domains": domains}
-        kind = choices["method"].kind
+        cls = choices["method"].cls
         with _blaming(str(place)):
-            given = Settings.parse(kind, settings)
+            given = Settings.parse(cls, settings)
             dataset, splits, digest = self._read(source, given)
             plan = self._plan(choices, given, dataset, splits)
             self._require_scores(plan, variant)
@@ -147,7 +149,7 @@ class _Checker:
             identity = identify(choices, source, digest, plan.settings)
         name, guide = self._code(method)
         arguments = {"method": name, "data": source, "guide": guide, "data_dir": self.data_dir}
-        return Job(place, arguments | settings, identity, as_cells(default_settings(kind)))
+        return Job(place, arguments | settings, identity, as_cells(default_settings(cls)))
 
     def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
         key = repr(sorted(given_values(*data_settings_of(given).groups).items()))

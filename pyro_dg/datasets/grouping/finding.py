@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, number_names
-from pyro_dg.datasets.grouping.evidence import Evidence
+from pyro_dg.datasets.grouping.comparing import RowComparer
 from pyro_dg.datasets.grouping.judging import Candidate, groups_in
 from pyro_dg.datasets.grouping.reading import identifiers_in
 from pyro_dg.datasets.reader import Collected
@@ -67,7 +67,7 @@ def find_groups(
     examples: Examples, columns: Mapping[str, np.ndarray], draft: TableSchema, named: str | None
 ) -> Found:
     """Rows that share a person in any column are one group. `named` gave the examples' own."""
-    found, evidence = Found(examples.groups), Evidence(examples)
+    found, comparer = Found(examples.groups), RowComparer(examples)
     # Strangers share a first name or a surname, so only the whole name shows a person.
     parts = list(filter(is_part_of_a_name, columns))
     found.left_out = dict.fromkeys(parts, "an identifier")
@@ -86,7 +86,7 @@ def find_groups(
             found.left_out[column.name] = "an identifier"
         if parts == [column.name] and (known != UNKNOWN).any():
             continue
-        if is_given or (groups := groups_in(column, known, evidence)) is None:
+        if is_given or (groups := groups_in(column, known, comparer)) is None:
             continue
         if not column.is_numeric or column.is_serial:
             found.left_out[column.name] = "an identifier"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.datasets.examples import UNKNOWN, names_of
-from pyro_dg.datasets.grouping.evidence import Evidence, Pairs
+from pyro_dg.datasets.grouping.comparing import Pairs, RowComparer
 from pyro_dg.datasets.tables import identifiers
 from pyro_dg.datasets.tables.cells import is_missing_number, text_of
 from pyro_dg.datasets.tables.dates import holds_dates
@@ -64,10 +64,10 @@ class Candidate:
         return len(pd.unique(self.codes[is_known] * (other.max() + 1) + other[is_known]))
 
 
-def groups_in(column: Candidate, known: np.ndarray, evidence: Evidence) -> np.ndarray | None:
+def groups_in(column: Candidate, known: np.ndarray, comparer: RowComparer) -> np.ndarray | None:
     """Each row's group by this column, if it says more than the codes of the `known` groups."""
-    examples = evidence.examples
-    if not (column.names_people or _may_be_groups(column, evidence)):
+    examples = comparer.examples
+    if not (column.names_people or _may_be_groups(column, comparer)):
         return None
     per_class = column.count_with(examples.y) / max(len(examples.classes), 1)
     if column.sizes.max() < 2 or len(column.values) < 2 or 0 < per_class < 1.5:
@@ -76,49 +76,49 @@ def groups_in(column: Candidate, known: np.ndarray, evidence: Evidence) -> np.nd
         return column.cells
     if 0 < per_class < 3:
         return None
-    pairs = evidence.pairs(column.codes, known)
+    pairs = comparer.pairs(column.codes, known)
     is_same_domain = examples.d[pairs[0]] == examples.d[pairs[1]]
     pairs_within = (pairs[0][is_same_domain], pairs[1][is_same_domain])
-    if _are_alike(column, (pairs[0][~is_same_domain], pairs[1][~is_same_domain]), evidence):
+    if _are_alike(column, (pairs[0][~is_same_domain], pairs[1][~is_same_domain]), comparer):
         return column.cells
     domains = names_of(examples.d, examples.domains).astype(object)
-    if _are_alike(column, pairs_within, evidence):
+    if _are_alike(column, pairs_within, comparer):
         is_shared = column.count_with(examples.d) > 1.2 * len(column.values)
         return _within(column, domains) if is_shared else column.cells
     # Files show nothing here. Groups that lie within domains and splits then cost nothing.
     is_id = identifiers.is_named_like_an_id(column.name) or identifiers.are_coded(column.values)
     repeats = len(pairs_within[0]) >= min(_FEWEST_VALUES, len(column.values))
-    if is_id and repeats and not evidence.features_beside(column.name):
+    if is_id and repeats and not comparer.features_beside(column.name):
         return _within(column, np.char.strip((domains + "/" + examples.splits).astype(str), "/"))
     return None
 
 
-def _may_be_groups(column: Candidate, evidence: Evidence) -> bool:
-    sizes, domains = column.sizes, evidence.examples.d
+def _may_be_groups(column: Candidate, comparer: RowComparer) -> bool:
+    sizes, domains = column.sizes, comparer.examples.d
     return (
         len(sizes) >= _FEWEST_VALUES
         and sizes.max() <= sizes.sum() / 4
         and not (column.is_numeric and sizes.mean() > _MOST_ROWS_PER_VALUE)
-        and not 0 < column.count_with(domains) < 2 * len(evidence.examples.domains)
+        and not 0 < column.count_with(domains) < 2 * len(comparer.examples.domains)
         and not identifiers.is_named_like_a_category(column.name)
         and not holds_dates(column.name, column.values[:_MOST_ROWS_PER_VALUE])
     )
 
 
-def _are_alike(column: Candidate, pairs: Pairs, evidence: Evidence) -> bool:
+def _are_alike(column: Candidate, pairs: Pairs, comparer: RowComparer) -> bool:
     is_id, sizes = identifiers.is_named_like_an_id(column.name), column.sizes
-    has_one_label = evidence.agreement(pairs) >= _SAME_LABEL
+    has_one_label = comparer.agreement(pairs) >= _SAME_LABEL
     if identifiers.is_named_like_a_setting(column.name) and not has_one_label:
         return False
     is_coded = not column.is_numeric and identifiers.are_coded(column.values)
     are_many = len(sizes) >= _FEWEST_WORDS
     are_small = sizes.mean() <= _MOST_ROWS_PER_VALUE
     may_be_ids = (is_coded and (are_many or are_small)) or (are_many and are_small)
-    if not (features := evidence.features_beside(column.name)):
+    if not (features := comparer.features_beside(column.name)):
         return has_one_label and (is_id or may_be_ids)
     # Rows with nearly the same measurement are alike too. Those with nearly the same id are not.
-    rivals = evidence.adjacent_pairs(column.codes) if column.is_numeric else None
-    likeness = evidence.likeness(pairs, column.name, rivals)
+    rivals = comparer.adjacent_pairs(column.codes) if column.is_numeric else None
+    likeness = comparer.likeness(pairs, column.name, rivals)
     if is_id or (has_one_label and not column.is_numeric):
         return likeness > _SOMEWHAT_ALIKE
     # A job fixes an income, but hardly most of the features.

@@ -27,7 +27,7 @@ class CIDDGModel(ERMModel):
     auxiliary = frozenset({"y", "d_given_y", "d_normalized", "slope"})
     skips_unknown_labels = True
 
-    evening: Tensor
+    balancing_weights: Tensor
     """[domain, class]: what makes a domain's classes equally common, with a mean of 1."""
 
     def __init__(self, problem: Problem, settings: EncoderSettings):
@@ -38,8 +38,8 @@ class CIDDGModel(ERMModel):
         counts = torch.tensor(problem.class_counts_by_domain)
         even_counts = counts.sum(1, keepdim=True) / (counts > 0).sum(1, keepdim=True)
         # A guessed label may name a class that no labelled example of its domain has.
-        evening = torch.where(counts > 0, even_counts / counts, 1.0)
-        self.register_buffer("evening", evening, persistent=False)
+        balancing_weights = torch.where(counts > 0, even_counts / counts, 1.0)
+        self.register_buffer("balancing_weights", balancing_weights, persistent=False)
 
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)
@@ -50,6 +50,6 @@ class CIDDGModel(ERMModel):
         with batch.domain_plate(), batch.example_plate():
             observe_known("y", self.classifier(features), batch.y)
             observe_known("d_given_y", within_class.guess, d)
-            with pyro.poutine.scale(scale=self.evening[d, batch.y]):
+            with pyro.poutine.scale(scale=self.balancing_weights[d, batch.y]):
                 observe_known("d_normalized", overall.guess, d)
             pyro.factor("slope", -within_class.slope - overall.slope)

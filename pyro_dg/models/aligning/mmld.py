@@ -49,7 +49,7 @@ class MMLDModel(ERMModel):
         with batch.domain_plate(), batch.example_plate():
             observe_known("y", prediction, batch.y)
             pyro.factor("entropy", -prediction.entropy())
-            with pyro.poutine.scale(scale=self.clusters.evening[pseudo_d]):
+            with pyro.poutine.scale(scale=self.clusters.balancing_weights[pseudo_d]):
                 observe_known("pseudo_d", guess, pseudo_d)
             pyro.factor("slope", -slope)
 

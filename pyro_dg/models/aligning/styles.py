@@ -17,12 +17,12 @@ class Style(nn.Module):
 
     def __init__(self, encoder: nn.Module, shape: tuple[int, ...]):
         super().__init__()
-        kind, channels = {2: nn.Conv1d, 3: nn.Conv2d}.get(len(shape), ()), shape[0]
+        convolution, channels = {2: nn.Conv1d, 3: nn.Conv2d}.get(len(shape), ()), shape[0]
         # In a list, which a module does not own. A backbone for RGB takes grey images too.
         self.first = [
             layer
             for layer in encoder.modules()
-            if isinstance(layer, kind) and channels in (1, layer.in_channels)
+            if isinstance(layer, convolution) and channels in (1, layer.in_channels)
         ][:1]
         for layer in self.first:
             for name, weight in layer.named_parameters():
@@ -51,14 +51,14 @@ class StyleClusters(nn.Module):
 
     class_means: Tensor
     centres: Tensor
-    evening: Tensor
+    balancing_weights: Tensor
     """For each cluster, what makes all equally common, with a mean of 1."""
 
     def __init__(self, classes: int, width: int, clusters: int):
         super().__init__()
         self.register_buffer("class_means", torch.zeros(classes, width))
         self.register_buffer("centres", torch.zeros(clusters, width))
-        self.register_buffer("evening", torch.ones(clusters))
+        self.register_buffer("balancing_weights", torch.ones(clusters))
 
     def forward(self, styles: Tensor, y: Tensor) -> Tensor:
         """Each example's cluster, which is unknown where its class is."""
@@ -83,7 +83,9 @@ class StyleClusters(nn.Module):
         sizes = owners.bincount(draws, minlength=len(centres))
         self.class_means.copy_(class_means)
         self.centres.copy_(centres)
-        self.evening.copy_(torch.where(sizes > 0, sizes.sum() / (sizes > 0).sum() / sizes, 1.0))
+        self.balancing_weights.copy_(
+            torch.where(sizes > 0, sizes.sum() / (sizes > 0).sum() / sizes, 1.0)
+        )
 
 
 def _nearest(centres: Tensor, points: Tensor) -> Tensor:

@@ -17,12 +17,20 @@ Tensors = dict[str, Tensor]
 
 def read_weights(folder: RunFolder) -> Tensors:
     tensors, _ = _read(folder, MODEL, "preprocessor.")
-    return with_named_heads(_with_whole_scaling(tensors, "preprocessor."))
+    return with_named_heads(_with_whole_scaling(_renamed(tensors), "preprocessor."))
 
 
 def read_checkpoint(folder: RunFolder) -> tuple[Tensors, dict[str, Any]]:
     tensors, notes = _read(folder, CHECKPOINT, "scaling/")
-    return _with_whole_scaling(tensors, "scaling/"), {"history_sums": {}} | notes
+    return _with_whole_scaling(_renamed(tensors), "scaling/"), {"history_sums": {}} | notes
+
+
+def _renamed(tensors: Tensors) -> Tensors:
+    """A buffer of MMLD had another name."""
+    return {
+        name.replace(".clusters.evening", ".clusters.balancing_weights"): tensor
+        for name, tensor in tensors.items()
+    }
 
 
 def _with_whole_scaling(tensors: Tensors, scaling: str) -> Tensors:

@@ -180,10 +180,12 @@ class Trainer:
         key = (self.settings.seed, at.phase, at.epoch, at.step)
         number = at.epoch * self.sampler.steps + at.step + 1
         share = number / max(number, self.settings.augment_warmup_steps)
-        request = StepRequest(at.phase, index, self.sampler.by_domain, self._warmth(), key, share)
+        request = StepRequest(
+            at.phase, index, self.sampler.by_domain, self._warmup_progress(), key, share
+        )
         batch = self._batch(request)
         self.stepper.optimizer.set_progress(self._epochs_done() / self.epochs)
-        self.stepper.weights.warmth = request.warmth
+        self.stepper.weights.warmup_progress = request.warmup_progress
         try:
             rows = self.stepper.step(batch, request.noise_key())
         except NotFinite as error:
@@ -200,7 +202,7 @@ class Trainer:
     def _score_epoch(self) -> None:
         at, terms = self.position, self.scorer.terms()
         score = self.scorer.score(at.epoch, terms)
-        self.history.add(EPOCHS, self.phase.name, at.epoch, self._warmth(), score)
+        self.history.add(EPOCHS, self.phase.name, at.epoch, self._warmup_progress(), score)
         for row in self.scorer.by_domain(terms):
             self.history.add(DOMAIN_TERMS, self.phase.name, at.epoch, *row)
         is_first_mean = 0 < self._steps_averaged() <= self.sampler.steps  # it replaces any epoch
@@ -218,7 +220,7 @@ class Trainer:
     def _epochs_done(self) -> float:
         return self.position.epoch + self.position.step / self.sampler.steps
 
-    def _warmth(self) -> float:
+    def _warmup_progress(self) -> float:
         warmup = self.settings.warmup_epochs
         warmup = self.epochs / 4 if warmup is None else warmup
         return min(1.0, self._epochs_done() / warmup) if warmup else 1.0

@@ -16,7 +16,7 @@ class StepRequest:
     phase: int
     index: np.ndarray
     by_domain: bool
-    warmth: float
+    warmup_progress: float
     key: tuple[int, ...]
     """Fixes the step's draws: each process has one stream to augment with, and one for noise."""
     augmented_share: float = 1.0

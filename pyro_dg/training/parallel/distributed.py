@@ -117,7 +117,7 @@ def _follow(group: ProcessGroup, experiment: Experiment) -> _Result:
         while isinstance(request := group.exchange()[0], StepRequest):
             _level_weights(group, experiment, request.phase)
             stepper = steppers[request.phase]
-            stepper.weights.warmth = request.warmth
+            stepper.weights.warmup_progress = request.warmup_progress
             stepper.contribute(
                 request.batch(experiment, feed, group.rank, group.size),
                 request.noise_key(group.rank),

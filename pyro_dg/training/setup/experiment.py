@@ -111,7 +111,7 @@ def prepare(
     `method` and `guide` are each a name, a class or "FILE.py:Class".
     """
     choices = choose(method, guide)
-    given = Settings.parse(choices["method"].kind, settings)
+    given = Settings.parse(choices["method"].cls, settings)
     device = choose_device(given.training.device)
     dataset = read_data(data, given, data_dir)
     if process_rank() == 0:

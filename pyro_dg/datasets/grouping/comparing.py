@@ -16,7 +16,7 @@ Pairs = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RowComparer:
     """The rows' labels and domains, and their features where the table itself holds them."""
 
     examples: Examples
