@@ -62,7 +62,7 @@ class Examples:
     kind: str
     """The name of the kind of input, such as "image"."""
     store: np.ndarray
-    """uint8 images [rows, C, H, W], float32 signals [rows, C, time] or vectors [rows, features]."""
+    """[rows, *shape], in float32: signals [C, time], or vectors. Images [C, H, W] are uint8."""
     rows: np.ndarray
     """Each example's row in the store. This and the next six have one entry per example."""
     y: np.ndarray

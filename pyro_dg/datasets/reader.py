@@ -61,10 +61,16 @@ class Reader(ABC, Generic[S]):
 
     Only training fits. A new kind needs the abstract methods alone, and then reads the inputs to
     predict as it reads a data set. To stream them, or to take more forms, it overrides the rest.
+
+    For a folder of files, `read_layout` and `with_groups` in `layouts/folders.py` apply the
+    settings `folders` and `group_pattern`, and `as_examples` in `layouts/records.py` joins their
+    records to a store. Keep the store in float32, unless the kind's preprocessor converts it.
     """
 
+    plural: ClassVar[str]
+    """What messages call such inputs."""
     settings: ClassVar[type[DataOptions]] = DataOptions
-    """The kind's own settings."""
+    """The kind's own. One that shapes the inputs needs `frozen=True`, or new data may change it."""
     schema: type[S]
 
     @abstractmethod
@@ -80,7 +86,11 @@ class Reader(ABC, Generic[S]):
 
     @abstractmethod
     def fit(self, collected: Collected, draft: S, split: SplitSettings) -> S:
-        """Settle the shape and all else that is open, on the items that are not for the test."""
+        """Settle the shape and all else that is open.
+
+        `collected` holds the test data too, and nothing may be learnt from that. Choose the
+        sources with `source_mask` for `Examples`, or with `source_rows` for records.
+        """
 
     @abstractmethod
     def transform(self, collected: Collected, schema: S) -> Examples: ...
@@ -163,13 +173,11 @@ class Reader(ABC, Generic[S]):
             raise self._other_inputs(examples, schema, name)
         return examples
 
-    def in_words(self, kind: str, shape: Shape) -> str:
-        return f"{kind}s of the shape {list(shape)}"
+    def in_words(self, shape: Shape) -> str:
+        return f"{self.plural} of the shape {list(shape)}"
 
     def _other_inputs(self, examples: Examples, schema: S, name: str) -> InputError:
-        wanted = self.in_words(schema.kind, schema.shape) if schema.shape else f"{schema.kind}s"
+        wanted = self.in_words(schema.shape) if schema.shape else self.plural
         is_same_kind = examples.kind == schema.kind
-        found = (
-            self.in_words(examples.kind, examples.shape) if is_same_kind else f"{examples.kind}s"
-        )
+        found = self.in_words(examples.shape) if is_same_kind else f"{examples.kind} inputs"
         return InputError(f"This run reads {wanted}, but {name} holds {found}. Give it {wanted}.")

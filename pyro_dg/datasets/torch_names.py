@@ -37,11 +37,21 @@ def chained(source: Any) -> Iterator[Any]:
         yield source
 
 
-def origins_of(source: Any, count: int, outer: tuple[Any, ...] = ()) -> list[Origin]:
-    """One for each of the `count` items of `source`, which lies within the `outer` Datasets."""
-    path = (*outer, source)
-    parts = [part for part in _parts(source, count) if all(part is not each for each in path)]
-    inner = [origin for part in parts for origin in origins_of(part, len(part), path)]
+def origins_of(source: Any, count: int) -> list[Origin]:
+    """One for each of the `count` items of `source`."""
+    return _origins(source, count, (), {})
+
+
+def _origins(
+    source: Any, count: int, outer: tuple[Any, ...], seen: dict[tuple[int, bool], list[Origin]]
+) -> list[Origin]:
+    """`source` lies within the `outer` Datasets. Parts may refer to those, and to each other."""
+    path, inner = (*outer, source), []
+    for part in _parts(source, count):
+        if not _leads_back(part, path):
+            if (key := (id(part), any(map(_has_classes, path)))) not in seen:
+                seen[key] = _origins(part, len(part), path, seen)
+            inner += seen[key]
     if isinstance(source, Subset):
         inner = [inner[index] for index in source.indices]
     if _has_classes(source):
@@ -117,6 +127,14 @@ def _parts(source: Any, count: int) -> list[Any]:
     held = [part for v in held for part in (v.values() if isinstance(v, dict) else [v])]
     parts = _datasets_among([v.dataset if isinstance(v, DataLoader) else v for v in held])
     return list({id(part): part for part in parts}.values())
+
+
+def _leads_back(part: Any, path: tuple[Any, ...]) -> bool:
+    """Whether it is one of `path` or a view of one, as a wrapper's own `random_split` is."""
+    if any(part is each for each in path):
+        return True
+    is_view = isinstance(part, Subset | ConcatDataset)
+    return is_view and any(_leads_back(own, (*path, part)) for own in _parts(part, len(part)))
 
 
 def _has_classes(source: Any) -> bool:

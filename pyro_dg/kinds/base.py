@@ -25,8 +25,6 @@ class Kind(ABC):
     """Holds no state. A `shape` is that of one input, and a `schema` is its reader's."""
 
     name: ClassVar[str]
-    plural: ClassVar[str]
-    """What messages call such inputs."""
     reader: ClassVar[Reader]
     augmentations: ClassVar[tuple[str, ...]] = ()
     takes_backbones: ClassVar[bool] = False
@@ -39,6 +37,10 @@ class Kind(ABC):
     decoder: Callable[[int, int, Shape, AutoencoderSettings], list[nn.Module]] | None = None
     """Takes a code's size, `outputs` and a shape. Gives the layers from a code to that shape, with
     `outputs` in place of its first dimension. Only methods with a likelihood need it."""
+
+    @property
+    def plural(self) -> str:
+        return self.reader.plural
 
     @abstractmethod
     def describe(self, schema: Any) -> str:

@@ -31,7 +31,6 @@ _LEAST_SIDE = 16  # what the encoders need of a long, thin image
 
 class ImageKind(Kind):
     name = "image"
-    plural = "images"
     reader = ImageReader()
     augmentations = image_augmentation.NAMES
     takes_backbones = True

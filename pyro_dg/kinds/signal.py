@@ -24,7 +24,6 @@ from pyro_dg.nets.spectrum import BandPowers
 
 class SignalKind(Kind):
     name = "signal"
-    plural = "signals"
     reader = SignalReader()
     augmentations = tuple(OF_SAMPLES)
     generates_draws = True  # the centre of a noisy signal is a flat line

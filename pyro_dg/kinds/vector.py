@@ -27,7 +27,6 @@ MOST_REPEATS = 8
 
 class VectorKind(Kind):
     name = "vector"
-    plural = "feature vectors"
     reader = VectorReader()
     has_features = True
 

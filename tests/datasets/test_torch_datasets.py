@@ -136,6 +136,19 @@ def test_a_wrapper_may_refer_to_itself(folders):
     assert load(wrapper).examples.classes == ("cat", "dog")
 
 
+def test_a_wrapper_may_hold_its_own_subsets(folders):
+    wrapper = AtSite(folders[0], "A")
+    wrapper.splits = random_split(wrapper, [0.5, 0.5])
+    assert load(wrapper).examples.classes == ("cat", "dog")
+
+
+def test_many_parts_may_all_refer_to_each_other(folders):
+    parts = [AtSite(folders[0], site) for site in "ABCDEFGHIJKLMN"]
+    for part in parts:
+        part.siblings = parts
+    assert len(load(ConcatDataset(parts)).examples.domains) == 14
+
+
 def test_deep_images_and_masks_in_an_image_folder_are_refused(folders, tmp_path):
     schema = load(folders[0]).schema
     Image.fromarray(np.full((8, 8), 4000, np.uint16)).save(tmp_path / "a/cat/1.png")

@@ -11,6 +11,7 @@ from scipy.stats import ttest_1samp
 import pyro_dg
 from pyro_dg.cli.wide import print_in_parts
 from pyro_dg.files import without_folders
+from pyro_dg.inspection.reporting.aliases import are_full_names
 from pyro_dg.outcomes.classes.figures import MOST_PARTS, parts_by_domain
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.plotting import coloured_groups
@@ -98,6 +99,34 @@ def test_runs_without_images_latents_or_data_get_what_applies(baseline_run, heal
     assert {"Terms of the loss, phase contrastive", "Topics by domain"} <= set(page.figures)
     assert not {"Reconstructions", "Latents by class and by domain"} & set(page.figures)
     assert "healthy: Only what the run has recorded is shown." in page.text
+
+
+@pytest.mark.parametrize(
+    ("domains", "are_people"),
+    [
+        (["Anna_Quixote", "Wei Li", "Jörg-Peter Müller", "unknown"], True),
+        (["Anna Quixote"], True),
+        (["Oslo", "Bern"], False),
+        (["St Mary", "Mt Sinai"], False),
+        (["art_painting", "real_world"], False),
+        (["Art", "Clipart", "Product", "Real_World"], False),
+        (["Site North", "Site South"], False),
+    ],
+)
+def test_full_names_are_told_from_places(domains, are_people):
+    assert are_full_names(domains) == are_people
+
+
+def test_full_names_and_the_group_pattern_show_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyro_dg.inspection.reporting.page._data_uri", lambda _: BLANK)
+    x, y, domains = toys.toy_arrays("vectors")
+    people = {"a": "Anna_Quixote", "b": "Bob_Panza", "c": "Cleo_Toboso"}
+    data = pyro_dg.from_arrays(x, y, [people[d] for d in domains], np.arange(len(y)))
+    settings = {"test_domains": "Cleo_Toboso", "group_pattern": "(Rocinante)"}
+    run = pyro_dg.inspect(toys.train(tmp_path, "erm", data=data, **settings), data)
+    for names in (True, False):
+        text = Page(pyro_dg.report(run, names=names)).text
+        assert [word in text for word in ("Quixote", "Toboso", "Rocinante")] == [names] * 3
 
 
 def test_paths_never_show_and_names_only_on_request(tmp_path, monkeypatch):

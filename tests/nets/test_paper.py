@@ -7,8 +7,8 @@ import weakref
 import pytest
 import torch
 import torch.nn.functional as F
+from torch import nn
 
-from pyro_dg.nets import paper
 from pyro_dg.nets.paper import GatedDecoder, PooledBlock
 
 
@@ -33,23 +33,26 @@ def results(run, module, inputs, in_bf16=False):
 
 
 @pytest.fixture
-def small_chunks(monkeypatch):
-    """Of images of 6x5, two make a chunk, and more than three are recomputed."""
+def decoder():
+    """Five of its images make two chunks, and 22 are recomputed. Few channels keep that quick."""
     torch.manual_seed(0)
-    monkeypatch.setattr(paper, "_CHUNK_PIXELS", 60)
-    monkeypatch.setattr(paper, "_PIXELS_KEPT", 90)
+    decoder = GatedDecoder(5, 6, 64, 60)
+    for layer in (decoder.first, decoder.second):
+        layer.value, layer.gate = (nn.Conv2d(3, 3, 3, padding=1) for _ in range(2))
+    decoder.head = nn.Conv2d(3, 2, 1)
+    return decoder
 
 
-@pytest.mark.parametrize("count", [3, 7])
-def test_the_decoder_in_chunks_is_the_plain_one(small_chunks, count):
-    given = GatedDecoder(5, 6, 6, 5).double(), torch.randn(count, 5).double()
+@pytest.mark.parametrize("count", [5, 22])
+def test_the_decoder_in_chunks_is_the_plain_one(decoder, count):
+    given = decoder.double(), torch.randn(count, 5).double()
     torch.testing.assert_close(
         results(GatedDecoder.forward, *given), results(plain_decoder, *given)
     )
 
 
-def test_the_decoder_recomputes_in_the_precision_of_its_forward_pass(small_chunks):
-    given = GatedDecoder(5, 6, 6, 5), torch.randn(7, 5), True
+def test_the_decoder_recomputes_in_the_precision_of_its_forward_pass(decoder):
+    given = decoder, torch.randn(22, 5), True
     ours, plain = results(GatedDecoder.forward, *given), results(plain_decoder, *given)
     for found, expected in zip(ours, plain, strict=True):
         assert found.dtype == expected.dtype

@@ -11,6 +11,8 @@ import pyro_dg
 from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.inference.elbo import SiteELBO
 from pyro_dg.models.aligning.styles import StyleClusters
+from pyro_dg.runs.checkpoint import Checkpoint
+from pyro_dg.runs.folder import MODEL, RunFolder
 from pyro_dg.training.fit.step import Stepper
 from tests import toys
 
@@ -183,6 +185,17 @@ def test_fewer_distinct_styles_than_clusters_are_clustered(styles):
     clusters.fit(styles, y, torch.ones(len(y)))
     assert len(clusters(styles, y).unique()) == len(styles.unique(dim=0))
     assert clusters.balancing_weights.tolist() == [1, 1, 1]
+
+
+def test_a_stored_run_opens_with_the_earlier_name_of_its_balancing_weights(tmp_path):
+    run, folder = toys.train(tmp_path, "mmld", "vectors"), RunFolder(tmp_path)
+    weights = run.model.clusters.balancing_weights
+    tensors, _ = folder.read_tensors(MODEL)
+    tensors["model.clusters.evening"] = tensors.pop("model.clusters.balancing_weights")
+    folder.write_tensors(MODEL, tensors)
+    assert pyro_dg.load(tmp_path).model.clusters.balancing_weights.equal(weights)
+    Checkpoint(best=tensors).write(folder)
+    assert Checkpoint.read(folder).best["model.clusters.balancing_weights"].equal(weights)
 
 
 def test_what_balanced_draws_have_evened_is_not_evened_again():

@@ -236,3 +236,21 @@ def test_an_undeclared_factor_in_the_bound_is_named(caplog):
 
     toys.prepare(Rewarded, "vectors")
     assert "'reward' counts in the reported ELBO" in caplog.text
+
+
+def test_a_bug_behind_by_domain_is_named_but_a_model_may_take_only_one_row():
+    def prepared(error):
+        class OneRowModel(pyro_dg.ERMModel):
+            def forward(self, batch):
+                super().forward(batch)
+                if batch.by_domain:
+                    raise error
+
+        class OneRow(pyro_dg.ERM):
+            model = OneRowModel
+
+        return toys.prepare(OneRow, "vectors")
+
+    assert not prepared(RuntimeError("shapes differ")).single_row_sites
+    with pytest.raises(pyro_dg.InputError, match=r"OneRowModel failed on .* two rows.*typo"):
+        prepared(NameError("typo"))

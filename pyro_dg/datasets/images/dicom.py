@@ -1,5 +1,6 @@
 """Single-frame DICOM files, as images in the scanner's own units. Needs the extra `dicom`."""
 
+import struct
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -18,6 +19,17 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 _LIBRARIES = ("pydicom", "pylibjpeg", "libjpeg", "openjpeg", "gdcm", "jpeg_ls")
+_DAMAGE = (
+    *READ_ERRORS,
+    struct.error,
+    LookupError,
+    MemoryError,  # from a damaged length
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+"""What pydicom raises on a damaged header, besides its own errors."""
 
 
 def installed_libraries() -> list[str]:
@@ -51,8 +63,7 @@ def unknown_tags(keywords: Collection[str]) -> list[str]:
 
 def tag_values(file: File, keywords: Sequence[str]) -> list[str]:
     """With "" for a tag that it lacks."""
-    # A damaged file, or a missing pydicom, is named when it is read.
-    with suppress(Exception), file.open() as stream:
+    with _passing_over_damage(), file.open() as stream:
         from pydicom import dcmread
 
         header = dcmread(stream, force=True, stop_before_pixels=True, specific_tags=list(keywords))
@@ -83,14 +94,23 @@ def read_scan(stream: IO[bytes], *, hides_padding: bool = True) -> Image.Image:
     return Image.fromarray(values)
 
 
+def _passing_over_damage() -> suppress:
+    """A damaged file, or a missing pydicom, is named when the image is read."""
+    if not find_spec("pydicom"):
+        return suppress(ImportError, *_DAMAGE)
+    from pydicom.errors import BytesLengthException, InvalidDicomError
+
+    return suppress(BytesLengthException, InvalidDicomError, *_DAMAGE)
+
+
 def _is_document(stream: IO[bytes]) -> bool:
     """Whether it is a DICOMDIR, a dose report or the like, which come along with the images."""
-    with suppress(Exception):  # A damaged file, or a missing pydicom, is named when it is read.
+    with _passing_over_damage():
         from pydicom import dcmread
 
         header = dcmread(stream, stop_before_pixels=True, specific_tags=["Rows"])
-        sop_class = header.file_meta.MediaStorageSOPClassUID
-        return "Rows" not in header and "Image" not in sop_class.name
+        sop_class = header.file_meta.get("MediaStorageSOPClassUID")
+        return "Rows" not in header and "Image" not in getattr(sop_class, "name", "Image")
     return False
 
 

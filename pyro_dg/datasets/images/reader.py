@@ -43,6 +43,7 @@ class _Converted(Collected):
 
 
 class ImageReader(Reader[ImageSchema]):
+    plural = "images"
     settings = ImageSettings
     schema = ImageSchema
 
@@ -146,7 +147,7 @@ class ImageReader(Reader[ImageSchema]):
             examples = by_position(np.stack(x), schema.kind, start)
             yield in_memory.flagged(examples, dict(enumerate(flags)))
 
-    def in_words(self, kind: str, shape: Shape) -> str:
+    def in_words(self, shape: Shape) -> str:
         return "images"
 
 

@@ -34,6 +34,7 @@ _SOUND_CHANNELS = 8
 
 
 class SignalReader(Reader[SignalSchema]):
+    plural = "signals"
     settings = SignalSettings
     schema = SignalSchema
 
@@ -161,7 +162,7 @@ class SignalReader(Reader[SignalSchema]):
         is_one = array.ndim == 1 or (array.ndim == 2 and channels > 1) or is_sound
         return self.stream_array(array[None] if is_one else array, schema)
 
-    def in_words(self, kind: str, shape: Shape) -> str:
+    def in_words(self, shape: Shape) -> str:
         return f"signals of the shape {list(shape)}, as [channels, time]"
 
 

@@ -46,7 +46,7 @@ def recur_by_chance(
         return np.full(len(examples), equal_inputs == "chance")
     is_blank = np.zeros(len(counts), bool)
     is_blank[counts > 1] = [_is_blank(examples.store[r]) for r in examples.rows[firsts[counts > 1]]]
-    if examples.kind != "vector":
+    if not _are_rows(examples):
         return is_blank[inputs]
     expected = _expected_equals(examples.inputs(firsts), counts)
     if not _holds_copies(counts, expected, _equals_agree(inputs, examples.y)):
@@ -57,7 +57,7 @@ def recur_by_chance(
 def match_by_chance(examples: Examples, matches: int, others: int) -> bool:
     """Whether rounding explains that so few of a table's rows are among that many `others`."""
     count = len(examples)
-    if examples.kind != "vector" or not 0 < matches <= _FEW_MATCHES * count:
+    if not _are_rows(examples) or not 0 < matches <= _FEW_MATCHES * count:
         return False
     expected = np.full(count, float(others))
     for column in examples.inputs().T:  # if the columns were independent
@@ -65,6 +65,11 @@ def match_by_chance(examples: Examples, matches: int, others: int) -> bool:
         if expected.max() < _NEGLIGIBLE:
             break
     return bool(pdtrc(matches - 1, expected.sum()) > _PLAUSIBLE)
+
+
+def _are_rows(examples: Examples) -> bool:
+    """Chance is judged column by column, for flat inputs of any kind."""
+    return len(examples.shape) == 1
 
 
 def _holds_copies(counts: np.ndarray, expected: np.ndarray, labels_agree: bool) -> bool:

@@ -135,22 +135,22 @@ def _inputs_match(known: Members, others: Members, shared: list[str]) -> bool | 
 
 
 def _directions(examples: Examples, groups: list[str]) -> np.ndarray:
-    """[groups, traits], of length 1 or 0: the mean rank of each within its domain and class."""
+    """[groups, values], of length 1 or 0: the mean rank of each within its domain and class."""
     shuffled = examples.take(np.random.default_rng(0).permutation(len(examples)))
     names = pd.Series(shuffled.groups)
     is_chosen = names.isin(groups) & (names.groupby(names).cumcount() < _MOST_EXAMPLES)
     sample = shuffled.take(is_chosen.to_numpy())
-    traits = np.concatenate([_traits(chunk.inputs()) for chunk in sample.in_chunks(64)])
+    outlines = np.concatenate([_outlines(chunk.inputs()) for chunk in sample.in_chunks(64)])
     cells = [sample.d, sample.y]
-    ranks = pd.DataFrame(traits).groupby(cells).rank(pct=True)
+    ranks = pd.DataFrame(outlines).groupby(cells).rank(pct=True)
     centred = (ranks - ranks.groupby(cells).transform("mean")).fillna(0)
     means = centred.groupby(sample.groups).mean().reindex(groups).to_numpy()
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
     return np.divide(means, lengths, out=np.zeros_like(means), where=lengths > 1e-9)
 
 
-def _traits(inputs: np.ndarray) -> np.ndarray:
-    """A vector itself. Of anything with channels, a coarse outline and spectrum of each."""
+def _outlines(inputs: np.ndarray) -> np.ndarray:
+    """A flat input itself. Of anything with channels, a coarse outline and spectrum of each."""
     if inputs.ndim == 2:
         return inputs
     lines = inputs.reshape(*inputs.shape[:2], -1).astype(np.float32)

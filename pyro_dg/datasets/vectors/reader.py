@@ -44,6 +44,7 @@ from pyro_dg.errors import InputError, unknown_name
 
 
 class VectorReader(Reader[VectorSchema]):
+    plural = "feature vectors"
     schema = VectorSchema
 
     def claims(self, source: Source, draft: VectorSchema) -> bool:
@@ -127,7 +128,7 @@ class VectorReader(Reader[VectorSchema]):
         is_one = array.shape == schema.shape
         return self.stream_array(array.reshape(1, -1) if is_one else array, schema)
 
-    def in_words(self, kind: str, shape: Shape) -> str:
+    def in_words(self, shape: Shape) -> str:
         return f"vectors of {shape[0]} features"
 
     def _stream_tables(self, tables: list[TableSource], schema: VectorSchema) -> Iterator[Examples]:

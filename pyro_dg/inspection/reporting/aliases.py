@@ -1,5 +1,6 @@
 """Numbers in place of the names of domains that are people, for a report that names no one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -64,6 +65,20 @@ class Aliases:
         return shown
 
 
+def are_full_names(domains: Sequence[str]) -> bool:
+    """Whether most are capitalized words such as Anna_Quixote, and no word is in all of those.
+
+    That spares Oslo, St Mary, art_painting, and Site North beside Site South.
+    """
+    names = [
+        set(words)
+        for words in (re.split(r"[\s_.,-]+", domain) for domain in domains)
+        if len(words) > 1 and len(words[0]) > 2 and all(w.isalpha() and w.istitle() for w in words)
+    ]
+    share_a_word = len(names) > 1 and bool(set.intersection(*names))
+    return 2 * len(names) > len(domains) and not share_a_word
+
+
 def _are_people(run: RunInspector) -> bool:
     """By the settings, by their or their column's name, or since each is a group too."""
     schema, domains = run.config.data_schema, run.config.domains
@@ -72,5 +87,6 @@ def _are_people(run: RunInspector) -> bool:
     return (
         schema.domain_by == "patient"
         or any(is_named_for_people(name) or is_named_for_people(f"{name} id") for name in names)
+        or are_full_names(domains)
         or any(r.domains[0] and np.array_equal(r.domains, r.groups) for r in run.labelled.values())
     )

@@ -59,7 +59,7 @@ def render(
             version=__version__,
             names=names,
             chapters={k: parts for k, parts in chapters.items() if any(s for _, s in parts)},
-            settings=zip(names, map(training.settings, runs), strict=True),
+            settings=zip(names, (training.settings(r, with_names) for r in runs), strict=True),
         )
 
 

@@ -31,12 +31,14 @@ def opening(
     return Section("", tables=[table(header, rows)], remarks=remarks)
 
 
-def settings(run: RunInspector) -> dict[str, str]:
+def settings(run: RunInspector, with_names: bool) -> dict[str, str]:
+    """A `group_pattern` may spell out the names of people."""
     return {
         name: without_folders(value)
         if isinstance(value, str)
         else json.dumps(value, ensure_ascii=False)
         for name, value in sorted(run.config.settings.items())
+        if with_names or name != "group_pattern"
     }
 
 

@@ -22,6 +22,8 @@ from pyro_dg.models.base import Model
 from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import ROWS_CURE, Phase
 
+_OF_A_WRONG_SHAPE = (AssertionError, IndexError, RuntimeError, TypeError, ValueError)
+
 
 def check_phase(phase: Phase, batch: Batch) -> set[str]:
     """Refuse a phase that cannot train. Returns the latents that need a sampled KL.
@@ -73,10 +75,12 @@ def single_row_sites(phase: Phase, batch: Batch) -> set[str]:
         return set()
     one_row = _a_few(batch, rows=1, columns=min(columns // 2 * 2, 16))
     two_rows = _mapped(one_row, lambda part: part.reshape(2, -1, *part.shape[2:]))
-    try:
-        as_meant = _factors(phase, replace(two_rows, by_domain=True))
-    except Exception:  # a model that only takes one row compares none
-        return set()
+    classes = type(phase.model), type(phase.guide)
+    with blaming(f"{classes[0].__name__} failed on a batch of two rows", *classes):
+        try:
+            as_meant = _factors(phase, replace(two_rows, by_domain=True))
+        except _OF_A_WRONG_SHAPE:  # a model that only takes one row compares none
+            return set()
     as_trained = _factors(phase, one_row) if as_meant else {}
     return {
         site

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 
 import pyro_dg
+from pyro_dg.datasets.images import dicom
 from pyro_dg.datasets.images.decoding import Decoder
-from pyro_dg.datasets.storage.listing import File
+from pyro_dg.datasets.storage.listing import File, list_files
 from pyro_dg.errors import InputError
 from tests.datasets.images_on_disk import noise
 from tests.datasets.reading import (
@@ -188,6 +189,19 @@ def test_a_missing_decoder_is_named(tmp_path, syntax):
     save(tmp_path / "ill" / "IM0001", encapsulated(b"jpeg", syntax))
     with pytest.raises(InputError, match=r"compressed as JPEG.*pip install .pylibjpeg"):
         load(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_damaged_header_is_left_for_reading_to_name(tmp_path):
+    whole = np.fromfile(save(tmp_path / "whole", scan(PatientID="7")), np.uint8)
+    rng, header = np.random.default_rng(0), slice(132, len(whole) - RAMP.nbytes)
+    for number in range(200):
+        damaged = whole.copy()
+        damaged[rng.integers(header.start, header.stop, 2)] = rng.integers(256, size=2)
+        damaged[: rng.integers(header.start, 2 * header.stop)].tofile(tmp_path / f"IM{number}")
+    for file in list_files(tmp_path, []):
+        dicom.is_scan(file)
+        assert len(dicom.tag_values(file, ["PatientID"])) == 1
 
 
 def test_installing_pydicom_is_the_whole_cure(tmp_path, monkeypatch):

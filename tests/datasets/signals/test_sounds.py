@@ -274,14 +274,14 @@ def test_blocks_leave_no_seam(ratio):
     np.testing.assert_allclose(joined[:, 25:-25], resampled(x, ratio)[:, 25:-25], atol=1e-3)
 
 
-def test_a_long_file_is_never_in_memory_at_its_own_rate(tmp_path, monkeypatch):
-    monkeypatch.setattr("pyro_dg.datasets.signals.schema._FRAMES_AT_A_TIME", 2**14)
-    path = save(tmp_path / "a.flac", [wave(500, 48_000, 10)] * 2, 48_000)
+def test_a_long_file_is_never_in_memory_at_its_own_rate(tmp_path):
+    second = (wave(500, 192_000, 1) * 2**15).astype(np.int16)
+    path = save(tmp_path / "a.wav", np.tile(second, 60), 192_000)
     schema = schema_of("signal", (1, 800), sample_rate=8000, clip_seconds=0.1)
-    new_inputs(path, schema)  # imports
+    new_inputs(save(tmp_path / "b.wav", second, 192_000), schema)  # imports
     tracemalloc.start()
     chunks = new_inputs(path, schema)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert sum(map(len, chunks)) == 100
-    assert peak < 480_000 * 4
+    assert sum(map(len, chunks)) == 600
+    assert peak < 60 * 192_000 * 4

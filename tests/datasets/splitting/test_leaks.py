@@ -75,6 +75,11 @@ def test_equal_rows_of_a_coarse_table_are_separate_cases(name, noise, rng):
     assert (len(ours.val), len(ours.test)) == (80, 200)
 
 
+def test_coarse_rows_of_a_new_kind_are_separate_cases_too(rng):
+    table = from_arrays(COARSE["three ticks"](rng, 600), np.arange(600) % 2, np.arange(600) // 200)
+    assert sizes(replace(table, kind="letters"), test_domains="2") == (320, 80, 200)
+
+
 def test_a_placeholder_that_every_patient_has_does_not_make_them_one(rng):
     x = FINE["images"](rng, 100)
     x[::5] = x[0]
