@@ -52,7 +52,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
         """Train on `X`, which is as for `from_arrays`. No group both trains and validates."""
         # To scikit-learn, every label is a class, and X holds what the user wants to predict from.
-        settings = {"labels_as_written": True, "keep_recodings": True} | self.get_params()
+        settings: dict[str, Any] = {"labels_as_written": True, "keep_recodings": True}
+        settings |= self.get_params()
         if "out" in settings:
             raise InputError("ZooClassifier keeps no folder. Leave `out` out, and call save(path).")
         classes, names = _classes_and_names(y)
