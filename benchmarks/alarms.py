@@ -32,7 +32,7 @@ REFERRED = 0.2
 
 
 def row(run, name, examples):
-    [check], predictions = run.check(examples), run.predict(examples)
+    [check], predictions = run.check(examples.inputs()), run.predict(examples)
     is_right = predictions.labels == names_of(examples.y, examples.classes)
     low, high = check.interval
     cells = [name, f"{check.distance:.1f}", movements(check.moved[:1]) or "-"]
@@ -92,7 +92,7 @@ def print_alarms(run, examples):
         domains = [rows for rows in indices_by(examples.d) if len(rows) >= size]
         drawn = (domains[k % len(domains)] for k in range(SAMPLES if domains else 0))
         samples = [examples.take(rng.choice(rows, size, replace=False)) for rows in drawn]
-        alarms = sum(run.check(sample)[0].shifted for sample in samples)
+        alarms = sum(run.check(sample.inputs())[0].shifted for sample in samples)
         cells.append(f"{alarms} of {len(samples)}" if samples else "-")
     print(f"| {Path(run.config.data).name} | " + " | ".join(cells) + " |", flush=True)
 

@@ -6,31 +6,29 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 ROOT = Path(__file__).resolve().parents[1]
-RESULTS = ROOT / "benchmarks" / "results"
 DATA = {
-    "EMG, people": ("emg-gestures", "emg-gestures"),
-    "Speech, speakers": ("spoken-digits", "spoken-digits"),
-    "Gas sensors, batches": ("gas-drift", "gas-drift"),
-    "PACS, styles": ("pacs", "PACS, ResNet-18"),
-    "Office-Caltech, sources": ("office-caltech", "Office-Caltech"),
+    "emg-gestures": "EMG, people",
+    "spoken-digits": "Speech, speakers",
+    "gas-drift": "Gas sensors, batches",
+    "pacs": "PACS, styles",
+    "office-caltech": "Office-Caltech, sources",
+    "cwru_positions": "Bearings, sensors",
 }
-"""Each data set's names in the rows of checking and of adapting."""
 
 
 def draw():
-    checks = pd.read_csv(RESULTS / "checking.csv")
-    gains = pd.read_csv(RESULTS / "adaptation" / "results.csv").query("case == 'whole' & seed == 0")
+    rows = pd.read_csv(ROOT / "benchmarks" / "results" / "adaptation" / "results.csv")
+    rows = rows[rows.run.str.endswith("seed0")].query("situation == 'whole' & guide == 'held out'")
     figure = Figure(figsize=(9, 3.1), layout="constrained")
     left, right = figure.subplots(1, 2)
-    for title, (checked, adapted) in DATA.items():
-        rows = checks[checks.data == checked]
-        left.scatter(rows.accuracy, rows.estimate, 22, alpha=0.8)
-        rows = gains[gains.data == adapted]
-        right.scatter(rows.plain, rows.adapted, 22, alpha=0.8, label=title)
+    for name, title in DATA.items():
+        own = rows[rows.data == name]
+        left.scatter(own.plain_accuracy, own.check_value, 22, alpha=0.8)
+        right.scatter(own.plain_accuracy, own.adapted_accuracy, 22, alpha=0.8, label=title)
     left.set(title="check: a forecast without labels", ylabel="expected accuracy")
     right.set(title="adapt: a gain without labels", ylabel="adapted accuracy")
     for panel in (left, right):
-        panel.set(xlabel="plain accuracy in the new domain", xlim=(0.1, 1.03), ylim=(0.1, 1.03))
+        panel.set(xlabel="plain accuracy in the new domain", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         panel.axline((0, 0), slope=1, color="grey", linestyle=":", zorder=0)
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", title="A dot for each new domain", frameon=False)

@@ -12,9 +12,9 @@ from pyro_dg.exposure.scoring import scored_apart
 from pyro_dg.guides.base import Guide
 from pyro_dg.host import isolated, with_isolated_methods
 from pyro_dg.models.base import Model
+from pyro_dg.models.new_domain import DomainBatch, NewDomainModel
 from pyro_dg.newdomain import adapt as adapting
 from pyro_dg.newdomain import check as checking
-from pyro_dg.newdomain.adaptation.svi import GuideMaker
 from pyro_dg.newdomain.checking.result import Check
 from pyro_dg.prediction import evaluation, prevalence
 from pyro_dg.prediction.deciding import decide
@@ -112,7 +112,8 @@ class Run:
         *,
         overwrite: bool = False,
         class_prior: Mapping[Any, float] | None = None,
-        guide: GuideMaker | str | None = None,
+        labels: str | Path | None = None,
+        guide: Any = None,
         batch_size: int = BATCH_SIZE,
         data: Any = None,
         data_dir: str | Path | None = None,
@@ -120,9 +121,9 @@ class Run:
     ) -> "Run":
         """A new run, adapted to the domain of `inputs`. Labels among them are used.
 
-        `guide` is one's own for `NewDomainModel`. `data` is the training data, which only a run
-        without a saved prior needs, and only if it has moved or came from Python.
-        `overwrite` replaces another run in `out`.
+        `labels` is the table that `check` wrote, filled in. `guide` is one's own for
+        `NewDomainModel`. `data` is the training data, which only a run without a saved prior
+        needs, and only if it has moved or came from Python. `overwrite` replaces a run in `out`.
         """
         adapted = adapting.adapt(
             self.finished,
@@ -131,16 +132,25 @@ class Run:
             out=out,
             overwrite=overwrite,
             class_prior=class_prior,
+            labels=labels,
             guide=guide,
             batch_size=batch_size,
             own_data=OwnData(data, data_dir),
         )
         return Run(adapted)
 
+    def new_domain(
+        self, inputs: Any, *, class_prior: Mapping[Any, float] | None = None, **reading: Any
+    ) -> tuple[NewDomainModel, DomainBatch]:
+        """The Pyro model that `adapt` infers, and `inputs` as one domain for it to take."""
+        return adapting.new_domain(self.finished, self.finished.read(inputs, reading), class_prior)
+
     def check(
         self,
         inputs: Any,
         *,
+        out: str | Path | None = None,
+        labels: str | Path | None = None,
         batch_size: int = BATCH_SIZE,
         data: Any = None,
         data_dir: str | Path | None = None,
@@ -148,10 +158,15 @@ class Run:
     ) -> list[Check]:
         """For each domain of `inputs`: whether it has shifted, and what accuracy to expect.
 
-        No label is used. `data` is the training data, as for `adapt`.
+        It needs no labels, but any narrow the interval. `out` gets a table of the inputs that are
+        worth labelling. `labels` and `data` are as for `adapt`.
         """
-        run = self.finished
-        return checking.check(run, run.read(inputs, reading), batch_size, OwnData(data, data_dir))
+        options: dict[str, Any] = {
+            "out": out,
+            "labels": labels,
+            "own_data": OwnData(data, data_dir),
+        }
+        return checking.check(self.finished, inputs, reading, batch_size=batch_size, **options)
 
     def decide(self, *, per: Unit = "input", **targets: Any) -> Rules:
         """Fit a threshold, prediction sets or a referral on validation data, and save them.

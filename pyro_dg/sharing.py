@@ -66,7 +66,8 @@ def write_with_aliases(
     """The JSON files that name domains, and these CSV files."""
     out.write_json(files.CONFIG, _config_with(aliases, source.read_json(files.CONFIG)))
     metrics = source.read_json(files.METRICS)
-    for figures in filter(None, (metrics["val"], metrics["test"])):
+    plain = metrics.get("before_adapting", metrics)
+    for figures in filter(None, (plain["val"], plain["test"])):
         figures["by_domain"] = {aliases[name]: own for name, own in figures["by_domain"].items()}
     out.write_json(files.METRICS, metrics)
     if source.has(files.ADAPTATION):

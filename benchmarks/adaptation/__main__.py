@@ -1,116 +1,116 @@
-"""Measures adaptation on finished runs: python -m benchmarks.adaptation OUT.csv NAME=GLOB...
+"""Measures `adapt` and `check` on the test domains of runs, against their labels.
 
-Each GLOB matches run folders whose data is at hand. Rows are added to OUT.csv, and the tables of
-all its rows are printed. The two options apply to the runs of seed 0.
+python -m benchmarks.adaptation OUT.csv                     prints the tables of its rows
+python -m benchmarks.adaptation OUT.csv DATA_SET... --runs RUNS [--weights FILE] [--peers]
+
+The second adds rows. Each DATA_SET is an entry of a folder for `pyro-dg amortize`, whose runs
+are trained into RUNS unless they are there. Without --weights, the shipped guide is measured.
 """
 
 import argparse
-import glob
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import pyro_dg
-from benchmarks.adaptation import peers
+from benchmarks.adaptation.situations import scores, situations
 from benchmarks.adaptation.tables import print_tables
-from pyro_dg.datasets.examples import UNKNOWN, indices_by
+from pyro_dg.amortizing.runs import DataSet
+from pyro_dg.console import quietly
+from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.newdomain.adaptation.files import embed
-from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
-from pyro_dg.outcomes.classes.metrics import calibration_bins
+from pyro_dg.newdomain.checking.accuracy import Estimate
+from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
+from pyro_dg.prediction.saved_predictions import saved_splits
 
-DRAWS = 12
-"""For each run and case, spread over its test domains."""
-LABELS = (0, 1, 5, 20)
-
-
-def subsets(y, rng):
-    """(case, rows) of one domain with its classes `y`."""
-    classes, of, counts = np.unique(y, return_inverse=True, return_counts=True)
-    kept = rng.dirichlet(np.full(len(classes), 0.5)) / counts
-    yield "skewed", np.flatnonzero(rng.random(len(y)) < (kept / kept.max())[of])
-    present = rng.permutation(classes)[: (len(classes) + 1) // 2]
-    yield "half absent", np.flatnonzero(np.isin(y, present))
-    yield "20 inputs", rng.permutation(len(y))[:20]
-    yield "one class", np.flatnonzero(y == rng.choice(classes))
+SEEDS = 3
+COVERAGE = 0.9
 
 
-def halves(y, seed):
-    """The rows to adapt on, and the rows to score."""
-    return np.array_split(np.random.default_rng(seed).permutation(len(y)), 2)
+def prefixed(prefix, figures):
+    return {f"{prefix}_{name}": value for name, value in figures.items()}
 
 
-def first_of_each_class(y, count):
-    return np.concatenate([rows[:count] for rows in indices_by(y)])
+def coverage(run, y, p):
+    """Of the sets that `decide` fits."""
+    try:
+        val = saved_splits(run.folder, run.config)["val"]
+        sets = fit_rules(val, Targets(coverage=COVERAGE)).sets
+    except (KeyError, pyro_dg.InputError):
+        return np.nan
+    return sets.members(p, run.config.classes)[np.arange(len(y)), y].mean()
 
 
-def scores(p, y, prefix):
-    right = p.argmax(1) == y
-    gaps = np.bincount(calibration_bins(p.max(1)), p.max(1) - right)
-    return {prefix: right.mean(), f"{prefix}_ece": np.abs(gaps).sum() / len(y)}
-
-
-def compare(source_model, seen, scored):
-    adaptation = Adaptation.fitted(source_model, seen)
+def of_a_whole_domain(run, adaptation, y, is_flagged):
+    """What `check` says of it, and how the run that `adapt` saves does."""
+    domain, plain = adaptation.embedded, np.exp(adaptation.embedded.log_p)
+    estimate = Estimate.of(adaptation, plain.argmax(1), np.arange(len(y)), is_flagged)
+    saved = answers_of(adaptation.head(), domain).numpy()
     return {
-        "n": len(scored),
-        **scores(np.exp(scored.log_p), scored.y, "plain"),
-        **scores(adaptation.probabilities(scored), scored.y, "adapted"),
-        "cautious": np.mean([part.caution is not None for part in adaptation.parts]),
+        **prefixed("check", vars(estimate)),
+        **prefixed("saved", scores(saved, y)),
+        "confidence": plain.max(1).mean(),
+        "majority": np.bincount(y).max() / len(y),
+        "plain_sets": coverage(run, y, plain),
+        "saved_sets": coverage(run, y, saved),
     }
 
 
-def measure(run, with_peers, with_retraining):
-    seed = run.settings.training.seed
-    splits = past_frozen_backbone(stored_splits(run.finished.saved), run.predictor)
-    source_model = SourceModel.fit(run.predictor, splits)
-    test = splits.test.take(splits.test.y != UNKNOWN)
-    embedded, rng = (
-        embed(run.predictor, source_model, test),
-        np.random.default_rng([seed, len(test)]),
-    )
-    rivals = peers.Peers(run, source_model, splits) if with_peers and seed == 0 else None
-    domains = indices_by(embedded.domains)
-    for rows in domains:
-        domain, name = embedded.take(rows), embedded.domains[rows[0]]
-        whole = compare(source_model, domain.without_labels(), domain)
-        yield name, "whole", whole | (rivals.accuracies(domain, test.take(rows)) if rivals else {})
-        for _ in range(-(-DRAWS // len(domains))):
-            for case, some in subsets(domain.y, rng):
-                part = domain.take(some)
-                yield name, case, compare(source_model, part.without_labels(), part)
-        first, second = halves(domain.y, seed)
-        for count in LABELS:
-            y, known = np.full(len(first), UNKNOWN), first_of_each_class(domain.y[first], count)
-            y[known] = domain.y[first[known]]
-            row = compare(source_model, replace(domain.take(first), y=y), domain.take(second))
-            if with_retraining and count and seed == 0:
-                labelled, scored = test.take(rows[first[known]]), test.take(rows[second])
-                row["retrained"] = peers.retrained(run, splits, labelled, scored)
-            yield name, f"{count} labels", row
+def measure(run, guides, with_peers):
+    stored, seed = stored_splits(run.saved), run.settings.training.seed
+    splits = past_frozen_backbone(stored, run.predictor)
+    accuracy = (run.validation or {}).get("accuracy")
+    source_model = SourceModel.fit(run.predictor, splits).given(validation_accuracy=accuracy)
+    is_known = np.isin(splits.test.y, np.arange(len(run.config.classes)))
+    test = splits.test.take(is_known)
+    embedded = embed(run.predictor, source_model, test)
+    is_flagged = run.predictor.flags(stored.test.take(is_known)) != ""
+    if with_peers := with_peers and seed == 0:
+        from benchmarks.adaptation.peers import Peers  # needs skada
+
+        peers = Peers(run, source_model, splits)
+    drawn = situations(embedded.y, embedded.domains, seed)
+    for draw, (situation, name, rows, is_labelled) in enumerate(drawn):
+        domain, is_scored = embedded.take(rows), ~is_labelled
+        seen = replace(domain, y=np.where(is_labelled, domain.y, UNKNOWN))
+        score = partial(scores, y=domain.y[is_scored])
+        for guide in guides:
+            adaptation = Adaptation.fitted(source_model, seen, guide)
+            row = {"draw": draw, "domain": name, "situation": situation}
+            row |= {"guide": "held out" if guide else "shipped"}
+            row |= prefixed("plain", score(np.exp(domain.log_p[is_scored])))
+            row |= prefixed("adapted", score(adaptation.p[is_scored]))
+            if situation == "whole":
+                row |= of_a_whole_domain(run, adaptation, domain.y, is_flagged[rows])
+                row |= peers.accuracies(domain, test.take(rows)) if with_peers and guide else {}
+            yield row
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("runs", nargs="*", metavar="NAME=GLOB")
+    parser.add_argument("data_sets", nargs="*", type=Path)
+    parser.add_argument("--runs", type=Path, default=Path("runs/amortize"))
+    parser.add_argument("--weights", help="A guide that was trained without these data sets.")
+    parser.add_argument("--shipped", action="store_true", help="With --weights: measure both.")
     parser.add_argument("--peers", action="store_true", help="Also adapt in other ways.")
-    parser.add_argument("--retrain", action="store_true", help="Also retrain erm with the labels.")
     options = parser.parse_args()
+    guides = [options.weights, *[None] * options.shipped]
     table = pd.read_csv(options.out, dtype={"domain": str}) if options.out.exists() else None
-    for data, pattern in (pair.split("=", 1) for pair in options.runs):
-        for path in sorted(glob.glob(f"{pattern}/metrics.json")):  # noqa: PTH207
-            run = pyro_dg.load(Path(path).parent)
-            seed = run.settings.training.seed
-            rows = [
-                {"data": data, "seed": seed, "domain": domain, "case": case, **figures}
-                for domain, case, figures in measure(run, options.peers, options.retrain)
-            ]
-            table = pd.concat([table, pd.DataFrame(rows)])
-            table.round(4).to_csv(options.out, index=False)
+    for data_set in map(DataSet.of, options.data_sets):
+        for path in data_set.runs(options.runs, SEEDS, None):
+            if "seed" in path.name:
+                with quietly():
+                    rows = measure(pyro_dg.load(path).finished, guides, options.peers)
+                    rows = [{"data": data_set.name, "run": path.name} | row for row in rows]
+                table = pd.concat([table, pd.DataFrame(rows)])
+        table.round(4).to_csv(options.out, index=False)
     print_tables(table)
 
 

@@ -1,7 +1,6 @@
 """Other ways to adapt. Those on embeddings get ours, and feed a logistic regression."""
 
 import copy
-import tempfile
 import warnings
 
 import numpy as np
@@ -12,14 +11,13 @@ from sklearn.preprocessing import scale
 from sklearn.semi_supervised import SelfTrainingClassifier
 from torch.nn.modules.batchnorm import _BatchNorm
 
-import pyro_dg
-from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
+from benchmarks.adaptation.tables import PEERS
+from pyro_dg.datasets.examples import UNKNOWN, indices_by
 from pyro_dg.datasets.feeding.batches import Feed
 from pyro_dg.newdomain.adaptation.files import embed
 
 SOURCE_SAMPLE = 2000
 TRANSPORT_SAMPLE = 500
-NAMES = ("standardized", "BatchNorm", "self-training", "CORAL", "transport", "subspace")
 
 
 def classifier():
@@ -31,8 +29,9 @@ class Peers:
         train = splits.train.take(splits.train.y != UNKNOWN)
         sample = train.take(np.random.default_rng(0).permutation(len(train))[:SOURCE_SAMPLE])
         self.predictor, sources = run.predictor, embed(run.predictor, source_model, sample)
-        self.unit = sources.e.std()
-        self.e, self.y = sources.e.astype(float) / self.unit, sources.y
+        self.first_view = slice(source_model.embedder.view_sizes[0])
+        self.unit = sources.e[:, self.first_view].std()
+        self.e, self.y = sources.e[:, self.first_view].astype(float) / self.unit, sources.y
         standardized = self.e.copy()
         for rows in indices_by(sources.domains):
             standardized[rows] = scale(self.e[rows])
@@ -40,7 +39,7 @@ class Peers:
             self.on_standardized = classifier().fit(standardized, self.y)
 
     def accuracies(self, domain, examples):
-        e = domain.e.astype(float) / self.unit
+        e = domain.e[:, self.first_view].astype(float) / self.unit
         with warnings.catch_warnings(action="ignore"):
             unlabelled = np.r_[self.y, np.full(len(e), UNKNOWN)]
             taught = SelfTrainingClassifier(classifier(), threshold=0.9, max_iter=3)
@@ -52,7 +51,7 @@ class Peers:
                 self.by_skada(skada.OTMapping, e, TRANSPORT_SAMPLE),
                 self.by_skada(skada.SubspaceAlignment, e, SOURCE_SAMPLE, n_components=32),
             )
-        pairs = zip(NAMES, answers, strict=True)
+        pairs = zip(PEERS, answers, strict=True)
         return {name: np.mean(y == domain.y) for name, y in pairs if y is not None}
 
     def by_skada(self, adapter, e, most, **options):
@@ -78,15 +77,3 @@ class Peers:
             batch = Feed(examples, predictor.preprocessor).batch(sample)
             predictor.batch_outputs(batch, labels_only=True)
         return predictor.outputs(examples, labels_only=True).logits.argmax(1)
-
-
-def retrained(run, splits, labelled, scored):
-    """The accuracy of a new erm, trained on the sources and the `labelled` inputs."""
-    data = Examples.joined([splits.train, splits.val, labelled])
-    names = np.array(data.classes)[data.y]
-    front_end = {name: run.config.settings[name] for name in ("spectrogram", "sample_rate")}
-    with tempfile.TemporaryDirectory() as out:
-        kind = "signal" if data.kind == "signal" else None
-        pooled = pyro_dg.from_arrays(data.inputs(), names, kind=kind)
-        new = pyro_dg.train("erm", pooled, out=out, val_fraction=0, **front_end)
-        return np.mean(new.predict(scored.inputs()).labels == np.array(scored.classes)[scored.y])

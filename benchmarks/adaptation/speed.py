@@ -1,49 +1,41 @@
 """Processor time and memory of adapting embedded inputs: python -m benchmarks.adaptation.speed"""
 
+import resource
 import time
-import tracemalloc
 
 import numpy as np
 import torch
+from scipy.special import log_softmax
 
+from pyro_dg.models.new_domain import DomainPrior
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
 from pyro_dg.newdomain.adaptation.findings import findings
 from pyro_dg.newdomain.adaptation.fitting import Adaptation
-from pyro_dg.newdomain.adaptation.source_model import SourceModel, fit_source_prior
+from pyro_dg.newdomain.adaptation.source_model import SourceModel, SourceSummary
 from pyro_dg.prediction.embedding import Embedder
 
-CLASSES, DIM = 10, 128
-rng = np.random.default_rng(0)
-mu, shares = rng.normal(0, 0.5, (CLASSES, DIM)), np.full(CLASSES, 1 / CLASSES)
+DIM = 128
+SIZES = ((100, 10), (1000, 10), (100_000, 10), (10_000, 500), (100_000, 500))
+"""Of inputs and classes. The first warms up. They grow, since the peak of memory never falls."""
 
 
-def domains(count, size):
-    y, d = np.arange(count * size) % CLASSES, np.arange(count * size) // size
-    e = mu[y] + rng.normal(0, 0.3, (count, DIM))[d] + rng.normal(size=(len(y), DIM))
-    return e.astype(np.float32), y, d
-
-
-def measured(what, work, *arguments):
-    tracemalloc.start()
-    start = time.process_time()
-    result = work(*arguments)
-    seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    print(f"{what}: {seconds:.2f} s, {peak / 1e6:.0f} MB of arrays")
-    return result
-
-
-def adapt(source_model, embedded):
-    return findings(
-        Adaptation.fitted(source_model, embedded.numbered()), list(map(str, range(CLASSES)))
-    )
+def problem(count, classes, rng):
+    mu, variance = rng.normal(0, 0.5, (classes, DIM)), np.full(DIM, 0.1)
+    prior = DomainPrior(np.eye(DIM), mu, variance, variance, np.full(classes, 1 / classes))
+    e = mu[np.arange(count) % classes] + rng.normal(0, 0.3, DIM) + rng.normal(size=(count, DIM))
+    e, mu = e.astype(np.float32), mu.astype(np.float32)
+    log_p = log_softmax((e @ mu.T - np.square(mu).sum(1) / 2) / 4, axis=1)
+    summary = SourceSummary(taken_from="domains", count=3, have_alike_shares=True)
+    embedder = Embedder.fitted(torch.randn(2 * DIM, DIM), [DIM])
+    return SourceModel(embedder, prior, summary), EmbeddedInputs.of(e, log_p)
 
 
 if __name__ == "__main__":
-    learnt = measured(
-        "The prior of 1,000 sources", fit_source_prior, *domains(1000, 40), shares, True
-    )
-    source_model = SourceModel(Embedder.fitted(torch.randn(2 * DIM, DIM), [DIM]), *learnt)
-    for size in (1000, 10_000, 100_000):
-        embedded = EmbeddedInputs.of(domains(1, size)[0], np.log(np.tile(shares, (size, 1))))
-        measured(f"Adapting to {size:,} inputs", adapt, source_model, embedded)
+    for count, classes in SIZES:
+        source_model, embedded = problem(count, classes, np.random.default_rng(0))
+        start = time.process_time()
+        adaptation = Adaptation.fitted(source_model, embedded.numbered())
+        findings(adaptation, list(map(str, range(classes)))), adaptation.head()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        seconds = time.process_time() - start
+        print(f"{count:,} inputs, {classes} classes: {seconds:.2f} s, {peak:.0f} MB")

@@ -1,29 +1,52 @@
-"""Markdown tables of the rows, in percent: means over draws, then domains, then seeds."""
+"""Markdown tables of the rows, in percent: means over draws or domains, and then over seeds."""
 
-from benchmarks.adaptation.peers import NAMES
+import pandas as pd
 
-HARD_CASES = ("skewed", "half absent", "20 inputs", "one class")
+from benchmarks.adaptation.situations import SITUATIONS
+
+PEERS = ("standardized", "BatchNorm", "self-training", "CORAL", "transport", "subspace")
 
 
 def print_tables(table):
-    table = table.assign(gain=table.adapted - table.plain, worse=table.adapted < table.plain)
-    figures = table.groupby(["case", "data", "seed", "domain"], sort=False).mean() * 100
-    by_seed = figures.groupby(["case", "data", "seed"], sort=False).mean()
-    means = by_seed.groupby(["case", "data"], sort=False).mean()
-    whole, halved = means.loc["whole"], means.loc["0 labels"]
-    columns = ["plain", "adapted", "worse", "cautious", "plain_ece", "adapted_ece"]
-    deviations = by_seed.loc["whole"].groupby("data")[["plain", "adapted"]].std().add_suffix("_sd")
-    show(whole[columns].assign(other_half=halved.adapted).join(deviations))
-    first = by_seed.loc["whole"].xs(0, level="seed")
-    show(first.filter(["plain", *NAMES, "adapted"]))
-    for column in ("gain", "worse"):
-        show(means[column].unstack("case").loc[whole.index, list(HARD_CASES)])
-    curve = [f"{count} labels" for count in (0, 1, 5, 20)]
-    show(means.adapted.unstack("case").loc[whole.index, curve].assign(plain=halved.plain))
-    if "retrained" in by_seed:
-        retrained = by_seed.dropna(subset="retrained").droplevel("seed")
-        show(retrained.retrained.unstack("case")[curve[1:]])
-        show(retrained.adapted.unstack("case")[curve[1:]])
+    table = table.assign(seed=table.run.str[-1], gain=table.adapted_accuracy - table.plain_accuracy)
+    for guide, rows in table.groupby("guide"):
+        print(f"Guide: {guide}\n")
+        show(by_situation(rows, "gain"))
+        if "rules_accuracy" in rows:
+            show(
+                by_situation(rows.assign(rules=rows.rules_accuracy - rows.plain_accuracy), "rules")
+            )
+        whole = rows[rows.situation == "whole"]
+        figures = ("accuracy", "balanced", "ece")
+        columns = [f"{run}_{name}" for name in figures for run in ("plain", "adapted", "saved")]
+        show(means(whole, [*columns, "majority", "plain_sets", "saved_sets"]))
+        show(of_check(whole))
+        if PEERS[0] in whole and len(compared := whole.dropna(subset=PEERS[0])):
+            show(means(compared, ["plain_accuracy", *PEERS, "adapted_accuracy"]))
+
+
+def means(rows, columns, by=("data",)):
+    by_seed = rows.groupby([*by, "seed"], sort=False)[columns].mean()
+    return 100 * by_seed.groupby(list(by), sort=False).mean()
+
+
+def by_situation(rows, column):
+    cells = means(rows, column, ("data", "situation")).unstack(sort=False)[list(SITUATIONS)]
+    cells = cells.assign(mean=cells.mean(axis=1))
+    return pd.concat([cells, cells.mean().to_frame("Mean").T])
+
+
+def of_check(whole):
+    truth = whole.plain_accuracy
+    rows = whole.assign(
+        error=(whole.check_value - truth).abs(),
+        error_of_confidence=(whole.confidence - truth).abs(),
+        covered=truth.between(whole.check_low, whole.check_high),
+        width=whole.check_high - whole.check_low,
+    )
+    cells = means(rows, columns := ["error", "error_of_confidence", "covered", "width"])
+    overall = {"Mean of data sets": cells.mean(), "Mean of domains": 100 * rows[columns].mean()}
+    return pd.concat([cells, pd.DataFrame(overall).T])
 
 
 def show(frame):

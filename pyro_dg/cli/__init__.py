@@ -5,6 +5,7 @@ import click
 import pyro_dg
 from pyro_dg.allocator import keep_freed_memory
 from pyro_dg.cli.adapt import adapt
+from pyro_dg.cli.amortize import amortize
 from pyro_dg.cli.bench import bench
 from pyro_dg.cli.check import check
 from pyro_dg.cli.common import with_error_handling
@@ -32,6 +33,6 @@ def main(debug: bool) -> None:
 
 for command in (
     train, resume, evaluate, check, decide, adapt, predict, export,
-    trace, inspect, report, generate, bench, list_, data
+    trace, inspect, report, generate, bench, amortize, list_, data
 ):  # fmt: skip
     main.add_command(with_error_handling(command))

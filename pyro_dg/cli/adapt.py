@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @common.overwrite_option
 @click.option("--class-prior", metavar="NAME=P,...", help="The known prevalence of classes.")
 @click.option(
-    "--domain-guide", metavar="FILE.py:Class", help="Your own guide for the new domain's latents."
+    "--domain-guide", metavar="FILE.py:Class", help="Your own guide, or weights from `amortize`."
 )
 @common.reading_option
 @click.option("--batch-size", type=int, default=64, show_default=True)
@@ -69,8 +69,7 @@ def print_findings(found: dict[str, Any]) -> None:
     print_what_was_cut(len(rows), "domains")
     print_line()
     for line in about_the_sources(found):
-        print_line(line)
-    print_line()
+        print_line(line + "\n")
     shares = [
         [name, label, share["share"], "{:.3f}-{:.3f}".format(*share["interval"])]
         for name, part in parts

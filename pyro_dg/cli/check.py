@@ -21,10 +21,11 @@ SHIFTED = 3
 @click.command()
 @common.run_argument
 @click.argument("inputs", nargs=-1, required=True, type=common.PATH, metavar="INPUT...")
+@click.option("--out", type=common.PATH, metavar="FILE.csv", help="The inputs worth labelling.")
 @click.option("--fail-on-shift", is_flag=True, help=f"Exit with {SHIFTED} if a domain has shifted.")
 @common.reading_option
 @click.option("--batch-size", type=int, default=64, show_default=True)
-@click.option("--data", metavar="PATH", help="The training data, for a run that needs it.")
+@click.option("--data", metavar="PATH", help="The training data, for a run without a saved prior.")
 @common.data_dir_option
 @common.device_option
 @common.trust_option
@@ -39,8 +40,9 @@ def check(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Say, without labels, whether the inputs have shifted and what accuracy to expect."""
+    """Say whether the inputs have shifted and what accuracy to expect. It needs no labels."""
     from pyro_dg.cli.output import print_json
+    from pyro_dg.console import log
     from pyro_dg.runs.settings import read_assignments
 
     opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
@@ -48,7 +50,9 @@ def check(
     if as_json:
         print_json([asdict(each) for each in checks])
     else:
-        _print(checks, opened.metrics["val"])
+        _print(checks, opened.finished.validation)
+    if options["out"]:
+        log.info(f"Fill in the column `label` of {options['out']}, and give it to adapt or check.")
     if fail_on_shift and any(each.shifted for each in checks):
         sys.exit(SHIFTED)
 

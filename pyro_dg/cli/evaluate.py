@@ -43,7 +43,10 @@ def evaluate(
         print_json(results)
         return
     if not any(results.values()):
-        print_line("This run has no validation or test data. Name labelled data with --data.")
+        print_line(
+            "This run has no figures of its own: it is adapted, or had no validation or test "
+            "data. Name labelled data with --data."
+        )
     if "trained_on" in results and not results["test"]:
         print_line(
             "Nothing here is held out: the run has learnt from all of these examples, or from "

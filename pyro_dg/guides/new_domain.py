@@ -1,32 +1,28 @@
-"""The guide of a new domain's effects."""
+"""A guide of a new domain's effects, with free parameters for SVI to fit."""
 
 import pyro
 import pyro.distributions as dist
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from pyro_dg.models.new_domain import DomainBatch, NewDomainModel
+from pyro_dg.models.new_domain import DomainBatch, NewDomainModel, Posterior
 
 
 class NewDomainGuide(nn.Module):
-    """q(b) q(c | b) q(pi), with parameters of their own for each domain. They start at the prior.
+    """q(b) q(c | b) q(pi), with parameters of their own for each domain.
 
-    The examples fix the sum b + c_k, and so the further b goes, the less is left for c_k.
-    Given the classes, this family holds the exact posterior.
+    They begin at the model's `start`, or without one at the prior.
     """
 
     def __init__(self, model: NewDomainModel):
         super().__init__()
-
-        def for_each_domain(start: Tensor) -> nn.Parameter:
-            return nn.Parameter(start.expand(model.domains, 1, *start.shape).clone())
-
-        self.b_loc = for_each_domain(torch.zeros_like(model.B))
-        self.b_log_scale = for_each_domain(model.B.log() / 2)
-        self.c_loc = for_each_domain(torch.zeros_like(model.mu))
-        self.c_log_scale = for_each_domain(model.C.log().expand_as(model.mu) / 2)
-        self.c_slope = for_each_domain(torch.zeros_like(model.mu))
-        self.log_alpha = for_each_domain(model.alpha.log())
+        start = model.start or _prior_of(model)
+        self.b_loc = nn.Parameter(start.b.clone())
+        self.b_log_scale = nn.Parameter(start.b_variance.log() / 2)
+        self.c_loc = nn.Parameter(start.c.clone())
+        self.c_log_scale = nn.Parameter(start.c_variance.log() / 2)
+        self.c_slope = nn.Parameter(start.c_slope.clone())
+        self.log_alpha = nn.Parameter(start.alpha.log())
 
     def forward(self, batch: DomainBatch) -> None:
         pyro.module("guide", self)
@@ -35,3 +31,9 @@ class NewDomainGuide(nn.Module):
             c_loc = self.c_loc + self.c_slope * (b - self.b_loc).unsqueeze(-2)
             pyro.sample("c", dist.Normal(c_loc, self.c_log_scale.exp()).to_event(2))
             pyro.sample("pi", dist.Dirichlet(self.log_alpha.exp()))
+
+
+def _prior_of(model: NewDomainModel) -> Posterior:
+    none = torch.zeros_like(model.mu)
+    parts = (none[0], model.B, none, model.C + none, none, model.alpha)
+    return Posterior(*(part.expand(model.domains, 1, *part.shape) for part in parts))

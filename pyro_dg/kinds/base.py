@@ -64,6 +64,10 @@ class Kind(ABC):
         """For each stored input, why a model cannot judge it, or ""."""
         return np.full(len(inputs), "", object)
 
+    def with_gaps(self, inputs: np.ndarray, schema: Any) -> np.ndarray:
+        """Stored inputs with NaN for what tells a model nothing, such as a new category."""
+        return inputs
+
     def as_read(self, inputs: Tensor, schema: Any) -> Tensor:
         """What the reader does to an array of the right shape, for an exported model to do."""
         return inputs

@@ -9,7 +9,11 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.vectors.encoding import STEPS_IN_WORDS, input_names
+from pyro_dg.datasets.vectors.encoding import (
+    STEPS_IN_WORDS,
+    input_names,
+    with_new_categories_as_gaps,
+)
 from pyro_dg.datasets.vectors.reader import VectorReader
 from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.kinds import flags
@@ -47,6 +51,9 @@ class VectorKind(Kind):
     ) -> np.ndarray:
         assert isinstance(preprocessor, Standardizer)
         return flags.of_vectors(inputs, preprocessor, reliance)
+
+    def with_gaps(self, inputs: np.ndarray, schema: VectorSchema) -> np.ndarray:
+        return with_new_categories_as_gaps(inputs, schema) if schema.categories else inputs
 
     def as_read(self, inputs: Tensor, schema: VectorSchema) -> Tensor:
         return inputs.to(getattr(torch, schema.dtype))

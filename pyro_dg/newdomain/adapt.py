@@ -1,9 +1,8 @@
 """`adapt`, `predict --adapt` and `evaluate --adapt`."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +12,29 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
 from pyro_dg.datasets.reader import CHUNK
 from pyro_dg.errors import InputError
+from pyro_dg.guides.amortized import AmortizedGuide
+from pyro_dg.models.new_domain import DomainBatch, NewDomainModel
 from pyro_dg.newdomain.adaptation import files
-from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs, continued, keys_of
-from pyro_dg.newdomain.adaptation.findings import cautions, findings, summary
-from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs, continued, with_earlier
+from pyro_dg.newdomain.adaptation.findings import findings, summary
+from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of, as_batch
+from pyro_dg.newdomain.adaptation.own_guides import GuideLike
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
-from pyro_dg.newdomain.adaptation.svi import GuideMaker, by_svi
-from pyro_dg.newdomain.of_run import adaptation_of, monitor_of, require_adaptable, source_model_of
+from pyro_dg.newdomain.labelling import split_off_answers
+from pyro_dg.newdomain.of_run import (
+    earlier_inputs,
+    embedded_inputs,
+    monitor_of,
+    require_adaptable,
+    source_model_of,
+)
 from pyro_dg.outcomes.classes.metrics import overall_metrics
 from pyro_dg.outcomes.classes.prior_shift import complete_prior
 from pyro_dg.outcomes.labelled import Labelled, widened
-from pyro_dg.prediction.evaluation import evaluate
+from pyro_dg.prediction.evaluation import evaluate, evaluate_predictions
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
 from pyro_dg.prediction.own_data import OwnData, past_frozen_backbone
-from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.prediction.predictor import BATCH_SIZE
 from pyro_dg.runs.claiming import for_writing
@@ -46,7 +53,8 @@ def adapt(
     out: str | Path | None,
     overwrite: bool,
     class_prior: Mapping[Any, float] | None,
-    guide: GuideMaker | str | None,
+    labels: str | Path | None,
+    guide: GuideLike | None,
     batch_size: int,
     own_data: OwnData,
 ) -> FinishedRun:
@@ -55,26 +63,28 @@ def adapt(
         sources = run.sources(run.path, inputs, own_data.data)
         require_room_for_run(RunFolder(out), overwrite, sources)
     source_model = _with_known_shares(run, source_model_of(run, own_data), class_prior)
+    inputs, answers = split_off_answers(inputs, run.config.classes, labels)
     stored, monitor = run.read(inputs, reading), monitor_of(run, own_data)
-    embedded, _ = _embed(run, monitor.over(stored) if monitor else stored, batch_size)
-    require_adaptable(run, embedded)
+    embedded, _ = embedded_inputs(run, monitor.over(stored) if monitor else stored, batch_size)
+    require_adaptable(run, embedded := answers.applied_to(embedded))
     seen = embedded.numbered()
-    if earlier := _earlier_inputs(run):
+    if earlier := earlier_inputs(run):
         seen = continued(earlier, seen)
-    solve = None if guide is None else partial(by_svi, guide)
-    adaptation = Adaptation.fitted(source_model, seen, solve)
+    adaptation = Adaptation.fitted(source_model, seen, guide)
 
-    found = findings(adaptation, run.config.classes)
+    p = adaptation.p[seen.rows_of(embedded)]
+    shifts = monitor.shifts(embedded.domains, p) if monitor else {}
+    found = findings(adaptation, run.config.classes, {d: s.distance for d, s in shifts.items()})
     found["adapted_to"] = list(dict.fromkeys(map(str, paths_in(run.adapted_to, inputs))))
-    weights = run.predictor.state_dict() | adaptation.head().state_dict(prefix="adapted.")
+    head = adaptation.head()
+    plain = {k: v for k, v in run.predictor.state_dict().items() if not k.startswith("adapted.")}
+    weights = plain | head.state_dict(prefix="adapted.")
     name = _ADAPTED.sub("", run.path.resolve().name)
     folder = fresh_folder(f"{name}-adapted") if out is None else RunFolder(out)
     with for_writing(folder, overwrite) as new:
         files.write_adapted_run(run.folder, new, weights, adaptation, found)
         if monitor:
-            monitor.including(embedded.domains, adaptation.probabilities(embedded)).write(new)
-    for caution in cautions(found):
-        log.warning(caution)
+            monitor.including(embedded.domains, p).write(new)
     return with_weights(replace(run.saved, folder=folder), str(run.predictor.device), weights)
 
 
@@ -87,25 +97,39 @@ def predict_adapted(
 ) -> Predictions:
     """Each domain of the inputs by an adaptation to it alone."""
     source_model = _with_known_shares(run, source_model_of(run), class_prior)
-    embedded, plain = _embed(run, stored, batch_size, labels_only)
+    embedded, plain = embedded_inputs(run, stored, batch_size, labels_only)
     require_adaptable(run, embedded)
-    p, found = _each_domain(run, embedded, source_model, _earlier_inputs(run))
+    p, for_decisions, found = _each_domain(run, embedded, source_model, earlier_inputs(run))
     log.info(summary(found))
     shares = dict(zip(run.config.classes, p.mean(0).tolist(), strict=True))
-    return replace(plain, p=p, class_prior=shares)
+    return replace(plain, p=p, p_for_decisions=for_decisions, class_prior=shares)
+
+
+def new_domain(
+    run: FinishedRun, stored: Iterable[Examples], class_prior: Mapping[Any, float] | None
+) -> tuple[NewDomainModel, DomainBatch]:
+    """The inputs as one domain. The model's `start` is the amortized guide's answer."""
+    prior = _with_known_shares(run, source_model_of(run), class_prior).prior
+    embedded, _ = embedded_inputs(run, stored, BATCH_SIZE)
+    require_adaptable(run, embedded)
+    model, batch = NewDomainModel(prior), as_batch(prior, embedded)
+    model.start = AmortizedGuide(model).infer(batch).posterior
+    return model, batch
 
 
 def evaluate_examples(run: FinishedRun, examples: Examples, own_data: OwnData) -> dict[str, Any]:
     """The plain figures as `test`, and beside them the `adapted` ones."""
     source_model_of(run, own_data)
-    embedded, plain = _embed(run, examples.in_chunks(CHUNK), BATCH_SIZE)
-    test = evaluate(run.outcome, run.outcome.labelled(examples, plain.p), run.decisions)
+    embedded, own = embedded_inputs(run, examples.in_chunks(CHUNK), BATCH_SIZE)
+    test = evaluate_predictions(run, examples, own)
     return {"val": None, "test": test, "adapted": _evaluate(run, embedded, examples.groups)}
 
 
 def evaluate_own_test(run: FinishedRun, own_data: OwnData) -> dict[str, Any]:
-    if run.metrics["test"] is None:
-        raise InputError("This run has no labelled test data. Name some with --data.")
+    if run.metrics["test"] is None or run.predictor.adapted:
+        raise InputError(
+            "This run is adapted, or has no labelled test data. Name some with --data."
+        )
     source_model = source_model_of(run, own_data)
     if run.folder.has(TEST_EMBEDDINGS):
         return _evaluate(run, *files.read_test_embeddings(run.folder, run.config.scored_classes))
@@ -117,51 +141,35 @@ def own_test_metrics(run: FinishedRun) -> dict[str, Any] | None:
     """The overall figures of `evaluate_own_test`, if the run's folder is enough for them."""
     if run.metrics["test"] is None or not run.folder.has(TEST_EMBEDDINGS):
         return None
-    rows, _ = _scored(run, *files.read_test_embeddings(run.folder, run.config.scored_classes))
-    return overall_metrics(rows.y, rows.p)
+    rows, *_ = _scored(run, *files.read_test_embeddings(run.folder, run.config.scored_classes))
+    shares = {"majority_share": majority_share(rows.y), "classes": len(np.unique(rows.y))}
+    return overall_metrics(rows.y, rows.p) | shares
 
 
 def _evaluate(run: FinishedRun, embedded: EmbeddedInputs, groups: np.ndarray) -> dict[str, Any]:
-    rows, found = _scored(run, embedded, groups)
-    return evaluate(run.outcome, rows, run.decisions) | {"saw": SAW, "found": found}
+    rows, for_decisions, found = _scored(run, embedded, groups)
+    figures = evaluate(run.outcome, rows, run.decisions, for_decisions)
+    for name, own in figures["by_domain"].items():
+        own["majority_share"] = majority_share(rows.y[rows.domains == name])
+    return figures | {"majority_share": majority_share(rows.y), "saw": SAW, "found": found}
+
+
+def majority_share(y: np.ndarray) -> float:
+    """The accuracy of always giving the commonest class, which adapting can collapse to."""
+    return float(np.bincount(y).max() / len(y))
 
 
 def _scored(
     run: FinishedRun, embedded: EmbeddedInputs, groups: np.ndarray
-) -> tuple[Labelled, dict[str, Any]]:
+) -> tuple[Labelled, Labelled, dict[str, Any]]:
     """The labels are scored. They, and any earlier ones, are never adapted to."""
-    p, found = _each_domain(run, embedded.without_labels(), source_model_of(run), None)
+    *both, found = _each_domain(run, embedded.without_labels(), source_model_of(run), None)
     classes = run.config.scored_classes
-    p = widened(p, classes)
-    rows = Labelled(embedded.y, p, embedded.domains, groups, embedded.paths, classes)
-    return rows.take(embedded.y != UNKNOWN), found
-
-
-def _earlier_inputs(run: FinishedRun) -> EmbeddedInputs | None:
-    adaptation = adaptation_of(run)
-    return adaptation.embedded if adaptation else None
-
-
-def _embed(
-    run: FinishedRun, stored: Iterable[Examples], batch_size: int, labels_only: bool = True
-) -> tuple[EmbeddedInputs, Predictions]:
-    """A row for each input, with its label if it has one, and the run's own predictions."""
-    keys, labels = [], []
-
-    def noted() -> Iterator[Examples]:
-        for chunk in stored:
-            keys.append(keys_of(chunk.inputs()))
-            labels.append(run.outcome.encode(chunk).y)
-            yield chunk
-
-    embedder = source_model_of(run).embedder
-    outputs, predictions = predict(run.predictor, noted(), labels_only, batch_size, embedder)
-    columns = {"y": np.concatenate(labels), "keys": np.concatenate(keys)}
-    columns |= {
-        "domains": np.asarray(predictions.domains),
-        "paths": np.array(predictions.paths, object),
-    }
-    return files.as_embedded(outputs, **columns), predictions
+    rows, for_decisions = (
+        Labelled(embedded.y, widened(p, classes), embedded.domains, groups, embedded.paths, classes)
+        for p in both
+    )
+    return rows.take(embedded.y != UNKNOWN), for_decisions.take(embedded.y != UNKNOWN), found
 
 
 def _each_domain(
@@ -169,24 +177,22 @@ def _each_domain(
     embedded: EmbeddedInputs,
     source_model: SourceModel,
     earlier: EmbeddedInputs | None,
-) -> tuple[np.ndarray, dict[str, Any]]:
-    p, each = np.zeros_like(embedded.log_p), []
+) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+    """The probabilities at each domain's own prevalence, and those at that of training."""
+    (p, for_decisions), each = np.zeros((2, *embedded.log_p.shape), np.float32), []
     domains = indices_by(embedded.domains)
     for rows in domains:
         inputs = embedded.take(rows)
-        seen = inputs.numbered()
-        if earlier:
-            seen = continued(earlier, seen, is_alone=len(domains) == 1)
-            seen = seen.take(seen.domains == inputs.domains[0])
+        seen = with_earlier(inputs, earlier, is_alone=len(domains) == 1)
         adaptation = Adaptation.fitted(source_model, seen)
-        p[rows] = adaptation.probabilities(inputs)
+        p[rows] = for_decisions[rows] = adaptation.p[seen.rows_of(inputs)]
+        if run.decisions.per:
+            head = adaptation.head()
+            for_decisions[rows] = head.at_trained_shares(answers_of(head, inputs))
         each.append(findings(adaptation, run.config.classes))
     summed = {name: sum(one[name] for one in each) for name in ("inputs", "labelled", "changed")}
     lists = {n: [v for one in each for v in one[n]] for n in ("parts", "worth_labelling")}
-    found = each[0] | summed | lists
-    for caution in cautions(found):
-        log.warning(caution)
-    return p, found
+    return p, for_decisions, each[0] | summed | lists
 
 
 def _with_known_shares(
@@ -194,5 +200,5 @@ def _with_known_shares(
 ) -> SourceModel:
     if class_prior is None:
         return source_model
-    trained = dict(zip(run.config.classes, source_model.trained_shares.tolist(), strict=True))
-    return replace(source_model, known_shares=complete_prior(class_prior, trained))
+    trained = dict(zip(run.config.classes, source_model.prior.shares.tolist(), strict=True))
+    return source_model.given(known_shares=complete_prior(class_prior, trained))

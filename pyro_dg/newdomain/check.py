@@ -1,24 +1,26 @@
 """`check`, and the shifts that `predict` reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pyro_dg.console import track
-from pyro_dg.datasets.examples import Examples, indices_by, natural_order
+from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by, natural_order
 from pyro_dg.errors import InputError
-from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
-from pyro_dg.newdomain.adaptation.files import as_embedded
-from pyro_dg.newdomain.adaptation.findings import findings
-from pyro_dg.newdomain.adaptation.fitting import Adaptation
-from pyro_dg.newdomain.adaptation.posterior import Posterior
+from pyro_dg.newdomain import labelling
+from pyro_dg.newdomain.adaptation.embedded import with_earlier
+from pyro_dg.newdomain.adaptation.findings import findings, worth_labelling
+from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of
+from pyro_dg.newdomain.checking.accuracy import Estimate, spreads
 from pyro_dg.newdomain.checking.monitor import ShiftMonitor
 from pyro_dg.newdomain.checking.result import Check, next_step, too_few
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
 from pyro_dg.newdomain.of_run import (
-    adaptation_of,
+    earlier_inputs,
+    embedded_inputs,
     monitor_of,
     reference_of,
     require_adaptable,
@@ -29,9 +31,10 @@ from pyro_dg.prediction.own_data import AS_RECORDED, OwnData
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions, Shift
 from pyro_dg.runs.folder import REFERENCE
+from pyro_dg.runs.outputs import require_harmless
 
-UNSEEN_MARGIN = 1.25
-"""A network has fitted its sources, so any other domain lies a little further in its embedding."""
+MOST_UNEXPLAINED = 2.0
+"""The variance that the model may leave, as a multiple or a fraction of that on validation data."""
 
 
 def predict_with_shifts(
@@ -48,86 +51,106 @@ def predict_with_shifts(
 
 
 def check(
-    run: FinishedRun, stored: Iterable[Examples], batch_size: int, own_data: OwnData = AS_RECORDED
+    run: FinishedRun,
+    inputs: Any,
+    reading: Mapping[str, Any],
+    *,
+    batch_size: int,
+    own_data: OwnData = AS_RECORDED,
+    labels: str | Path | None = None,
+    out: str | Path | None = None,
 ) -> list[Check]:
-    monitor = ShiftMonitor(reference_of(run, own_data))
-    embedder = source_model_of(run, own_data).embedder
-    outputs, predictions = predict(run.predictor, monitor.over(stored), True, batch_size, embedder)
-    domains, p = np.asarray(predictions.domains), predictions.probabilities
-    embedded = as_embedded(outputs, domains=domains, paths=np.array(predictions.paths, object))
+    """`out` gets the inputs that are worth labelling, and `labels` is that table filled in."""
+    if out is not None:
+        _require_room(out := Path(out).expanduser(), run.sources(inputs))
+    inputs, answers = labelling.split_off_answers(inputs, run.config.classes, labels)
+    monitor, source_model = (
+        ShiftMonitor(reference_of(run, own_data), run.with_gaps),
+        source_model_of(run, own_data),
+    )
+    stored = (chunk.with_classes(run.config.classes) for chunk in run.read(inputs, reading))
+    embedded, own = embedded_inputs(run, monitor.over(stored), batch_size)
+    is_trained = np.isin(embedded.y, np.flatnonzero(source_model.prior.shares))
+    embedded = answers.applied_to(replace(embedded, y=np.where(is_trained, embedded.y, UNKNOWN)))
     require_adaptable(run, embedded)
-    if not (shifts := monitor.shifts(domains, p)):
+    domains, earlier = indices_by(embedded.domains), earlier_inputs(run)
+    if max(map(len, domains)) < FEWEST_INPUTS:
         raise InputError(
-            f"There are too few inputs to judge: {len(p):,} in all. Give at least "
+            f"There are too few inputs to judge: {len(own):,} in all. Give at least "
             f"{FEWEST_INPUTS} of one domain, or take several domains as one by leaving their "
             "names out."
         )
-    earlier = adaptation_of(run)
-    adapted_to = [part.posterior for part in earlier.parts] if earlier else []
-    checks = [
-        _check_domain(run, embedded.take(rows), p[rows].argmax(1), shifts[name], adapted_to)
-        if (name := str(domains[rows[0]])) in shifts
-        else too_few(name, len(rows))
-        for rows in track(indices_by(domains), "Checking")
-    ]
+    checks, questions = [], []
+    for rows in track(domains, "Checking"):
+        name = str(embedded.domains[rows[0]])
+        if len(rows) < FEWEST_INPUTS:
+            checks.append(too_few(name, len(rows)))
+            continue
+        domain = embedded.take(rows)
+        seen = with_earlier(domain, earlier, is_alone=len(domains) == 1)
+        seen = seen.take(np.isin(seen.keys, domain.numbered_keys) | (seen.y != UNKNOWN))
+        adaptation, places = Adaptation.fitted(source_model, seen), seen.rows_of(domain)
+        shift = monitor.shifts(domain.domains, adaptation.p[places])[name]
+        checks.append(_check_domain(run, adaptation, places, own.is_flagged[rows], shift))
+        questions.append(seen.take(worth_labelling(adaptation)[: labelling.ROWS_FOR_A_DOMAIN]))
+    if out is not None:
+        labelling.write_questions(Path(out), questions, inputs)
     return sorted(checks, key=lambda check: natural_order(check.domain))
 
 
+def _require_room(out: Path, sources: list[Path]) -> None:
+    require_harmless(out, sources)
+    if out.suffix.lower() != ".csv":
+        raise InputError(
+            f"The inputs to label are written as CSV, not as {out}. End --out with .csv."
+        )
+    if out.exists():
+        raise InputError(f"{out} is there already, and may hold labels. Choose another --out.")
+
+
 def _check_domain(
-    run: FinishedRun,
-    embedded: EmbeddedInputs,
-    answers: np.ndarray,
-    shift: Shift,
-    adapted_to: list[Posterior],
+    run: FinishedRun, adaptation: Adaptation, rows: np.ndarray, flagged: np.ndarray, shift: Shift
 ) -> Check:
-    source_model, calibration = source_model_of(run), reference_of(run).accuracy
-    classes, count = run.config.classes, len(embedded)
-    adaptation = Adaptation.fitted(source_model, embedded)
-    sizes = [len(part.rows) for part in adaptation.parts]
-    furthest = source_model.summary.greatest_distance
-    distances = [_distance(part.posterior, adapted_to, furthest) for part in adaptation.parts]
-    distance, chance = max(shift.distance, float(np.average(distances, 0, sizes))), 1 / len(classes)
-    accuracy = calibration.estimate(adaptation, answers)
-    low, high = calibration.interval(accuracy, count, distance, chance)
-    if run.predictor.adapted:
-        # A posterior agrees with its own answers, even where adapting has gained nothing.
-        plain = calibration.estimate(adaptation, embedded.log_p.argmax(1))
-        low = min(low, calibration.interval(plain, count, distance, chance)[0])
+    """`rows` are the inputs to judge, among the adaptation's. The others lend their labels."""
+    seen, head = adaptation.embedded, run.predictor.adapted
+    is_flagged = np.isin(np.arange(len(seen)), rows[flagged])
+    answers = (seen.log_p if head is None else answers_of(head, seen).numpy()).argmax(1)
+    now = Estimate.of(adaptation, answers, rows, is_flagged)
+    adapted = np.where(is_flagged, answers, answers_of(adaptation.head(), seen).numpy().argmax(1))
+    gain = Estimate.of(adaptation, adapted, rows, is_flagged).value - now.value
+    usual = reference_of(run).spreads
+    unexplained = 0 if usual is None else np.abs(np.log(spreads(adaptation) / usual)).max()
+    usual_accuracy = (run.validation or {"accuracy": 1})["accuracy"]
+    if not (is_explained := unexplained <= np.log(MOST_UNEXPLAINED)):
+        # Then the posterior vouches for no input, as if each were flagged.
+        unknown = Estimate.of(adaptation, answers, rows, np.ones(len(seen), bool))
+        now = Estimate(min(now.low, unknown.low), now.value, unknown.high)
     action, advice = next_step(
-        distance,
-        width=high - low,
-        drop=(run.metrics["val"] or {"accuracy": 1})["accuracy"] - accuracy,
-        changed=float(np.mean(adaptation.probabilities(embedded).argmax(1) != answers)),
-        is_cautious=any(part.caution for part in adaptation.parts),
+        is_shifted=shift.distance > 1,
+        is_explained=is_explained,
+        width=now.high - now.low,
+        drop=usual_accuracy - now.value if now.high < usual_accuracy else 0,
+        gain=gain,
     )
-    found = findings(adaptation, classes)
-    check = Check(str(embedded.domains[0]), count, action, advice, distance > 1, distance)
+    found = findings(adaptation, run.config.classes)
     return replace(
-        check,
-        accuracy=accuracy,
-        interval=[low, high],
-        moved=shift.moved if check.shifted else [],
-        shares=_mean_shares([part["shares"] for part in found["parts"]], sizes),
+        Check(str(seen.domains[0]), len(rows), action, advice, shift.distance > 1, shift.distance),
+        accuracy=now.value,
+        interval=[now.low, now.high],
+        moved=shift.moved if shift.distance > 1 else [],
+        shares=_mean_shares(found["parts"]),
+        gain=gain,
+        labelled=found["labelled"],
         worth_labelling=found["worth_labelling"],
     )
 
 
-def _distance(posterior: Posterior, adapted_to: list[Posterior], furthest: float | None) -> float:
-    """From the sources, or from a domain that the run is adapted to, if that is nearer."""
-    if furthest is None:
-        return 0.0
-    effect, shares = posterior.b + posterior.c, posterior.shares
-    known: list[Any] = [0, *(other.b + other.c for other in adapted_to)]
-    squares = min(shares @ np.square(effect - other).sum(1) for other in known)
-    limit = (UNSEEN_MARGIN * furthest) ** 2 + shares @ posterior.variance.sum(1)
-    return float(np.sqrt(squares / limit))
-
-
-def _mean_shares(parts: list[dict[str, Any]], sizes: list[int]) -> dict[str, dict[str, Any]]:
+def _mean_shares(parts: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    sizes = [part["inputs"] for part in parts]
     return {
         name: {
-            key: np.average([part[name][key] for part in parts], 0, sizes).tolist()
+            key: np.average([part["shares"][name][key] for part in parts], 0, sizes).tolist()
             for key in ("share", "interval")
         }
-        for name in parts[0]
+        for name in parts[0]["shares"]
     }

@@ -16,6 +16,7 @@ Embed = Callable[[Sequence[Tensor]], Tensor]
 """From blocks of features, each [1, batch, features], to embeddings."""
 
 MOST_DIMENSIONS = 128
+MOST_OWN_DIMENSIONS = 48
 _NEAR_ZERO = 0.01  # below it the root is a line, whose slope cannot magnify rounding errors
 
 
@@ -67,27 +68,35 @@ def signed_root(values: Tensor, knee: float = _NEAR_ZERO) -> Tensor:
 class Embedder(nn.Module):
     """Centres each block of features and gives it a length of 1, then keeps the main components.
 
-    A new domain often weakens all of a network's responses, which then changes nothing here.
+    A new domain often weakens all of a network's responses, which then changes nothing here. But
+    that hides how far a table has moved, so its scaled features follow as a second, linear view.
     """
 
     centre: Tensor
     blocks: Tensor
     components: Tensor
+    own_components: Tensor | None
+    """Of the last block, which the first view leaves out. None without a second view."""
 
     def __init__(self, tensors: Mapping[str, Tensor]):
         """`blocks` [features, blocks] is 1 where a feature is in a block."""
         super().__init__()
         for name in ("centre", "blocks", "components"):
             self.register_buffer(name, tensors[name])
+        self.register_buffer("own_components", tensors.get("own_components"))
+
+    @property
+    def view_sizes(self) -> list[int]:
+        views = (self.components, self.own_components)
+        return [view.shape[1] for view in views if view is not None]
 
     @classmethod
-    def fitted(cls, features: Tensor, widths: Sequence[int]) -> Self:
+    def fitted(cls, features: Tensor, widths: Sequence[int], own: Tensor | None = None) -> Self:
         blocks = torch.block_diag(*(torch.ones(width, 1) for width in widths))
         embedder = cls({"centre": features.mean(0), "blocks": blocks, "components": torch.ones(0)})
-        with seeded(torch.device("cpu"), 0):
-            rank = min(MOST_DIMENSIONS + 16, *features.shape)
-            _, _, components = torch.svd_lowrank(embedder.normalized(features), rank)
-        embedder.components = components[:, :MOST_DIMENSIONS].contiguous()
+        embedder.components = _main_components(embedder.normalized(features), MOST_DIMENSIONS)
+        if own is not None:
+            embedder.own_components = _main_components(own - own.mean(0), MOST_OWN_DIMENSIONS)
         return embedder
 
     def normalized(self, features: Tensor) -> Tensor:
@@ -95,4 +104,14 @@ class Embedder(nn.Module):
         return centred / ((centred.square() @ self.blocks + 1e-8).sqrt() @ self.blocks.T)
 
     def forward(self, blocks: Sequence[Tensor]) -> Tensor:
-        return self.normalized(torch.cat(list(blocks), -1)) @ self.components
+        features, count = torch.cat(list(blocks), -1), self.centre.shape[0]
+        first = self.normalized(features[..., :count]) @ self.components
+        if self.own_components is None:
+            return first
+        return torch.cat([first, features[..., count:] @ self.own_components], -1)
+
+
+def _main_components(features: Tensor, most: int) -> Tensor:
+    with seeded(torch.device("cpu"), 0):
+        _, _, components = torch.svd_lowrank(features, min(most + 16, *features.shape))
+    return components[:, :most].contiguous()

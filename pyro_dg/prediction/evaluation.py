@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.reader import CHUNK
 from pyro_dg.datasets.splitting.domains import as_meant
@@ -20,6 +19,7 @@ from pyro_dg.prediction.decisions.achieved import achieved_by
 from pyro_dg.prediction.decisions.rules import Decisions, Rules
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.predicting import predict
+from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.prediction.saved_predictions import saved_splits
 from pyro_dg.runs.folder import METRICS, PREDICTIONS
 
@@ -28,13 +28,10 @@ Results = dict[str, Any]
 
 
 def evaluate_saved(run: FinishedRun) -> Results:
-    """The run's own `val` and `test`."""
-    splits, metrics = saved_splits(run.folder, run.config), run.metrics
+    """The run's own `val` and `test`. An adapted run has none: they were the plain run's."""
     if run.predictor.adapted:
-        log.info(
-            "The saved figures are those from before this run was adapted. To score the "
-            "adapted run, give labelled data to `pyro-dg evaluate RUN --data`."
-        )
+        return {"val": None, "test": None}
+    splits, metrics = saved_splits(run.folder, run.config), run.metrics
     results: dict[str, Any] = dict.fromkeys(("val", "test"))
     for name in results:
         if len(splits.get(name, ())) != (metrics[name] or {}).get("n", 0):
@@ -50,8 +47,13 @@ def evaluate_examples(run: FinishedRun, examples: Examples) -> Results:
     """Encoded examples, as the run's `test`."""
     examples = examples.labelled()
     _, predictions = predict(run.predictor, examples.in_chunks(CHUNK))
-    rows = run.outcome.labelled(examples, predictions.p)
-    return {"val": None, "test": evaluate(run.outcome, rows, run.decisions)}
+    return {"val": None, "test": evaluate_predictions(run, examples, predictions)}
+
+
+def evaluate_predictions(run: FinishedRun, examples: Examples, predictions: Predictions) -> Results:
+    rows, deciding = run.outcome.labelled(examples, predictions.p), predictions.p_for_decisions
+    for_decisions = None if deciding is None else run.outcome.labelled(examples, deciding)
+    return evaluate(run.outcome, rows, run.decisions, for_decisions)
 
 
 def read_test_data(
@@ -77,17 +79,30 @@ def domain_names(domains: Any) -> tuple[str, ...]:
     return tuple(map(str, [named] if isinstance(named, str | int) else named))
 
 
-def evaluate(outcome: Outcome, labelled: Labelled, decisions: Decisions) -> dict[str, Any]:
-    """All that is said of one split. With `per_group`, where groups have one label."""
+def evaluate(
+    outcome: Outcome,
+    labelled: Labelled,
+    decisions: Decisions,
+    for_decisions: Labelled | None = None,
+) -> dict[str, Any]:
+    """All that is said of one split. With `per_group`, where groups have one label.
 
-    def of(rows: Labelled, rules: Rules | None) -> dict[str, Any]:
-        return outcome.metrics_in_depth(rows) | {"decisions": achieved_by(rows, rules or Rules())}
+    `for_decisions` are the same rows at the prevalence of training, if they have another.
+    """
 
-    result = of(labelled, decisions.per.get("input"))
+    def of(rows: Labelled, deciding: Labelled, rules: Rules | None) -> dict[str, Any]:
+        return outcome.metrics_in_depth(rows) | {
+            "decisions": achieved_by(deciding, rules or Rules())
+        }
+
+    for_decisions = for_decisions or labelled
+    result = of(labelled, for_decisions, decisions.per.get("input"))
     rules = decisions.per.get("group")
-    pooled = labelled.by_group(rules.positive if rules else None)
+    pooled, deciding = (
+        r.by_group(rules.positive if rules else None) for r in (labelled, for_decisions)
+    )
     grouped = labelled.take(labelled.groups != "")
     mixed = len(Pool(grouped.domains, grouped.groups).sizes) - len(pooled)
     if len(pooled) and (rules or mixed < len(pooled) < len(labelled)):
-        result["per_group"] = of(pooled, rules) | {"left_out": mixed}
+        result["per_group"] = of(pooled, deciding, rules) | {"left_out": mixed}
     return result

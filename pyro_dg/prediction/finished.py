@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
@@ -48,6 +51,12 @@ class FinishedRun:
         return read_metrics(self.folder)
 
     @property
+    def validation(self) -> dict[str, Any] | None:
+        """The figures of the networks on their validation data, before any adapting."""
+        metrics = self.metrics
+        return metrics.get("before_adapting", metrics)["val"]
+
+    @property
     def has_records(self) -> bool:
         return has_records(self.folder)
 
@@ -78,4 +87,14 @@ class FinishedRun:
 
     def read(self, inputs: Any, reading: Mapping[str, Any] | None = None) -> Iterator[Examples]:
         """Chunks of `inputs` before any frozen backbone, with the labels and domains they name."""
-        return read_inputs(inputs, for_new_data(self.config.data_schema, reading or {}))
+        chunks = read_inputs(inputs, for_new_data(self.config.data_schema, reading or {}))
+        return map(self._with_flags_of_gaps, chunks)
+
+    def with_gaps(self, chunk: Examples) -> np.ndarray:
+        """Its inputs, with a gap for each value that the run does not know."""
+        return self.kind.with_gaps(chunk.inputs(), self.config.data_schema)
+
+    def _with_flags_of_gaps(self, chunk: Examples) -> Examples:
+        if not getattr(self.config.data_schema, "categories", None):
+            return chunk
+        return replace(chunk, flags=self.predictor.flags(chunk.with_inputs(self.with_gaps(chunk))))

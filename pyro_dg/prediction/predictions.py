@@ -49,6 +49,8 @@ class Predictions:
     domains: np.ndarray | None = field(default=None, kw_only=True)
     """The names that the inputs give, "" where they give none. So are the groups."""
     groups: np.ndarray | None = field(default=None, kw_only=True)
+    p_for_decisions: np.ndarray | None = field(default=None, kw_only=True, repr=False)
+    """`p` at the prevalence of training, on which cutoffs were fitted, where it has another."""
     flags: np.ndarray | None = field(default=None, kw_only=True)
     """Why the model cannot judge each row, such as "empty". It is "" for the others."""
     sizes: np.ndarray | None = field(default=None, kw_only=True)
@@ -69,8 +71,11 @@ class Predictions:
         outcome, classes = predictor.outcome, predictor.model.problem.classes
         shares = predictor.adapted.shares if predictor.adapted else predictor.class_prior
         prior = dict(zip(classes, shares.tolist(), strict=True))
-        p = outcome.predictive(torch.from_numpy(outputs.logits)).numpy()
-        return cls(paths, outcome, p, prior, outputs.topics, outputs.novelty)
+        p = outcome.predictive(torch.from_numpy(outputs.logits))
+        found = cls(paths, outcome, p.numpy(), prior, outputs.topics, outputs.novelty)
+        if predictor.adapted is None:
+            return found
+        return replace(found, p_for_decisions=predictor.adapted.at_trained_shares(p).numpy())
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -108,6 +113,7 @@ class Predictions:
             )
         pool = Pool(domains, groups)
         means = (v if v is None else pool.mean(v) for v in (self.topics, self.novelty))
+        deciding = self.p_for_decisions
         return type(self)(
             groups[pool.firsts].tolist(),
             self.outcome,
@@ -116,13 +122,14 @@ class Predictions:
             *means,
             domains=domains[pool.firsts],
             flags=None if self.flags is None else _pooled_flags(self.flags, pool),
+            p_for_decisions=None if deciding is None else self.outcome.pooled(deciding, pool),
             sizes=pool.sizes,
             shifts=self.shifts,
             sources=self.sources,
         )
 
     def decided(self, rules: Rules) -> Self:
-        p, classes = self.probabilities, self.classes
+        p, classes = self.p if self.p_for_decisions is None else self.p_for_decisions, self.classes
         refer = rules.refers(p, classes)
         return replace(
             self,

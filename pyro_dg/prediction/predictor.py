@@ -29,7 +29,7 @@ from pyro_dg.prediction.embedding import (
     signed_root,
 )
 from pyro_dg.prediction.frozen import backbone_features
-from pyro_dg.prediction.heads import AdaptedHead, IntegratedHead, within
+from pyro_dg.prediction.heads import AdaptedHead, IntegratedHead, adapted_head, within
 from pyro_dg.prediction.novelty import Novelty
 from pyro_dg.prediction.reliance import reliance
 
@@ -92,7 +92,7 @@ class Predictor(nn.Module):
         self.novelty.styles = tensors["novelty.styles"].to(self.device)  # its length varies
         integrated, adapted = within(tensors, "integrated"), within(tensors, "adapted")
         self.integrated = IntegratedHead(integrated).to(self.device) if integrated else None
-        self.adapted = AdaptedHead(adapted).to(self.device) if adapted else None
+        self.adapted = adapted_head(adapted).to(self.device) if adapted else None
         self.load_state_dict(tensors)
         if any(head.uses_features for head in self.heads):
             _ = self.embedding_layers  # found now, since an export could not trace the search
@@ -134,11 +134,11 @@ class Predictor(nn.Module):
 
     def flags(self, stored: Examples) -> np.ndarray:
         """Why each input cannot be judged, or "". What its reader found comes first."""
-        seen = KINDS[stored.kind].flags(stored.inputs(), self.preprocessor, lambda: self._reliance)
+        seen = KINDS[stored.kind].flags(stored.inputs(), self.preprocessor, lambda: self.reliance)
         return seen if (read := stored.flags) is None else np.where(read == "", seen, read)
 
     @cached_property
-    def _reliance(self) -> np.ndarray:
+    def reliance(self) -> np.ndarray:
         def predict(batch: Batch) -> Tensor:
             return self.outcome.predictive(self._logits(batch)[0])
 
@@ -230,7 +230,7 @@ class Predictor(nn.Module):
             return logits, latents, []
         blocks = feature_blocks(recorded.values() or [logits], batch)
         if self.kind.has_features:
-            blocks.append(signed_root(batch.x_aug, knee=1.0))
+            blocks += [signed_root(batch.x_aug, knee=1.0), batch.x_aug]
         return logits, latents, blocks
 
     def _logits(self, batch: Batch, *more_sites: str) -> tuple[Tensor, Tensors]:

@@ -22,7 +22,7 @@ def check_prior(run: FinishedRun, given: Mapping[Any, float] | None, estimate: b
         if estimate:
             raise InputError("Give a class prior or ask for an estimate of it, but not both.")
         complete_prior(given, dict.fromkeys(run.config.classes, 1.0))
-    if (estimate or given is not None) and run.metrics["val"] is None:
+    if (estimate or given is not None) and run.validation is None:
         log.warning(
             "This run had no validation data, so its probabilities are not calibrated, and "
             "another class prior may mislead. Train with a val_fraction above 0."

@@ -10,7 +10,7 @@ Table = tuple[list[str], list[list[Any]]]
 
 MOST_ROWS = 30
 """Of a table with a row for each domain or class."""
-_FIGURES = ("sensitivity", "specificity", *METRICS)
+_FIGURES = ("sensitivity", "specificity", *METRICS[:2], "majority_share", *METRICS[2:])
 
 
 def result_tables(result: Result) -> Iterator[Table]:
@@ -50,12 +50,12 @@ def _worst(kind: str, parts: dict[str, Result], figure: str) -> tuple[str, dict[
 
 
 def metrics_table(kind: str, parts: dict[str, Result]) -> Table:
-    names = [name for name in _FIGURES if name in next(iter(parts.values()))]
+    names = [name for name in _FIGURES if any(name in part for part in parts.values())]
     rows = [
         [
             label,
             part["n"],
-            *(with_interval(part[n], part.get("intervals", {}).get(n)) for n in names),
+            *(with_interval(part.get(n), part.get("intervals", {}).get(n)) for n in names),
         ]
         for label, part in parts.items()
     ]

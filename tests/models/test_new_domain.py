@@ -1,6 +1,7 @@
 """The densities of a new domain's model and guide, against plain torch with loops."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pyro
@@ -8,6 +9,7 @@ import pytest
 import torch
 from pyro import poutine
 
+from pyro_dg.guides.amortized import AmortizedGuide
 from pyro_dg.guides.new_domain import NewDomainGuide
 from pyro_dg.models.new_domain import DomainBatch, DomainPrior, NewDomainModel, NewDomainSettings
 from tests.models.by_hand import normal_log_density
@@ -16,11 +18,9 @@ T, LAMBDA = 2.5, 0.7
 MU = torch.tensor([[1.0, 0], [0, 2], [-1, -1]]).double()
 B, C = torch.tensor([0.5, 2.0]).double(), torch.tensor([0.3, 0.6]).double()
 ALPHA = torch.tensor([3.0, 1.8, 1.2]).double()
-SETTINGS = NewDomainSettings(
-    temperature=T, classifier_weight=LAMBDA, class_scale=3, concentration=2
-)
+SETTINGS = NewDomainSettings(temperature=T, classifier_weight=LAMBDA, concentration=2)
 PRIOR = DomainPrior(
-    np.eye(2), MU.numpy(), B.numpy(), C.numpy() / 3, np.array([0.5, 0.3, 0.2]), SETTINGS
+    np.eye(2), MU.numpy(), B.numpy(), C.numpy(), np.array([0.5, 0.3, 0.2]), SETTINGS
 )
 
 
@@ -30,7 +30,7 @@ def batch():
     y = torch.tensor([[-1, 2, -1, 0], [1, -1, -1, -1]])
     e, log_ratios = torch.randn(2, 4, 2).double(), torch.randn(2, 4, 3).double()
     with pyro.get_param_store().scope():
-        yield DomainBatch(e, log_ratios, y, weights=0.5 + 3 * torch.rand(2, 4).double())
+        yield DomainBatch(e, log_ratios, y, 0.5 + 3 * torch.rand(2, 4).double(), torch.ones(2, 4))
 
 
 def drawn(program, batch):
@@ -81,3 +81,15 @@ def test_the_guides_density(batch):
         expected += normal_log_density(c, c_loc, q["c_log_scale"].exp()).sum()
         expected += dirichlet_log_density(pi, q["log_alpha"].exp())
     assert found == pytest.approx(expected.item())
+
+
+def test_given_all_labels_the_amortized_guide_is_the_exact_posterior(batch):
+    """Then log p - log q is the evidence, whatever is drawn."""
+    batch, model = replace(batch, y=batch.y.abs()), NewDomainModel(PRIOR, domains=2)
+    evidences = [
+        -pyro.infer.Trace_ELBO(1, 2).loss(model, AmortizedGuide(model), batch) for _ in range(4)
+    ]
+    assert np.ptp(evidences) < 1e-6
+    model.start = AmortizedGuide(model).infer(batch).posterior
+    started = -pyro.infer.Trace_ELBO(1, 2).loss(model, NewDomainGuide(model), batch)
+    assert started == pytest.approx(evidences[0])

@@ -91,6 +91,7 @@ def _row(run: Run) -> Row:
     } | {"train_elbo": _elbo(run)}
     adapted = own_test_metrics(run.finished) or {}
     figures |= {f"adapted_{name}": adapted.get(name) for name in METRICS}
+    figures |= {f"test_{name}": adapted.get(name) for name in ("majority_share", "classes")}
     context = {f"n_{name}": split.n for name, split in config.splits.items()} | {
         "selected_epoch": metrics["selected_epoch"],
         "last_epoch": metrics["epochs"],

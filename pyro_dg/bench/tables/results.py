@@ -19,7 +19,7 @@ from pyro_dg.safe_csv import as_given, write_rows
 
 METRICS = (*get_args(Metric), "calibration_error")
 FIGURES = (*(f"{split}_{metric}" for split in ("test", "val") for metric in METRICS), "train_elbo")
-ADAPTED = tuple(f"adapted_{metric}" for metric in METRICS)
+ADAPTED = (*(f"adapted_{metric}" for metric in METRICS), "test_majority_share", "test_classes")
 COUNTS = ("n_train", "n_val", "n_test")
 
 _LEADING = ("method", "guide", "data", "test_domains", "seed")

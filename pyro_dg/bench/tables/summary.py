@@ -18,6 +18,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 CONFIDENCE = 0.95
+_UNEQUAL = 1.1
 _ROUNDING = 2e-5  # of two figures in the results file
 
 
@@ -29,6 +30,9 @@ class Finished:
     val: float | None
     elbo: float | None
     adapted: float | None
+    balanced_gain: float | None
+    """Of adapting."""
+    majority_share: float | None
     merit: float
     """What settings are chosen by. The test domain plays no part in it."""
 
@@ -91,6 +95,8 @@ class Line:
     """The scores under the settings that are best on the test domain itself."""
     adapted_by_domain: dict[str, Spread]
     """The scores after adapting to the test domain's unlabelled inputs."""
+    balanced_gain: Spread
+    majority_share: Spread
     candidates: list[Candidate]
     rows: list[Row]
     given: Row
@@ -103,6 +109,14 @@ class Line:
     @property
     def adapted(self) -> Spread:
         return Spread.across(list(self.adapted_by_domain.values()))
+
+    @property
+    def has_unequal_classes(self) -> bool:
+        """Whether some test domain's commonest class is well above its even share."""
+        counted = [row for row in self.rows if row.get("test_classes")]
+        return any(
+            float(r["test_majority_share"]) * float(r["test_classes"]) > _UNEQUAL for r in counted
+        )
 
     @property
     def oracle(self) -> Spread:
@@ -183,6 +197,8 @@ def _line(jobs: list[Job], domains: list[str], spec: Spec, results: Results) -> 
         by_domain(chosen, "test"),
         by_domain(best, "test"),
         by_domain(chosen, "adapted"),
+        Spread.across([*by_domain(chosen, "balanced_gain").values()]),
+        Spread.across([*by_domain(chosen, "majority_share").values()]),
         [candidate(point) for point in points],
         [run.row for run in runs],
         jobs[0].fixed_settings,
@@ -199,7 +215,11 @@ def _finished(job: Job, spec: Spec, results: Results) -> Finished | None:
     merit = elbo if spec.select_by == "elbo" and elbo is not None else val
     if test is None:
         return None
-    return Finished(job.place, row, test, val, elbo, adapted, -math.inf if merit is None else merit)
+    names = ("adapted_balanced_accuracy", "test_balanced_accuracy", "test_majority_share")
+    after, before, majority = (float(row[name]) if row.get(name) else None for name in names)
+    gain = None if after is None or before is None else after - before
+    merit = -math.inf if merit is None else merit
+    return Finished(job.place, row, test, val, elbo, adapted, gain, majority, merit)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -77,6 +77,9 @@ def _results(table: ResultTable, spec: Spec) -> WordedTable:
         columns[ADAPTED] = lambda line: _spread(line.adapted, line.overall.n)
         title = f"Adapted minus plain [{CONFIDENCE:.0%} interval]"
         columns[title] = lambda line: _difference(line.adapted.minus(line.overall))
+        if spec.metric == "accuracy" and any(line.has_unequal_classes for line in table.lines):
+            columns["The same, in balanced accuracy"] = lambda line: _difference(line.balanced_gain)
+            columns["Majority class"] = lambda line: _spread(line.majority_share, line.overall.n)
     if table.has_grid:
         columns[ORACLE] = lambda line: _spread(line.oracle, line.overall.n)
     rows = [

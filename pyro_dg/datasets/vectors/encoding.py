@@ -63,6 +63,17 @@ def require_own_numbers(names: Sequence[str], schema: VectorSchema, source: str)
         )
 
 
+def with_new_categories_as_gaps(inputs: np.ndarray, schema: VectorSchema) -> np.ndarray:
+    """Of three or more categories, a new one is encoded as all zeros."""
+    places, inputs = {name: place for place, name in enumerate(input_names(schema))}, inputs.copy()
+    for column, levels in schema.categories.items():
+        if len(levels) > 2:
+            start = places[f"{column}={levels[0]}"]
+            own = inputs[:, start : start + len(levels)]
+            own[(own == 0).all(1)] = np.nan
+    return inputs
+
+
 class Encoder:
     """Puts the run's features in its order, with a 0 or 1 for each value of a category."""
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pyro_dg.console import quietly
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.errors import InputError
 from pyro_dg.inspection.reporting.aliases import Aliases
 from pyro_dg.inspection.reporting.section import Section, table
@@ -48,7 +50,8 @@ def _check_of_the_test(
 ) -> Section:
     title = "Check of the test domains, without their labels"
     try:
-        checks = run.check(test, window=None, **found_by)  # it has been applied
+        hidden = replace(test, y=np.full(len(test), UNKNOWN))
+        checks = run.check(hidden, window=None, **found_by)  # it has been applied
     except InputError:  # its message may hold a path
         return Section(title, "They could not be checked. pyro-dg check says why.")
     return _check(title, run, checks, aliases.within(run.metrics["test"]), aliases)
@@ -58,7 +61,7 @@ def _check(
     title: str, run: Run, checks: list[Check], test: dict[str, Any] | None, aliases: Aliases
 ) -> Section:
     checks = [replace(check, domain=aliases(check.domain)) for check in checks]
-    caption = result.legend((run.metrics["val"] or {}).get("accuracy"))
+    caption = result.legend((run.finished.validation or {}).get("accuracy"))
     if len(checks) > MOST_DOMAINS:
         caption += f" These are the {MOST_DOMAINS} furthest of {len(checks):,} domains."
         checks = sorted(checks, key=lambda check: -(check.distance or 0))[:MOST_DOMAINS]
@@ -83,12 +86,11 @@ def _adaptation(found: dict[str, Any]) -> Section:
         "What adapting found",
         " ".join([findings.summary(found), *findings.about_the_sources(found)]),
         tables=[table(["domain", *keys], rows), table(*shares)],
-        remarks=[("fault", caution) for caution in findings.cautions(found)],
     )
 
 
 def _adapted_test(run: Run, data_dir: str | Path | None, aliases: Aliases) -> Section:
-    with quietly():  # the section itself holds the cautions
+    with quietly():
         results = aliases.within(run.evaluate(adapt=True, data_dir=data_dir))
     adapted = results["adapted"]
     both = {"plain": results["test"], "adapted": adapted}
@@ -96,5 +98,4 @@ def _adapted_test(run: Run, data_dir: str | Path | None, aliases: Aliases) -> Se
         "The test figures after adapting",
         f"The adapted figures saw {adapted['saw']}. {findings.summary(adapted['found'])}",
         tables=[table(*result_tables.metrics_table("", both))],
-        remarks=[("fault", caution) for caution in findings.cautions(adapted["found"])],
     )

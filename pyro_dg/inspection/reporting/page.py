@@ -65,7 +65,7 @@ def render(
 
 def _results(run: RunInspector) -> training.Results:
     evaluation = run.run.evaluate() if run.run and run.labelled else {}
-    return {split: evaluation[split] for split in run.labelled}
+    return {split: figures for split, figures in evaluation.items() if figures}
 
 
 def _paired(names: list[str], summaries: list[Summary], of: str) -> Iterator[Section]:

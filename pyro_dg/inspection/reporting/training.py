@@ -76,7 +76,7 @@ def _notes(run: RunInspector) -> Iterator[str]:
         state = "has failed" if run.folder.failure else "has not finished"
         yield f"This run {state}. It is shown as it was after {run.weights_epoch} epochs."
     if run.run and run.run.adaptation:
-        yield "This run is adapted. Its validation and test figures are those from before adapting."
+        yield "This run is adapted. Validation and test figures are in the plain run's report."
     if run.splits is None:
         yield "Only what the run has recorded is shown. For the rest, give its data with --data."
     elif run.source_split == "train":

@@ -63,13 +63,22 @@ class EmbeddedInputs:
 
     def numbered(self) -> Self:
         """With a key for each row. Equal rows of one call are separate cases, as in a survey."""
-        rows = self.take(np.lexsort((-self.y, self.domains, self.keys)))
-        earlier_equals = np.arange(len(rows)) - np.searchsorted(rows.keys, rows.keys)
-        return replace(rows, keys=rows.keys + earlier_equals).distinct()
+        return replace(self, keys=self.numbered_keys).distinct()
+
+    @property
+    def numbered_keys(self) -> np.ndarray:
+        order, keys = np.lexsort((-self.y, self.domains, self.keys)), np.zeros_like(self.keys)
+        ordered = self.keys[order]
+        keys[order] = ordered + np.arange(len(self)) - np.searchsorted(ordered, ordered)
+        return keys
 
     def distinct(self) -> Self:
         """Each key once, in an order that the inputs alone decide."""
         return self.take(np.unique(self.keys, return_index=True)[1])
+
+    def rows_of(self, inputs: Self) -> np.ndarray:
+        """Where each of `inputs` is among these `numbered` ones."""
+        return np.searchsorted(self.keys, inputs.numbered_keys)
 
     def followed_by(self, later: Self) -> Self:
         """Both are `numbered`. A later label counts, but no input counts twice."""
@@ -80,7 +89,7 @@ class EmbeddedInputs:
         earlier = replace(self, weights=self.weights * self._discount_after(fresh))
         y, weights = later.y.copy(), later.weights.copy()
         y[there] = np.where(y[there] == UNKNOWN, self.y[here], y[there])
-        weights[there] = earlier.weights[here]
+        weights[there] = np.maximum(earlier.weights[here], LEAST_WEIGHT)
         only_earlier = earlier.take(~np.isin(self.keys, later.keys))
         both = self.joined([only_earlier, replace(later, y=y, weights=weights)])
         return both.take(both.weights >= LEAST_WEIGHT).distinct()
@@ -112,6 +121,16 @@ def continued(
             for name in np.union1d(earlier.domains, later.domains)
         ]
     ).distinct()
+
+
+def with_earlier(
+    inputs: EmbeddedInputs, earlier: EmbeddedInputs | None, is_alone: bool
+) -> EmbeddedInputs:
+    """One domain's inputs, `numbered`, with all that a run has seen of that domain."""
+    if not earlier:
+        return inputs.numbered()
+    seen = continued(earlier, inputs.numbered(), is_alone)
+    return seen.take(seen.domains == inputs.domains[0])
 
 
 def keys_of(inputs: np.ndarray) -> np.ndarray:

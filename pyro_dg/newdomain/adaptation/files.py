@@ -1,5 +1,6 @@
 """The files of adaptation in a run's folder: what training leaves, and an adapted run."""
 
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
@@ -8,9 +9,9 @@ import torch
 from torch import Tensor
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
+from pyro_dg.models.new_domain import DomainPrior, Posterior
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs, keys_of
-from pyro_dg.newdomain.adaptation.fitting import Adaptation, Part
-from pyro_dg.newdomain.adaptation.posterior import Posterior
+from pyro_dg.newdomain.adaptation.fitting import Adaptation
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.prediction.heads import LEAST_PROBABILITY, within
 from pyro_dg.prediction.predictor import Outputs, Predictor
@@ -75,13 +76,10 @@ def write_adapted_run(
     for number, part in enumerate(parts):
         tensors["part"][part.rows] = number
     for field in fields(Posterior):
-        stacked = np.stack([getattr(part.posterior, field.name) for part in parts])
-        tensors[f"posterior.{field.name}"] = torch.from_numpy(stacked)
-    known = adaptation.source_model.known_shares
-    notes = {
-        "parts": [{"sharpness": part.sharpness, "caution": part.caution} for part in parts],
-        "known_shares": None if known is None else known.tolist(),
-    }
+        values = [getattr(part.posterior, field.name)[0] for part in parts]
+        tensors[f"posterior.{field.name}"] = torch.cat(values)
+    known = adaptation.source_model.prior.known_shares
+    notes = {"known_shares": None if known is None else known.tolist()}
     rewritten = (names.CHECKPOINT, names.MODEL, names.EVIDENCE, names.TEST_EMBEDDINGS)
     copy_files((path for path in source.files() if path.name not in rewritten), out)
     out.write_tensors(names.MODEL, weights)
@@ -91,6 +89,9 @@ def write_adapted_run(
         _write_embedded(out, names.TEST_EMBEDDINGS, test, {})
     _write_embedded(out, names.EVIDENCE, adaptation.embedded, tensors, **notes)
     out.write_json(names.ADAPTATION, found)
+    metrics = source.read_json(names.METRICS)
+    plain = {"before_adapting": {split: metrics[split] for split in ("val", "test")}}
+    out.write_json(names.METRICS, plain | metrics | {"val": None, "test": None})
 
 
 def copy_without_inputs(source: RunFolder, out: RunFolder) -> None:
@@ -113,21 +114,20 @@ def _read_evidence(folder: RunFolder) -> tuple[EmbeddedInputs, dict[str, Tensor]
         return replace(embedded, domains=domains[tensors["part"].numpy()]), tensors, notes
 
 
-def read_adaptation(folder: RunFolder, source_model: SourceModel) -> Adaptation:
+def read_parts(
+    folder: RunFolder, prior: DomainPrior
+) -> Iterator[tuple[DomainPrior, EmbeddedInputs, Posterior]]:
+    """What an adapted run has inferred of each part, and from what."""
     embedded, tensors, notes = _read_evidence(folder)
     with folder.reading(names.EVIDENCE):
-        posteriors = within(tensors, "posterior")
-        parts = [
-            Part(
-                np.flatnonzero(tensors["part"].numpy() == number),
-                Posterior(**{name: values[number].numpy() for name, values in posteriors.items()}),
-                **part,
-            )
-            for number, part in enumerate(notes["parts"])
-        ]
         if notes["known_shares"]:
-            source_model = replace(source_model, known_shares=np.array(notes["known_shares"]))
-    return Adaptation(source_model.given_labels(embedded), embedded, parts)
+            prior = replace(prior, known_shares=np.array(notes["known_shares"]))
+        stacked = within(tensors, "posterior")
+        for number in range(len(stacked["b"])):
+            posterior = Posterior(
+                **{name: own[number, None, None] for name, own in stacked.items()}
+            )
+            yield prior, embedded.take(tensors["part"].numpy() == number), posterior
 
 
 def _write_embedded(

@@ -2,23 +2,18 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, entr
 
 from pyro_dg.datasets.examples import UNKNOWN, indices_by
-from pyro_dg.errors import listed
 from pyro_dg.newdomain.adaptation.fitting import Adaptation, Part
 
 COVERAGE = 0.9
 WORTH_LABELLING = 10
 
-_CAUTIONS = {
-    "no gain": "Adapting gained nothing on held-out sources",
-    "far": "These inputs lie far outside what the sources lead the run to expect",
-}
 _PRIORS = {
     "groups": "The training data has a single domain, so its groups stood for domains.",
     "topics": "The training data has a single domain, so its topics stood for domains.",
@@ -26,42 +21,43 @@ _PRIORS = {
 }
 
 
-def findings(adaptation: Adaptation, classes: Sequence[str]) -> dict[str, Any]:
-    """The content of `adaptation.json`."""
-    embedded, source_model = adaptation.embedded, adaptation.source_model
-    p, plain = adaptation.probabilities(embedded), np.exp(embedded.log_p)
-    can_be_labelled = (embedded.y == UNKNOWN) & (embedded.paths != "")  # earlier ones have no name
+def findings(
+    adaptation: Adaptation, classes: Sequence[str], distances: Mapping[str, float] = {}
+) -> dict[str, Any]:
+    """The content of `adaptation.json`. `distances` are those of `check`, by domain."""
+    embedded = adaptation.embedded
+    parts = [_of_part(adaptation, part, classes, distances) for part in adaptation.parts]
     return {
-        "inputs": len(embedded),
-        "labelled": int(np.sum(embedded.y != UNKNOWN)),
-        "changed": int(np.sum(p.argmax(1) != plain.argmax(1))),
-        "parts": [_of_part(adaptation, part, p[part.rows], classes) for part in adaptation.parts],
-        "worth_labelling": embedded.paths[_worth_labelling(p, plain, can_be_labelled)].tolist(),
-        "sources": source_model.summary.model_dump(),
-        "settings": source_model.prior.settings.model_dump(),
+        **{
+            count: sum(part[count] for part in parts) for count in ("inputs", "labelled", "changed")
+        },
+        "parts": parts,
+        "worth_labelling": embedded.paths[worth_labelling(adaptation)[:WORTH_LABELLING]].tolist(),
+        "sources": adaptation.source_model.summary.model_dump(),
     }
 
 
 def _of_part(
-    adaptation: Adaptation, part: Part, p: np.ndarray, classes: Sequence[str]
+    adaptation: Adaptation, part: Part, classes: Sequence[str], distances: Mapping[str, float]
 ) -> dict[str, Any]:
     embedded = adaptation.embedded.take(part.rows)
-    shares, plain = part.posterior.shares, np.exp(embedded.log_p)
+    is_labelled, labels = (
+        embedded.y[:, None] != UNKNOWN,
+        embedded.y[:, None] == np.arange(len(classes)),
+    )
+    p, plain = (np.where(is_labelled, labels, own) for own in (part.p, np.exp(embedded.log_p)))
+    shares, plain_shares = (np.average(own, 0, embedded.weights) for own in (p, plain))
     low, high = share_intervals(shares, p, embedded.y, embedded.weights)
     # The model's own interval ignores its misfit, which shows in how the plain run differs.
-    is_labelled = embedded.y[:, None] != UNKNOWN
-    certain = np.where(is_labelled, embedded.y[:, None] == np.arange(len(shares)), plain)
-    plain_shares = np.average(certain, 0, embedded.weights)
     low, high = np.minimum(low, plain_shares), np.maximum(high, plain_shares)
-    if adaptation.source_model.known_shares is not None:
-        low = high = shares
+    if (known := adaptation.source_model.prior.known_shares) is not None:
+        low = high = shares = known
     return {
-        "domain": str(embedded.domains[0]),
+        "domain": (domain := str(embedded.domains[0])),
         "inputs": len(embedded),
-        "labelled": int(np.sum(embedded.y != UNKNOWN)),
-        "changed": int(np.sum(p.argmax(1) != plain.argmax(1))),
-        "distance": part.posterior.distance,
-        "caution": part.caution,
+        "labelled": int(is_labelled.sum()),
+        "changed": int(np.sum(part.p.argmax(1) != embedded.log_p.argmax(1))),
+        "distance": distances.get(domain),
         "shares": {
             name: {"share": float(shares[k]), "interval": [float(low[k]), float(high[k])]}
             for k, name in enumerate(classes)
@@ -81,14 +77,16 @@ def share_intervals(
     return np.minimum(low, shares), np.maximum(high, shares)
 
 
-def _worth_labelling(p: np.ndarray, plain: np.ndarray, is_open: np.ndarray) -> np.ndarray:
-    """The inputs of the highest entropy under both runs, from each predicted class in turn."""
-    doubt, turn = entr((p + plain) / 2).sum(1), np.zeros(len(p))
+def worth_labelling(adaptation: Adaptation) -> np.ndarray:
+    """Its rows by their entropy under both runs, the highest from each predicted class in turn."""
+    embedded, p = adaptation.embedded, adaptation.p
+    is_open = (embedded.y == UNKNOWN) & (embedded.paths != "")  # earlier ones have no name
+    doubt, turn = entr((p + np.exp(embedded.log_p)) / 2).sum(1), np.zeros(len(p))
     doubt[~is_open] = -1
     for rows in indices_by(p.argmax(1)):
         turn[rows[np.argsort(-doubt[rows], kind="stable")]] = np.arange(len(rows))
     order = np.lexsort((-doubt, turn))
-    return order[is_open[order]][:WORTH_LABELLING]
+    return order[is_open[order]]
 
 
 def part_names(found: dict[str, Any]) -> list[str]:
@@ -106,31 +104,6 @@ def summary(found: dict[str, Any]) -> str:
     )
 
 
-def cautions(found: dict[str, Any]) -> Iterator[str]:
-    for caution, reason in _CAUTIONS.items():
-        parts = zip(part_names(found), found["parts"], strict=True)
-        if names := [name for name, part in parts if part["caution"] == caution]:
-            where = f" for {listed(map(repr, names))}" if len(found["parts"]) > 1 else ""
-            yield (
-                f"{reason}, so the answers{where} stay near those before adapting. "
-                "Label a few inputs of each class, and adapt again."
-            )
-
-
 def about_the_sources(found: dict[str, Any]) -> Iterator[str]:
-    sources = found["sources"]
-    if sources["taken_from"] in _PRIORS:
-        yield _PRIORS[sources["taken_from"]]
-    if sources["distance"] is not None:
-        yield (
-            "Distances are in standard deviations of a class, unlike those of `check`. A usual "
-            f"source lies {sources['distance']:.1f} from the others, and the furthest "
-            f"{sources['greatest_distance']:.1f}."
-        )
-    if rehearsal := sources["rehearsal"]:
-        yield (
-            f"In a rehearsal on {rehearsal['sources']} held-out sources, adapting took the "
-            f"accuracy from {rehearsal['plain']:.3f} to {rehearsal['adapted']:.3f}."
-        )
-    else:
-        yield "No source could be held out, so the settings are the default ones."
+    if (taken_from := found["sources"]["taken_from"]) in _PRIORS:
+        yield _PRIORS[taken_from]

@@ -1,38 +1,23 @@
-"""From embedded inputs to a posterior for each part of the new domain, and how far to trust it."""
+"""From embedded inputs to a posterior for each part of the new domain, and to a head."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import softmax
+from torch import Tensor
 
 from pyro_dg.datasets.examples import UNKNOWN, indices_by
+from pyro_dg.guides.amortized import AmortizedGuide, Inference
+from pyro_dg.models.new_domain import DomainBatch, DomainPrior, NewDomainModel, Posterior
+from pyro_dg.nets.new_domain.sweeps import Fit
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
-from pyro_dg.newdomain.adaptation.posterior import (
-    Observed,
-    Posterior,
-    best_optimum,
-    has_usual_shares,
-    infer,
-    log_prior_offset,
-)
+from pyro_dg.newdomain.adaptation.own_guides import GuideLike, fitted_posterior, resolved
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.newdomain.adaptation.subdomains import split_by_topic
-from pyro_dg.prediction.heads import AdaptedHead
+from pyro_dg.prediction.heads import AdaptedHead, adapted_head
 
-Caution = Literal["no gain", "far"]
-
-CAUTIOUS_TRUST = 0.1
-LABELS_TO_TRUST = 2
-"""With this many labels for each class, on average, the adapted answers count in full."""
-FAR = 1.8
-"""A multiple of the distance that the prior expects."""
-FAR_WITHOUT_SHARES = 1.25
-"""The same, where no class shares can be expected, and so less tells the classes apart."""
-SIBLING_SHARE_PENALTY = 5.0
-LEAST_SHARPNESS = 0.16
+_PAIRS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +27,10 @@ class Part:
     rows: np.ndarray
     """Its rows among the embedded inputs."""
     posterior: Posterior
-    sharpness: float
-    caution: Caution | None
-
-    @property
-    def trust(self) -> float:
-        return CAUTIOUS_TRUST if self.caution else 1.0
+    p: np.ndarray
+    """Each input's probabilities in the light of the others, and so of their class shares."""
+    amortized: tuple[AmortizedGuide, Inference] | None
+    """None if a guide of the user's gave the posterior."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,52 +41,68 @@ class Adaptation:
 
     @classmethod
     def fitted(
-        cls,
-        source_model: SourceModel,
-        embedded: EmbeddedInputs,
-        solve: Callable[[Observed], Posterior] | None = None,
+        cls, source_model: SourceModel, embedded: EmbeddedInputs, guide: GuideLike | None = None
     ) -> Self:
-        """Each domain apart. `solve` replaces the closed-form updates."""
-        source_model, domains = source_model.given_labels(embedded), indices_by(embedded.domains)
-        parts = [
-            part for rows in domains for part in _fit_domain(source_model, embedded, rows, solve)
-        ]
+        """Each domain apart, and each of its sub-domains."""
+        parts, guide = [], resolved(guide)
+        for rows in indices_by(embedded.domains):
+            y, log_p = embedded.y[rows], embedded.log_p[rows]
+            hidden = split_by_topic(
+                embedded.topics[rows], np.where(y == UNKNOWN, log_p.argmax(1), y)
+            )
+            parts += [
+                _fit(source_model.prior, embedded, rows[own], guide) for own in indices_by(hidden)
+            ]
         return cls(source_model, embedded, parts)
 
-    def head(self) -> AdaptedHead:
-        prior, parts = self.source_model.prior, self.parts
-        weight, bias = map(np.stack, zip(*(p.posterior.linear(prior) for p in parts), strict=True))
-        sizes = np.array([self.embedded.weights[part.rows].sum() for part in parts])
-        topic_weight, topic_bias = self._topic_normals()
-        shares = [p.trust * p.posterior.shares + (1 - p.trust) * self._trained for p in parts]
-        arrays = {
-            "weight": weight @ prior.basis.T,
-            "bias": bias,
-            "classifier_weight": prior.settings.classifier_weight,
-            "log_prior_offset": log_prior_offset(self._trained),
-            "sharpness": [part.sharpness for part in parts],
-            "trust": [part.trust for part in parts],
-            "topic_weight": topic_weight,
-            "part_bias": topic_bias + np.log(sizes),
-            "shares": np.average(shares, 0, sizes) * (self._trained > 0),
-        }
-        tensors = {name: torch.tensor(v, dtype=torch.float32) for name, v in arrays.items()}
-        return AdaptedHead(
-            tensors | self.source_model.embedder.state_dict(prefix="embedder.")
-        ).cpu()
-
-    def probabilities(self, inputs: EmbeddedInputs) -> np.ndarray:
-        """What the adapted run would predict. It does not look at the labels of `inputs`."""
-        head = self.head()
-        columns = (inputs.e, np.exp(inputs.log_p), inputs.topics)
-        chunks = (torch.tensor(column, dtype=torch.float32).split(1024) for column in columns)
-        return torch.cat(
-            [head.probabilities(*chunk) for chunk in zip(*chunks, strict=True)]
-        ).numpy()
-
     @property
-    def _trained(self) -> np.ndarray:
-        return self.source_model.trained_shares
+    def p(self) -> np.ndarray:
+        """That of its parts, with a row for each embedded input."""
+        p = np.zeros(self.embedded.log_p.shape, np.float32)
+        for part in self.parts:
+            p[part.rows] = part.p
+        return p
+
+    def head(self) -> AdaptedHead:
+        """For later inputs. It allows for the shift, but not for the sample's class shares."""
+        prior, parts = self.source_model.prior, self.parts
+        assumed = prior.shares if prior.known_shares is None else prior.known_shares
+        shares = torch.tensor(assumed * (prior.shares > 0))
+        weight, bias = map(
+            torch.stack, zip(*(_normal(prior, p.posterior) for p in parts), strict=True)
+        )
+        sizes = torch.tensor([self.embedded.weights[part.rows].sum() for part in parts])
+        topic_weight, topic_bias = map(torch.tensor, self._topic_normals())
+        tensors = {
+            "weight": weight @ torch.tensor(prior.basis).T,
+            "bias": bias + shares.clamp(min=1e-30).log(),
+            "topic_weight": topic_weight,
+            "part_bias": topic_bias + sizes.log(),
+            "shares": shares / shares.sum(),
+        }
+        tensors |= self._answering(tensors["shares"]) | self.source_model.embedder.state_dict(
+            prefix="embedder."
+        )
+        return adapted_head({name: values.float().cpu() for name, values in tensors.items()})
+
+    def _answering(self, shares: Tensor) -> dict[str, Tensor]:
+        prior, ones = self.source_model.prior, torch.ones(len(self.parts))
+        if not (amortized := [part.amortized for part in self.parts if part.amortized]):
+            return {
+                "classifier_weight": torch.tensor(prior.settings.classifier_weight),
+                "log_prior_offset": torch.tensor(prior.log_prior_offset),
+                "sharpness": ones,
+                "trust": ones,
+            }
+        fits = zip(*(inference.sweep.fit for _, inference in amortized), strict=True)
+        trained = torch.tensor(prior.shares)
+        return {
+            "basis": torch.tensor(prior.basis),
+            "selection": torch.eye(len(trained))[trained > 0],
+            "prior_ratios": shares / trained.clamp(min=1e-30),
+            **{f"fit.{name}": torch.cat(own) for name, own in zip(Fit._fields, fits, strict=True)},
+            **amortized[0][0].networks.sweeps.classifier.state_dict(prefix="classifier."),
+        }
 
     def _topic_normals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each part's topics as a Normal, all with one variance: a weight and a bias."""
@@ -114,67 +113,39 @@ class Adaptation:
         return centres / variance, -np.square(centres).sum(1) / (2 * variance)
 
 
-def _fit_domain(
-    source_model: SourceModel,
-    embedded: EmbeddedInputs,
-    rows: np.ndarray,
-    solve: Callable[[Observed], Posterior] | None,
-) -> list[Part]:
-    domain, prior = embedded.take(rows), source_model.prior
-    y = np.where(domain.y == UNKNOWN, domain.log_p.argmax(1), domain.y)
-    parts = [rows[part] for part in indices_by(split_by_topic(domain.topics, y))]
-    observed = [source_model.observed(embedded.take(part)) for part in parts]
-    expects_shares = source_model.summary.have_alike_shares or source_model.known_shares is not None
-    posteriors = [solve(part) if solve else infer(part, expects_shares) for part in observed]
-    limit = FAR if expects_shares else FAR_WITHOUT_SHARES
-    relative_distance = [posterior.relative_distance(prior) for posterior in posteriors]
-    nearest, is_near = np.argmin(relative_distance), min(relative_distance) <= limit
-    if len(parts) > 1 and is_near and has_usual_shares(observed[nearest], posteriors[nearest]):
-        # Usual class shares in the part nearest to the sources are assumed of all parts.
-        limit *= 2
-        posteriors = (
-            posteriors
-            if solve
-            else [best_optimum(o, True, SIBLING_SHARE_PENALTY) for o in observed]
-        )
-    return [
-        _with_caution(
-            source_model,
-            embedded,
-            part,
-            posterior,
-            is_far=posterior.relative_distance(prior) > limit,
-        )
-        for part, posterior in zip(parts, posteriors, strict=True)
-    ]
+@torch.no_grad()
+def answers_of(head: AdaptedHead, inputs: EmbeddedInputs) -> Tensor:
+    """What a run with this head predicts, each input by itself."""
+    columns, size = (
+        (inputs.e, np.exp(inputs.log_p), inputs.topics),
+        _PAIRS_AT_ONCE // head.bias.numel() + 1,
+    )
+    chunks = (
+        torch.tensor(c, dtype=torch.float32, device=head.bias.device).split(size) for c in columns
+    )
+    return torch.cat([head.probabilities(*chunk) for chunk in zip(*chunks, strict=True)]).cpu()
 
 
-def _with_caution(
-    source_model: SourceModel,
-    embedded: EmbeddedInputs,
-    rows: np.ndarray,
-    posterior: Posterior,
-    is_far: bool,
-) -> Part:
-    part, rehearsal = embedded.take(rows), source_model.summary.rehearsal
-    log_weights = source_model.observed(part.without_labels()).log_weights(posterior)
-    sharpness = _sharpness(log_weights, confidence=np.exp(part.log_p.max(1)).mean())
-    caution: Caution | None = None
-    if np.count_nonzero(part.y != UNKNOWN) < LABELS_TO_TRUST * len(log_weights):
-        if is_far:
-            caution = "far"
-        elif rehearsal and rehearsal.adapted < rehearsal.plain:
-            caution = "no gain"
-    return Part(rows, posterior, sharpness, caution)
+def as_batch(prior: DomainPrior, embedded: EmbeddedInputs) -> DomainBatch:
+    """As one domain."""
+    columns = (embedded.e, embedded.log_p, embedded.y, embedded.weights)
+    return DomainBatch.of(prior, *(torch.tensor(column)[None] for column in columns))
 
 
-def _sharpness(log_weights: np.ndarray, confidence: float) -> float:
-    """A fitted mixture is too sure of itself. Soften it, but not below the plain `confidence`."""
-    from scipy.optimize import brentq
+def _fit(prior: DomainPrior, embedded: EmbeddedInputs, rows: np.ndarray, guide: GuideLike) -> Part:
+    model, batch = NewDomainModel(prior), as_batch(prior, embedded.take(rows))
+    is_amortized = getattr(guide, "func", guide) is AmortizedGuide  # perhaps with other weights
+    amortized = guide(model) if is_amortized else AmortizedGuide(model)
+    inference = amortized.infer(batch)
+    if is_amortized:
+        return Part(rows, inference.posterior, inference.p[0].numpy(), (amortized, inference))
+    model.start = inference.posterior
+    posterior = fitted_posterior(guide, model, batch)
+    log_weights = model.log_likelihood(batch, model.mu + posterior.effect) + posterior.shares.log()
+    return Part(rows, posterior, log_weights[0].softmax(-1).float().numpy(), None)
 
-    def surplus(sharpness: float) -> float:
-        return softmax(sharpness * log_weights, 0).max(0).mean() - confidence
 
-    if surplus(LEAST_SHARPNESS) >= 0:
-        return LEAST_SHARPNESS
-    return brentq(surplus, LEAST_SHARPNESS, 1, xtol=1e-4) if surplus(1) > 0 else 1.0
+def _normal(prior: DomainPrior, posterior: Posterior) -> tuple[Tensor, Tensor]:
+    """`weight @ e + bias` is each class's expected log-density, but for what all classes share."""
+    centres, T = torch.tensor(prior.mu) + posterior.effect[0, 0], prior.settings.temperature
+    return centres / T, -(centres.square() + posterior.variance[0, 0]).sum(1) / (2 * T)

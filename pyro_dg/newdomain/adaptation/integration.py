@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.models.new_domain import DomainPrior, NewDomainSettings
+from pyro_dg.models.new_domain import DomainPrior
 from pyro_dg.newdomain.adaptation.prior import fit_prior
 from pyro_dg.newdomain.adaptation.sources import EmbeddedSources
 from pyro_dg.prediction.heads import LEAST_PROBABILITY, IntegratedHead
@@ -15,7 +15,7 @@ def integrated_head(predictor: Predictor, train: Examples, mixing_weight: float)
     """From the training examples alone, so that validation can still calibrate and judge it."""
     sources = EmbeddedSources.of(predictor, train.labelled())
     shares = predictor.class_prior.double().cpu().numpy()
-    prior = fit_prior(sources.e, sources.y, sources.d, shares, NewDomainSettings())
+    prior = fit_prior(sources.e, sources.y, sources.d, shares)
     weight, bias = marginal_classifier(prior)
     arrays = {"weight": weight, "bias": bias, "mixing_weight": mixing_weight}
     tensors = {name: torch.tensor(values, dtype=torch.float32) for name, values in arrays.items()}

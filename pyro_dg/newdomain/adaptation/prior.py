@@ -1,12 +1,14 @@
 """Learning from labelled source embeddings along which directions, and how far, domains differ."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
-from pyro_dg.models.new_domain import DomainPrior, NewDomainSettings
+from pyro_dg.models.new_domain import DomainPrior
 
 WITHIN_SHRINKAGE = 0.3
 BETWEEN_SHRINKAGE = 0.5
@@ -52,9 +54,7 @@ class Cells:
         return mu, b, means - mu[self.y] - b[self.d]
 
 
-def fit_prior(
-    e: np.ndarray, y: np.ndarray, d: np.ndarray, shares: np.ndarray, settings: NewDomainSettings
-) -> DomainPrior:
+def fit_prior(e: np.ndarray, y: np.ndarray, d: np.ndarray, shares: np.ndarray) -> DomainPrior:
     """From embeddings with their classes and sources. `shares` are those to expect."""
     e, cells, classes = e.astype(np.float64), Cells.found(y, d), len(shares)
     mu, b, c = cells.effects(e, classes)
@@ -65,7 +65,7 @@ def fit_prior(
     basis = axes / np.sqrt(variances)
     if (sources := len(b)) == 1:
         default = np.full(e.shape[1], DEFAULT_VARIANCE)
-        return DomainPrior(basis, mu @ basis, default, default, shares, settings)
+        return DomainPrior(basis, mu @ basis, default, default, shares)
     # A new domain lies further from the sources' mean than they do themselves.
     widening = (sources + 1) / (sources - 1)
     b, c = b @ basis, c @ basis * np.sqrt(cells.weights / cells.weights.sum())[:, None]
@@ -78,18 +78,21 @@ def fit_prior(
         np.maximum((shared @ turn * turn).sum(0), LEAST_VARIANCE),
         np.maximum(class_variance, LEAST_VARIANCE),
         shares,
-        settings,
     )
 
 
-def source_distances(prior: DomainPrior, e: np.ndarray, y: np.ndarray, d: np.ndarray) -> np.ndarray:
-    """How far each source lies from the others, as `Posterior.distance` measures a new domain."""
-    cells = Cells.found(y, d)
-    _, b, c = cells.effects(e @ prior.basis, len(prior.shares))
-    if len(b) == 1:
-        return np.zeros(0)
-    squares = _averaging(cells.d, cells.sizes, len(b)) @ np.square(b[cells.d] + c).sum(1)
-    return np.sqrt(squares) * len(b) / (len(b) - 1)
+def fit_prior_in_views(
+    e: np.ndarray, y: np.ndarray, d: np.ndarray, shares: np.ndarray, sizes: Sequence[int]
+) -> DomainPrior:
+    """Each view of the embedding by itself, so that their distances stay apart."""
+    views = np.split(e, np.cumsum(sizes)[:-1], axis=1)
+    priors = [fit_prior(view, y, d, shares) for view in views]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(prior, name) for prior in priors], -1)
+        for name in ("mu", "B", "C")
+    }
+    basis = block_diag(*(prior.basis for prior in priors))
+    return replace(priors[0], basis=basis, second_view=sum(sizes[1:]), **arrays)
 
 
 def _averaging(groups: np.ndarray, weights: np.ndarray, count: int) -> csr_array:

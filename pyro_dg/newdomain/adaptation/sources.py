@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,8 @@ SAMPLE = 4096
 FEWEST_IN_A_CELL = 4
 FEWEST_IN_A_GROUP = 10
 
+TakenFrom = Literal["domains", "groups", "topics", "default"]
+
 
 @dataclass(frozen=True, eq=False)
 class EmbeddedSources:
@@ -25,11 +27,11 @@ class EmbeddedSources:
     e: np.ndarray
     y: np.ndarray
     d: np.ndarray
-    taken_from: str
+    taken_from: TakenFrom
     """What stands for the sources in `d`."""
 
     @classmethod
-    def of(cls, predictor: Predictor, labelled: Examples) -> Self:
+    def of(cls, predictor: Predictor, labelled: Examples, has_two_views: bool = False) -> Self:
         sample = _even_sample(labelled)
         widths: list[int] = []
 
@@ -40,7 +42,10 @@ class EmbeddedSources:
         # Features are many times as wide as embeddings, so only those of a few are ever held.
         few = np.sort(np.random.default_rng(0).permutation(len(sample))[:SAMPLE])
         features, topics = _embedded(predictor, sample.take(few), side_by_side)
-        embedder = Embedder.fitted(features, widths)
+        widths = widths[:-1] if predictor.kind.has_features else widths
+        count = sum(widths)
+        own = features[:, count:] if has_two_views and predictor.kind.has_features else None
+        embedder = Embedder.fitted(features[:, :count], widths, own)
         if len(few) == len(sample):
             e = embedder([features])
         else:
@@ -70,8 +75,9 @@ def _even_sample(sources: Examples) -> Examples:
     return sources.take(np.sort(chosen))
 
 
-def _sources_of(sample: Examples, topics: np.ndarray | None) -> tuple[str, np.ndarray]:
+def _sources_of(sample: Examples, topics: np.ndarray | None) -> tuple[TakenFrom, np.ndarray]:
     """The domains, or else the groups, each split further by its topics."""
+    taken_from: TakenFrom
     taken_from, d = "domains", sample.d
     if len(np.unique(d)) == 1:
         _, groups, sizes = np.unique(sample.groups, return_inverse=True, return_counts=True)

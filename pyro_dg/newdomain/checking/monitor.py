@@ -1,8 +1,7 @@
 """Adding up the traits of inputs as they stream past on their way to the networks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -14,13 +13,13 @@ from pyro_dg.prediction.predictions import Shift
 
 
 class ShiftMonitor:
-    def __init__(self, reference: Reference):
-        self.reference = reference
+    def __init__(self, reference: Reference, with_gaps: Callable[[Examples], np.ndarray]):
+        self.reference, self.with_gaps = reference, with_gaps
         self.sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(()))
 
     def over(self, chunks: Iterable[Examples]) -> Iterator[Examples]:
         for chunk in chunks:
-            measures = self.reference.scale(KINDS[chunk.kind].traits(chunk.inputs()))
+            measures = self.reference.measures(KINDS[chunk.kind].traits(self.with_gaps(chunk)))
             domains = names_of(chunk.d, chunk.domains)
             for rows in indices_by(chunk.d):
                 name = str(domains[rows[0]])
@@ -29,21 +28,22 @@ class ShiftMonitor:
 
     def shifts(self, domains: np.ndarray, p: np.ndarray) -> dict[str, Shift]:
         """For each domain with enough inputs. `p` holds the probabilities of all that passed."""
-        prior, names = self.reference.effects, self.reference.trait_names
         return {
-            domain: prior.shift(effects, count, names)
-            for domain, count, effects in self._effects(domains, p)
+            name: self.reference.shift(means, shares, count)
+            for name, means, shares, count in self._domains(domains, p)
         }
 
     def including(self, domains: np.ndarray, p: np.ndarray) -> Reference:
         """The reference of a run that is adapted to these inputs: they are no longer a shift."""
-        prior = self.reference.effects
-        known = np.vstack([prior.known, *(effects for *_, effects in self._effects(domains, p))])
-        return replace(self.reference, effects=replace(prior, known=known))
+        reference = self.reference
+        for _, means, shares, _ in self._domains(domains, p):
+            reference = reference.including(means, shares)
+        return reference
 
-    def _effects(self, domains: np.ndarray, p: np.ndarray) -> Iterator[tuple[str, int, np.ndarray]]:
+    def _domains(
+        self, domains: np.ndarray, p: np.ndarray
+    ) -> Iterator[tuple[str, np.ndarray, np.ndarray, int]]:
         for rows in indices_by(domains):
             if (count := len(rows)) >= FEWEST_INPUTS:
                 name = str(domains[rows[0]])
-                explained = p[rows].mean(0) @ self.reference.effects.class_means
-                yield name, count, self.sums[name] / count - explained
+                yield name, self.sums[name] / count, p[rows].mean(0), count

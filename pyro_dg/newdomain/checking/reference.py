@@ -1,24 +1,33 @@
 """What a run keeps of its sources in order to check new inputs. It is `reference.safetensors`."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits
+from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.kinds import KINDS
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
 from pyro_dg.newdomain.adaptation.files import embed
+from pyro_dg.newdomain.adaptation.fitting import Adaptation
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
-from pyro_dg.newdomain.checking.accuracy import AccuracyCalibration
-from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS, EffectPrior, TraitScale
+from pyro_dg.newdomain.checking.accuracy import spreads
+from pyro_dg.newdomain.checking.shift import (
+    FEWEST_INPUTS,
+    EffectPrior,
+    TraitScale,
+    gap_measures,
+    movements,
+)
 from pyro_dg.outcomes.pooling import Pool
+from pyro_dg.prediction.predictions import Shift
 from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.runs.folder import REFERENCE, RunFolder
 
 MOST_OF_A_SPLIT = 1536
+_MOST_FOR_SPREADS = 400
 _CHUNK_VALUES = 2**19  # fits a processor's cache
 
 
@@ -27,7 +36,27 @@ class Reference:
     trait_names: list[str]
     scale: TraitScale
     effects: EffectPrior
-    accuracy: AccuracyCalibration
+    gaps: EffectPrior | None
+    """Over how often each trait is missing. None where none can be."""
+    spreads: np.ndarray | None
+    """Those that the guide leaves unexplained in validation data. None without enough of that."""
+
+    def measures(self, traits: np.ndarray) -> np.ndarray:
+        return np.c_[self.scale(traits), gap_measures(traits)] if self.gaps else self.scale(traits)
+
+    def shift(self, means: np.ndarray, shares: np.ndarray, count: int) -> Shift:
+        """From the mean `measures` and probabilities of `count` inputs."""
+        own, of_gaps = np.split(means, [len(self.effects.variance)])
+        distance, scores = self.effects.scores(own, shares, count)
+        by_gaps, gap_scores = 0.0, np.zeros(len(self.trait_names))
+        if self.gaps:
+            by_gaps, gap_scores = self.gaps.scores(of_gaps, shares, count)
+        return Shift(max(distance, by_gaps), movements(scores, gap_scores, self.trait_names))
+
+    def including(self, means: np.ndarray, shares: np.ndarray) -> Self:
+        own, of_gaps = np.split(means, [len(self.effects.variance)])
+        gaps = self.gaps and self.gaps.including(of_gaps, shares)
+        return replace(self, effects=self.effects.including(own, shares), gaps=gaps)
 
     @classmethod
     def fit(
@@ -43,36 +72,55 @@ class Reference:
                 traits += [kind.traits(chunk.inputs()) for chunk in chunks]
                 groups.append(examples.groups)
         seen, all_traits = EmbeddedInputs.joined(list(parts.values())), np.concatenate(traits)
-        sources = _sources(seen.domains, np.concatenate(groups))
-        scale = TraitScale.fit(all_traits)
-        effects = EffectPrior.fit(scale(all_traits), np.exp(seen.log_p).astype(float), sources)
-        val, known = parts.get("val", seen.take(np.arange(0))), seen.y != UNKNOWN
-        domains = Pool(seen.domains).group_of
-        accuracy = AccuracyCalibration.fit(
-            source_model,
-            seen.take(known),
-            val.take(val.y != UNKNOWN),
-            (domains if domains.any() else sources)[known],
+        sources, p = (
+            _sources(seen.domains, np.concatenate(groups)),
+            np.exp(seen.log_p).astype(float),
         )
-        names = kind.trait_names(stored.train.shape, stored.train.features)
-        return cls(names, scale, effects, accuracy)
+        scale = TraitScale.fit(all_traits)
+        return cls(
+            kind.trait_names(stored.train.shape, stored.train.features),
+            scale,
+            EffectPrior.fit(scale(all_traits), p, sources),
+            EffectPrior.fit(gap_measures(all_traits), p, sources) if kind.has_features else None,
+            _usual_spreads(source_model, parts.get("val")),
+        )
 
     def write(self, folder: RunFolder) -> None:
         arrays = vars(self.scale) | vars(self.effects)
+        arrays |= {
+            f"gaps.{name}": own for name, own in (vars(self.gaps) if self.gaps else {}).items()
+        }
+        arrays |= {} if self.spreads is None else {"spreads": self.spreads}
         tensors = {name: torch.tensor(values) for name, values in arrays.items()}
-        notes: dict[str, Any] = {"traits": self.trait_names, "accuracy": self.accuracy.model_dump()}
-        folder.write_tensors(REFERENCE, tensors, **notes)
+        folder.write_tensors(REFERENCE, tensors, traits=self.trait_names)
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         tensors, notes = folder.read_tensors(REFERENCE)
+        arrays = {name: values.numpy() for name, values in tensors.items()}
 
-        def rebuilt(part: type) -> Any:
-            return part(*(tensors[field.name].numpy() for field in fields(part)))
+        def rebuilt(part: type, prefix: str = "") -> Any:
+            return part(*(arrays[prefix + field.name] for field in fields(part)))
 
         with folder.reading(REFERENCE):
-            accuracy = AccuracyCalibration(**notes["accuracy"])
-            return cls(notes["traits"], rebuilt(TraitScale), rebuilt(EffectPrior), accuracy)
+            gaps = rebuilt(EffectPrior, "gaps.") if "gaps.known" in arrays else None
+            return cls(
+                notes["traits"],
+                rebuilt(TraitScale),
+                rebuilt(EffectPrior),
+                gaps,
+                arrays.get("spreads"),
+            )
+
+
+def _usual_spreads(source_model: SourceModel, val: EmbeddedInputs | None) -> np.ndarray | None:
+    if val is None or len(val) < FEWEST_INPUTS:
+        return None
+    val = val.take(
+        np.random.default_rng(0).permutation(len(val))[:_MOST_FOR_SPREADS]
+    ).without_labels()
+    pooled = replace(val, domains=np.full(len(val), ""), topics=val.topics[:, :0])
+    return spreads(Adaptation.fitted(source_model, pooled))
 
 
 def _sample(examples: Examples) -> np.ndarray:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pyro_dg.errors import listed
-from pyro_dg.newdomain.checking.shift import FAR, FEWEST_INPUTS
+from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
 from pyro_dg.prediction.predictions import Shift
 from pyro_dg.prediction.result_tables import MOST_ROWS, Table, with_interval
 
 Action = Literal["use", "adapt", "label", "collect"]
 
-WIDE = 0.4
 NOTABLE_DROP = 0.05
-NOTABLE_CHANGE = 0.05
-LARGE_CHANGE = 0.2
+NOTABLE_GAIN = 0.03
+WIDE = 0.4
 _TRAITS_NAMED = 3
 
 
@@ -37,6 +36,10 @@ class Check:
     """If it has shifted: each `trait` that clearly moved and its `way`, the furthest first."""
     shares: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each class's `share` with its `interval`."""
+    gain: float | None = None
+    """By how much adapting is expected to raise the accuracy."""
+    labelled: int = 0
+    """How many of the inputs have a label, which narrows the interval."""
     worth_labelling: list[str] = field(default_factory=list)
 
 
@@ -46,22 +49,24 @@ def too_few(domain: str, count: int) -> Check:
 
 
 def next_step(
-    distance: float, width: float, drop: float, changed: float, is_cautious: bool
+    *, is_shifted: bool, is_explained: bool, width: float, drop: float, gain: float
 ) -> tuple[Action, str]:
-    """`drop` is from the validation accuracy; adapting would change `changed` of the answers."""
+    """`drop` is expected against the validation accuracy, and `gain` of adapting."""
     label = "Label a few inputs of each class, and adapt with them."
-    if distance > FAR or width > WIDE:
-        reason = "lie beyond the sources" if distance > 1 else "are too few or too unclear"
-        return "label", f"The accuracy cannot be known, since these inputs {reason}. {label}"
-    adapt = f"Adapting would change {changed:.0%} of the answers: adapt."
-    if distance <= 1 and drop < NOTABLE_DROP:
-        if changed >= LARGE_CHANGE and not is_cautious:
-            return "adapt", f"The run should do as on validation data, but can do better. {adapt}"
-        return "use", "The run should do as on validation data: use it."
-    finding = "The inputs have shifted" if distance > 1 else "Expect less than on validation data"
-    if changed >= NOTABLE_CHANGE and not is_cautious:
-        return "adapt", f"{finding}. {adapt}"
-    return "label", f"{finding}, and adapting without labels would do little. {label}"
+    finding = "The run should do as on validation data"
+    if not is_explained:
+        return "label", f"No class shares and no likely shift explain these inputs. {label}"
+    if is_shifted:
+        finding = "The inputs have shifted"
+    elif drop >= NOTABLE_DROP:
+        finding = "Expect less than on validation data"
+    elif width > WIDE:
+        finding = "These inputs are too few or too unclear to tell the accuracy"
+    elif gain < NOTABLE_GAIN:
+        return "use", f"{finding}: use it."
+    if gain >= NOTABLE_GAIN:
+        return "adapt", f"{finding}. Adapting should gain about {100 * gain:.0f} points: adapt."
+    return "label", f"{finding}, and adapting without labels would gain little. {label}"
 
 
 def domain_title(domain: str) -> str:

@@ -12,11 +12,8 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from pyro_dg.datasets.examples import indices_by
-from pyro_dg.prediction.predictions import Shift
 
 FEWEST_INPUTS = 20
-FAR = 2.0
-"""Beyond this distance, nothing is known of the accuracy."""
 NEGLIGIBLE_EFFECT = 0.1
 """In units of a trait's spread. Without it, enough inputs would make any difference count."""
 FALSE_ALARMS = 0.03
@@ -39,10 +36,7 @@ class TraitScale:
         return cls(centre, np.where(spread > 0, spread, 1e-3 * np.abs(centre) + 1e-6))
 
     def __call__(self, traits: np.ndarray) -> np.ndarray:
-        """Each trait's level, and then each one's distance from its centre. Outliers count less.
-
-        A missing value lies at the centre, so a dead sensor shows as one that varies less.
-        """
+        """Each trait's level, and then each one's distance from its centre. Outliers count less."""
         levels = np.arcsinh(np.nan_to_num((traits - self.centre) / self.spread))
         levels = levels.clip(-_FURTHEST_LEVEL, _FURTHEST_LEVEL)
         return np.c_[levels, np.abs(levels)]
@@ -82,21 +76,14 @@ class EffectPrior:
         others = (effects.sum(0) - effects) / max(count - 1, 1)
         return replace(prior, limits=np.maximum(prior.limits, prior._reach_of(parts, others)))
 
-    def shift(self, effects: np.ndarray, count: int, names: list[str]) -> Shift:
-        """How far the `effects` seen in `count` inputs lie from the nearest known ones."""
+    def scores(self, means: np.ndarray, shares: np.ndarray, count: int) -> tuple[float, np.ndarray]:
+        """How far `count` inputs lie from the nearest known domain, and the measures' scores."""
+        effects = means - shares @ self.class_means
         scores = min(self._scores(effects - self.known, count), key=self._distance)
-        levels, spreads = scores.reshape(2, -1)
-        # A trait that has moved to one side is also further from its centre.
-        is_level = np.abs(levels) > np.minimum(np.abs(spreads), 2)
-        ways = np.where(
-            is_level,
-            np.where(levels > 0, "higher", "lower"),
-            np.where(spreads > 0, "more varied", "less varied"),
-        )
-        sizes = np.maximum(np.abs(levels), np.abs(spreads))
-        clear = np.argsort(-sizes, kind="stable")[: np.sum(sizes > max(sizes.max() / 2, 2))]
-        moved = [{"trait": names[k], "way": str(ways[k])} for k in clear]
-        return Shift(self._distance(scores), moved)
+        return self._distance(scores), scores
+
+    def including(self, means: np.ndarray, shares: np.ndarray) -> Self:
+        return replace(self, known=np.vstack([self.known, means - shares @ self.class_means]))
 
     def _distance(self, scores: np.ndarray) -> float:
         return float(np.max(_extremes(scores) / self.limits))
@@ -114,6 +101,29 @@ class EffectPrior:
                 effects = sample.mean(0) - others[number]
                 trials.append(_extremes(self._scores(effects, len(sample))))
         return np.quantile(trials, 1 - FALSE_ALARMS, axis=0)
+
+
+def gap_measures(traits: np.ndarray) -> np.ndarray:
+    """Scaled so that gaps in one input of seven, where the sources had none, are a shift."""
+    return 2.0 * np.isnan(traits)
+
+
+def movements(scores: np.ndarray, gap_scores: np.ndarray, names: list[str]) -> list[dict[str, str]]:
+    """Each trait that has clearly moved, and which way, the furthest first."""
+    levels, spreads = scores.reshape(2, -1)
+    sizes = np.abs([levels, spreads, gap_scores])
+    # Gaps lie at the centre. A trait that has moved to one side is also further from its centre.
+    ways = np.select(
+        [sizes[2] > np.minimum(sizes.max(0), 4) - 1e-9, sizes[0] > np.minimum(sizes[1], 2)],
+        [
+            np.where(gap_scores > 0, "more gaps", "fewer gaps"),
+            np.where(levels > 0, "higher", "lower"),
+        ],
+        np.where(spreads > 0, "more varied", "less varied"),
+    )
+    size = sizes.max(0)
+    clear = np.argsort(-size, kind="stable")[: np.sum(size > max(size.max() / 2, 2))]
+    return [{"trait": names[k], "way": str(ways[k])} for k in clear]
 
 
 def _extremes(scores: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
@@ -91,7 +92,9 @@ def _require_single_inputs(run: FinishedRun) -> None:
 
 
 def _description(run: FinishedRun, inputs: np.ndarray, prior: dict[str, float]) -> dict[str, Any]:
-    config = run.config
+    config, head, shares = run.config, run.predictor.adapted, torch.tensor(list(prior.values()))
+    # Cutoffs do not hold for probabilities at another prevalence.
+    has_cutoffs = head is None or torch.allclose(head.at_trained_shares(shares), shares, atol=1e-5)
     return {
         "pyro_dg": __version__,
         "method": config.method,
@@ -102,7 +105,7 @@ def _description(run: FinishedRun, inputs: np.ndarray, prior: dict[str, float]) 
         "classes": config.classes,
         "class_prior": prior,
         **run.kind.input_notes(config.data_schema),
-        "decisions": run.decisions.model_dump(exclude_none=True)["per"],
+        "decisions": run.decisions.model_dump(exclude_none=True)["per"] if has_cutoffs else {},
     }
 
 

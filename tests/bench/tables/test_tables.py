@@ -45,6 +45,19 @@ def test_adapted_figures_stand_beside_the_plain_ones(tmp_path):
     cells = dict(zip(sheet.header, sheet.rows[0], strict=True))
     assert (cells["Mean"], cells["Adapted: saw the test inputs"]) == ("79.0 ± 2.6", "95.0 ± 0.0")
     assert (table["hduva", "a"]["mean"], table["hduva", "a"]["adapted_mean"]) == ("0.85", "0.95")
+    assert "Majority class" not in cells
+
+
+def test_with_unequal_classes_balanced_accuracy_stands_beside_the_adapted_one(tmp_path):
+    def figures(place):
+        balanced = {"test_balanced_accuracy": 0.7, "adapted_balanced_accuracy": 0.5}
+        shares = {"test_majority_share": 0.95, "test_classes": 2}
+        return accuracy(place) | {"adapted_accuracy": 0.95} | balanced | shares
+
+    [sheet], _ = tables(tmp_path, TWO_DOMAINS + "\nadapt = true", figures)
+    cells = dict(zip(sheet.header, sheet.rows[0], strict=True))
+    assert cells["Majority class"] == "95.0 ± 0.0"
+    assert cells["The same, in balanced accuracy"].startswith("-20.0")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import shutil
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -29,9 +30,9 @@ def draw(seed, count, effect=0.0):
     return np.random.default_rng(seed).normal(size=(count, 5)) + CENTRES[y] + effect, y
 
 
-def write(path, **domains):
+def write(path, is_labelled=False, **domains):
     rows = [
-        ",".join([*map(str, row), str(label), name])
+        ",".join([*map(str, row), str(label) * is_labelled, name])
         for name, (x, y) in domains.items()
         for row, label in zip(x, y, strict=True)
     ]
@@ -46,7 +47,9 @@ def run(tmp_path_factory):
         np.random.default_rng(0).normal(size=(5, 5)),
     )
     data = write(
-        root / "plant.csv", **{n: draw(k, 150, 0.4 * effects[k]) for k, n in enumerate("abcde")}
+        root / "plant.csv",
+        True,
+        **{n: draw(k, 150, 0.4 * effects[k]) for k, n in enumerate("abcde")},
     )
     return toys.train(root / "run", "erm", data=data, epochs=10, dropout=0, input_dropout=0)
 
@@ -81,10 +84,39 @@ def test_each_domain_gets_its_verdict(run, new, drifted):
     assert moved.interval[0] < truth < moved.interval[1]
 
 
-def test_labels_change_nothing_and_need_not_be_known(run, drifted):
+def test_labels_narrow_the_interval_and_need_not_be_known(run, drifted):
     x, y = drifted
     [bare], [strange] = run.check(x), run.check(pyro_dg.from_arrays(x, y + 7))
     assert (bare.domain, bare.accuracy) == ("", strange.accuracy)
+    [some] = run.check(pyro_dg.from_arrays(x, [*map(str, y[:150]), *[None] * 150]))
+    assert some.labelled == 150 and np.ptp(some.interval) < 0.8 * np.ptp(bare.interval)
+    assert (
+        run.check(pyro_dg.from_arrays(x, y))[0].interval
+        == [np.mean(run.predict(x).p.argmax(1) == y)] * 2
+    )
+
+
+def test_the_table_to_fill_in_goes_back_to_adapt_and_check(run, drifted, tmp_path):
+    (x, y), new, table = drifted, tmp_path / "new.csv", tmp_path / "to_label.csv"
+    pd.DataFrame(x, columns=["heat", "flow", "rpm", "noise", "volts"]).to_csv(new, index=False)
+    assert cli("check", run.path, new, "--out", table).exit_code == 0
+    assert "no labels yet" in cli("adapt", run.path, table, "--out", tmp_path / "a").stderr
+    rows = pd.read_csv(table)
+    rows["label"] = y[[int(name.rpartition("#")[2]) - 1 for name in rows["input"]]]
+    rows.sample(frac=1, random_state=0).to_csv(table, index=False, sep=";")  # as a spreadsheet may
+    assert "may hold labels" in cli("check", run.path, new, "--out", table).stderr
+
+    alone, beside = run.adapt(table, tmp_path / "a"), run.adapt(x, tmp_path / "b", labels=table)
+    assert [(a.adaptation["inputs"], a.adaptation["labelled"]) for a in (alone, beside)] == [
+        (300, 30)
+    ] * 2
+    assert np.ptp(run.check(table)[0].interval) < np.ptp(run.check(new)[0].interval)
+    assert alone.check(new)[0].labelled == 30
+    with pytest.raises(pyro_dg.InputError, match="missing, or have changed"):
+        run.adapt(x + 1, tmp_path / "c", labels=table)
+    rows.assign(label="seven").to_csv(table, index=False)
+    with pytest.raises(pyro_dg.InputError, match="no class 'seven'"):
+        run.check(table)
 
 
 def test_a_shift_is_an_exit_code_on_request_and_one_line_in_predict(run, new, tmp_path):
@@ -101,7 +133,6 @@ def test_a_shift_is_an_exit_code_on_request_and_one_line_in_predict(run, new, tm
 def test_far_inputs_get_a_wide_interval_and_a_request_for_labels(run):
     [check] = run.check(draw(13, 100, np.array([30, 0, 0, -30, 30]))[0])
     assert (check.shifted, check.action) == (True, "label")
-    assert "cannot be known" in check.advice
     assert check.interval[0] <= 1 / 3 < check.interval[1] == 1
     assert check.worth_labelling
 
@@ -115,7 +146,7 @@ def test_an_adapted_run_is_at_home_in_its_domain_and_notices_further_drift(run, 
     assert [section.title for section in new_domain.sections(look, None, Aliases([], True))] == [
         "What adapting found"
     ]
-    assert "from before adapting" in str(training.opening(["adapted"], [look], [{}]).remarks)
+    assert "in the plain run's report" in str(training.opening(["adapted"], [look], [{}]).remarks)
 
 
 def test_too_few_inputs_are_refused(run, tmp_path):
@@ -136,6 +167,7 @@ def test_a_run_without_a_reference_learns_it_from_its_data(run, drifted, tmp_pat
 
 def test_the_report_checks_the_test_domain_or_new_inputs(run, new, tmp_path):
     checked, adapted = new_domain.sections(pyro_dg.inspect(run), None, Aliases([], True))
+    assert checked.tables[0].rows[0][4].count(f"{run.metrics['test']['accuracy']:.3f}") < 2
     assert checked.tables[0].rows[0][-2] == run.metrics["test"]["accuracy"]
     assert [row[0] for row in adapted.tables[0].rows] == ["plain", "adapted"]
     assert cli("report", run.path, "--check", new, "--out", tmp_path / "new.html").exit_code == 0

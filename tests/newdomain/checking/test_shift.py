@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pyro_dg.kinds import KINDS
-from pyro_dg.newdomain.checking.accuracy import AccuracyCalibration
-from pyro_dg.newdomain.checking.shift import EffectPrior, TraitScale
+from pyro_dg.newdomain.checking.reference import Reference
+from pyro_dg.newdomain.checking.shift import EffectPrior, TraitScale, gap_measures
 
 NAMES = list("abcdefgh")
 
@@ -19,8 +19,9 @@ def shift_of():
     sources = [draw(rng, 300, 0.3 * rng.normal(size=8)) for _ in range(8)]
     x, p = map(np.concatenate, zip(*sources, strict=True))
     scale = TraitScale.fit(x)
-    prior = EffectPrior.fit(scale(x), p, np.arange(8).repeat(300))
-    return lambda x, p: prior.shift(scale(x).mean(0) - p.mean(0) @ prior.class_means, len(x), NAMES)
+    priors = (EffectPrior.fit(of(x), p, np.arange(8).repeat(300)) for of in (scale, gap_measures))
+    reference = Reference(NAMES, scale, *priors, None)
+    return lambda x, p: reference.shift(reference.measures(x).mean(0), p.mean(0), len(x))
 
 
 @pytest.mark.parametrize("count", [20, 2000])
@@ -36,7 +37,8 @@ def test_domains_like_the_sources_seldom_raise_an_alarm_whatever_their_shares(sh
         (lambda v: v + 3, "higher"),
         (lambda v: v - 3, "lower"),
         (lambda v: v * 5, "more varied"),
-        (lambda v: v * np.nan, "less varied"),
+        (lambda v: v * 0, "less varied"),
+        (lambda v: np.where(np.arange(200) % 4, v, np.nan), "more gaps"),
     ],
 )
 def test_a_fault_of_one_feature_is_found_and_named(shift_of, fault, way):
@@ -64,14 +66,3 @@ def test_a_louder_channel_changes_its_own_amplitude_alone():
     x -= x.mean(-1, keepdims=True)
     changed = ~np.isclose(kind.traits(x), kind.traits(x * [[1], [3]]))[0]
     assert np.array(kind.trait_names((2, 50), ("u", "v")))[changed].tolist() == ["amplitude of v"]
-
-
-def test_the_interval_widens_with_each_reason_for_doubt():
-    def width(error=0.3, count=1000, distance=0.5):
-        calibration = AccuracyCalibration(sharpness=1, held_out_error=error)
-        low, high = calibration.interval(0.9, count, distance, chance=0.5)
-        assert 0.5 <= low < 0.9 < high <= 1
-        return high - low
-
-    assert width() < 0.1
-    assert min(width(error=1), width(error=None), width(count=20), width(distance=3)) > 0.2
