@@ -1,6 +1,6 @@
 """Faults of a run, in words, each with the setting to try."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import entr
 
 from pyro_dg.errors import listed
+from pyro_dg.inspection.chance import NearChance
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.records import LOSS, Records, distinct
 from pyro_dg.kinds.recipe import Inputs
@@ -21,6 +22,7 @@ STARVED_SHARE = 0.01
 UNLEARNT_SHARE = 0.9
 DIVERGED_FACTOR = 10
 CLASS_SITE = "y"
+_PLACES = {"unseen": "on held-out source data", "val": "on validation data", "test": "on the test"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Symptoms:
-    """All that a diagnosis may look at. The test domains are no part of it."""
+    """All that a diagnosis may look at. No advice on a setting rests on the test domains."""
 
     probe: Probe
     settings: Settings
@@ -48,12 +50,13 @@ class Symptoms:
     single_row_sites: tuple[str, ...] = ()
     validation: Mapping[str, Any] | None = None
     """The finished run's metrics there."""
+    near_chance: Sequence[NearChance] = ()
 
 
 def diagnose(symptoms: Symptoms) -> list[Diagnosis]:
     if diverged := list(_diverged(symptoms)):
         return diverged  # all else follows from it
-    checks = [_idle_terms, _selected_in_warm_up, _overweight]
+    checks = [_near_chance, _idle_terms, _selected_in_warm_up, _overweight]
     # Before the warm-up is over, latents are idle and classes unlearnt in every run.
     if symptoms.selected_epoch is not None or symptoms.records.warm_epoch is not None:
         checks += [_unlearnt_classes, _collapsed, _unused_topics]
@@ -65,6 +68,22 @@ def is_residual(probe: Probe, site: str) -> bool:
     model = probe.model
     in_use = (*model.classifies_from, model.style_site, model.topic_site)
     return model.style_site is not None and site not in in_use
+
+
+def _near_chance(symptoms: Symptoms) -> Iterator[Diagnosis]:
+    """Only the first split is named: what fails on the sources fails on the test too."""
+    for found in symptoms.near_chance[:1]:
+        if found.ranks_well:
+            advice = (
+                "Its probabilities do tell the classes apart: set a threshold with pyro-dg decide."
+            )
+        elif found.split == "test":
+            advice = "Do not tune on it. Try pyro-dg check, and adapt with a few labels."
+        else:
+            advice = "Check the labels with pyro-dg data, and try pyro-dg train auto."
+        run = "Before adapting, the run" if symptoms.probe.predictor.adapted else "The run"
+        finding = f"{run} is near chance {_PLACES[found.split]}: {found}."
+        yield Diagnosis("near_chance", None, finding, advice)
 
 
 def _idle_terms(symptoms: Symptoms) -> Iterator[Diagnosis]:

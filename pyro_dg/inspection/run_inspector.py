@@ -11,17 +11,22 @@ from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated, with_isolated_methods
 from pyro_dg.inspection import measures
+from pyro_dg.inspection.chance import NearChance, near_chance
 from pyro_dg.inspection.diagnoses import Symptoms, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.new_domain import new_domain_sites
 from pyro_dg.inspection.records import LOSS, Records
 from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.prediction.evaluation import evaluate, evaluate_saved
 from pyro_dg.prediction.predictor import Arrays
 from pyro_dg.prediction.saved_predictions import saved_splits
 from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.saved import has_records
+
+Results = dict[str, dict[str, Any]]
+"""The figures of each split that has labels."""
 
 SAMPLES = 16
 EXAMPLES_GLANCED_AT = 256
@@ -58,6 +63,27 @@ class RunInspector(Inspector):
         return (
             saved_splits(self.folder, self.config) if self.run and has_records(self.folder) else {}
         )
+
+    @cached_property
+    def results(self) -> Results:
+        """The sources first, and for an adapted run as they were before adapting.
+
+        They are as `evaluate` gives them, or without records as `metrics.json` has them.
+        """
+        if self.run is None:
+            return {}
+        run, figures = self.run.finished, self.run.metrics
+        if run.predictor.adapted:
+            figures |= figures.get("before_adapting", {})
+            for split, rows in self.labelled.items():
+                figures[split] |= evaluate(run.outcome, rows, run.decisions)
+        elif self.labelled:
+            figures |= evaluate_saved(run)
+        return {split: figures[split] for split in ("val", "unseen", "test") if figures.get(split)}
+
+    @property
+    def near_chance(self) -> list[NearChance]:
+        return near_chance(self.results, len(self.config.classes))
 
     @property
     def trace(self) -> Arrays:
@@ -100,6 +126,7 @@ class RunInspector(Inspector):
             records,
             training_examples=self.config.splits["train"].n,
             validation=self.metrics and self.metrics["val"],
+            near_chance=self.near_chance,
             terms=terms,
             latents=latents if selected or is_warm else {},
             selected_epoch=selected or None,
@@ -116,7 +143,7 @@ class RunInspector(Inspector):
             "epoch": epoch or None,
             "accuracy": {
                 split: ((self.metrics or {}).get(split) or {}).get("accuracy")
-                for split in ("val", "test")
+                for split in ("val", "unseen", "test")
             },
             LOSS: sum(term["weighted"] for term in terms.values()) if terms else None,
             "terms": terms,

@@ -46,6 +46,8 @@ def all_clear(summary: Summary) -> str:
     had_data = bool(summary["worst_examples"])
     if not (summary["finished"] and had_data):
         return "No diagnosis applies to the steps that have been recorded."
+    if all(accuracy is None for accuracy in summary["accuracy"].values()):
+        return "No diagnosis applies, but this run has no accuracy of its own to judge it by."
     return "No fault was found."
 
 
@@ -117,6 +119,7 @@ def _overview(summary: Summary) -> dict[str, Any]:
         "data": Path(summary["data"]).name if summary["data"] else "(from Python)",
         "epoch": epoch,
         "validation accuracy": summary["accuracy"]["val"],
+        "unseen accuracy": summary["accuracy"]["unseen"],
         "test accuracy": summary["accuracy"]["test"],
         "training loss": summary["loss"],
         "bounds measured on": f"{held_out['n']:,} of {held_out['split']}" if held_out else None,

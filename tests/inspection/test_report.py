@@ -1,8 +1,5 @@
-import base64
 import json
 import re
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -16,36 +13,15 @@ from pyro_dg.outcomes.classes.figures import MOST_PARTS, parts_by_domain
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.plotting import coloured_groups
 from tests import toys
+from tests.inspection.pages import BLANK, Page
 
 CLASSES = ["<script>x</script>", "$\\broken{$"]
-BLANK = "data:image/svg+xml;base64," + base64.b64encode(b"<svg/>").decode()
 DOMAINS = ["_first", "=1+1 \x1b[31m", "[bold]医院"]
 
 
 @pytest.fixture(autouse=True)
 def few_draws(monkeypatch):
     monkeypatch.setattr("pyro_dg.outcomes.classes.metrics.BOOTSTRAP_DRAWS", 150)
-
-
-class Page(HTMLParser):
-    """The tags and text of a report, and the texts in each of its figures."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text, self.figures = set(), "", {}
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        if tag == "img":
-            kind, content = dict(attributes)["src"].split(",")
-            assert kind == "data:image/svg+xml;base64"
-            drawing = ElementTree.fromstring(base64.b64decode(content))
-            texts = {text.text for text in drawing.iterfind(".//{*}text")}
-            self.figures[dict(attributes)["alt"]] = texts
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +49,8 @@ def test_a_report_has_every_figure_and_keeps_names_as_text(oddly_named):
         "Explained worst",
         "Conditional generation",
     ]
-    assert not page.tags & {"script", "link", "i", "a"}
+    assert not page.tags & {"script", "link", "i"}
+    assert all(link.startswith("#") and link[1:] in page.ids for link in page.links)
     assert all(text in page.text for text in [*CLASSES, "<i>&run", "latent_dim = 4"])
     assert {"_first", "=1+1 \\x1b[31m", "[bold]医院"} <= page.figures["Topics by domain"]
     assert set(CLASSES) <= page.figures["Conditional generation"]

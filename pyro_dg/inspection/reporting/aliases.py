@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from pyro_dg.inspection.run_inspector import RunInspector
 class Aliases:
     """Shared by the runs of one report. It changes no name unless their domains are people."""
 
-    def __init__(self, runs: Sequence[RunInspector], with_names: bool):
-        self._hides = not with_names and any(map(_are_people, runs))
+    def __init__(self, runs: Sequence[RunInspector], new_domains: Sequence[str], with_names: bool):
+        are_people = any(map(_are_people, runs)) or _are_named_for_people(new_domains)
+        self._hides = are_people and not with_names
+        self._keeps_periods = all(getattr(r.config.data_schema, "period", None) for r in runs)
         self._numbers: dict[str, int] = {}
         for run in runs:
             self.of_all(run.config.domains)
@@ -24,6 +27,12 @@ class Aliases:
     def __call__(self, domain: str) -> str:
         if not (self._hides and domain):
             return domain
+        if self._keeps_periods and "/" in domain:
+            person, _, period = domain.rpartition("/")
+            return f"{self._number(person)}/{period}"
+        return self._number(domain)
+
+    def _number(self, domain: str) -> str:
         return f"domain {self._numbers.setdefault(domain, len(self._numbers) + 1)}"
 
     def of_all(self, domains: Sequence[str]) -> tuple[str, ...]:
@@ -44,7 +53,7 @@ class Aliases:
         return self(content) if is_domain else content
 
     def shown(self, run: RunInspector) -> RunInspector:
-        """With the aliases in its config, its splits and its saved predictions."""
+        """With the aliases in its config, its splits, saved predictions and results."""
         if not self._hides:
             return run
 
@@ -62,6 +71,7 @@ class Aliases:
             name: replace(rows, domains=self.of_rows(rows.domains))
             for name, rows in run.labelled.items()
         }
+        shown.results = self.within(run.results)
         return shown
 
 
@@ -79,14 +89,26 @@ def are_full_names(domains: Sequence[str]) -> bool:
     return 2 * len(names) > len(domains) and not share_a_word
 
 
+def _are_named_for_people(domains: Sequence[str]) -> bool:
+    """At any level of nested domains."""
+    parts = zip_longest(*(name.split("/") for name in domains))
+    levels = [list(set(filter(None, level))) for level in parts]
+    return any(
+        are_full_names(names) or any(_is_a_person(name.rstrip("0123456789")) for name in names)
+        for names in levels
+    )
+
+
+def _is_a_person(name: str) -> bool:
+    return is_named_for_people(name) or is_named_for_people(f"{name} id")
+
+
 def _are_people(run: RunInspector) -> bool:
     """By the settings, by their or their column's name, or since each is a group too."""
-    schema, domains = run.config.data_schema, run.config.domains
-    column = (schema.domain_column or "").rpartition(",")[2]
-    names = [column, *(name.rstrip("0123456789") for name in domains)]
+    schema = run.config.data_schema
     return (
         schema.domain_by == "patient"
-        or any(is_named_for_people(name) or is_named_for_people(f"{name} id") for name in names)
-        or are_full_names(domains)
+        or any(map(_is_a_person, (schema.domain_column or "").split(",")))
+        or _are_named_for_people(run.config.domains)
         or any(r.domains[0] and np.array_equal(r.domains, r.groups) for r in run.labelled.values())
     )

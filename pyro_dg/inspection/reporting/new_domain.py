@@ -1,14 +1,14 @@
 """The report's sections on a new domain: its check, and what adapting to it does."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from pyro_dg.console import quietly
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.errors import InputError
 from pyro_dg.inspection.reporting.aliases import Aliases
 from pyro_dg.inspection.reporting.section import Section, table
@@ -23,20 +23,50 @@ from pyro_dg.run import Run
 from pyro_dg.runs.folder import TEST_EMBEDDINGS
 
 
-def sections(inspector: RunInspector, inputs: Any, aliases: Aliases) -> Iterator[Section]:
-    """Of the `inputs` if there are any, and else of the run's test domains."""
+@dataclass(frozen=True)
+class Checked:
+    title: str
+    checks: list[Check]
+    """Empty if the inputs could not be checked."""
+    is_of_the_test: bool = False
+
+    def shown(self, aliases: Aliases) -> Self:
+        return replace(self, checks=[replace(c, domain=aliases(c.domain)) for c in self.checks])
+
+
+def checked(inspector: RunInspector, inputs: Any) -> Checked | None:
+    """The `inputs`; without any, those that the run was adapted to, or its test domains."""
+    if (run := inspector.run) is None:
+        return None
+    options, is_of_the_test = inspector.found_by, not run.adaptation
+    if inputs is not None:
+        return Checked("Check of the new inputs", run.check(inputs, **options))
+    if run.finished.adapted_to:  # it has none if they came from Python, or after an export
+        title, inputs = "Check of the inputs that it was adapted to", run.finished.adapted_to
+    elif is_of_the_test and inspector.stored and len(inspector.stored.test) >= FEWEST_INPUTS:
+        title, test = "Check of the test domains, without their labels", inspector.stored.test
+        inputs = replace(test, y=np.full(len(test), UNKNOWN))
+        options = options | {"window": None}  # it has been applied
+    else:
+        return None
+    try:
+        return Checked(title, run.check(inputs, **options), is_of_the_test)
+    except InputError:  # its message may hold a path
+        return Checked(title, [], is_of_the_test)
+
+
+def sections(inspector: RunInspector, found: Checked | None, aliases: Aliases) -> Iterator[Section]:
     if (run := inspector.run) is None:
         return
-    if inputs is not None:
-        checks = run.check(inputs, **inspector.found_by)
-        yield _check("Check of the new inputs", run, checks, None, aliases)
-    elif inspector.stored and len(inspector.stored.test) >= FEWEST_INPUTS and not run.adaptation:
-        yield _check_of_the_test(run, inspector.stored.test, inspector.found_by, aliases)
-    if found := run.adaptation:
-        yield _adaptation(aliases.within(found))
-    elif run.metrics["test"] and (
-        inspector.folder.has(TEST_EMBEDDINGS) or _can_be_found(inspector)
-    ):
+    if run.adaptation:
+        yield _adaptation(aliases.within(run.adaptation))
+    if found and found.checks:
+        test = inspector.results.get("test") if found.is_of_the_test else None
+        yield _check(found.title, run, found.checks, test)
+    elif found:
+        yield Section(found.title, "They could not be checked. pyro-dg check says why.")
+    can_adapt = inspector.folder.has(TEST_EMBEDDINGS) or _can_be_found(inspector)
+    if run.metrics["test"] and can_adapt and not run.adaptation:
         yield _adapted_test(run, inspector.found_by["data_dir"], aliases)
 
 
@@ -45,22 +75,7 @@ def _can_be_found(inspector: RunInspector) -> bool:
     return inspector.stored is not None and inspector.found_by["data"] is None
 
 
-def _check_of_the_test(
-    run: Run, test: Examples, found_by: dict[str, Any], aliases: Aliases
-) -> Section:
-    title = "Check of the test domains, without their labels"
-    try:
-        hidden = replace(test, y=np.full(len(test), UNKNOWN))
-        checks = run.check(hidden, window=None, **found_by)  # it has been applied
-    except InputError:  # its message may hold a path
-        return Section(title, "They could not be checked. pyro-dg check says why.")
-    return _check(title, run, checks, aliases.within(run.metrics["test"]), aliases)
-
-
-def _check(
-    title: str, run: Run, checks: list[Check], test: dict[str, Any] | None, aliases: Aliases
-) -> Section:
-    checks = [replace(check, domain=aliases(check.domain)) for check in checks]
+def _check(title: str, run: Run, checks: list[Check], test: dict[str, Any] | None) -> Section:
     caption = result.legend((run.finished.validation or {}).get("accuracy"))
     if len(checks) > MOST_DOMAINS:
         caption += f" These are the {MOST_DOMAINS} furthest of {len(checks):,} domains."
@@ -73,7 +88,7 @@ def _check(
             row.insert(-1, measured.get(check.domain, {}).get("accuracy"))
     names = [result.domain_title(check.domain) for check in checks]
     shares = result.class_shares(names, [check.shares for check in checks])
-    remarks = [("healthy" if c.action == "use" else "fault", result.in_words(c)) for c in checks]
+    remarks = [("healthy" if c.action == "use" else "caution", result.in_words(c)) for c in checks]
     return Section(title, caption, tables=[table(header, rows), table(*shares)], remarks=remarks)
 
 

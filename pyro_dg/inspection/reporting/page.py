@@ -16,9 +16,10 @@ from pyro_dg.errors import listed
 from pyro_dg.files import without_folders
 from pyro_dg.inspection import tables
 from pyro_dg.inspection.figures.curves import compared_curves
-from pyro_dg.inspection.reporting import insides, new_domain, performance, training
+from pyro_dg.inspection.reporting import insides, new_domain, performance, periods, training
 from pyro_dg.inspection.reporting.aliases import Aliases
-from pyro_dg.inspection.reporting.section import Section
+from pyro_dg.inspection.reporting.section import Chapter, Section
+from pyro_dg.inspection.reporting.verdict.verdict import verdict_on
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
 from pyro_dg.newdomain.adaptation.findings import part_names
@@ -32,40 +33,53 @@ def render(
     runs: list[RunInspector], summaries: list[Summary], new_inputs: Any, with_names: bool
 ) -> str:
     names = tables.run_names(summaries)
-    aliases = Aliases(runs, with_names)
-    results = aliases.within([_results(run) for run in runs])
-    runs, summaries = list(map(aliases.shown, runs)), aliases.within(summaries)
+    checked = [new_domain.checked(run, new_inputs) for run in runs]
+    adaptations = [run.run.adaptation if run.run else None for run in runs]
+    new_domains = [check.domain for own in checked if own for check in own.checks]
+    new_domains += [part["domain"] for found in adaptations if found for part in found["parts"]]
+    aliases = Aliases(runs, new_domains, with_names)
+    runs, checked = list(map(aliases.shown, runs)), [own and own.shown(aliases) for own in checked]
+    summaries, adaptations = aliases.within([summaries, adaptations])
 
     def for_each_run(sections: Callable[..., Iterable[Section]], *columns: list[Any]) -> list[Any]:
         each = track(zip(names, runs, *columns, strict=True), "Drawing", len(runs))
         return [(name, list(sections(*rest))) for name, *rest in each]
 
     with drawing():
-        chapters = {
-            "What was trained": [("", [training.opening(names, runs, results)])],
-            "How well it classifies": [
-                ("", list(_paired(names, summaries, "test"))),
-                *for_each_run(partial(performance.sections, with_names=with_names), results),
-            ],
-            "The new domain": for_each_run(
-                partial(new_domain.sections, inputs=new_inputs, aliases=aliases)
+        new = Chapter(
+            "The new domain", for_each_run(partial(new_domain.sections, aliases=aliases), checked)
+        )
+        chapters = [
+            Chapter(
+                "Drift over time",
+                for_each_run(periods.sections, [own.checks if own else [] for own in checked]),
             ),
-            "Inside the model": [
-                ("", list(_losses(names, runs, summaries))),
-                *for_each_run(partial(_insides, with_names=with_names, aliases=aliases), summaries),
-            ],
-        }
+            Chapter("What was trained", [("", [training.opening(names, runs)])]),
+            Chapter(
+                "How well it classifies",
+                [
+                    ("", list(_paired(names, summaries, "test"))),
+                    *for_each_run(partial(performance.sections, with_names=with_names)),
+                ],
+            ),
+        ]
+        chapters.insert(0 if any(adaptations) else len(chapters), new)
+        within = [
+            ("", list(_losses(names, runs, summaries))),
+            *for_each_run(partial(_insides, with_names=with_names, aliases=aliases), summaries),
+        ]
+        diagnoses = [("", [_diagnoses(names, summaries)])]
+        fold_title = "The ELBO and the other terms of the loss, and the latents"
+        chapters.append(Chapter("Inside the model", diagnoses, within, fold_title))
         return _template().render(
             version=__version__,
             names=names,
-            chapters={k: parts for k, parts in chapters.items() if any(s for _, s in parts)},
+            verdicts=zip(
+                names, map(verdict_on, runs, summaries, checked, adaptations), strict=True
+            ),
+            chapters=[chapter for chapter in chapters if any(own for _, own in chapter.parts)],
             settings=zip(names, (training.settings(r, with_names) for r in runs), strict=True),
         )
-
-
-def _results(run: RunInspector) -> training.Results:
-    evaluation = run.run.evaluate() if run.run and run.labelled else {}
-    return {split: figures for split, figures in evaluation.items() if figures}
 
 
 def _paired(names: list[str], summaries: list[Summary], of: str) -> Iterator[Section]:
@@ -81,18 +95,21 @@ def _paired(names: list[str], summaries: list[Summary], of: str) -> Iterator[Sec
         yield Section("", remarks=[("note", note)])
 
 
-def _losses(
-    names: list[str], runs: list[RunInspector], summaries: list[Summary]
-) -> Iterator[Section]:
+def _diagnoses(names: list[str], summaries: list[Summary]) -> Section:
     remarks = []
     for name, summary in zip(names, summaries, strict=True):
         found = [
             ("fault", f"{fault['finding']} {fault['advice']}") for fault in summary["diagnoses"]
         ]
         for tone, text in found or [("healthy", tables.all_clear(summary))]:
-            remarks.append((tone, f"{name}: " * (len(runs) > 1) + text))
+            remarks.append((tone, f"{name}: " * (len(names) > 1) + text))
+    return Section("", remarks=remarks)
+
+
+def _losses(
+    names: list[str], runs: list[RunInspector], summaries: list[Summary]
+) -> Iterator[Section]:
     shown = [summary | {"method": without_folders(summary["method"])} for summary in summaries]
-    yield Section("", remarks=remarks)
     yield Section("", tables=list(tables.side_by_side(names, shown)))
     yield from _paired(names, summaries, "bounds")
     begun = {name: run.records for name, run in zip(names, runs, strict=True) if run.records.phases}

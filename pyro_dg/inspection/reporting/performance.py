@@ -9,8 +9,7 @@ from pyro_dg.datasets.examples import names_of
 from pyro_dg.files import without_folders
 from pyro_dg.inspection.figures.images import image_grid
 from pyro_dg.inspection.reporting.section import Section, table
-from pyro_dg.inspection.reporting.training import Results
-from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.inspection.run_inspector import Results, RunInspector
 from pyro_dg.inspection.tables import MOST_DOMAINS, SummaryTable
 from pyro_dg.kinds import KINDS
 from pyro_dg.outcomes.intervals import independent_units, rate_with_interval
@@ -19,24 +18,33 @@ from pyro_dg.prediction import result_tables
 from pyro_dg.prediction.decisions.rules import Rules
 
 WORST_MISTAKES = 12
-_TITLES = {"test": "test", "val": "validation"}
+_TITLES = {"test": "test", "unseen": "held-out", "val": "validation"}
 
 
-def sections(run: RunInspector, results: Results, with_names: bool) -> Iterator[Section]:
-    """Of the test split, or else of validation."""
-    if not (present := [split for split in _TITLES if split in results]):
+def sections(run: RunInspector, with_names: bool) -> Iterator[Section]:
+    """The details are of the test, or else of the best evidence that there is."""
+    present = [split for split in _TITLES if split in run.results]
+    if not (present and run.run) or run.run.adaptation:
         return
-    split, splits = present[0], {_TITLES[split]: run.labelled[split] for split in present}
-    rules = run.run.finished.decisions.per.get("input", Rules()) if run.run else Rules()
-    yield _overall({_TITLES[split]: results[split] for split in present})
-    yield from _in_parts(run.labelled[split], results[split], _TITLES[split])
+    yield _overall({_TITLES[split]: run.results[split] for split in present})
+    for split in [split for split in present if split != "val"] or present:
+        yield from _by_domain(run, split)
+    if not (splits := {_TITLES[s]: run.labelled[s] for s in present if s in run.labelled}):
+        return
+    split = next(split for split in present if split in run.labelled)
+    yield from _in_parts(run.results[split], _TITLES[split])
+    rules = run.run.finished.decisions.per.get("input", Rules())
     threshold = (rules.threshold.positive, rules.threshold.cutoff) if rules.threshold else None
     yield from (Section(*figure) for figure in run.config.outcome.figures(splits, threshold))
     yield _worst_mistakes(run, split, with_names)
 
 
 def _overall(results: Results) -> Section:
-    said = {title: result_tables.sample_notes(result) for title, result in results.items()}
+    said = {
+        title: result_tables.sample_notes(result)
+        for title, result in results.items()
+        if "intervals" in result
+    }
     notes = [f"{title.capitalize()}: {first}." for title, (first, *_) in said.items()]
     notes += dict.fromkeys(note for _, *rest in said.values() for note in rest)
     rows = results | {
@@ -44,29 +52,28 @@ def _overall(results: Results) -> Section:
         for title, result in results.items()
         if "per_group" in result
     }
-    warning = "This run has no labelled test domain. Expect less in a new one than on validation."
-    return Section(
-        "Overall",
-        " ".join(notes),
-        tables=[table(*result_tables.metrics_table("split", rows))],
-        remarks=[] if "test" in results else [("note", warning)],
-    )
+    tables = [table(*result_tables.metrics_table("split", rows))]
+    return Section("Overall", " ".join(notes), tables=tables)
 
 
-def _in_parts(rows: Labelled, result: dict[str, Any], title: str) -> Iterator[Section]:
-    if len(domains := result["by_domain"]) > 1:
+def _by_domain(run: RunInspector, split: str) -> Iterator[Section]:
+    if len(domains := run.results[split]["by_domain"]) > 1:
         worst = sorted(domains, key=lambda name: domains[name]["accuracy"])[:MOST_DOMAINS]
-        parts = {name: domains[name] | _accuracy_interval(rows, name) for name in worst}
-        caption = f"Of the {title} examples, the least accurate domain first."
+        rows = run.labelled.get(split)
+        parts = {n: domains[n] | (_accuracy_interval(rows, n) if rows else {}) for n in worst}
+        caption = f"Of the {_TITLES[split]} examples, the least accurate domain first."
         caption += f" These are {len(worst)} of {len(domains):,}." * (len(worst) < len(domains))
         yield Section(
             "By domain", caption, tables=[table(*result_tables.metrics_table("domain", parts))]
         )
+
+
+def _in_parts(result: dict[str, Any], title: str) -> Iterator[Section]:
     caption = f"Each class against the rest, on the {title} examples."
     yield Section("By class", caption, tables=[table(*result_tables.by_class(result))])
     for unit, part in (("", result), (" per group", result.get("per_group", {}))):
         if decisions := part.get("decisions"):
-            caption = f"Fitted on validation data, and measured on the {title} examples."
+            caption = f"Fitted on source data, and measured on the {title} examples."
             yield Section(
                 f"Decisions{unit}", caption, tables=[table(*result_tables.decisions(decisions))]
             )
@@ -85,7 +92,7 @@ def _worst_mistakes(run: RunInspector, split: str, with_names: bool) -> Section:
         return Section("Worst mistakes", f"No {_TITLES[split]} example is classified wrongly.")
     worst = wrong[np.argsort(-rows.p[wrong].max(1), kind="stable")[:WORST_MISTAKES]]
     figure, picture = None, KINDS[run.config.kind].picture
-    if with_names and run.stored and picture:
+    if with_names and run.stored and picture and split != "unseen":
         examples = getattr(run.stored, split)
         images = picture(examples.labelled().inputs(worst))
         figure = image_grid(images[None], [" "], [str(k + 1) for k in range(len(worst))])

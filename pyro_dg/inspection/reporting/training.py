@@ -1,4 +1,4 @@
-"""The report's opening and its end: what was trained on what, and with which settings."""
+"""The report's facts of a run: what was trained on what, and with which settings."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -10,17 +10,11 @@ from pyro_dg.files import without_folders
 from pyro_dg.inspection.reporting.section import Section, table
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.kinds import KINDS
-from pyro_dg.prediction.result_tables import with_interval
 from pyro_dg.runs.config import SplitSummary
 
-Results = dict[str, dict[str, Any]]
-"""The evaluation of each split that has labels."""
 
-
-def opening(
-    names: Sequence[str], runs: Sequence[RunInspector], all_results: Sequence[Results]
-) -> Section:
-    columns = [_facts(run, results) for run, results in zip(runs, all_results, strict=True)]
+def opening(names: Sequence[str], runs: Sequence[RunInspector]) -> Section:
+    columns = list(map(_facts, runs))
     rows = [[fact, *(column[fact] for column in columns)] for fact in columns[0]]
     remarks = [
         ("note", f"{name}: " * (len(runs) > 1) + note)
@@ -42,26 +36,25 @@ def settings(run: RunInspector, with_names: bool) -> dict[str, str]:
     }
 
 
-def _facts(run: RunInspector, results: Results) -> dict[str, Any]:
+def _facts(run: RunInspector) -> dict[str, Any]:
     config, metrics = run.config, run.metrics
     method = [config.method, config.guide and f"guide {without_folders(config.guide)}"]
     if config.backbone_recipe:
         frozen = "frozen " * run.settings.method.freeze
         method.append(f"on {frozen}{without_folders(config.backbone_recipe['name'])}")
-    facts = {
+    return {
         "Method": ", ".join(without_folders(part) for part in method if part),
-        "Data": PurePath(config.data).name if config.data else "passed from Python",
+        "Data": PurePath(config.data).name
+        if config.data
+        else "passed from Python, or not recorded",
         "Inputs": KINDS[config.kind].describe(config.data_schema),
         "Classes": listed(config.classes),
         "Trained on": _examples(config.splits["train"]),
-        "Validated on": _examples(config.splits["val"]),
+        "Validated on": _examples(config.splits["val"])
+        or ("the training examples, held out in turn" if "unseen" in run.results else None),
         "Tested on": _examples(config.splits["test"]),
         "Epoch kept": metrics and f"{metrics['selected_epoch']} of {metrics['epochs']}",
     }
-    for split, title in (("val", "Validation accuracy"), ("test", "Test accuracy")):
-        result = results.get(split)
-        facts[title] = result and with_interval(result["accuracy"], result["intervals"]["accuracy"])
-    return facts
 
 
 def _examples(split: SplitSummary) -> str | None:
@@ -77,7 +70,9 @@ def _notes(run: RunInspector) -> Iterator[str]:
         yield f"This run {state}. It is shown as it was after {run.weights_epoch} epochs."
     if run.run and run.run.adaptation:
         yield "This run is adapted. Validation and test figures are in the plain run's report."
-    if run.splits is None:
+    if run.run and not run.run.finished.has_records:
+        yield "This run was exported without its records of examples, so it has no intervals."
+    elif run.splits is None:
         yield "Only what the run has recorded is shown. For the rest, give its data with --data."
-    elif run.source_split == "train":
+    elif run.source_split == "train" and "unseen" not in run.results:
         yield "This run has no validation data, so training data stands in for it."

@@ -166,7 +166,8 @@ def test_a_run_without_a_reference_learns_it_from_its_data(run, drifted, tmp_pat
 
 
 def test_the_report_checks_the_test_domain_or_new_inputs(run, new, tmp_path):
-    checked, adapted = new_domain.sections(pyro_dg.inspect(run), None, Aliases([], True))
+    found = new_domain.checked(look := pyro_dg.inspect(run), None)
+    checked, adapted = new_domain.sections(look, found, Aliases([], [], True))
     assert checked.tables[0].rows[0][4].count(f"{run.metrics['test']['accuracy']:.3f}") < 2
     assert checked.tables[0].rows[0][-2] == run.metrics["test"]["accuracy"]
     assert [row[0] for row in adapted.tables[0].rows] == ["plain", "adapted"]

@@ -1,0 +1,61 @@
+"""Whether a run's answers are near chance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+NEAR = 0.25
+"""A `skill`: for two classes, a balanced accuracy of 62.5%."""
+DOUBTFUL = 0.5
+"""Under this, a figure must also stand clear of guessing by its interval."""
+
+
+@dataclass(frozen=True)
+class NearChance:
+    split: str
+    balanced_accuracy: float
+    guessing: float
+    is_in_doubt: bool = False
+    """The figure is higher than near chance, but too few examples stand behind it."""
+    ranks_well: bool = False
+    """The probabilities tell two classes apart, so that only a threshold is lacking."""
+
+    def __str__(self) -> str:
+        doubt = ", and there are too few examples to tell the two apart" * self.is_in_doubt
+        return (
+            f"its balanced accuracy is {self.balanced_accuracy:.0%} where guessing gives "
+            f"{self.guessing:.0%}{doubt}"
+        )
+
+
+def skill(accuracy: float, classes: int) -> float:
+    """0 for guessing, and 1 for no mistake."""
+    return (classes * accuracy - 1) / (classes - 1)
+
+
+def near_chance(results: Mapping[str, Mapping[str, Any]], classes: int) -> list[NearChance]:
+    """Of those splits that are. Plain accuracy would reward always giving the commonest class."""
+    found = []
+    for split, result in results.items():
+        value, low = _balanced_accuracy(result, classes)
+        if skill(value, classes) < NEAR:
+            ranks_well = classes == 2 and skill(_ends(result, "auroc")[1], 2) >= NEAR
+            found.append(NearChance(split, value, 1 / classes, ranks_well=ranks_well))
+        elif skill(value, classes) < DOUBTFUL and skill(low, classes) <= 0:
+            found.append(NearChance(split, value, 1 / classes, is_in_doubt=True))
+    return found
+
+
+def _balanced_accuracy(result: Mapping[str, Any], classes: int) -> tuple[float, float]:
+    """With its lower limit. Where a threshold decides between two classes, it is that of those."""
+    rates = [result.get("decisions", {}).get(name) for name in ("sensitivity", "specificity")]
+    if classes == 2 and all(rate and rate["interval"] for rate in rates):
+        values, lows = zip(*((rate["value"], rate["interval"][0]) for rate in rates), strict=True)
+        return sum(values) / 2, sum(lows) / 2
+    return _ends(result, "balanced_accuracy")
+
+
+def _ends(result: Mapping[str, Any], metric: str) -> tuple[float, float]:
+    """The value and its lower limit. A run without records has no intervals."""
+    value = result.get(metric) or 0.0
+    return value, (result.get("intervals", {}).get(metric) or [value])[0]

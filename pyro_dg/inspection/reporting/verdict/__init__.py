@@ -1,0 +1,1 @@
+"""What the report opens with: what to expect at a new site, on what grounds, and what to do."""

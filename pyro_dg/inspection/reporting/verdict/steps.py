@@ -1,0 +1,87 @@
+"""What to do next. Commands hold placeholders, since a page holds no path."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pyro_dg.inspection.chance import NearChance
+from pyro_dg.inspection.reporting.periods import has_periods
+from pyro_dg.inspection.reporting.verdict.basis import Basis
+from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.newdomain.checking.result import Check
+from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
+
+
+class Step(NamedTuple):
+    text: str
+    command: str
+
+
+RESUME = Step("If it was stopped, continue it.", "pyro-dg resume RUN")
+DIAGNOSE = Step("See what went wrong, and which setting to change.", "pyro-dg inspect RUN")
+_LOOK = Step("See whether the labels and inputs were read as you meant.", "pyro-dg data DATA")
+_AUTO = "pyro-dg train auto --data DATA"
+_CHECK = Step(
+    "Before you use it on new data, check that data. This needs no labels.",
+    "pyro-dg check RUN NEW_DATA",
+)
+_WATCH = Step("Watch later cases for drift.", "pyro-dg check RUN NEW_DATA --fail-on-shift")
+_MEASURE = Step(
+    "Measure it on new cases with known answers.", "pyro-dg evaluate RUN --data NEW_DATA"
+)
+_DECIDE = Step(
+    "If one class must not be missed, set a threshold for it.",
+    "pyro-dg decide RUN --sensitivity 0.9 --positive CLASS",
+)
+_LABEL = (
+    Step("Label the cases that this lists.", "pyro-dg check RUN NEW_DATA --out to_label.csv"),
+    Step("Adapt the model with those labels.", "pyro-dg adapt RUN to_label.csv"),
+)
+_AFTER_A_CHECK = {
+    "label": _LABEL,
+    "adapt": [Step("Adapt the model to the new data.", "pyro-dg adapt RUN NEW_DATA")],
+    "collect": [Step(f"Collect at least {FEWEST_INPUTS} cases, and check again.", _CHECK.command)],
+    "use": [Step("Use it.", "pyro-dg predict RUN NEW_DATA")],
+}
+"""The most cautious first."""
+
+
+def for_a_plain_run(
+    run: RunInspector, basis: Basis | None, checks: Sequence[Check]
+) -> Iterator[Step]:
+    near = {found.split: found for found in run.near_chance}
+    if basis and basis.split in near:
+        yield from _when_near_chance(near[basis.split], are_sources_too=len(near) > 1)
+        return
+    yield from _after(checks) if checks else [_WATCH if has_periods(run) else _CHECK]
+    if not (basis and basis.are_new and len(basis.accuracies) > 1):
+        if len(run.config.splits["train"].domains) > 1 and "unseen" not in run.results:
+            yield Step("For a range, have each source held out in turn.", _AUTO)
+        else:
+            yield _MEASURE
+    if basis and run.labelled and run.run and len(run.config.classes) == 2:
+        yield from [] if run.run.finished.decisions.per else [_DECIDE]
+
+
+def for_an_adapted_run(checks: Sequence[Check]) -> Iterator[Step]:
+    if any(check.action == "label" for check in checks):
+        yield from _LABEL
+    else:
+        yield _MEASURE
+    yield _WATCH
+
+
+def _after(checks: Sequence[Check]) -> Sequence[Step]:
+    actions = {check.action for check in checks}
+    return next(steps for action, steps in _AFTER_A_CHECK.items() if action in actions)
+
+
+def _when_near_chance(found: NearChance, are_sources_too: bool) -> Iterator[Step]:
+    if found.ranks_well:
+        text = "Its probabilities do tell the classes apart. Set a threshold for the rare class."
+        yield Step(text, _DECIDE.command)
+    elif found.split == "test" and not are_sources_too:
+        yield from [_MEASURE] * found.is_in_doubt
+        yield from _LABEL
+    else:
+        yield _LOOK
+        yield Step("See whether any model can learn these labels.", _AUTO)
