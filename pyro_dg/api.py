@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.errors import InputError, RunError
+from pyro_dg.explaining.explanation import Explanation
 from pyro_dg.guides.amortized import AmortizedGuide
 from pyro_dg.guides.base import Guide
 from pyro_dg.guides.diva import DIVAGuide
@@ -93,6 +94,7 @@ __all__ = [
     "EpiFCR",
     "EpiFCRModel",
     "Experiment",
+    "Explanation",
     "GroupDRO",
     "GroupDROModel",
     "Guide",

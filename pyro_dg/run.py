@@ -8,6 +8,8 @@ from typing import Any
 
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
+from pyro_dg.explaining.explain import explain
+from pyro_dg.explaining.explanation import Explanation
 from pyro_dg.exposure.scoring import scored_apart
 from pyro_dg.guides.base import Guide
 from pyro_dg.host import isolated, with_isolated_methods
@@ -104,6 +106,13 @@ class Run:
         if class_prior is not None and not adapt:
             return prevalence.with_known_prior(found, class_prior)
         return prevalence.with_estimated_prior(run, found) if adapt_prior and not adapt else found
+
+    def explain(self, inputs: Any = None, *, sample: bool = False, **reading: Any) -> Explanation:
+        """What each feature, stretch of a channel or region of an image adds to each answer.
+
+        Without `inputs`, what matters overall. `sample` explains only a random sample of many.
+        """
+        return explain(self.finished, inputs, reading, sample)
 
     def adapt(
         self,

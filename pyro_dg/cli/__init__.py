@@ -12,6 +12,7 @@ from pyro_dg.cli.common import with_error_handling
 from pyro_dg.cli.data import data
 from pyro_dg.cli.decide import decide
 from pyro_dg.cli.evaluate import evaluate
+from pyro_dg.cli.explain import explain
 from pyro_dg.cli.export import export
 from pyro_dg.cli.inspecting import generate, inspect, report
 from pyro_dg.cli.listing import list_
@@ -32,7 +33,7 @@ def main(debug: bool) -> None:
 
 
 for command in (
-    train, resume, evaluate, check, decide, adapt, predict, export,
+    train, resume, evaluate, check, decide, adapt, predict, explain, export,
     trace, inspect, report, generate, bench, amortize, list_, data
 ):  # fmt: skip
     main.add_command(with_error_handling(command))

@@ -9,6 +9,9 @@ from pyro_dg.cli import common
 
 _MOST_CLASS_COLUMNS = 12
 _MOST_COLUMNS = 20
+_MOST_OF_A_LIST = {"class_shares": 3, "features": 5, "gaps": 5, "constant": 5}
+_LEAST_SPREAD = 0.05
+"""Shares that lie closer than this are not printed."""
 
 
 @click.command()
@@ -27,11 +30,12 @@ def data(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Count examples by domain and class, as training would read them."""
+    """Count examples as training would read them, and show how the domains differ."""
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.console import log, quietly
     from pyro_dg.datasets.overview import note_columns, overview
     from pyro_dg.datasets.splitting.sources import in_domains
+    from pyro_dg.explaining.differences import differences
     from pyro_dg.kinds import KINDS
     from pyro_dg.kinds.reading import sniff
     from pyro_dg.runs.settings import Settings
@@ -46,6 +50,7 @@ def data(
     with quietly():
         left_out = dataset.split(seed)[1].counts if dataset.examples.is_labelled.any() else {}
     summary = overview(dataset) | {"not_scored": left_out}
+    summary["differences"] = differences(dataset.examples, dataset.schema)
     if as_json:
         note_columns(summary)
         print_json(summary)
@@ -54,6 +59,8 @@ def data(
         print_line(f"{len(examples):,} {KINDS[examples.kind].describe(dataset.schema)}")
         print_line()
         _print_counts(summary)
+        if summary["differences"]:
+            _print_differences(summary["differences"], KINDS[examples.kind].has_features)
         _print_notes(summary)
     if out:
         from pyro_dg.inspection.figures.samples import save_samples
@@ -95,6 +102,68 @@ def _summed(name: str, rows: list[list[Any]]) -> list[Any]:
 
 def _turned(table: list[list[Any]]) -> list[list[Any]]:
     return [list(column) for column in zip(*table, strict=True)]
+
+
+def _print_differences(found: dict[str, list[dict[str, Any]]], has_units: bool) -> None:
+    """Only a table's values have the user's own units."""
+    from pyro_dg.cli.output import print_line, print_table
+    from pyro_dg.explaining.differences import spread
+
+    clear = found | {
+        name: [each for each in found[name] if spread(each) >= _LEAST_SPREAD]
+        for name in ("class_shares", "gaps")
+    }
+    shown = {name: clear[name][:most] for name, most in _MOST_OF_A_LIST.items()}
+    rows = [[f"class {each['class']}", *_ends(each)] for each in shown["class_shares"]]
+    for each in shown["features"]:
+        category = f" = {each['category']}" if "category" in each else ""
+        ends = _ends(each) if has_units else [each["lowest"], each["highest"]]
+        rows.append([each["feature"] + category, *ends])
+    rows += [[f"gaps in {each['feature']}", *_ends(each)] for each in shown["gaps"]]
+    print_line()
+    if rows:
+        print_table(["What differs most", "lowest", "highest"], rows)
+    elif not shown["constant"]:
+        print_line("The domains do not clearly differ in class shares or in any one feature.")
+    if rows and shown["constant"]:
+        print_line()
+    for each in shown["constant"]:
+        print_line(_constant_in_words(each, has_units))
+    if (more := len(found["constant"]) - len(shown["constant"])) > 0:
+        print_line(f"--json has {more:,} more of these.")
+
+
+def _ends(found: dict[str, Any]) -> list[str]:
+    """Shares, or means with their deviations."""
+    values, ends = found["by_domain"], (found["lowest"], found["highest"])
+    if "deviations" not in found:
+        return [f"{values[name]:.0%} in {name}" for name in ends]
+    means = [values[name] for name in ends]
+    # Enough digits to tell the two apart, as years or times need.
+    digits = next(
+        (n for n in range(3, 12) if f"{means[0]:.{n - 1}g}" != f"{means[1]:.{n - 1}g}"), 3
+    )
+    return [
+        f"{_rounded(values[name], digits)} ± {_rounded(found['deviations'][name], 2)} in {name}"
+        for name in ends
+    ]
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def _constant_in_words(found: dict[str, Any], has_units: bool) -> str:
+    from pyro_dg.datasets.traits import in_words
+    from pyro_dg.errors import listed
+
+    if found["value"] is None:
+        state = "is wholly missing"
+    elif has_units:
+        state = f"is always {in_words(found['value'])}{' or missing' * found['has_gaps']}"
+    else:
+        state = "never varies"
+    return f"{found['feature']} {state} in {listed(found['domains'], 4)}."
 
 
 def _print_notes(summary: dict[str, Any]) -> None:

@@ -68,11 +68,17 @@ class _AtTheCentre(Messenger):
         if msg["is_observed"] or site_is_subsample(msg):
             return
         try:
-            msg["value"] = self.values[msg["name"]] = centre(msg["fn"])
+            msg["value"] = centre(msg["fn"])
         except NotImplementedError:
             raise InputError(
                 f"Prediction needs the mean of site {msg['name']!r}, but the guide's "
                 f"{type(msg['fn']).__name__} has none. Give it a `mean` property."
             ) from None
+
+    def _pyro_post_sample(self, msg: Any) -> None:
+        """Only now, since an outer handler may have set another value."""
+        if msg["is_observed"] or site_is_subsample(msg):
+            return
+        self.values[msg["name"]] = msg["value"]
         if self.sites is not None and all(site in self.values for site in self.sites):
             raise _Enough

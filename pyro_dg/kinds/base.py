@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.reader import Reader
+from pyro_dg.datasets.traits import Traits
 from pyro_dg.kinds.flags import Reliance
+from pyro_dg.kinds.parts.base import Parts
 from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
 from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
@@ -34,6 +36,8 @@ class Kind(ABC):
     """Whether a generated input is a draw from the likelihood, and not its centre."""
     picture: Callable[[np.ndarray], np.ndarray] | None = None
     """From inputs [..., *shape], stored or as in `batch.x`, to images [..., C, H, W] in [0, 1]."""
+    parts: Callable[[Any], Parts] | None = None
+    """From a schema to the parts of an input, among which `explain` divides an answer."""
     decoder: Callable[[int, int, Shape, AutoencoderSettings], list[nn.Module]] | None = None
     """Takes a code's size, `outputs` and a shape. Gives the layers from a code to that shape, with
     `outputs` in place of its first dimension. Only methods with a likelihood need it."""
@@ -53,6 +57,10 @@ class Kind(ABC):
     @abstractmethod
     def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
         """`features` are the names that the data gives its columns, if any."""
+
+    def named_traits(self, inputs: np.ndarray, schema: Any) -> Traits:
+        """By which `data` compares domains."""
+        return Traits(self.trait_names(schema.shape, schema.feature_columns), self.traits(inputs))
 
     @abstractmethod
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:

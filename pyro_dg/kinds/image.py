@@ -17,6 +17,7 @@ from pyro_dg.datasets.images.reader import ImageReader
 from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.kinds import flags, image_augmentation
 from pyro_dg.kinds.base import Kind
+from pyro_dg.kinds.parts.cells import Cells
 from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
 from pyro_dg.nets import decoders, encoders
 from pyro_dg.nets.backbones import BackboneRecipe, load_backbone, rebuild_backbone
@@ -32,6 +33,7 @@ _LEAST_SIDE = 16  # what the encoders need of a long, thin image
 class ImageKind(Kind):
     name = "image"
     reader = ImageReader()
+    parts = Cells
     augmentations = image_augmentation.NAMES
     takes_backbones = True
 

@@ -12,6 +12,7 @@ from pyro_dg.datasets.signals.reader import SignalReader
 from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.kinds import flags, signal_pictures
 from pyro_dg.kinds.base import Kind
+from pyro_dg.kinds.parts.spans import Spans
 from pyro_dg.kinds.recipe import Inputs, Recipe
 from pyro_dg.kinds.signal_augmentation import OF_SAMPLES
 from pyro_dg.kinds.signal_scaling import ChannelScaler, SpectrogramScaler
@@ -25,6 +26,7 @@ from pyro_dg.nets.spectrum import BandPowers
 class SignalKind(Kind):
     name = "signal"
     reader = SignalReader()
+    parts = Spans
     augmentations = tuple(OF_SAMPLES)
     generates_draws = True  # the centre of a noisy signal is a flat line
 

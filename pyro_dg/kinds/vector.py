@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.datasets.traits import Traits
 from pyro_dg.datasets.vectors.encoding import (
     STEPS_IN_WORDS,
     input_names,
@@ -18,6 +19,7 @@ from pyro_dg.datasets.vectors.reader import VectorReader
 from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.kinds import flags
 from pyro_dg.kinds.base import Kind
+from pyro_dg.kinds.parts.columns import Columns, numbered_features
 from pyro_dg.kinds.recipe import Inputs, Recipe
 from pyro_dg.kinds.vector_scaling import Standardizer
 from pyro_dg.nets import decoders, encoders
@@ -32,6 +34,7 @@ MOST_REPEATS = 8
 class VectorKind(Kind):
     name = "vector"
     reader = VectorReader()
+    parts = Columns
     has_features = True
 
     def describe(self, schema: VectorSchema) -> str:
@@ -41,7 +44,10 @@ class VectorKind(Kind):
         return inputs
 
     def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
-        return list(features) or [f"feature {place + 1}" for place in range(shape[0])]
+        return list(features) or numbered_features(shape[0])
+
+    def named_traits(self, inputs: np.ndarray, schema: VectorSchema) -> Traits:
+        return Columns(schema).values(inputs)
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)

@@ -66,6 +66,8 @@ class Outcome(ABC):
     name: ClassVar[str]
     """As in a method's `Needs`."""
     plural: ClassVar[str]
+    explained_as: ClassVar[str]
+    """The unit of `explained`."""
 
     @abstractmethod
     def encode(self, examples: Examples) -> Examples:
@@ -108,6 +110,14 @@ class Outcome(ABC):
     @abstractmethod
     def columns(self, p: np.ndarray) -> dict[str, Any]:
         """Those of a table of predictions, by their headers."""
+
+    @abstractmethod
+    def answers(self, p: np.ndarray) -> dict[str, list[Any]]:
+        """The few columns that state each answer, for an explanation."""
+
+    @abstractmethod
+    def explained(self, logits: Tensor, p: Tensor) -> Tensor:
+        """The number that `explain` divides among an input's parts, where the whole gave `p`."""
 
     @abstractmethod
     def label_cells(self, y: np.ndarray) -> list[Any]:

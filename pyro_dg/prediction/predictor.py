@@ -206,10 +206,14 @@ class Predictor(nn.Module):
 
     def forward(self, stored: Tensor) -> Tensor:
         """The predictions for stored inputs [n, ...], as one graph for `export`."""
+        outputs = self.batch_outputs(self.batch_of(stored), labels_only=True)
+        return self.outcome.predictive(outputs["logits"][0])
+
+    def batch_of(self, stored: Tensor) -> Batch:
+        """One row of stored inputs [n, ...], past any frozen backbone."""
         if self.frozen_backbone is not None:
             stored = self.frozen_backbone(stored / 255)
-        outputs = self.batch_outputs(self.preprocessor.unlabelled(stored), labels_only=True)
-        return self.outcome.predictive(outputs["logits"][0])
+        return self.preprocessor.unlabelled(stored)
 
     def remember_styles(self, examples: Examples) -> None:
         """Keep the styles of these training examples, to measure novelty against."""

@@ -71,6 +71,12 @@ def require_room_for_table(out: Path, sources: Iterable[Path]) -> None:
         require_harmless(out, sources)
 
 
+def require_room_for_picture(out: Path, sources: Iterable[Path]) -> None:
+    require_harmless(out, sources)
+    if out.suffix.lower() != ".png":
+        raise InputError(f"The picture is a PNG file, but {out} is not. End its name in .png.")
+
+
 def require_room_for_run(folder: RunFolder, overwrite: bool, sources: Iterable[Path]) -> None:
     """Before any work. With `overwrite`, nothing that the new run is made from may go."""
     folder.require_free(overwrite)

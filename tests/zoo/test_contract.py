@@ -61,6 +61,8 @@ def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch)
     assert (predictions.topics is not None) == ("hduva" in method)
     assert (predictions.novelty is not None) == ("hduva" in method or method == "diva")
     assert set(moved.predict(x, class_prior={"cat": 0}).labels) == {"dog"}
+    [explained] = moved.explain(x[domains == "c"][:1]).records()
+    assert explained["probability"] == pytest.approx(predictions.probabilities[0].max(), abs=1e-5)
     assert json.loads((moved.path / "config.json").read_text())["format"] == 4
     assert_trace_adds_up(moved.path / "trace.csv")
 

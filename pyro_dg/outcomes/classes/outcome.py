@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
@@ -17,11 +18,14 @@ from pyro_dg.outcomes.classes.calibration import TemperatureScaling
 from pyro_dg.outcomes.labelled import Labelled, widened
 from pyro_dg.outcomes.pooling import Pool
 
+_LOG_OF_NEVER = -1e3  # finite, so that two odds have a difference
+
 
 @dataclass(frozen=True)
 class Classes(Outcome):
     name = "class"
     plural = "classes"
+    explained_as = "log-odds"
 
     names: tuple[str, ...]
     counts: tuple[float, ...] = ()
@@ -80,6 +84,15 @@ class Classes(Outcome):
     def columns(self, p: np.ndarray) -> dict[str, Any]:
         labels = np.array(self.names)[p.argmax(1)].tolist()
         return {"label": labels} | {f"p_{n}": own for n, own in zip(self.names, p.T, strict=True)}
+
+    def answers(self, p: np.ndarray) -> dict[str, list[Any]]:
+        return {"label": [self.names[k] for k in p.argmax(1)], "probability": p.max(1).tolist()}
+
+    def explained(self, logits: Tensor, p: Tensor) -> Tensor:
+        """The log-odds of the predicted class. Unlike its probability, they do not saturate."""
+        log_p = logits.log_softmax(-1).nan_to_num(torch.nan, neginf=_LOG_OF_NEVER)
+        label = p.argmax(-1, keepdim=True)
+        return log_p.gather(-1, label)[..., 0] - log_p.scatter(-1, label, -torch.inf).logsumexp(-1)
 
     def label_cells(self, y: np.ndarray) -> list[Any]:
         return names_of(y, self.scored).tolist()

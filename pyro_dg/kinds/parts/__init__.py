@@ -1,0 +1,1 @@
+"""The parts of each kind of input, among which an answer is divided."""
