@@ -67,8 +67,11 @@ def write_with_aliases(
     out.write_json(files.CONFIG, _config_with(aliases, source.read_json(files.CONFIG)))
     metrics = source.read_json(files.METRICS)
     plain = metrics.get("before_adapting", metrics)
-    for figures in filter(None, (plain["val"], plain["test"])):
+    unseen = plain.get("unseen", {})
+    for figures in filter(None, (plain["val"], plain["test"], unseen, unseen.get("adapted"))):
         figures["by_domain"] = {aliases[name]: own for name, own in figures["by_domain"].items()}
+    for fold in unseen.get("folds", ()):
+        fold["domains"] = [aliases[name] for name in fold["domains"]]
     out.write_json(files.METRICS, metrics)
     if source.has(files.ADAPTATION):
         found = source.read_json(files.ADAPTATION)

@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 )
 @common.json_option
 def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
-    """Fit a threshold, prediction sets or referrals on validation data, and save them in RUN."""
+    """Fit a threshold, prediction sets or referrals on held-out sources, and save them in RUN."""
     from pyro_dg.cli.output import print_json, print_line, print_table
     from pyro_dg.console import log
     from pyro_dg.prediction import deciding, result_tables
     from pyro_dg.prediction.decisions.achieved import achieved_by
     from pyro_dg.prediction.decisions.fitting import Targets
-    from pyro_dg.prediction.saved_predictions import saved_splits
+    from pyro_dg.prediction.saved_predictions import calibration_rows, calibration_split
     from pyro_dg.runs.folder import DECISIONS, RunFolder
     from pyro_dg.runs.saved import read_config
 
@@ -42,13 +42,15 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     folder.require_finished()
     config = read_config(folder)
     rules = deciding.decide(folder, config, Targets(**targets), per)
-    val = saved_splits(folder, config)["val"]
+    val = calibration_rows(folder, config)
+    assert val is not None
     achieved = achieved_by(val.by_group(rules.positive) if per == "group" else val, rules)
     log.info(f"Wrote {folder.path / DECISIONS}, which predict and evaluate now apply.")
     if as_json:
-        print_json(rules.model_dump() | {"val": achieved})
+        print_json(rules.model_dump() | {calibration_split(config): achieved})
         return
     if threshold := rules.threshold:
         print_line(f"{threshold.positive} is called from a probability of {threshold.cutoff:.4g}.")
-    print_line("On the validation data that they were fitted on:")
+    data = {"val": "validation data", "unseen": "held-out sources"}[calibration_split(config)]
+    print_line(f"On the {data} that they were fitted on:")
     print_table(*result_tables.decisions(achieved))

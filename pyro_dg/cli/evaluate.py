@@ -35,6 +35,7 @@ def evaluate(
     """Show a run's metrics by domain and class, and what its decisions achieve."""
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.datasets.splitting.splits import left_out_in_words
+    from pyro_dg.prediction.result_tables import unseen_title
     from pyro_dg.runs.settings import read_assignments
 
     data = read_assignments(data.pop("reading")) | data
@@ -57,7 +58,9 @@ def evaluate(
         if result:
             if "not_scored" in result:
                 print_line(left_out_in_words(split, result["not_scored"]))
-            _print_split(_TITLES[split], result)
+            for note in result.get("notes", ()):
+                print_line(note)
+            _print_split(unseen_title(result) if split == "unseen" else _TITLES[split], result)
 
 
 def _print_split(title: str, result: dict[str, Any], rows: str = "examples") -> None:

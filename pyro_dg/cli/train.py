@@ -21,7 +21,11 @@ _SELECTED_BY = {"elbo": "by extended ELBO on the training data", "last": "the la
 @click.option("--out", type=common.PATH, metavar="RUN", help="[default: a new folder in runs/]")
 @common.overwrite_option
 def train(method: str, data: str, **options: Any) -> None:
-    """Train METHOD, a name or FILE.py:Class, and test it on the held-out domain."""
+    """Train METHOD, and test it on any held-out domain.
+
+    METHOD is a name, FILE.py:Class, or auto, which holds each source domain out in turn to choose
+    a model and to say how it does at an unseen one.
+    """
     places = {name: options.pop(name) for name in ("out", "overwrite", "data_dir")}
     _print_summary(pyro_dg.train(method, data, **places, **common.given_settings(**options)))
 
@@ -45,10 +49,14 @@ def _print_summary(run: "Run") -> None:
     if process_rank() > 0:
         return
     metrics, selection = run.metrics, run.settings.training.selection
-    how = _SELECTED_BY.get(selection, f"by validation {selection.replace('_', ' ')}")
+    if unseen := metrics.get("unseen"):
+        _print_folds(unseen, metrics.get("candidates"))
+    where = "the folds' " * bool(unseen)
+    how = _SELECTED_BY.get(selection, f"by {where}validation {selection.replace('_', ' ')}")
+    chosen = " + ".join(candidate.name for candidate in run.config.chosen_candidates)
     guide = f" with guide {run.config.guide}" if run.config.guide else ""
     print_line(
-        f"{run.config.method}{guide}: kept epoch {metrics['selected_epoch']} of "
+        f"{chosen or run.config.method}{guide}: kept epoch {metrics['selected_epoch']} of "
         f"{metrics['epochs']} ({how}), trained in {metrics['train_seconds']:.0f} s."
     )
     print_line(f"Inputs: {_inputs(run)}.\n")
@@ -58,10 +66,13 @@ def _print_summary(run: "Run") -> None:
         + [(metrics.get(name) or {}).get(column) for column in columns]
         for name, split in run.config.splits.items()
     ]
+    if unseen:  # in place of the validation split
+        held = listed(sorted(unseen["by_domain"], key=run.config.domains.index), most=4) or None
+        rows[1] = ["unseen", held, unseen["n"], *(unseen[column] for column in columns)]
     print_table(["split", "domains", "examples", "accuracy", "balanced", "AUROC"], rows)
     for split, count in run.config.not_scored.items():
         print_line(left_out_in_words(split, count))
-    if metrics["test"] is None:
+    if metrics["test"] is None and not unseen:
         has_test = run.config.splits["test"].n > 0
         cure = "label some test examples" if has_test else "name a domain with --test-domain"
         print_line(f"\nThere is no held-out figure. For one, {cure}.")
@@ -71,6 +82,21 @@ def _print_summary(run: "Run") -> None:
     runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
     trust = " --trust-code" if runs_code else ""
     print_line(f"\nSaved in {folder}. Next: pyro-dg evaluate {folder}{trust}")
+
+
+def _print_folds(unseen: dict[str, Any], compared: list[dict[str, Any]] | None) -> None:
+    from pyro_dg.cli.output import print_line, print_table
+    from pyro_dg.prediction.result_tables import candidates, unseen_in_words
+
+    for line in unseen_in_words(unseen):
+        print_line(line)
+    print_line()
+    if compared:
+        print_table(*candidates(compared))
+        for row in compared:
+            if row["failure"]:
+                print_line(f"{row['name']}: {row['failure']}")
+        print_line()
 
 
 def _inputs(run: "Run") -> str:

@@ -1,6 +1,6 @@
 """A data set as sniffing leaves it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,11 +31,26 @@ class Dataset:
     has_protocol: bool = False
     """Whether it is a named set, which is split as its published figures were."""
 
+    @property
+    def is_as_published(self) -> bool:
+        """Then held-out domains stay whole, whatever they share with the others."""
+        settings = self.settings.split
+        return self.has_protocol and settings.group_scope == settings.equal_inputs == "auto"
+
+    def without_validation(self) -> "Dataset":
+        """Its split trains on all the sources."""
+        assigned = np.where(self.examples.splits == "val", "train", self.examples.splits)
+        split = self.settings.split
+        sources = split.source_domains and split.source_domains + split.val_domains
+        changes = {"val_fraction": 0, "val_domains": (), "source_domains": sources}
+        examples = replace(self.examples, splits=assigned)
+        return replace(self, examples=examples, settings=self.settings.updated(changes))
+
     def split(
         self, seed: int, earlier: np.ndarray | None = None, strata: Strata = BY_LABEL
     ) -> tuple[Splits, LeftOut]:
         """`earlier` is "train" or "val" for each example that the run's `init_from` used so."""
         settings = self.settings.split
-        if self.has_protocol and settings.group_scope == settings.equal_inputs == "auto":
+        if self.is_as_published:
             return split_as_published(self.examples, settings, seed, earlier, strata), LeftOut()
         return split_without_leaks(self.examples, settings, seed, earlier, strata)

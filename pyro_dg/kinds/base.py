@@ -15,7 +15,7 @@ from pyro_dg.datasets.reader import Reader
 from pyro_dg.datasets.traits import Traits
 from pyro_dg.kinds.flags import Reliance
 from pyro_dg.kinds.parts.base import Parts
-from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
+from pyro_dg.kinds.recipe import Candidate, Inputs, Recipe, paper_recipe
 from pyro_dg.nets.backbones import BackboneRecipe
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
@@ -119,6 +119,10 @@ class Kind(ABC):
 
     @abstractmethod
     def default_recipe(self, inputs: Inputs) -> Recipe: ...
+
+    def candidates(self, inputs: Inputs) -> list[Candidate]:
+        """For `train auto`. The simplest comes first, and wins a tie."""
+        return [Candidate("network")]
 
     def paper_recipe(self, inputs: Inputs) -> Recipe:
         return paper_recipe(inputs, epochs=500, vbcls_rate=1e-4)

@@ -44,6 +44,16 @@ class Recipe:
     vbcls: Preset = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """What `train auto` tries. Averaged ones share a preprocessor, so all must scale alike."""
+
+    name: str
+    settings: Preset = field(default_factory=dict)
+    """Over the method's preset, and under what the user gives."""
+    method: str = "erm"
+
+
 def paper_recipe(inputs: Inputs, *, epochs: int, vbcls_rate: float) -> Recipe:
     """Appendix D of the HDUVA paper, and the learning rates of VBCLS's section 4.1."""
     shared = {

@@ -1,5 +1,6 @@
 """Predictions beside their labels: what metrics, decisions and the report are made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -26,6 +27,11 @@ class Labelled:
     groups: np.ndarray
     paths: np.ndarray
     classes: tuple[str, ...]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _COLUMNS}
+        return cls(**columns, classes=parts[0].classes)
 
     def __len__(self) -> int:
         return len(self.y)

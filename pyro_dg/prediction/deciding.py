@@ -4,16 +4,16 @@ from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.files import replacing
 from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
-from pyro_dg.prediction.saved_predictions import saved_splits
+from pyro_dg.prediction.saved_predictions import calibration_rows
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import DECISIONS, RunFolder
 
 
 def decide(folder: RunFolder, config: RunConfig, targets: Targets, per: Unit) -> Rules:
-    """Fit rules to the saved validation predictions, and save them over those for that unit."""
+    """Fit rules to the held-out sources' predictions, and save them over those for that unit."""
     if per not in ("input", "group"):
         raise unknown_name("unit", per, ("input", "group"))
-    val = saved_splits(folder, config).get("val")
+    val = calibration_rows(folder, config)
     if val is None:
         raise InputError(
             "This run has no labelled validation data to fit decisions on. Train with a "

@@ -20,7 +20,7 @@ from pyro_dg.prediction.decisions.rules import Decisions, Rules
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions
-from pyro_dg.prediction.saved_predictions import saved_splits
+from pyro_dg.prediction.saved_predictions import SCORED, saved_splits
 from pyro_dg.runs.folder import METRICS, PREDICTIONS
 
 Domains = str | int | Iterable[str | int]
@@ -28,11 +28,11 @@ Results = dict[str, Any]
 
 
 def evaluate_saved(run: FinishedRun) -> Results:
-    """The run's own `val` and `test`. An adapted run has none: they were the plain run's."""
+    """The run's own `val`, `test` and any `unseen`. An adapted run's were the plain run's."""
     if run.predictor.adapted:
         return {"val": None, "test": None}
     splits, metrics = saved_splits(run.folder, run.config), run.metrics
-    results: dict[str, Any] = dict.fromkeys(("val", "test"))
+    results: dict[str, Any] = {name: None for name in SCORED if name in metrics}
     for name in results:
         if len(splits.get(name, ())) != (metrics[name] or {}).get("n", 0):
             raise run.folder.damaged(PREDICTIONS, f"{METRICS} counts other {name} examples")
@@ -40,6 +40,8 @@ def evaluate_saved(run: FinishedRun) -> Results:
         results[name] = evaluate(run.outcome, rows, run.decisions)
         if count := run.config.not_scored.get(name):
             results[name]["not_scored"] = count
+    if unseen := results.get("unseen"):
+        results["unseen"] = metrics["unseen"] | unseen
     return results
 
 

@@ -14,6 +14,7 @@ from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.reading import for_new_data, read_inputs
 from pyro_dg.prediction.decisions.rules import Decisions
 from pyro_dg.prediction.predictor import Predictor
+from pyro_dg.prediction.saved_predictions import calibration_split
 from pyro_dg.runs import tensor_files
 from pyro_dg.runs.folder import ADAPTATION, MODEL, RunFolder
 from pyro_dg.runs.outputs import data_paths, paths_in
@@ -52,9 +53,18 @@ class FinishedRun:
 
     @property
     def validation(self) -> dict[str, Any] | None:
-        """The figures of the networks on their validation data, before any adapting."""
+        """The figures on held-out examples of the training domains, before any adapting.
+
+        After cross-validation they are those of the folds' networks.
+        """
         metrics = self.metrics
-        return metrics.get("before_adapting", metrics)["val"]
+        plain = metrics.get("before_adapting", metrics)
+        return plain["unseen"]["familiar"] if "unseen" in plain else plain["val"]
+
+    @property
+    def is_calibrated(self) -> bool:
+        metrics = self.metrics
+        return metrics.get("before_adapting", metrics)[calibration_split(self.config)] is not None
 
     @property
     def has_records(self) -> bool:

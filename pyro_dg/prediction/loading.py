@@ -1,6 +1,6 @@
 """From a run's folder to its predictor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from torch import Tensor
@@ -10,10 +10,11 @@ from pyro_dg.errors import InputError
 from pyro_dg.nets.backbones import rebuild_backbone
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.predictor import Predictor
-from pyro_dg.runs.choices import build_networks
+from pyro_dg.runs.choices import Choices, build_networks
 from pyro_dg.runs.folder import MODEL, RunFolder
 from pyro_dg.runs.migrations.tensors import read_weights
 from pyro_dg.runs.saved import SavedRun, read_metrics
+from pyro_dg.runs.settings import Settings
 from pyro_dg.runs.trust import Consent
 
 
@@ -21,7 +22,7 @@ def open_finished(folder: RunFolder, consent: Consent, device: str) -> FinishedR
     folder.require_finished()
     saved = SavedRun.open(folder, consent)
     read_metrics(folder)
-    predictor = rebuild_predictor(saved, device, saved.settings.training.ensemble)
+    predictor = _with_all_members(saved, device)
     weights = read_weights(folder)
     try:
         predictor.load(weights)
@@ -37,13 +38,15 @@ def open_finished(folder: RunFolder, consent: Consent, device: str) -> FinishedR
 
 def with_weights(saved: SavedRun, device: str, weights: Mapping[str, Tensor]) -> FinishedRun:
     """A run with networks of its own, from a predictor's `state_dict`."""
-    predictor = rebuild_predictor(saved, device, saved.settings.training.ensemble)
+    predictor = _with_all_members(saved, device)
     predictor.load(weights)
     return FinishedRun(saved, predictor)
 
 
-def rebuild_predictor(saved: SavedRun, device: str, members: int = 1) -> Predictor:
-    """A run's networks, still without its weights."""
+def rebuild_predictor(
+    saved: SavedRun, device: str, further: Sequence[tuple[Choices, Settings]] = ()
+) -> Predictor:
+    """A run's first networks and any `further` members, still without their weights."""
     config, choices, method = saved.config, saved.choices, saved.settings.method
     recipe = config.backbone_recipe
     chosen = choose_device(device)
@@ -51,6 +54,10 @@ def rebuild_predictor(saved: SavedRun, device: str, members: int = 1) -> Predict
         frozen = rebuild_backbone(recipe, config.data_shape) if recipe and method.freeze else None
         problem = replace(config.problem, backbone_recipe=recipe)
         predictor = Predictor(*build_networks(method, choices.get("guide"), problem), frozen)
-        for _ in range(members - 1):
-            predictor.add_member(*build_networks(method, choices.get("guide"), problem))
+        for own, settings in further:
+            predictor.add_member(*build_networks(settings.method, own.get("guide"), problem))
         return predictor.to(chosen)
+
+
+def _with_all_members(saved: SavedRun, device: str) -> Predictor:
+    return rebuild_predictor(saved, device, saved.members[1:])

@@ -239,13 +239,13 @@ class Predictor(nn.Module):
 
     def _logits(self, batch: Batch, *more_sites: str) -> tuple[Tensor, Tensors]:
         """The logits of the members' mean prediction, and the first member's latents."""
-        sites = self.model.classifies_from
-        latents = point_estimates(self.guide, batch, [*sites, *more_sites])
+        latents = point_estimates(self.guide, batch, [*self.model.classifies_from, *more_sites])
         logits = [self.model.logits(batch, latents)]
         if not self.further_members:
             return logits[0], latents
         for model, guide in (member.children() for member in self.further_members):
-            logits.append(cast(Model, model).logits(batch, point_estimates(guide, batch, sites)))
+            model = cast(Model, model)
+            logits.append(model.logits(batch, point_estimates(guide, batch, model.classifies_from)))
         return self.outcome.mixture(torch.stack(logits)), latents
 
 

@@ -13,7 +13,7 @@ from pyro_dg.outcomes.classes.calibration import fit_unsmoothing, unsmoothed_log
 from pyro_dg.outcomes.classes.prior_shift import complete_prior, estimate_prior, shift_prior
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.predictions import Predictions
-from pyro_dg.prediction.saved_predictions import saved_splits
+from pyro_dg.prediction.saved_predictions import calibration_rows
 
 
 def check_prior(run: FinishedRun, given: Mapping[Any, float] | None, estimate: bool) -> None:
@@ -22,7 +22,7 @@ def check_prior(run: FinishedRun, given: Mapping[Any, float] | None, estimate: b
         if estimate:
             raise InputError("Give a class prior or ask for an estimate of it, but not both.")
         complete_prior(given, dict.fromkeys(run.config.classes, 1.0))
-    if (estimate or given is not None) and run.validation is None:
+    if (estimate or given is not None) and not run.is_calibrated:
         log.warning(
             "This run had no validation data, so its probabilities are not calibrated, and "
             "another class prior may mislead. Train with a val_fraction above 0."
@@ -45,11 +45,12 @@ def with_estimated_prior(run: FinishedRun, predictions: Predictions) -> Predicti
 def unsmoothing_temperature(run: FinishedRun) -> float | None:
     """None where label smoothing is not to be undone."""
     temperature, smoothing = _temperature_and_smoothing(run)
-    if not smoothing or run.predictor.adapted or run.metrics["val"] is None:
+    if not smoothing or run.predictor.adapted or not run.is_calibrated:
         return None
     if not run.has_records:
         return run.metrics["unsmoothing_temperature"]
-    val, prior = saved_splits(run.folder, run.config)["val"], run.predictor.class_prior
+    val, prior = calibration_rows(run.folder, run.config), run.predictor.class_prior
+    assert val is not None
     return fit_unsmoothing(val.p, val.y, prior.cpu().numpy(), temperature, smoothing)
 
 

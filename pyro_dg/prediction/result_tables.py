@@ -11,6 +11,13 @@ Table = tuple[list[str], list[list[Any]]]
 MOST_ROWS = 30
 """Of a table with a row for each domain or class."""
 _FIGURES = ("sensitivity", "specificity", *METRICS[:2], "majority_share", *METRICS[2:])
+_HELD_OUT = {
+    "domains": "Unseen domains, each source held out in turn",
+    "periods": "Unseen periods, each predicted from those before it",
+    "groups": "Unseen groups of familiar domains",
+    "examples": "Held-out examples of familiar domains",
+}
+_CLEAR_GAIN = 0.01
 
 
 def result_tables(result: Result) -> Iterator[Table]:
@@ -19,6 +26,53 @@ def result_tables(result: Result) -> Iterator[Table]:
     if result["decisions"]:
         yield decisions(result["decisions"])
     yield referral(result)
+
+
+def unseen_title(unseen: Result) -> str:
+    return _HELD_OUT[unseen["held_out"]]
+
+
+def unseen_in_words(unseen: Result) -> list[str]:
+    """What the folds show, as sentences, the figure to expect first."""
+    lines = [f"{unseen_title(unseen)}, in {len(unseen['folds'])} folds: {_accuracies(unseen)}."]
+    if unseen["held_out"] in ("domains", "periods"):
+        each = [own["accuracy"] for own in unseen["by_domain"].values()]
+        if len(each) > 1:
+            lines[0] += f" By domain, from {min(each):.1%} to {max(each):.1%}."
+        if familiar := unseen["familiar"]:
+            lines.append(f"In the domains that the folds trained on: {_accuracies(familiar)}.")
+    if adapted := unseen["adapted"]:
+        gains = [adapted[name] - unseen[name] for name in METRICS[:2]]
+        helped = sum(
+            own["accuracy"] > unseen["by_domain"][name]["accuracy"]
+            for name, own in adapted["by_domain"].items()
+        )
+        verdict = "made no clear difference"
+        if min(gains) >= 0 and max(gains) >= _CLEAR_GAIN:
+            verdict = "helped"
+        elif max(gains) <= 0 and min(gains) <= -_CLEAR_GAIN:
+            verdict = "did harm"
+        lines.append(
+            f"Adapted to each one's unlabelled inputs: {_accuracies(adapted)}. Adapting {verdict}: "
+            f"accuracy rose in {helped} of {len(adapted['by_domain'])}."
+        )
+    return [*lines, *unseen["notes"]]
+
+
+def _accuracies(figures: Result) -> str:
+    return f"{figures['accuracy']:.1%} accuracy, {figures['balanced_accuracy']:.1%} balanced"
+
+
+def candidates(rows: Sequence[Result]) -> Table:
+    """What `auto` has compared."""
+
+    def remark(row: Result) -> str:
+        if row["chosen"] or row["failure"]:
+            return "chosen" if row["chosen"] else "failed"
+        return "yardstick" * (row["role"] == "yardstick")
+
+    table = [[row["name"], *(row.get(n) for n in METRICS[:3]), remark(row)] for row in rows]
+    return ["on the same folds", "accuracy", "balanced", "AUROC", ""], table
 
 
 def sample_notes(result: Result, rows: str = "examples") -> list[str]:

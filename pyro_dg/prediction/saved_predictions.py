@@ -1,4 +1,4 @@
-"""`predictions.csv`: a row for each validation and test example."""
+"""`predictions.csv`: a row for each example that the run's networks, or a fold's, held out."""
 
 import io
 from collections.abc import Mapping
@@ -15,19 +15,23 @@ from pyro_dg.runs.folder import PREDICTIONS, RunFolder
 from pyro_dg.runs.saved import has_records
 from pyro_dg.safe_csv import read_rows, write_rows
 
+SCORED = ("val", "unseen", "test")
+"""The splits that a run may have figures of. "unseen" are the sources, as folds predicted them."""
 _LEADING_COLUMNS = ("split", "domain", "group", "true_label")
 
 
 def save_predictions(folder: RunFolder, splits: Mapping[str, tuple[Examples, Predictions]]) -> None:
     header, body = ["path", "label"], list[list[Any]]()
     for split, (examples, predictions) in splits.items():
-        header, *rows = predictions.rows()
+        own, *rows = predictions.rows()
+        header = max(header, own, key=len)  # folds give no topics, which come last
         domains = names_of(examples.d, examples.domains).tolist()
         labels = predictions.outcome.label_cells(examples.y)
         leading = zip(domains, examples.groups.tolist(), labels, strict=True)
         body += [[split, *first, *rest] for first, rest in zip(leading, rows, strict=True)]
     text = io.StringIO(newline="")
-    write_rows(text, [[*_LEADING_COLUMNS, *header], *body])
+    header = [*_LEADING_COLUMNS, *header]
+    write_rows(text, [header, *(row + [""] * (len(header) - len(row)) for row in body)])
     folder.write_bytes(PREDICTIONS, text.getvalue().encode(errors="backslashreplace"))
 
 
@@ -44,11 +48,25 @@ def saved_predictions(folder: RunFolder) -> dict[str, np.ndarray]:
 
 
 def saved_splits(folder: RunFolder, config: RunConfig) -> dict[str, Labelled]:
-    """Under "val" and "test", if that split has labelled examples."""
+    """Under each of SCORED that has labelled examples."""
     columns, splits = saved_predictions(folder), {}
     with folder.reading(PREDICTIONS):
-        for split, outcome in (("val", config.problem.outcome), ("test", config.outcome)):
+        for split in SCORED:
+            outcome = config.outcome if split == "test" else config.problem.outcome
             if (rows := (columns["split"] == split) & (columns["true_label"] != "")).any():
                 own = {name: values[rows] for name, values in columns.items()}
                 splits[split] = outcome.from_table(own, own["true_label"])
     return splits
+
+
+def calibration_split(config: RunConfig) -> str:
+    """The one that the temperature and any decisions are fitted on."""
+    return "unseen" if config.settings.get("cross_validate") else "val"
+
+
+def calibration_rows(folder: RunFolder, config: RunConfig) -> Labelled | None:
+    rows = saved_splits(folder, config).get(split := calibration_split(config))
+    if rows is None or split == "val":
+        return rows
+    # The run has learnt the classes that a fold lacked, to which that fold gave no probability.
+    return rows.take(rows.p[np.arange(len(rows)), rows.y] > 0)

@@ -14,7 +14,14 @@ from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.guides.base import Guide
 from pyro_dg.models.base import Model, Problem
 from pyro_dg.usercode import blaming, is_file_reference, object_in, split_reference
-from pyro_dg.zoo import BUILT_IN_METHODS, GUIDES, find_method, guides_for, is_built_in
+from pyro_dg.zoo import (
+    BUILT_IN_METHODS,
+    GUIDES,
+    built_in_method,
+    find_method,
+    guides_for,
+    is_built_in,
+)
 from pyro_dg.zoo.method import Method
 
 Role = Literal["method", "guide"]
@@ -52,6 +59,11 @@ def choose(method: MethodLike, guide: GuideLike | None) -> dict[Role, Choice]:
     if guide is not None:
         choices["guide"] = choose_guide(guide, choices["method"].cls)
     return choices
+
+
+def built_in_choices(method: str) -> Choices:
+    """Whatever a user has registered under that name."""
+    return {"method": Choice(built_in_method(method), method)}
 
 
 def choose_method(method: MethodLike) -> Choice:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pyro_dg.errors import RunError, explain
-from pyro_dg.runs.folder import CONFIG, METRICS, RunFolder
+from pyro_dg.runs.folder import CONFIG, FOLDS, METRICS, RunFolder
 from pyro_dg.runs.swap import swap
 
 REPLACEMENT = ".replacement"
@@ -20,6 +20,7 @@ def for_training(folder: RunFolder, overwrite: bool) -> Iterator[RunFolder]:
     with folder.locked():
         folder.require_free(overwrite)  # again, since another process may have been faster
         if not folder.holds_run:
+            discard_folds(folder)
             yield folder
             return
         replacement = _emptied(folder, REPLACEMENT)
@@ -68,6 +69,10 @@ def for_writing(folder: RunFolder, overwrite: bool) -> Iterator[RunFolder]:
             shutil.rmtree(folder.path / _COPY, ignore_errors=True)
 
 
+def discard_folds(folder: RunFolder) -> None:
+    shutil.rmtree(folder.path / FOLDS, ignore_errors=True)
+
+
 def copy_files(files: Iterable[Path], folder: RunFolder) -> None:
     for path in files:
         shutil.copyfile(path, folder.path / path.name)
@@ -87,6 +92,7 @@ def _put_in_place(new: RunFolder) -> None:
     emptied = [path for path in old if path.is_dir()]
     with new.writing(METRICS):
         swap(folder.path, [path for path in old if path not in emptied], new.path, METRICS)
+    discard_folds(folder)  # of a run that had not finished
     for path in emptied:
         with suppress(OSError):  # it holds files of the user's, or of the new run
             path.rmdir()

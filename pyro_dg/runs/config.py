@@ -15,10 +15,12 @@ from pydantic import (
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.kinds import KINDS
+from pyro_dg.kinds.recipe import Candidate
 from pyro_dg.models.base import Problem
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.runs.choices import CodeRecord, Role
+from pyro_dg.zoo import AUTO, BUILT_IN
 
 FORMAT = 4
 
@@ -73,6 +75,19 @@ class RunConfig(BaseModel):
     versions: dict[str, str]
     hardware: dict[str, str | int] = {}
     """What the run began on."""
+    candidates: tuple[Candidate, ...] = ()
+    """What `auto` compares, each with the settings in which it differs from another."""
+    chosen: tuple[int, ...] = ()
+    """The places of those that it has chosen. The first has given `method` and `settings`."""
+
+    @property
+    def title(self) -> str:
+        """What the user asked to train."""
+        return AUTO if self.candidates else self.method
+
+    @property
+    def chosen_candidates(self) -> list[Candidate]:
+        return [self.candidates[place] for place in self.chosen]
 
     @property
     def outcome(self) -> Outcome:
@@ -97,6 +112,10 @@ class RunConfig(BaseModel):
             raise ValueError("it lacks a split")
         if (self.kind, self.data_shape) != (self.data_schema.kind, self.data_schema.shape):
             raise ValueError("its schema describes other inputs")
+        if not {candidate.method for candidate in self.candidates} <= BUILT_IN:
+            raise ValueError("a candidate has an unknown method")
+        if not set(self.chosen) <= set(range(len(self.candidates))):
+            raise ValueError("it lacks a chosen candidate")
         schema_class(problem.kind)
         if not problem.input_shape or not problem.x_shape:
             raise ValueError("its model has inputs without a shape")

@@ -36,6 +36,8 @@ ADAPTATION = "adaptation.json"
 EVIDENCE = "adaptation.safetensors"
 ROWS = "rows.safetensors"
 MEMBERS = "members"
+FOLDS = ".folds"
+"""The subfolder in which folds train. It goes once the run has finished."""
 REPORT = "report.html"
 GENERATED = "generated.png"
 BOARD = "tensorboard"
@@ -299,6 +301,21 @@ class RunFolder:
     def read_tensors(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
         with self.reading(name) as path:
             return tensor_files.read(path)
+
+
+class InnerFolder(RunFolder):
+    """Holds the trace and checkpoint of a member or a fold, inside its run's folder."""
+
+    def __init__(self, run: RunFolder, *names: object):
+        super().__init__(run.path.joinpath(*map(str, names)))
+        self.run = run
+
+    @property
+    def resume_command(self) -> str:
+        return self.run.resume_command
+
+    def require_run(self) -> None:
+        self.run.require_run()
 
 
 def _describe(error: Exception) -> str:

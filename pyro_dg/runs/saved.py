@@ -6,11 +6,12 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from pyro_dg.errors import InputError
-from pyro_dg.runs.choices import Choices, Role
+from pyro_dg.kinds.recipe import Candidate
+from pyro_dg.runs.choices import Choices, Role, built_in_choices
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import CONFIG, METRICS, RunFolder
 from pyro_dg.runs.migrations.config import migrated
-from pyro_dg.runs.settings import Settings
+from pyro_dg.runs.settings import Settings, of_method
 from pyro_dg.runs.trust import Consent, copy_name, trusted_code
 
 
@@ -38,11 +39,25 @@ class SavedRun:
             raise folder.damaged(CONFIG, str(error).rstrip(".")) from error
         return cls(folder, config, choices, settings.for_kind(config.problem.kind), changed)
 
+    @property
+    def members(self) -> list[tuple[Choices, Settings]]:
+        """An entry for each of the networks whose predictions the run averages."""
+        others = (of_candidate(c, self.settings) for c in self.config.chosen_candidates[1:])
+        averaged = [(self.choices, self.settings), *others]
+        return [member for member in averaged for _ in range(member[1].training.ensemble)]
+
     def write(self) -> None:
         for role, choice in self.choices.items():
             if choice.record and choice.source is not None:
                 self.folder.write_bytes(copy_name(role, choice.record), choice.source)
         self.folder.write_json(CONFIG, self.config.model_dump(mode="json", by_alias=True))
+
+
+def of_candidate(candidate: Candidate, run: Settings) -> tuple[Choices, Settings]:
+    choices = built_in_choices(candidate.method)
+    method = choices["method"].cls
+    settings = Settings.parse(method, of_method(run.flat(), method) | candidate.settings)
+    return choices, settings.for_kind(run.method.input_kind)
 
 
 def read_config(folder: RunFolder) -> RunConfig:
@@ -68,6 +83,7 @@ class _Metrics(BaseModel, strict=True):
     train_seconds: float
     val: _Figures | None
     test: _Figures | None
+    unseen: _Figures | None = None
 
 
 def read_metrics(folder: RunFolder) -> dict[str, Any]:

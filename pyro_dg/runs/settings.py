@@ -1,7 +1,7 @@
 """Typed settings under flat names: defaults, then the preset, then what the user gives."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -53,6 +53,8 @@ class TrainingSettings(SamplingSettings):
     """The weights are averaged over this share of the steps, at the end of training."""
     ensemble: int = Field(1, ge=1, le=100)
     """Networks to train, each from a seed of its own, whose predictions are averaged."""
+    cross_validate: bool = False
+    """Hold source domains out in turn, to measure and calibrate. Then train on all of them."""
     integrate_domain: float = Field(0.0, ge=0, le=1)
     """The say in a prediction of adapt's model, with the unseen domain's effects integrated out."""
     self_training: float | None = Field(None, gt=0, le=1)
@@ -63,6 +65,10 @@ class TrainingSettings(SamplingSettings):
     """Time between checkpoints; longer if they are slow to write. With 0, after every step."""
     tensorboard: bool = False
     """Also log the terms for TensorBoard, in the run's folder."""
+
+    @property
+    def selects_by_validation(self) -> bool:
+        return self.selection not in ("elbo", "last")
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,16 @@ class Settings:
             self, training=parse_group(TrainingSettings, {**dict(self.training), "device": device})
         )
 
+    def with_training(self, **values: Any) -> Self:
+        return replace(self, training=self.training.model_copy(update=values))
+
+    def for_domains(self, domains: Collection[str]) -> Self:
+        """Without what the method was told of other domains."""
+        if not (alphas := getattr(self.method, "domain_alpha", None)):
+            return self
+        kept = {name: alpha for name, alpha in alphas.items() if name in domains}
+        return replace(self, method=self.method.model_copy(update={"domain_alpha": kept}))
+
     def flat(self) -> dict[str, Any]:
         """As JSON values, which `parse` reads back."""
         return {k: v for group in self.groups for k, v in group.model_dump(mode="json").items()}
@@ -109,6 +125,11 @@ class Settings:
 
 def setting_names(method: type[Method]) -> list[str]:
     return [*method.model_fields, *data_settings().values, *TrainingSettings.model_fields]
+
+
+def of_method(values: Mapping[str, Any], method: type[Method]) -> dict[str, Any]:
+    """Without the settings that only other methods have."""
+    return {name: values[name] for name in setting_names(method) if name in values}
 
 
 def default_settings(method: type[Method]) -> dict[str, Any]:

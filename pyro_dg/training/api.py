@@ -15,15 +15,18 @@ from pyro_dg.run import Run, load
 from pyro_dg.runs import claiming
 from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.environment import warn_of_other_arithmetic
-from pyro_dg.runs.folder import CHECKPOINT, RunFolder, fresh_folder
+from pyro_dg.runs.folder import CHECKPOINT, FOLDS, RunFolder, fresh_folder
 from pyro_dg.runs.outputs import paths_in, require_room_for_run
 from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.runs.trust import Consent, Trust
 from pyro_dg.training.fit.job import TrainingJob
-from pyro_dg.training.setup.experiment import prepare, prepare_again
+from pyro_dg.training.folds.candidates import candidates_for, prepare_auto
+from pyro_dg.training.folds.job import CrossValidationJob
+from pyro_dg.training.setup.experiment import Experiment, prepare, prepare_again
 from pyro_dg.training.setup.record import config_of, require_same_backbone, write_rows
 from pyro_dg.training.setup.warm_start import warm_start
+from pyro_dg.zoo import is_auto
 
 
 @isolated()
@@ -40,6 +43,7 @@ def train(
     """Train `method` on `data`: a name, a path, `from_arrays(...)` or a torch Dataset.
 
     `method` and `guide` are each a name, a class or "FILE.py:Class". Other keywords are settings.
+    The method "auto" compares candidates on source domains that are held out in turn.
     The run is saved in `out`, by default a new folder in `runs/`. `overwrite` replaces a run
     that is there, once the new one has finished.
     """
@@ -49,13 +53,15 @@ def train(
             RunFolder(out).require_apart_from(data)
             sources = paths_in(data, settings.get("init_from"), settings.get("backbone_weights"))
             require_room_for_run(RunFolder(out), overwrite, sources)
-        experiment = prepare(method, data, guide=guide, data_dir=data_dir, **settings)
+        prepared = prepare_auto if is_auto(method) else partial(prepare, method)
+        experiment = prepared(data, guide=guide, data_dir=data_dir, **settings)
         if experiment.settings.training.tensorboard:
             require_tensorboard()
         warm_start(experiment)
-        return TrainingJob(
-            experiment, config_of(experiment, data, data_dir), partial(_new_folder, out, overwrite)
-        )
+        config = config_of(experiment, data, data_dir)
+        if is_auto(method):
+            config.candidates = candidates_for(experiment)
+        return _job_type(experiment)(experiment, config, partial(_new_folder, out, overwrite))
 
     return _fit(set_up)
 
@@ -96,9 +102,13 @@ def resume(
             )
         experiment = prepare_again(saved, data, data_dir, device)
         require_same_backbone(saved.config, experiment)
-        return TrainingJob(experiment, saved.config, partial(_stopped_folder, folder))
+        return _job_type(experiment)(experiment, saved.config, partial(_stopped_folder, folder))
 
     return _fit(set_up)
+
+
+def _job_type(experiment: Experiment) -> type[TrainingJob]:
+    return CrossValidationJob if experiment.settings.training.cross_validate else TrainingJob
 
 
 def _fit(set_up: Callable[[], TrainingJob]) -> Run:
@@ -112,7 +122,7 @@ def _fit(set_up: Callable[[], TrainingJob]) -> Run:
 
 @contextmanager
 def _new_folder(out: str | Path | None, overwrite: bool, job: TrainingJob) -> Iterator[RunFolder]:
-    name = f"{job.config.method}-{Path(job.config.data or 'arrays').stem}"
+    name = f"{job.config.title}-{Path(job.config.data or 'arrays').stem}"
     folder = fresh_folder(name) if out is None else RunFolder(out)
     with claiming.for_training(folder, overwrite) as claimed:
         write_rows(job.experiment, claimed)
@@ -126,6 +136,7 @@ def _stopped_folder(folder: RunFolder, job: TrainingJob) -> Iterator[RunFolder]:
         if folder.has(CHECKPOINT):
             warn_of_other_arithmetic(job.config, job.experiment.predictor.device)
         else:
-            log.info(f"The run has no {CHECKPOINT}, and so starts from the beginning.")
+            if not (folder.path / FOLDS).is_dir():
+                log.info(f"The run has no {CHECKPOINT}, and so starts from the beginning.")
             warm_start(job.experiment)
         yield folder

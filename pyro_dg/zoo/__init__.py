@@ -51,6 +51,7 @@ FAMILIES: dict[str, dict[str, type[Method]]] = {
     },
 }
 METHODS = {name: method for family in FAMILIES.values() for name, method in family.items()}
+AUTO = "auto"
 ALIASES = {"deep-all": "erm"}
 BUILT_IN_METHODS = dict(METHODS)
 """What each name means before a user registers anything."""
@@ -87,7 +88,9 @@ def find_method(name: str) -> type[Method]:
         return METHODS[name]
     if name in ALIASES:
         return built_in_method(name)
-    raise unknown_name("method", name, [*METHODS, *ALIASES])
+    if name == AUTO:
+        raise InputError("auto chooses a method as it trains. Here, name one, such as erm.")
+    raise unknown_name("method", name, [AUTO, *METHODS, *ALIASES])
 
 
 def built_in_method(name: str) -> type[Method]:
@@ -97,6 +100,11 @@ def built_in_method(name: str) -> type[Method]:
 def is_built_in(name: str) -> bool:
     """Whether `name` means a built-in method, and no user's method has taken its place."""
     return name in BUILT_IN and find_method(name) is built_in_method(name)
+
+
+def is_auto(method: object) -> bool:
+    """Whether it asks for a choice among candidates. A user's method may have taken the name."""
+    return method == AUTO and AUTO not in METHODS
 
 
 def guides_for(model: type[Model]) -> list[str]:

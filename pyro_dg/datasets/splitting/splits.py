@@ -222,7 +222,7 @@ def _as_asked(
         train = replace(train, y=np.where(is_shown, train.y, UNKNOWN))
     for name, held_out in (("validation", val), ("test", test)):
         _warn_of_unseen_classes(train, held_out, name)
-    return _training_domains_first(train, val, test)
+    return training_domains_first(train, val, test)
 
 
 def _source_classes_first(sources: Examples, test: Examples) -> tuple[Examples, Examples]:
@@ -241,7 +241,7 @@ def _warn_of_unseen_classes(train: Examples, others: Examples, name: str) -> Non
         )
 
 
-def _training_domains_first(train: Examples, val: Examples, test: Examples) -> Splits:
+def training_domains_first(train: Examples, val: Examples, test: Examples) -> Splits:
     domains = tuple(dict.fromkeys(train.present_domains + train.domains))
     parts = (train, val, test)
     return Splits(

@@ -15,7 +15,7 @@ from pyro_dg.newdomain.adaptation.fitting import Adaptation
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.prediction.heads import LEAST_PROBABILITY, within
 from pyro_dg.prediction.predictor import Outputs, Predictor
-from pyro_dg.prediction.saved_predictions import saved_predictions
+from pyro_dg.prediction.saved_predictions import SCORED, saved_predictions
 from pyro_dg.runs import folder as names
 from pyro_dg.runs.claiming import copy_files
 from pyro_dg.runs.folder import RunFolder
@@ -90,8 +90,8 @@ def write_adapted_run(
     _write_embedded(out, names.EVIDENCE, adaptation.embedded, tensors, **notes)
     out.write_json(names.ADAPTATION, found)
     metrics = source.read_json(names.METRICS)
-    plain = {"before_adapting": {split: metrics[split] for split in ("val", "test")}}
-    out.write_json(names.METRICS, plain | metrics | {"val": None, "test": None})
+    plain = {split: metrics[split] for split in SCORED if split in metrics}
+    out.write_json(names.METRICS, {"before_adapting": plain} | metrics | dict.fromkeys(plain))
 
 
 def copy_without_inputs(source: RunFolder, out: RunFolder) -> None:

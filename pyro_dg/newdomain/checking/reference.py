@@ -82,7 +82,7 @@ class Reference:
             scale,
             EffectPrior.fit(scale(all_traits), p, sources),
             EffectPrior.fit(gap_measures(all_traits), p, sources) if kind.has_features else None,
-            _usual_spreads(source_model, parts.get("val")),
+            usual_spreads(source_model, parts.get("val")),
         )
 
     def write(self, folder: RunFolder) -> None:
@@ -113,7 +113,7 @@ class Reference:
             )
 
 
-def _usual_spreads(source_model: SourceModel, val: EmbeddedInputs | None) -> np.ndarray | None:
+def usual_spreads(source_model: SourceModel, val: EmbeddedInputs | None) -> np.ndarray | None:
     if val is None or len(val) < FEWEST_INPUTS:
         return None
     val = val.take(

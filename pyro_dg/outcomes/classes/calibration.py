@@ -41,7 +41,12 @@ class TemperatureScaling(Calibration):
         self.class_prior.copy_(torch.tensor(counts / counts.sum()))
 
     def fit(self, logits: np.ndarray, y: np.ndarray) -> None:
-        self.temperature.fill_(fit_temperature(logits, y, self.class_prior.cpu().numpy()))
+        """Minus infinity is a class that a fold's networks lacked. It tells no temperature."""
+        is_known = np.isfinite(logits)
+        lowest = np.where(is_known, logits, np.inf).min(1, keepdims=True)
+        usable = is_known[np.arange(len(y)), y]
+        logits, prior = np.where(is_known, logits, lowest)[usable], self.class_prior.cpu().numpy()
+        self.temperature.fill_(fit_temperature(logits, y[usable], prior))
 
     def summary(self) -> dict[str, Any]:
         return {"temperature": self.temperature.item()}

@@ -1,45 +1,49 @@
-"""The further members of an ensemble: the same experiment, each from a seed of its own."""
+"""Training an experiment's networks: one, or an ensemble's members, each from its own seed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.runs.folder import CHECKPOINT, RunFolder
-from pyro_dg.training.setup.experiment import Experiment, build
-from pyro_dg.training.setup.plan import Plan
+from pyro_dg.runs.checkpoint import Position
+from pyro_dg.runs.folder import CHECKPOINT, MEMBERS, InnerFolder, RunFolder
+from pyro_dg.training.fit.loop import Trainer
+from pyro_dg.training.fit.supervise import Progress, supervise
+from pyro_dg.training.setup.experiment import Experiment
 from pyro_dg.training.setup.warm_start import warm_start
 
-
-class MemberFolder(RunFolder):
-    """Holds one member's trace and checkpoint, inside its run's folder."""
-
-    def __init__(self, run: RunFolder, number: int):
-        super().__init__(run.path / "members" / str(number))
-        self.run = run
-
-    @property
-    def resume_command(self) -> str:
-        return self.run.resume_command
+NewTrainer = Callable[[Experiment, RunFolder], Trainer]
 
 
-def further_members(first: Experiment, run: RunFolder) -> Iterator[tuple[Experiment, RunFolder]]:
-    """Each is built only when its turn has come. All share the split of the `first`."""
+def train_members(
+    first: Experiment, folder: RunFolder, progress: Progress, new_trainer: NewTrainer = Trainer
+) -> Position:
+    """All join the predictor of the `first`, whose position this returns, with the time of all."""
+
+    def trained(member: Experiment, own_folder: RunFolder, part: Progress) -> Position:
+        supervise(trainer := new_trainer(member, own_folder), part)
+        return trainer.position
+
     count = first.settings.training.ensemble
-    for number in range(2, count + 1):
+    parts = progress.parts([1] * count)
+    position = trained(first, folder, parts[0])
+    for number, part in enumerate(parts[1:], 2):
         log.info(f"Member {number} of {count}")
-        member, folder = _reseeded(first, number), MemberFolder(run, number)
-        if not folder.has(CHECKPOINT):
-            warm_start(member)
-        with folder.locked():
-            yield member, folder
+        member, own_folder = _reseeded(first, number), InnerFolder(folder, MEMBERS, number)
+        start_unless_begun(member, own_folder)
+        with own_folder.locked():
+            position.seconds += trained(member, own_folder, part).seconds
+        first.predictor.add_member(member.model, member.guide)
+    return position
+
+
+def start_unless_begun(experiment: Experiment, folder: RunFolder) -> None:
+    if not folder.has(CHECKPOINT):
+        warm_start(experiment)
 
 
 def _reseeded(first: Experiment, number: int) -> Experiment:
-    training, predictor = first.settings.training, first.predictor
-    seed = int(np.random.SeedSequence([training.seed, number]).generate_state(1)[0])
-    settings = replace(first.settings, training=training.model_copy(update={"seed": seed}))
-    frozen = predictor.frozen_backbone
-    plan = Plan(first.choices, settings, first.dataset, first.as_split, first.splits, frozen)
-    return build(plan, predictor.device)
+    seed = int(np.random.SeedSequence([first.settings.training.seed, number]).generate_state(1)[0])
+    member = first.variant(first.choices, first.settings.with_training(seed=seed))
+    return replace(member, last_epoch=first.last_epoch)

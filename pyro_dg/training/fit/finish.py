@@ -1,6 +1,6 @@
 """After the last epoch: calibrate the selected weights, test them once, and write the results."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,18 +25,50 @@ EPOCHS_COUNTED = 5
 MOST_TEST_EMBEDDINGS = 50_000
 
 
-def finish(experiment: Experiment, outcome: Outcome, folder: RunFolder, position: Position) -> None:
+@dataclass(frozen=True)
+class Unseen:
+    """The sources, each as the fold that held it out has predicted it."""
+
+    examples: Examples
+    logits: np.ndarray
+    """Before any calibration."""
+    is_usual: np.ndarray
+    """False where an input has values that its fold found wild."""
+    details: dict[str, Any]
+    """For `metrics.json`, beside the figures."""
+    spreads: np.ndarray | None
+    """As in `Reference`, from the folds' validation data."""
+    table: list[dict[str, Any]] | None = None
+    """That of `auto`."""
+
+
+def fit_heads(experiment: Experiment) -> None:
+    """What the logits pass through before they are calibrated."""
+    experiment.predictor.calibration.fit_prior(_as_drawn(experiment))
+    if experiment.mixing_weight:
+        integrate_domain(experiment.predictor, experiment.splits.train, experiment.mixing_weight)
+
+
+def finish(
+    experiment: Experiment,
+    outcome: Outcome,
+    folder: RunFolder,
+    position: Position,
+    unseen: Unseen | None = None,
+) -> None:
     """`outcome` also knows the labels that only the test data has."""
     predictor, splits = experiment.predictor, experiment.splits
-    predictor.calibration.fit_prior(_as_drawn(experiment))
     predictor.remember_styles(training_sample(experiment, STYLES_REMEMBERED))
-    if mixing_weight := experiment.settings.training.integrate_domain:
-        integrate_domain(predictor, splits.train, mixing_weight)
+    fit_heads(experiment)
 
     outputs: dict[str, Outputs] = {}
+    if unseen:
+        outputs["unseen"] = _calibrate(
+            predictor, unseen.examples, Outputs(unseen.logits), unseen.is_usual
+        )
     if len(splits.val):
         uncalibrated = _finite(predictor.outputs(splits.val), "val", folder)
-        outputs["val"] = _calibrate(predictor, splits.val, uncalibrated)
+        outputs["val"] = calibrate(predictor, splits.val, uncalibrated)
     source_model = fit_source_model(predictor, splits)
     if len(test := splits.test):
         if predictor.frozen_backbone is None:
@@ -48,11 +80,15 @@ def finish(experiment: Experiment, outcome: Outcome, folder: RunFolder, position
             save_test_embeddings(outputs["test"], test, folder)
 
     folder.write_tensors(MODEL, predictor.state_dict())
-    metrics = _save_and_score(experiment, outcome, outputs, folder)
+    examples = vars(splits) | ({"unseen": unseen.examples} if unseen else {})
+    metrics = _save_and_score(predictor, outcome, examples, outputs, folder)
+    if unseen:
+        metrics |= _of_folds(unseen, metrics["unseen"])
     if source_model:
         source_model.write(folder)
         stored = splits.with_store_of(experiment.examples)
-        Reference.fit(predictor, source_model, stored, splits).write(folder)
+        reference = Reference.fit(predictor, source_model, stored, splits)
+        (replace(reference, spreads=unseen.spreads) if unseen else reference).write(folder)
     summary = {
         "selected_epoch": position.best_epoch,
         "epochs": position.epoch,
@@ -84,22 +120,42 @@ def _finite(outputs: Outputs, split: str, folder: RunFolder) -> Outputs:
     return outputs
 
 
-def _calibrate(predictor: Predictor, val: Examples, outputs: Outputs) -> Outputs:
+def calibrate(predictor: Predictor, val: Examples, outputs: Outputs) -> Outputs:
     """Returns the outputs as they are from now on."""
-    usual = ~predictor.preprocessor.has_wild_values(val)
-    predictor.calibration.fit(outputs.logits[usual], val.y[usual])
+    return _calibrate(predictor, val, outputs, ~predictor.preprocessor.has_wild_values(val))
+
+
+def _calibrate(
+    predictor: Predictor, held_out: Examples, outputs: Outputs, is_usual: np.ndarray
+) -> Outputs:
+    predictor.calibration.fit(outputs.logits[is_usual], held_out.y[is_usual])
     logits = torch.as_tensor(outputs.logits, device=predictor.device)
     return replace(outputs, logits=predictor.calibration(logits, None).cpu().numpy())
 
 
+def _of_folds(unseen: Unseen, figures: dict[str, Any]) -> dict[str, Any]:
+    """The winner's row gets the figures of its folds as they were put together in the end."""
+    metrics: dict[str, Any] = {"unseen": figures | unseen.details}
+    if unseen.table:
+        metrics["candidates"] = [
+            {name: figures.get(name, own) for name, own in row.items()} if row["chosen"] else row
+            for row in unseen.table
+        ]
+    return metrics
+
+
 def _save_and_score(
-    experiment: Experiment, outcome: Outcome, outputs: dict[str, Outputs], folder: RunFolder
+    predictor: Predictor,
+    outcome: Outcome,
+    splits: dict[str, Examples],
+    outputs: dict[str, Outputs],
+    folder: RunFolder,
 ) -> dict[str, Any]:
     metrics: dict[str, Any] = {"val": None, "test": None}
     tables = {}
     for split, own in outputs.items():
-        examples = getattr(experiment.splits, split)
-        predictions = Predictions.of(experiment.predictor, own, examples.paths.tolist())
+        examples = splits[split]
+        predictions = Predictions.of(predictor, own, examples.paths.tolist())
         tables[split] = examples, replace(predictions, outcome=outcome)
         if examples.is_labelled.any():
             metrics[split] = outcome.metrics(outcome.labelled(examples, predictions.p))

@@ -25,6 +25,16 @@ from pyro_dg.training.setup.experiment import Experiment
 
 _STEPS_PER_SAVING = 4
 """However slow the disk, steps get at least this many times as long as checkpoints."""
+LOWER_RATE = "Lower learning_rate and train again."
+
+
+class Diverged(RunError):
+    def __init__(self, cause: str, cure: str = LOWER_RATE):
+        super().__init__(cause, cure)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return ". ".join(self.args)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,7 @@ class Trainer:
             self._begin_phase()
         self.save()
         if not self.best:
-            raise RunError("No epoch had a finite score. Lower learning_rate and train again.")
+            raise Diverged("No epoch had a finite score")
         if self.settings.average_last and not self.average.mean:
             log.warning(
                 "Training ran out of patience before average_last began, so no weights were "
@@ -143,7 +153,8 @@ class Trainer:
     def _phase_is_over(self) -> bool:
         at, patience = self.position, self.settings.patience or math.inf
         is_stale = self._in_last_phase() and at.epoch - at.best_epoch >= patience
-        return at.epoch >= self.epochs or is_stale
+        last = self.experiment.last_epoch if self._in_last_phase() else None
+        return at.epoch >= (last or self.epochs) or is_stale
 
     def _epoch(self) -> Iterator[Status]:
         at = self.position
@@ -190,10 +201,11 @@ class Trainer:
             rows = self.stepper.step(batch, request.noise_key())
         except NotFinite as error:
             self.history.flush()
-            raise RunError(
-                f"{error} in step {number} (epoch {at.epoch + 1}). The trace and the last good "
-                f"checkpoint are in {self.folder.path}. Look at them with `pyro-dg inspect`, "
-                "and train again with a lower learning_rate or a lower weight for that site."
+            raise Diverged(
+                f"{error} in step {number} (epoch {at.epoch + 1})",
+                f"The trace and the last good checkpoint are in {self.folder.path}. Look at them "
+                "with `pyro-dg inspect`, and train again with a lower learning_rate or a lower "
+                "weight for that site.",
             ) from error
         for row in rows:
             self.history.add(TRACE, self.phase.name, at.epoch + 1, number, *row)

@@ -32,7 +32,7 @@ class EpochScorer:
 
     def __init__(self, experiment: Experiment):
         self.experiment = experiment
-        self.selection = experiment.settings.training.selection
+        self.selection = "last" if experiment.last_epoch else experiment.settings.training.selection
         watched = min(EXAMPLES_TO_WATCH, int(SHARE_TO_WATCH * len(experiment.splits.train)))
         count = EXAMPLES_TO_SELECT_BY if self.selection == "elbo" else watched
         self.sample = training_sample(experiment, count)

@@ -74,6 +74,11 @@ class LeadingTrainer(Trainer):
 def _require_agreement(group: ProcessGroup, experiment: Experiment, config: RunConfig) -> None:
     """Refuse, before anything is written, processes that cannot share this experiment."""
     device, settings = experiment.predictor.device, experiment.settings.training
+    if settings.cross_validate:
+        raise InputError(
+            "The folds of cross_validate and auto cannot be shared among processes. Train in one "
+            "process, without torchrun; or train one method without cross_validate."
+        )
     if reason := experiment.settings.method.needs().one_process:
         raise InputError(
             f"{experiment.choices['method'].name} cannot be shared among processes, because "

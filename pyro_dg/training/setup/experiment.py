@@ -1,6 +1,6 @@
 """From a method's name and some data to networks that are ready to train."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from pyro_dg.console import quietly
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.datasets.feeding.sampling import ProportionalDomainSampler, Sampler
+from pyro_dg.datasets.named import NAMED
 from pyro_dg.datasets.overview import note_columns, overview
 from pyro_dg.datasets.splitting.splits import LeftOut
 from pyro_dg.devices import choose_device, process_rank, seeded
@@ -20,6 +22,7 @@ from pyro_dg.guides.base import Guide
 from pyro_dg.host import isolated
 from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.weights import Program, SiteWeights
+from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.models.base import Model
 from pyro_dg.prediction.frozen import extract_features
 from pyro_dg.prediction.predictor import Predictor
@@ -39,7 +42,7 @@ from pyro_dg.training.setup.checks import check_phase, single_row_sites, warn_of
 from pyro_dg.training.setup.inheritance import Inheritance, split_after_init_from
 from pyro_dg.training.setup.plan import Plan, load_frozen, make_plan, read_data
 from pyro_dg.training.setup.problem import describe_problem
-from pyro_dg.training.setup.requirements import check_kind
+from pyro_dg.training.setup.requirements import check_kind, usable_examples
 from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import Phase
 
@@ -57,6 +60,13 @@ class Experiment:
     splits: Splits
     predictor: Predictor
     phases: list[Phase]
+    inputs: Inputs
+    given: Settings | None = None
+    """The user's own settings, before any preset."""
+    mixing_weight: float = 0.0
+    """The setting `integrate_domain`, or its mean over the candidates that are averaged."""
+    last_epoch: int | None = None
+    """Training stops after it, and keeps it. Folds choose it, where none is left to validate."""
     sampled_sites: frozenset[str] = frozenset()
     """Latents whose analytic KL would be wrong, and which so get a sampled one."""
     single_row_sites: frozenset[str] = frozenset()
@@ -96,6 +106,27 @@ class Experiment:
     def feed(self, examples: Examples) -> Feed:
         return self.predictor.feed(examples)
 
+    def variant(
+        self, choices: Choices, settings: Settings, as_split: Splits | None = None
+    ) -> "Experiment":
+        """New networks for the same data, or for another split of it. `settings` are complete."""
+        as_split, method = as_split or self.as_split, settings.method
+        splits = as_split.with_store_of(self.splits.train)
+        self_trains = settings.training.self_training is not None
+        with quietly():
+            train = usable_examples(choices["method"].name, method, splits.train, self_trains)
+        splits, frozen = replace(splits, train=train), self.predictor.frozen_backbone
+        plan = Plan(choices, settings, self.dataset, as_split, splits, frozen, self.inputs)
+        return replace(build(plan, self.predictor.device), left_out=self.left_out)
+
+    def averaged_with(self, others: Sequence["Experiment"]) -> "Experiment":
+        """Its predictor takes in the trained networks of the `others`."""
+        for other in others:
+            self.predictor.add_member(other.model, other.guide)
+            self.predictor.further_members += other.predictor.further_members
+        weights = [each.settings.training.integrate_domain for each in (self, *others)]
+        return replace(self, mixing_weight=sum(weights) / len(weights))
+
 
 @isolated()
 def prepare(
@@ -131,7 +162,7 @@ def _prepare_on(
         plan = plan.with_features(extract_features(dataset.examples, backbone, device).store)
     experiment = build(plan, device)
     warn_of_single_rows(experiment.single_row_sites)
-    return experiment
+    return replace(experiment, given=given)
 
 
 def prepare_again(
@@ -147,7 +178,9 @@ def prepare_again(
     settings = saved.settings.on_device(device) if device else saved.settings
     chosen, place = choose_device(settings.training.device), DataPlace.of(config, data, data_dir)
     examples, splits = read_own_data(saved, place.data, place.data_dir)
-    dataset = Dataset(examples, config.data_schema, settings.data)
+    dataset = Dataset(
+        examples, config.data_schema, settings.data, has_protocol=config.data in NAMED
+    )
     splits = place.named_as_at_first(splits)
     experiment = _prepare_on(dataset, splits, saved.choices, settings, chosen)
     return replace(experiment, left_out=LeftOut(config.not_scored))
@@ -165,8 +198,9 @@ def build(plan: Plan, device: torch.device) -> Experiment:
     predictor = Predictor(model, guide, plan.frozen_backbone)
     predictor.preprocessor.fit(train, settings.data.preprocessing)
     experiment = Experiment(
-        choices, settings, plan.dataset, plan.as_split, plan.splits, predictor, phases
+        choices, settings, plan.dataset, plan.as_split, plan.splits, predictor, phases, plan.inputs
     )
+    experiment = replace(experiment, mixing_weight=settings.training.integrate_domain)
     _networks(experiment).to(device)
     experiment = _checked(experiment)
     if predictor.domain_sites:

@@ -47,6 +47,13 @@ def split_after_init_from(
     """What was fitted before does not validate, and a test that was learnt from is refused."""
     seed, examples = given.training.seed, dataset.examples
     strata = Classes(examples.classes).strata
+    if given.training.cross_validate:
+        if given.data.split.val_domains:
+            raise InputError(
+                "cross_validate and auto hold out each source domain in turn, and then train on "
+                "all. Leave out val_domains."
+            )
+        dataset = dataset.without_validation()
     if (source := given.training.init_from) is None:
         return *dataset.split(seed, strata=strata), Inheritance()
     config = read_config(folder := RunFolder(source))
@@ -85,6 +92,14 @@ def split_after_init_from(
             f"examples or from their groups, such as {test.paths[is_known][0]}, so the test would "
             f"flatter this run. {_CURE} If the groups are others of the same names, use "
             "--set group_scope=split."
+        )
+    has_seen_sources = (
+        shared & set(sources) or is_learnt[np.isin(examples.rows, splits.train.rows)].any()
+    )
+    if given.training.cross_validate and has_seen_sources:
+        raise InputError(
+            f"init_from={source} has learnt from these sources, so no fold would be new to it. "
+            "Start from a run on other data, or train one method without cross_validate."
         )
     return splits, left_out, Inheritance(tuple(lineage), config.source_digests)
 

@@ -36,6 +36,8 @@ class Plan:
     """Before any frozen backbone, and with the examples that the method cannot use."""
     splits: Splits
     frozen_backbone: Backbone | None
+    inputs: Inputs
+    """What the preset was chosen for."""
 
     def with_features(self, features: np.ndarray) -> Self:
         """`features` has a row for each one in the examples' store."""
@@ -62,8 +64,8 @@ def make_plan(
     kind = "vector" if backbone else dataset.examples.kind
     shape = (backbone.out_features,) if backbone else dataset.examples.shape
 
-    def settings_for(train: Examples) -> Settings:
-        inputs = Inputs(
+    def inputs_of(train: Examples) -> Inputs:
+        return Inputs(
             kind=kind,
             shape=shape,
             count=len(train),
@@ -73,6 +75,9 @@ def make_plan(
             imbalance=_imbalance(train),
             stops_early=given.training.patience is not None,
         )
+
+    def settings_for(train: Examples) -> Settings:
+        inputs = inputs_of(train)
         return given.completed(dataset.settings, method.preset(given.training.preset, inputs))
 
     self_trains = settings_for(splits.train).training.self_training is not None
@@ -81,7 +86,8 @@ def make_plan(
     settings = settings.for_kind(kind)
     check_selection(name, settings, splits.val)
     dataset = replace(dataset, schema=dataset.schema.updated(classes=train.classes))
-    return Plan(choices, settings, dataset, splits, replace(splits, train=train), backbone)
+    usable = replace(splits, train=train)
+    return Plan(choices, settings, dataset, splits, usable, backbone, inputs_of(train))
 
 
 def load_frozen(method: Method, shape: Shape) -> Backbone | None:

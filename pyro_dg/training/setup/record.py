@@ -1,5 +1,6 @@
 """What a new run records of its experiment."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,20 @@ def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) ->
         versions=environment.versions(),
         hardware=environment.hardware(experiment.predictor.device),
     )
+
+
+def with_winner(config: RunConfig, first: Experiment, chosen: Sequence[int]) -> RunConfig:
+    """Once `auto` has chosen among its candidates. `first` is that of the first one `chosen`."""
+    own = {
+        "method": first.choices["method"].name,
+        "chosen": tuple(chosen),
+        "splits": {name: SplitSummary.of(part) for name, part in vars(first.splits).items()},
+        "settings": _with_absolute_paths(first.settings.flat()),
+        "problem": first.model.problem,
+        "sampled_sites": tuple(sorted(first.sampled_sites)),
+        "single_row_sites": tuple(sorted(first.single_row_sites)),
+    }
+    return config.model_copy(update=own)
 
 
 def require_same_backbone(config: RunConfig, experiment: Experiment) -> None:

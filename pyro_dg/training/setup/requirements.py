@@ -73,7 +73,8 @@ def check_selection(name: str, settings: Settings, val: Examples) -> None:
             "Set selection to accuracy, balanced_accuracy, auroc or last."
         )
     classes = len(val.present_classes)
-    if selection not in ("elbo", "last") and classes < (2 if selection == "auroc" else 1):
+    validates = settings.training.selects_by_validation and not settings.training.cross_validate
+    if validates and classes < (2 if selection == "auroc" else 1):
         raise InputError(
             f"Selection by {selection} needs labelled validation examples"
             f"{' of two classes' if classes else ''}, and the split holds none. "

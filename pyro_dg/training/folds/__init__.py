@@ -1,0 +1,1 @@
+"""Holding source domains out in turn: to measure a run, and to choose among candidates."""

@@ -1,0 +1,89 @@
+"""A cross-validated run: the folds, any choice among candidates, and then all the sources."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyro_dg.console import log, quietly
+from pyro_dg.runs.checkpoint import Position
+from pyro_dg.runs.claiming import discard_folds
+from pyro_dg.runs.folder import MEMBERS, InnerFolder, RunFolder
+from pyro_dg.runs.saved import of_candidate
+from pyro_dg.training.fit.ensemble import NewTrainer, start_unless_begun, train_members
+from pyro_dg.training.fit.finish import finish
+from pyro_dg.training.fit.job import TrainingJob
+from pyro_dg.training.fit.supervise import Progress, showing_progress
+from pyro_dg.training.folds.assessing import assess
+from pyro_dg.training.folds.comparing import Comparison
+from pyro_dg.training.folds.dividing import Folds
+from pyro_dg.training.folds.training import Contender, FoldTrainer, settings_of_fold
+from pyro_dg.training.setup.record import with_winner
+from pyro_dg.training.setup.requirements import check_selection
+
+
+@dataclass
+class CrossValidationJob(TrainingJob):
+    def __post_init__(self) -> None:
+        """Folds that cannot be had are refused before anything is written."""
+        experiment = self.experiment
+        described = [of_candidate(c, experiment.settings) for c in self.config.candidates]
+        described = described or [(experiment.choices, experiment.settings)]
+        self.contenders = [Contender(number, *own) for number, own in enumerate(described)]
+        settings = self.contenders[0].settings
+        self.folds = Folds.of(experiment, settings)
+        for fold in self.folds:
+            check_selection(self.config.method, settings_of_fold(settings, fold), fold.val)
+
+    def train_and_finish(self, folder: RunFolder, new_trainer: NewTrainer) -> None:
+        trainer, count = FoldTrainer(self.experiment, self.folds, folder), len(self.folds)
+        candidates, chosen, table = self.config.candidates, self.contenders, None
+        log.info(f"Holding out {self.folds.held_out} in {count} folds")
+        with showing_progress() as progress:
+            # After a comparison, the winner's folds need only be loaded.
+            work = [count * (len(candidates) + 1), count / 4, 2] if candidates else [0, count, 1]
+            comparing, assessing, final = progress.parts(work)
+            if candidates:
+                chosen, table = self._choose(trainer, comparing)
+            trained = trainer.trained(chosen, assessing)
+            unseen, epochs = assess(self.folds, trained, self.experiment.predictor.outcome)
+            position = self._train_on_all(chosen, epochs, folder, final.titled("all sources"))
+        finish(self.experiment, self.config.outcome, folder, position, replace(unseen, table=table))
+        discard_folds(folder)
+
+    def _choose(
+        self, trainer: FoldTrainer, progress: Progress
+    ) -> tuple[list[Contender], list[dict[str, Any]]]:
+        candidates, contenders = self.config.candidates, self.contenders
+        comparison = Comparison(trainer)
+        *parts, rest = progress.parts([1] * (len(candidates) + 1))
+        for candidate, contender, part in zip(candidates, contenders, parts, strict=True):
+            comparison.add_candidate(candidate, contender, part)
+        comparison.add_averages()
+        comparison.add_yardsticks(rest)
+        return [contenders[number] for number in comparison.winner.members], comparison.table()
+
+    def _train_on_all(
+        self, chosen: Sequence[Contender], epochs: list[int], folder: RunFolder, progress: Progress
+    ) -> Position:
+        """Nothing is left to validate on, so it stops at the epoch that the folds have kept."""
+        members, positions = [], []
+        parts = progress.parts([1] * len(chosen))
+        for contender, epoch, part in zip(chosen, epochs, parts, strict=True):
+            networks = sum(member.settings.training.ensemble for member in members)
+            own_folder = InnerFolder(folder, MEMBERS, networks + 1) if members else folder
+            own_folder.path.mkdir(parents=True, exist_ok=True)
+            experiment = self.experiment
+            if self.config.candidates:
+                with quietly():
+                    experiment = experiment.variant(contender.choices, contender.settings)
+                start_unless_begun(experiment, own_folder)
+            if contender.settings.training.selects_by_validation:
+                experiment = replace(experiment, last_epoch=epoch)
+            if self.config.candidates and not members:
+                self.experiment = experiment
+                self.config = with_winner(self.config, experiment, [c.number for c in chosen])
+                self.saved_in(folder).write()
+            members.append(experiment)
+            positions.append(train_members(experiment, own_folder, part))
+        self.experiment = members[0].averaged_with(members[1:])
+        return replace(positions[0], seconds=sum(position.seconds for position in positions))

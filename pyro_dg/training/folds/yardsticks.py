@@ -1,0 +1,57 @@
+"""The usual classifiers of scikit-learn, as yardsticks. None of them can become a run."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from pyro_dg.datasets.examples import Examples
+
+MAJORITY = "majority"
+YARDSTICKS = {
+    MAJORITY: "The commonest class of the training examples.",
+    "logistic-regression": "scikit-learn's, on standardized features.",
+    "extra-trees": "scikit-learn's extremely randomized trees.",
+    "boosting": "scikit-learn's histogram gradient boosting.",
+}
+
+
+def yardsticks_for(examples: Examples) -> list[str]:
+    return list(YARDSTICKS) if len(examples.shape) == 1 else [MAJORITY]
+
+
+def yardstick_probabilities(name: str, train: Examples, test: Examples, seed: int) -> np.ndarray:
+    """[test examples, classes of `train`]."""
+    from sklearn.exceptions import ConvergenceWarning  # scikit-learn is slow to import
+
+    train = train.labelled()
+    if name == MAJORITY:
+        shares = np.bincount(train.y, minlength=len(train.classes)) / len(train)
+        return np.tile(shares.astype(np.float32), (len(test), 1))
+    x, new = (_features(examples) for examples in (train, test))
+    is_known = ~np.isnan(x).all(0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        classifier = _classifier(name, seed).fit(x[:, is_known], train.y)
+    p = np.zeros((len(test), len(train.classes)), np.float32)
+    p[:, classifier.classes_] = classifier.predict_proba(new[:, is_known])
+    return p
+
+
+def _features(examples: Examples) -> np.ndarray:
+    x = examples.inputs()
+    return np.where(np.abs(x) < np.finfo(np.float32).max, x, np.nan)
+
+
+def _classifier(name: str, seed: int) -> Any:
+    from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    if name == "boosting":
+        return HistGradientBoostingClassifier(random_state=seed)
+    filling = SimpleImputer(strategy="median")
+    if name == "extra-trees":
+        return make_pipeline(filling, ExtraTreesClassifier(random_state=seed))
+    return make_pipeline(filling, StandardScaler(), LogisticRegression(max_iter=1000))
