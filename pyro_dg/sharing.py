@@ -14,6 +14,7 @@ from pyro_dg.files import without_folders
 from pyro_dg.models.base import Model
 from pyro_dg.newdomain.adaptation.files import copy_without_inputs
 from pyro_dg.newdomain.of_run import reference_of, source_model_of
+from pyro_dg.prediction.evaluation import evaluate_saved
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
 from pyro_dg.prediction.prevalence import unsmoothing_temperature
@@ -49,8 +50,25 @@ def export_folder(run: FinishedRun, out: RunFolder, overwrite: bool = False) -> 
             config["backbone_recipe"]["file"] = _copy_of_backbone(reference, copy)
         copy.write_json(files.CONFIG, config)
         kept = {"has_records": False, "unsmoothing_temperature": unsmoothing_temperature(run)}
-        copy.write_json(files.METRICS, copy.read_json(files.METRICS) | kept)
+        metrics = copy.read_json(files.METRICS)
+        in_depth = {split: metrics[split] | own for split, own in _in_depth(run).items()}
+        copy.write_json(files.METRICS, metrics | in_depth | kept)
     return out.path
+
+
+def _in_depth(run: FinishedRun) -> dict[str, dict[str, Any]]:
+    """The figures that the receiver's report needs, and could not compute without records."""
+    results = evaluate_saved(run) if run.has_records else {}
+    return {
+        split: {key: result[key] for key in ("groups", "intervals", "by_class")}
+        | {
+            "decisions": {
+                name: own | {"by_domain": {}} for name, own in result["decisions"].items()
+            }
+        }
+        for split, result in results.items()
+        if result
+    }
 
 
 def domain_aliases(run: FinishedRun) -> dict[str, str]:

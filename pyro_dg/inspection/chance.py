@@ -56,6 +56,6 @@ def _balanced_accuracy(result: Mapping[str, Any], classes: int) -> tuple[float, 
 
 
 def _ends(result: Mapping[str, Any], metric: str) -> tuple[float, float]:
-    """The value and its lower limit. A run without records has no intervals."""
+    """The value and its lower limit. A single domain's figures have no intervals."""
     value = result.get(metric) or 0.0
     return value, (result.get("intervals", {}).get(metric) or [value])[0]

@@ -68,7 +68,7 @@ class RunInspector(Inspector):
     def results(self) -> Results:
         """The sources first, and for an adapted run as they were before adapting.
 
-        They are as `evaluate` gives them, or without records as `metrics.json` has them.
+        They are as `evaluate` gives them, or without records as their export has kept them.
         """
         if self.run is None:
             return {}

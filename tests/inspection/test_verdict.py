@@ -59,6 +59,41 @@ def test_the_verdict_gives_the_range_and_the_worst_of_the_test_sites(tested):
     assert "Drift over time" not in page.text
 
 
+def test_an_exported_folder_gets_the_same_figures(tested, tmp_path):
+    ours, theirs = (page_of(run).verdict for run in (tested, tested.export(tmp_path / "out")))
+    ours, theirs = (verdict.partition("Evidence")[0] for verdict in (ours, theirs))
+    assert theirs == ours.replace("\nd, 100", "\ndomain 4, 100")
+
+
+def test_checked_inputs_decide_the_next_step(tested):
+    new = cases("e", 100)[["u", "v"]]
+    assert "Use it." in page_of(tested, check=new).verdict
+    verdict = page_of(tested, check=new + [30, -30]).verdict
+    assert "The new data has shifted." in verdict
+    assert "pyro-dg adapt" in verdict
+
+
+def test_held_out_sources_come_before_the_test(tmp_path):
+    table = cases("bcad", 240)
+    table.loc[table["domain"] == "b", "domain"] = "Anna Quixote"
+    table["domain"] = table["domain"].replace({"c": "Bob Panza", "d": "Cleo Toboso"})
+    run = trained(tmp_path, table, test_domains="a", cross_validate=True)
+    page, unseen = page_of(run), run.metrics["unseen"]
+    assert f"about {percent(unseen['accuracy'])} of a new site's cases. At 3 sites" in page.verdict
+    assert (
+        f"Its accuracy was {percent(run.metrics['test']['accuracy'])} at the test" in page.verdict
+    )
+    assert f"into {percent(unseen['adapted']['accuracy'])}" in page.verdict
+    assert "Held out in turn" in page.text
+    assert "Toboso" not in page.text
+
+
+def test_folds_of_one_domain_are_no_promise(tmp_path):
+    verdict = page_of(trained(tmp_path, cases("a", 80), cross_validate=True, epochs=10)).verdict
+    assert "Its accuracy at a new site is not known." in verdict
+    assert "No domain could be held out" in verdict
+
+
 def test_a_threshold_that_misses_its_target_is_named(tmp_path):
     run = trained(tmp_path, cases(), test_domains="d")
     run.decide(sensitivity=0.9, positive="ill")

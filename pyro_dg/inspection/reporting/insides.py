@@ -100,6 +100,8 @@ def _saved_topics(run: RunInspector, aliases: Aliases) -> Iterator[Section]:
     if shares := [columns[name] for name in columns if name.startswith("topic_")]:
         is_test = columns["split"] == "test"
         order = np.random.default_rng(0).permutation(np.flatnonzero(columns["split"] != "unseen"))
+        if not len(order):
+            return
         source, test = order[~is_test[order]], order[is_test[order]]
         rows = np.concatenate([source[: _POINTS["source"]], test[: _POINTS["test"]]])
         with run.folder.reading(PREDICTIONS):

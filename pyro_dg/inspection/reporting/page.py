@@ -54,7 +54,10 @@ def render(
                 "Drift over time",
                 for_each_run(periods.sections, [own.checks if own else [] for own in checked]),
             ),
-            Chapter("What was trained", [("", [training.opening(names, runs)])]),
+            Chapter(
+                "What was trained",
+                [("", [training.opening(names, runs)]), *for_each_run(training.folds)],
+            ),
             Chapter(
                 "How well it classifies",
                 [

@@ -29,10 +29,11 @@ def sections(run: RunInspector, with_names: bool) -> Iterator[Section]:
     yield _overall({_TITLES[split]: run.results[split] for split in present})
     for split in [split for split in present if split != "val"] or present:
         yield from _by_domain(run, split)
-    if not (splits := {_TITLES[s]: run.labelled[s] for s in present if s in run.labelled}):
-        return
-    split = next(split for split in present if split in run.labelled)
+    split = present[0]
     yield from _in_parts(run.results[split], _TITLES[split])
+    if not run.labelled:
+        return
+    splits = {_TITLES[own]: run.labelled[own] for own in present}
     rules = run.run.finished.decisions.per.get("input", Rules())
     threshold = (rules.threshold.positive, rules.threshold.cutoff) if rules.threshold else None
     yield from (Section(*figure) for figure in run.config.outcome.figures(splits, threshold))
@@ -40,11 +41,7 @@ def sections(run: RunInspector, with_names: bool) -> Iterator[Section]:
 
 
 def _overall(results: Results) -> Section:
-    said = {
-        title: result_tables.sample_notes(result)
-        for title, result in results.items()
-        if "intervals" in result
-    }
+    said = {title: result_tables.sample_notes(result) for title, result in results.items()}
     notes = [f"{title.capitalize()}: {first}." for title, (first, *_) in said.items()]
     notes += dict.fromkeys(note for _, *rest in said.values() for note in rest)
     rows = results | {

@@ -10,6 +10,7 @@ from pyro_dg.files import without_folders
 from pyro_dg.inspection.reporting.section import Section, table
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.kinds import KINDS
+from pyro_dg.prediction import result_tables
 from pyro_dg.runs.config import SplitSummary
 
 
@@ -23,6 +24,17 @@ def opening(names: Sequence[str], runs: Sequence[RunInspector]) -> Section:
     ]
     header = ["", *names] if len(runs) > 1 else []
     return Section("", tables=[table(header, rows)], remarks=remarks)
+
+
+def folds(run: RunInspector) -> Iterator[Section]:
+    if unseen := run.results.get("unseen"):
+        yield Section("Held out in turn", " ".join(result_tables.unseen_in_words(unseen)))
+    if rows := (run.metrics or {}).get("candidates"):
+        caption = (
+            "The simplest candidate within a standard error of the best was chosen. "
+            "Yardsticks are there to compare with, and are never chosen."
+        )
+        yield Section("Candidates", caption, tables=[table(*result_tables.candidates(rows))])
 
 
 def settings(run: RunInspector, with_names: bool) -> dict[str, str]:
@@ -71,7 +83,7 @@ def _notes(run: RunInspector) -> Iterator[str]:
     if run.run and run.run.adaptation:
         yield "This run is adapted. Validation and test figures are in the plain run's report."
     if run.run and not run.run.finished.has_records:
-        yield "This run was exported without its records of examples, so it has no intervals."
+        yield "This run was exported without its records of examples, so some figures are left out."
     elif run.splits is None:
         yield "Only what the run has recorded is shown. For the rest, give its data with --data."
     elif run.source_split == "train" and "unseen" not in run.results:

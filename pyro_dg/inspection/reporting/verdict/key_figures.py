@@ -32,9 +32,9 @@ def between(ends: Sequence[float]) -> str:
 
 
 def majority(result: dict[str, Any]) -> tuple[str, float] | None:
-    """The commonest class and its share, where classes are unequal and a run has their counts."""
-    counts = {name: own["n"] for name, own in result.get("by_class", {}).items()}
-    if not counts or max(counts.values()) <= UNEQUAL * min(counts.values()):
+    """The commonest class and its share, where classes are unequal."""
+    counts = {name: own["n"] for name, own in result["by_class"].items()}
+    if max(counts.values()) <= UNEQUAL * min(counts.values()):
         return None
     commonest = max(counts, key=counts.__getitem__)
     return commonest, counts[commonest] / result["n"]
@@ -42,7 +42,7 @@ def majority(result: dict[str, Any]) -> tuple[str, float] | None:
 
 def measured(basis: Basis) -> Iterator[KeyFigure]:
     result, accuracies = basis.result, basis.accuracies
-    intervals = result.get("intervals", {})
+    intervals = result["intervals"]
     note = "without the threshold" * _has_threshold(result)
     yield _rate(result["accuracy"], "Accuracy", intervals.get("accuracy"), note)
     if len(accuracies) > 1:
@@ -53,13 +53,12 @@ def measured(basis: Basis) -> Iterator[KeyFigure]:
             f"Worst {'familiar ' * (not basis.are_new)}{basis.noun}",
             detail,
         )
-    if (commonest := majority(result)) or "by_class" not in result:
+    if commonest := majority(result):
         balanced = result["balanced_accuracy"]
         yield _rate(balanced, "Balanced accuracy", intervals.get("balanced_accuracy"))
-    if commonest:
         name, share = commonest
         yield KeyFigure(percent(share), "Commonest class", f"always answering “{label(name)}”")
-    if len(by_class := result.get("by_class", {})) == 2 and not _has_threshold(result):
+    if len(by_class := result["by_class"]) == 2 and not _has_threshold(result):
         for (name, own), other in zip(by_class.items(), reversed(by_class), strict=True):
             if own["n"]:
                 title, note = f"Sensitivity for {label(name)}", f"= specificity for {label(other)}"
@@ -103,7 +102,7 @@ def of_adapting(found: dict[str, Any]) -> Iterator[KeyFigure]:
 
 
 def _has_threshold(result: dict[str, Any]) -> bool:
-    return "sensitivity" in result.get("decisions", {})
+    return "sensitivity" in result["decisions"]
 
 
 def _range(ends: Sequence[float], title: str) -> str:

@@ -28,6 +28,7 @@ _WATCH = Step("Watch later cases for drift.", "pyro-dg check RUN NEW_DATA --fail
 _MEASURE = Step(
     "Measure it on new cases with known answers.", "pyro-dg evaluate RUN --data NEW_DATA"
 )
+_EXPLAIN = Step("See whether what its answers rest on makes sense.", "pyro-dg explain RUN")
 _DECIDE = Step(
     "If one class must not be missed, set a threshold for it.",
     "pyro-dg decide RUN --sensitivity 0.9 --positive CLASS",
@@ -53,11 +54,12 @@ def for_a_plain_run(
         yield from _when_near_chance(near[basis.split], are_sources_too=len(near) > 1)
         return
     yield from _after(checks) if checks else [_WATCH if has_periods(run) else _CHECK]
-    if not (basis and basis.are_new and len(basis.accuracies) > 1):
-        if len(run.config.splits["train"].domains) > 1 and "unseen" not in run.results:
-            yield Step("For a range, have each source held out in turn.", _AUTO)
-        else:
-            yield _MEASURE
+    if basis and basis.are_new and len(basis.accuracies) > 1:
+        yield from [_EXPLAIN] if run.splits else []
+    elif len(run.config.splits["train"].domains) > 1 and "unseen" not in run.results:
+        yield Step("To learn what to expect, have each source held out in turn.", _AUTO)
+    else:
+        yield _MEASURE
     if basis and run.labelled and run.run and len(run.config.classes) == 2:
         yield from [] if run.run.finished.decisions.per else [_DECIDE]
 

@@ -60,7 +60,8 @@ def _plain(run: RunInspector, checks: Sequence[Check]) -> Verdict:
     rules = run.run.finished.decisions.per if run.run else {}
     positives = {str(unit): own.positive for unit, own in rules.items()}
     figures = [*key_figures.measured(basis), *key_figures.decided(basis.result, positives)]
-    remarks = [*_of_the_splits(run, basis), *_shortfalls(basis), *_of_the_checks(checks)]
+    remarks = [*_of_the_splits(run, basis), *_shortfalls(basis), *_of_the_folds(basis)]
+    remarks += _of_the_checks(checks)
     tone, headline = _headline(run, basis)
     if tone == "note" and any(own != "note" for own, _ in remarks):
         tone = "caution"
@@ -105,21 +106,33 @@ def _shortfalls(basis: Basis) -> Iterator[Remark]:
     if (commonest := key_figures.majority(result)) and commonest[1] >= result["accuracy"]:
         text = f"Always answering “{label(commonest[0])}” would be right at least as often."
         yield "caution", f"{text} Judge it by balanced accuracy, which weighs the classes equally."
-    never = [label(k) for k, own in result.get("by_class", {}).items() if own["sensitivity"] == 0]
+    never = [label(k) for k, own in result["by_class"].items() if own["sensitivity"] == 0]
     if never and "sensitivity" not in result["decisions"]:
         yield "caution", f"It recognized no case of {listed(never, MOST_NAMED)}."
     for part, unit in ((result, ""), (result.get("per_group", {}), " per group")):
         for name, own in part.get("decisions", {}).items():
             if name != "referred" and own["interval"] and own["interval"][1] < (own["target"] or 0):
                 yield "fault", f"The {name}{unit} falls clearly short of what was asked for."
-    if result.get("decisions") and basis.split != "test":
-        yield "note", "The decisions may have been fitted on these same cases, which flatters them."
+    if result["decisions"] and basis.split != "test":
+        yield "note", "The decisions were fitted on these same cases, which flatters them."
+
+
+def _of_the_folds(basis: Basis) -> Iterator[Remark]:
+    if basis.split != "unseen":
+        return
+    yield from (("caution", note) for note in basis.result["notes"])
+    if adapted := basis.result["adapted"]:
+        plain, after = (
+            f"{percent(own['accuracy'])} ({percent(own['balanced_accuracy'])} balanced)"
+            for own in (basis.result, adapted)
+        )
+        yield "note", f"Adapting to each {basis.noun}, without labels, turned {plain} into {after}."
 
 
 def _of_the_checks(checks: Sequence[Check]) -> Iterator[Remark]:
     if worst := next(key_figures.estimated(checks), None):
         shifted = sum(bool(check.shifted) for check in checks)
-        state = f"{shifted} of {len(checks)} new domains have shifted"
+        state = f"Of {len(checks)} new domains, {shifted or 'none'} shifted"
         if len(checks) == 1:
             state = f"The new data has {'' if shifted else 'not '}shifted"
         title = worst.title if len(checks) == 1 else f"Lowest e{worst.title[1:]}"
