@@ -8,6 +8,8 @@ NEAR = 0.25
 """A `skill`: for two classes, a balanced accuracy of 62.5%."""
 DOUBTFUL = 0.5
 """Under this, a figure must also stand clear of guessing by its interval."""
+RANKS_WELL = 0.7
+"""The lower limit of an AUROC."""
 
 
 @dataclass(frozen=True)
@@ -37,22 +39,23 @@ def near_chance(results: Mapping[str, Mapping[str, Any]], classes: int) -> list[
     """Of those splits that are. Plain accuracy would reward always giving the commonest class."""
     found = []
     for split, result in results.items():
-        value, low = _balanced_accuracy(result, classes)
+        # A threshold may rescue a rare class. A demanding one is no fault of the model's.
+        decided = at_the_threshold(result, classes)
+        value, low = max(_ends(result, "balanced_accuracy"), decided or (0, 0))
         if skill(value, classes) < NEAR:
-            ranks_well = classes == 2 and skill(_ends(result, "auroc")[1], 2) >= NEAR
+            ranks_well = classes == 2 and not decided and _ends(result, "auroc")[1] >= RANKS_WELL
             found.append(NearChance(split, value, 1 / classes, ranks_well=ranks_well))
         elif skill(value, classes) < DOUBTFUL and skill(low, classes) <= 0:
             found.append(NearChance(split, value, 1 / classes, is_in_doubt=True))
     return found
 
 
-def _balanced_accuracy(result: Mapping[str, Any], classes: int) -> tuple[float, float]:
-    """With its lower limit. Where a threshold decides between two classes, it is that of those."""
+def at_the_threshold(result: Mapping[str, Any], classes: int) -> tuple[float, float] | None:
+    """The balanced accuracy and its lower limit, where a threshold decides between two classes."""
     rates = [result.get("decisions", {}).get(name) for name in ("sensitivity", "specificity")]
-    if classes == 2 and all(rate and rate["interval"] for rate in rates):
-        values, lows = zip(*((rate["value"], rate["interval"][0]) for rate in rates), strict=True)
-        return sum(values) / 2, sum(lows) / 2
-    return _ends(result, "balanced_accuracy")
+    if classes != 2 or not all(rate and rate["interval"] for rate in rates):
+        return None
+    return sum(rate["value"] for rate in rates) / 2, sum(rate["interval"][0] for rate in rates) / 2
 
 
 def _ends(result: Mapping[str, Any], metric: str) -> tuple[float, float]:

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +70,7 @@ def test_an_exported_folder_gets_the_same_figures(tested, tmp_path):
 def test_checked_inputs_decide_the_next_step(tested):
     new = cases("e", 100)[["u", "v"]]
     assert "Use it." in page_of(tested, check=new).verdict
-    verdict = page_of(tested, check=new + [30, -30]).verdict
+    verdict = page_of(tested, check=new + np.array([30, -30])).verdict
     assert "The new data has shifted." in verdict
     assert "pyro-dg adapt" in verdict
 
@@ -85,6 +87,10 @@ def test_held_out_sources_come_before_the_test(tmp_path):
     )
     assert f"into {percent(unseen['adapted']['accuracy'])}" in page.verdict
     assert "Held out in turn" in page.text
+    row = {"name": "boosting", "role": "yardstick", "chosen": False, "failure": None}
+    metrics = run.metrics | {"candidates": [row | {"accuracy": 0.123}]}
+    (run.path / "metrics.json").write_text(json.dumps(metrics))
+    assert "boosting0.123--yardstick" in page_of(run).text
     assert "Toboso" not in page.text
 
 
@@ -152,6 +158,7 @@ def rates(sensitivity, specificity):
         ({"balanced_accuracy": 0.5, "auroc": 0.55}, 2, "near"),
         ({"balanced_accuracy": 0.5, "auroc": 0.85}, 2, "threshold"),
         ({"balanced_accuracy": 0.5, "decisions": rates(0.9, 0.7)}, 2, None),
+        ({"balanced_accuracy": 0.8, "decisions": rates(0.99, 0.2)}, 2, None),
     ],
 )
 def test_what_is_near_chance(result, classes, expected):
@@ -190,7 +197,7 @@ def test_periods_are_charted_in_the_order_of_time(tmp_path, monkeypatch):
     last = table[table["week"] == "15"]
     latest = np.mean(run.predict(last[["u", "v"]]).labels == last["label"])
     assert tuple(accuracy.lines[1].get_xydata()[-1]) == pytest.approx((3, latest))
-    assert f"{percent(latest)} in the latest" in page.verdict
+    assert f"the last of them, 15, it was {percent(latest)}" in page.verdict
     assert "Drift over time" in page.figures
     assert "anna" not in page.text
 

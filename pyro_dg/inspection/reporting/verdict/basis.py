@@ -87,7 +87,7 @@ class Basis:
             return f"{how} A later period may have drifted further."
         if sites == 1:
             return f"{how} One site says little about the next."
-        return f"{how} About 1 in {sites + 1} new sites will do worse than the worst of these."
+        return f"{how} Expect 1 new site in {sites + 1} to do worse than the worst of these."
 
 
 def noun_of(run: RunInspector) -> str:

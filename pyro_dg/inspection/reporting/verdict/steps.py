@@ -51,7 +51,7 @@ def for_a_plain_run(
 ) -> Iterator[Step]:
     near = {found.split: found for found in run.near_chance}
     if basis and basis.split in near:
-        yield from _when_near_chance(near[basis.split], are_sources_too=len(near) > 1)
+        yield from _when_near_chance(run, near[basis.split])
         return
     yield from _after(checks) if checks else [_WATCH if has_periods(run) else _CHECK]
     if basis and basis.are_new and len(basis.accuracies) > 1:
@@ -77,13 +77,14 @@ def _after(checks: Sequence[Check]) -> Sequence[Step]:
     return next(steps for action, steps in _AFTER_A_CHECK.items() if action in actions)
 
 
-def _when_near_chance(found: NearChance, are_sources_too: bool) -> Iterator[Step]:
-    if found.ranks_well:
-        text = "Its probabilities do tell the classes apart. Set a threshold for the rare class."
+def _when_near_chance(run: RunInspector, found: NearChance) -> Iterator[Step]:
+    if found.ranks_well and run.labelled:
+        text = "It ranks the cases better than it answers: set a threshold for the missed class."
         yield Step(text, _DECIDE.command)
-    elif found.split == "test" and not are_sources_too:
+    elif found.split == "test" and len(run.near_chance) == 1:
         yield from [_MEASURE] * found.is_in_doubt
         yield from _LABEL
     else:
         yield _LOOK
-        yield Step("See whether any model can learn these labels.", _AUTO)
+        if "candidates" not in (run.metrics or {}):
+            yield Step("See whether any model can learn these labels.", _AUTO)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyro_dg.errors import listed
-from pyro_dg.inspection.chance import NEAR, near_chance, skill
+from pyro_dg.inspection.chance import NEAR, at_the_threshold, near_chance, skill
 from pyro_dg.inspection.reporting.new_domain import Checked
 from pyro_dg.inspection.reporting.verdict import key_figures, steps
 from pyro_dg.inspection.reporting.verdict.basis import MOST_NAMED, Basis, noun_of
@@ -71,7 +71,7 @@ def _plain(run: RunInspector, checks: Sequence[Check]) -> Verdict:
 def _headline(run: RunInspector, basis: Basis) -> tuple[str, str]:
     if found := next((own for own in run.near_chance if own.split == basis.split), None):
         how = "cannot be told from" if found.is_in_doubt else "are little better than"
-        return "fault", f"Do not rely on this model: {basis.place}, its answers {how} guessing."
+        return "fault", f"Do not rely on this model. Its answers {how} guessing {basis.place}."
     accuracy, sites = percent(basis.result["accuracy"]), list(basis.accuracies.values())
     if not basis.are_new:
         where = "in a new period" if basis.noun == "period" else "at a new site"
@@ -81,8 +81,8 @@ def _headline(run: RunInspector, basis: Basis) -> tuple[str, str]:
     spread = f"{len(sites)} {basis.noun}s that it had not seen, it was right in"
     spread += f" {between(sites)}"
     if basis.noun == "period":  # under drift, their mean is no forecast
-        latest = percent(sites[-1])
-        return "note", f"In {spread} of the cases, and in {latest} in the latest."
+        last = f"In the last of them, {label(list(basis.sites)[-1])}, it was {percent(sites[-1])}."
+        return "note", f"In {spread} of the cases. {last}"
     return "note", f"Expect it to be right in about {accuracy} of a new site's cases. At {spread}."
 
 
@@ -109,6 +109,10 @@ def _shortfalls(basis: Basis) -> Iterator[Remark]:
     never = [label(k) for k, own in result["by_class"].items() if own["sensitivity"] == 0]
     if never and "sensitivity" not in result["decisions"]:
         yield "caution", f"It recognized no case of {listed(never, MOST_NAMED)}."
+    if (decided := at_the_threshold(result, len(result["by_class"]))) and skill(
+        decided[0], 2
+    ) < NEAR:
+        yield "caution", "At this threshold, it hardly tells the two classes apart."
     for part, unit in ((result, ""), (result.get("per_group", {}), " per group")):
         for name, own in part.get("decisions", {}).items():
             if name != "referred" and own["interval"] and own["interval"][1] < (own["target"] or 0):
