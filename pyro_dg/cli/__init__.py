@@ -27,7 +27,9 @@ from pyro_dg.cli.train import resume, train
 def main(debug: bool) -> None:
     """Train on some domains, and predict on one never seen.
 
-    Start with: pyro-dg train hduva
+    \b
+    For a model of your own data:  pyro-dg train auto --data PATH
+    To study a generative model:   pyro-dg train hduva --data malaria
     """
     keep_freed_memory()
 

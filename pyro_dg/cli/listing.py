@@ -7,8 +7,8 @@ import click
 from pyro_dg.cli import common
 
 _ADVICE = """\
-Train erm first: on the data measured so far, no other method is clearly more accurate.
-Choose hduva for topics, a novelty score, generated inputs and an ELBO.
+For a model of your own data: pyro-dg train auto --data PATH
+To study a generative model, with topics, novelty and an ELBO: pyro-dg train hduva --data malaria
 With unlabelled inputs of the new domain, `pyro-dg adapt` gains more than any choice of method.
 """
 
@@ -27,7 +27,8 @@ def list_(method: str | None, as_json: bool) -> None:
     if method is None:
         for line in _ADVICE.split("\n"):
             print_line(line)
-        sections = _by_family(sections.pop("methods")) | sections
+        first = {"choosing": sections.pop("choosing")}
+        sections = first | _by_family(sections.pop("methods")) | sections
     for title, entries in sections.items():
         print_table([title, ""], entries.items())
         print_line()
@@ -35,10 +36,13 @@ def list_(method: str | None, as_json: bool) -> None:
 
 def _catalogue() -> dict[str, dict[str, str]]:
     from pyro_dg.datasets.named import NAMED
-    from pyro_dg.zoo import GUIDES, METHODS
+    from pyro_dg.training.folds.yardsticks import YARDSTICKS
+    from pyro_dg.zoo import AUTO, GUIDES, METHODS
 
     return {
+        "choosing": {AUTO: "The candidate that does best on source domains held out in turn."},
         "methods": {name: _first_line(method) for name, method in METHODS.items()},
+        "yardsticks": YARDSTICKS,
         "guides": {name: _first_line(guide) for name, guide in GUIDES.items()},
         "data": {name: dataset.summary for name, dataset in NAMED.items()},
     }
@@ -59,8 +63,9 @@ def _settings(method: str) -> dict[str, dict[str, str]]:
     from pyro_dg.options import describe
     from pyro_dg.runs.choices import choose_method
     from pyro_dg.runs.settings import TrainingSettings
+    from pyro_dg.zoo import is_auto
 
-    cls = choose_method(method).cls
+    cls = choose_method("erm" if is_auto(method) else method).cls
     of_data = (describe(type(group)) for group in data_settings().groups)
     return {
         "method settings": describe(cls),

@@ -53,10 +53,9 @@ def _print_summary(run: "Run") -> None:
         _print_folds(unseen, metrics.get("candidates"))
     where = "the folds' " * bool(unseen)
     how = _SELECTED_BY.get(selection, f"by {where}validation {selection.replace('_', ' ')}")
-    chosen = " + ".join(candidate.name for candidate in run.config.chosen_candidates)
     guide = f" with guide {run.config.guide}" if run.config.guide else ""
     print_line(
-        f"{chosen or run.config.method}{guide}: kept epoch {metrics['selected_epoch']} of "
+        f"{run.config.chosen_name}{guide}: kept epoch {metrics['selected_epoch']} of "
         f"{metrics['epochs']} ({how}), trained in {metrics['train_seconds']:.0f} s."
     )
     print_line(f"Inputs: {_inputs(run)}.\n")

@@ -90,6 +90,11 @@ class RunConfig(BaseModel):
         return [self.candidates[place] for place in self.chosen]
 
     @property
+    def chosen_name(self) -> str:
+        """As in the table of `auto`; or else the method's."""
+        return " + ".join(candidate.name for candidate in self.chosen_candidates) or self.method
+
+    @property
     def outcome(self) -> Outcome:
         """The problem's, and the labels that only the test data has."""
         return Classes(self.classes, self.problem.class_counts, self.test_only_classes)

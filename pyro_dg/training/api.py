@@ -23,6 +23,7 @@ from pyro_dg.runs.trust import Consent, Trust
 from pyro_dg.training.fit.job import TrainingJob
 from pyro_dg.training.folds.candidates import candidates_for, prepare_auto
 from pyro_dg.training.folds.job import CrossValidationJob
+from pyro_dg.training.folds.yardsticks import is_yardstick
 from pyro_dg.training.setup.experiment import Experiment, prepare, prepare_again
 from pyro_dg.training.setup.record import config_of, require_same_backbone, write_rows
 from pyro_dg.training.setup.warm_start import warm_start
@@ -53,6 +54,11 @@ def train(
             RunFolder(out).require_apart_from(data)
             sources = paths_in(data, settings.get("init_from"), settings.get("backbone_weights"))
             require_room_for_run(RunFolder(out), overwrite, sources)
+        if isinstance(method, str) and is_yardstick(method):
+            raise InputError(
+                f"{method} is a yardstick, and gives no run. Train auto, whose table has it, or "
+                "name it in the spec of a bench."
+            )
         prepared = prepare_auto if is_auto(method) else partial(prepare, method)
         experiment = prepared(data, guide=guide, data_dir=data_dir, **settings)
         if experiment.settings.training.tensorboard:

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import time
 import traceback
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,14 @@ from pyro_dg.files import replacing
 from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inspection.records import Records
 from pyro_dg.newdomain.adapt import own_test_metrics
+from pyro_dg.prediction.saved_predictions import calibration_split
 from pyro_dg.run import Run
 from pyro_dg.runs.folder import CONFIG, RunFolder
 from pyro_dg.training.api import resume, train
+from pyro_dg.training.folds.yardsticks import is_yardstick, yardstick_probabilities
+from pyro_dg.training.setup.experiment import prepare
+from pyro_dg.training.setup.record import config_of
+from pyro_dg.zoo import built_in_method, is_auto
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Task:
         log.setLevel(logging.INFO)
         try:
             with reporting(self.out, self.name):
-                result = TaskResult(row=_row(self._finished_run(device)))
+                result = TaskResult(row=self._row(device))
         except Exception as error:
             log.error(traceback.format_exc())
             result = TaskResult(error=explain(error, ""))
@@ -72,23 +79,40 @@ class Task:
         self.file("json").unlink()
         return result
 
+    def _row(self, device: str) -> Row:
+        if is_yardstick(self.arguments["method"]):
+            return _row_of_yardstick(**self.arguments | {"device": device})
+        return _row_of_run(self._finished_run(device))
+
     def _finished_run(self, device: str) -> Run:
         if not RunFolder(self.run).has(CONFIG):
             arguments: dict[str, Any] = self.arguments | {"device": device}
             return train(out=self.run, **arguments)
         named = {name: self.arguments[name] for name in ("data", "data_dir", "guide", "method")}
+        if is_auto(named["method"]):
+            del named["method"]
         # The folder's name holds the digest of the files that the user has named in the spec.
         backbone = self.arguments.get("backbone", "")
         return resume(self.run, device=device, trust_code=".py:" in backbone, **named)
 
 
-def _row(run: Run) -> Row:
+def _row_of_yardstick(method: str, **arguments: Any) -> Row:
+    experiment = prepare(built_in_method("erm"), **arguments)
+    splits, started = experiment.splits, time.monotonic()
+    p = yardstick_probabilities(method, splits.train, splits.test, arguments["seed"])
+    outcome = config_of(experiment, None, None).outcome
+    figures = _figures(outcome.metrics(outcome.labelled(splits.test, p)), None)
+    context = {f"n_{name}": len(split) for name, split in vars(splits).items()} | {
+        "train_seconds": round(time.monotonic() - started, 2),
+        "scikit_learn": version("scikit-learn"),
+    }
+    return _as_row(figures | {"train_elbo": None}, context)
+
+
+def _row_of_run(run: Run) -> Row:
     metrics, config = run.metrics, run.config
-    figures = {
-        f"{split}_{name}": (metrics[split] or {}).get(name)
-        for split in ("test", "val")
-        for name in METRICS
-    } | {"train_elbo": _elbo(run)}
+    figures = _figures(metrics["test"], metrics[calibration_split(config)])
+    figures["train_elbo"] = _elbo(run)
     adapted = own_test_metrics(run.finished) or {}
     figures |= {f"adapted_{name}": adapted.get(name) for name in METRICS}
     figures |= {f"test_{name}": adapted.get(name) for name in ("majority_share", "classes")}
@@ -102,6 +126,17 @@ def _row(run: Run) -> Row:
         "torch": config.versions["torch"],
         "run": f"runs/{run.path.name}",
     }
+    if config.candidates:
+        context["chosen"] = config.chosen_name
+    return _as_row(figures, context)
+
+
+def _figures(test: dict[str, Any], val: dict[str, Any] | None) -> dict[str, float | None]:
+    splits = {"test": test, "val": val or {}}
+    return {f"{split}_{name}": own.get(name) for split, own in splits.items() for name in METRICS}
+
+
+def _as_row(figures: dict[str, float | None], context: dict[str, Any]) -> Row:
     rounded = {name: "" if x is None else str(round(x, 5)) for name, x in figures.items()}
     return rounded | {name: str(value) for name, value in context.items()}
 

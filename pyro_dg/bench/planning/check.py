@@ -24,14 +24,17 @@ from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, MissingData, unknown_name
 from pyro_dg.nets.backbones import Backbone, check_backbone_name
 from pyro_dg.options import given_values
-from pyro_dg.runs.choices import Choices, choose
+from pyro_dg.runs.choices import Choice, Choices, choose
 from pyro_dg.runs.settings import Settings, default_settings
 from pyro_dg.runs.tensorboard import require_tensorboard
+from pyro_dg.training.folds.dividing import Folds
+from pyro_dg.training.folds.yardsticks import yardsticks_for
 from pyro_dg.training.setup.experiment import build
 from pyro_dg.training.setup.inheritance import split_after_init_from
 from pyro_dg.training.setup.plan import Plan, data_settings_of, load_frozen, make_plan, read_data
 from pyro_dg.training.setup.requirements import check_kind
 from pyro_dg.training.setup.warm_start import warm_start
+from pyro_dg.zoo import built_in_method
 
 
 @dataclass
@@ -56,7 +59,7 @@ class _Checker:
     def __init__(self, spec: Spec, home: Path, data_dir: Path | None, is_dry: bool):
         self.spec, self.home, self.data_dir, self.is_dry = spec, home, data_dir, is_dry
         self.result = Checked()
-        self.choices = {entry.label: choose(*self._code(entry)) for entry in spec.methods}
+        self.choices = {entry.label: self._choices(entry) for entry in spec.methods}
         self.method_classes = {
             label: chosen["method"].cls for label, chosen in self.choices.items()
         }
@@ -79,6 +82,11 @@ class _Checker:
             if not self.is_dry:
                 raise
             self._skip(f"the domains and examples of {data.label}. {error}")
+
+    def _choices(self, method: MethodEntry) -> Choices:
+        if method.reads_as_erm:
+            return {"method": Choice(built_in_method("erm"), method.method)}
+        return choose(*self._code(method))
 
     def _code(self, method: MethodEntry) -> tuple[str, str | None]:
         guide = method.guide and anchored(method.guide, self.home)
@@ -144,7 +152,9 @@ class _Checker:
             dataset, splits, digest = self._read(source, given)
             plan = self._plan(choices, given, dataset, splits)
             self._require_scores(plan, variant)
-            if (seed, domains) == first_round:
+            if method.is_yardstick:
+                _require_features(method.method, plan)
+            elif (seed, domains) == first_round:
                 self._try_networks(plan)
             identity = identify(choices, source, digest, plan.settings)
         name, guide = self._code(method)
@@ -153,7 +163,7 @@ class _Checker:
 
     def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
         key = repr(sorted(given_values(*data_settings_of(given).groups).items()))
-        key += repr(given.training.init_from)
+        key += repr((given.training.init_from, given.training.cross_validate))
         if key not in self._read_for_this_split:
             dataset = read_data(source, given, self.data_dir)
             splits, *_ = split_after_init_from(dataset, given, source, self.data_dir)
@@ -187,7 +197,8 @@ class _Checker:
                 "Choose another metric, or other test_domains."
             )
         has_elbo = self.spec.select_by == "elbo" and plan.settings.method.model.classifies_from
-        if variant.point and not has_elbo and _count_of_classes(plan.splits.val) < classes:
+        held_out = plan.splits.train if plan.settings.training.cross_validate else plan.splits.val
+        if variant.point and not has_elbo and _count_of_classes(held_out) < classes:
             raise InputError(
                 f"There is no validation {metric} to choose within the grid. Raise val_fraction."
             )
@@ -197,11 +208,21 @@ class _Checker:
         if self.is_dry and method.is_pretrained and not method.freeze:
             self._skip(f"the networks on {method.backbone}, whose weights may need a download.")
         else:
-            warm_start(build(plan, torch.device("cpu")))
+            warm_start(experiment := build(plan, torch.device("cpu")))
+            if plan.settings.training.cross_validate:
+                Folds.of(experiment, plan.settings)
 
     def _skip(self, what: str) -> None:
         if what not in self.result.unchecked:
             self.result.unchecked.append(what)
+
+
+def _require_features(yardstick: str, plan: Plan) -> None:
+    if yardstick not in yardsticks_for(plan.splits.train):
+        raise InputError(
+            f"{yardstick} needs feature vectors. For images, set a backbone and freeze = true; "
+            "or take it out."
+        )
 
 
 def _count_of_classes(examples: Examples) -> int:

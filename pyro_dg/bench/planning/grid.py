@@ -10,6 +10,7 @@ from pyro_dg.bench.planning.spec import Axes, DataEntry, MethodEntry, Spec
 from pyro_dg.errors import InputError
 from pyro_dg.kinds.reading import data_settings
 from pyro_dg.runs.settings import require_known, setting_names
+from pyro_dg.training.folds.candidates import AUTO_SETTINGS
 from pyro_dg.usercode import is_file_reference
 from pyro_dg.zoo import METHODS
 from pyro_dg.zoo.method import Method
@@ -26,6 +27,7 @@ _SET_ELSEWHERE = {
 }
 # The others change which examples are scored, or with what labels.
 _TUNABLE_DATA_SETTINGS = {"augment", "image_size", "channels", "bands", "window"}
+_NOT_FOR_YARDSTICKS = {"augment", "scaling", "val_fraction", "val_domains"}
 _SCALE_OF_THE_ELBO = {"decoder_size", "pixel_likelihood", "freeze", "preset", "backbone"}
 
 
@@ -51,6 +53,10 @@ def check_names(spec: Spec, kinds: Mapping[str, type[Method]]) -> None:
         for name in table.keys() - {name for owner in owners for name in setting_names(owner)}:
             raise InputError(f"{name} is given to methods of which none has it. Take it out.")
 
+    for entry in (entry for entry in spec.methods if entry.is_yardstick):
+        for name in [*entry.grid, *(n for n in entry.settings if not concerns_yardsticks(n))]:
+            raise InputError(f"The yardstick {entry.label} is not tuned. Take {name} out.")
+
     grids = [spec.grid, *(entry.grid for entry in spec.methods)]
     for name in (name for grid in grids for name in grid):
         _require_tunable(name, spec)
@@ -68,10 +74,20 @@ def variants(
     """A setting that the method lacks is passed over, and one that an entry fixes is not tuned."""
     known, own = setting_names(kind), data.settings | method.settings
     grid = {k: v for k, v in spec.grid.items() if k in known and k not in own} | method.grid
+    if method.is_yardstick:
+        known, grid = [name for name in known if concerns_yardsticks(name)], {}
     for condition, point in product(_points(spec.conditions), _points(grid)):
         given = spec.settings | own | condition | point
         settings = {k: _anchored_setting(k, v, home) for k, v in given.items() if k in known}
+        if method.reads_as_erm:  # and so trains on all sources
+            settings |= AUTO_SETTINGS
         yield Variant(_as_text(condition), _as_text(point), settings)
+
+
+def concerns_yardsticks(setting: str) -> bool:
+    """Whether it decides which examples and features there are."""
+    is_of_data = setting in data_settings().values and setting not in _NOT_FOR_YARDSTICKS
+    return is_of_data or setting.startswith(("backbone", "freeze", "seed"))
 
 
 def anchored(reference: str, home: Path) -> str:

@@ -9,11 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pyro_dg.bench.planning.grid import Point, describe
+from pyro_dg.bench.planning.grid import Point, concerns_yardsticks, describe
 from pyro_dg.errors import InputError
 from pyro_dg.runs.choices import Choice, Role
 from pyro_dg.runs.folder import MODEL
 from pyro_dg.runs.settings import Settings
+from pyro_dg.training.folds.yardsticks import is_yardstick
 from pyro_dg.usercode import is_file_reference, split_reference
 
 Row = dict[str, str]
@@ -81,6 +82,8 @@ def identify(
         digests.append(_digest_of(path / MODEL if name == "init_from" else path))
         values[name] = Path(values[name]).name
     joined = "".join(filter(None, digests))
+    if is_yardstick(choices["method"].name):
+        values = {name: value for name, value in values.items() if concerns_yardsticks(name)}
     return {
         "method": choices["method"].name,
         "guide": choices["guide"].name if "guide" in choices else "",

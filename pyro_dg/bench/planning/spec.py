@@ -17,6 +17,8 @@ from pydantic import (
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.options import Names, Options, reason_of
 from pyro_dg.runs.settings import read_toml
+from pyro_dg.training.folds.yardsticks import is_yardstick
+from pyro_dg.zoo import is_auto
 
 Metric = Literal["accuracy", "balanced_accuracy", "auroc", "auprc"]
 
@@ -35,6 +37,21 @@ class MethodEntry(Options):
     @property
     def label(self) -> str:
         return self.name or _short(self.method) + (f" + {_short(self.guide)}" if self.guide else "")
+
+    @property
+    def is_yardstick(self) -> bool:
+        return is_yardstick(self.method)
+
+    @property
+    def reads_as_erm(self) -> bool:
+        """`auto` and the yardsticks have no class of their own."""
+        return self.is_yardstick or is_auto(self.method)
+
+    @model_validator(mode="after")
+    def _takes_its_guide(self) -> Self:
+        if self.guide and self.reads_as_erm:
+            raise ValueError(f"{self.method} takes no guide. Take it out")
+        return self
 
 
 class DataEntry(Options):

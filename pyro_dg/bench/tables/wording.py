@@ -9,6 +9,7 @@ from pyro_dg.bench.planning.grid import describe
 from pyro_dg.bench.planning.job import Row
 from pyro_dg.bench.planning.spec import Spec
 from pyro_dg.bench.tables.summary import CONFIDENCE, Line, ResultTable, Spread
+from pyro_dg.training.folds.yardsticks import is_yardstick
 
 METRIC_NAMES = {
     "accuracy": "accuracy",
@@ -45,8 +46,12 @@ def protocol(lines: Iterable[Line], spec: Spec) -> dict[str, str]:
     lines = [line for line in lines if line.rows]
     if not lines:
         return {}
-    said = {
-        "Split": f"{_by_line(lines, _sizes)}; {_by_method(lines, _sources)}",
+    said = {"Split": f"{_by_line(lines, _sizes)}; {_by_method(lines, _sources)}"}
+    if yardsticks := [line for line in lines if is_yardstick(line.rows[0]["method"])]:
+        said["Yardsticks"] = _by_method(yardsticks, _yardstick)
+    if not (lines := [line for line in lines if not is_yardstick(line.rows[0]["method"])]):
+        return said
+    said |= {
         "Epoch kept": _by_method(lines, _epoch_rule),
         "Settings": _by_line(lines, _settings),
         "Backbone": _by_method(lines, _backbone),
@@ -212,6 +217,8 @@ def _sources(row: Row) -> str:
     sources, held_out = _names(row, "source_domains"), _names(row, "val_domains")
     others = "the earlier" if row.get("earlier_only", "").lower() == "true" else "all other"
     origin = f"sources: {sources or f'{others} domains'}"
+    if row.get("cross_validate", "").lower() == "true":
+        return f"{origin}, each held out in turn for validation"
     return f"{origin}, with {held_out} held out for validation" if held_out else origin
 
 
@@ -221,6 +228,11 @@ def _epoch_rule(row: Row) -> str:
     return {"elbo": "by extended ELBO on training data", "last": "the last"}.get(
         rule, by_validation
     )
+
+
+def _yardstick(row: Row) -> str:
+    is_frozen = row.get("freeze", "").lower() == "true"
+    return "untuned, on all source rows" + f" as features of {row.get('backbone')}" * is_frozen
 
 
 def _backbone(row: Row) -> str:

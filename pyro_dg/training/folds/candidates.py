@@ -14,6 +14,8 @@ from pyro_dg.training.setup.experiment import Experiment, prepare
 from pyro_dg.training.setup.plan import make_plan
 from pyro_dg.zoo import built_in_method
 
+AUTO_SETTINGS = {"cross_validate": True}
+
 
 def prepare_auto(
     data: Any, *, guide: GuideLike | None, data_dir: str | Path | None, **settings: Any
@@ -21,7 +23,7 @@ def prepare_auto(
     """The data is read and split once, for `erm`, whose settings are those that `auto` takes."""
     if guide is not None:
         raise InputError("auto chooses its own method, and takes no guide. Name a method instead.")
-    settings = {"cross_validate": True} | settings
+    settings = AUTO_SETTINGS | settings
     if not Settings.parse(built_in_method("erm"), settings).training.cross_validate:
         raise InputError(
             "auto chooses by cross-validation. Leave cross_validate out, or name a method."

@@ -77,7 +77,7 @@ class Comparison:
             p = []
             for done, fold in enumerate(folds):
                 part.titled(name).show(f"fold {done + 1}/{len(folds)}", done / len(folds))
-                p.append(yardstick_probabilities(name, fold.train, fold.test, seed))
+                p.append(yardstick_probabilities(name, fold.train, fold.test, seed, is_quick=True))
             return np.concatenate(p)
 
         for name, part in zip(names, progress.parts([1] * len(names)), strict=True):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.zoo import METHODS
 
 MAJORITY = "majority"
 YARDSTICKS = {
@@ -14,14 +15,23 @@ YARDSTICKS = {
     "extra-trees": "scikit-learn's extremely randomized trees.",
     "boosting": "scikit-learn's histogram gradient boosting.",
 }
+_QUICK_BOOSTING = {"max_bins": 31, "max_iter": 50, "learning_rate": 0.2}
+"""A fifth of the time, for about a point of accuracy. By default it outlasts all candidates."""
+
+
+def is_yardstick(name: str) -> bool:
+    """A user's method may have taken the name."""
+    return name in YARDSTICKS and name not in METHODS
 
 
 def yardsticks_for(examples: Examples) -> list[str]:
     return list(YARDSTICKS) if len(examples.shape) == 1 else [MAJORITY]
 
 
-def yardstick_probabilities(name: str, train: Examples, test: Examples, seed: int) -> np.ndarray:
-    """[test examples, classes of `train`]."""
+def yardstick_probabilities(
+    name: str, train: Examples, test: Examples, seed: int, *, is_quick: bool = False
+) -> np.ndarray:
+    """[test examples, classes of `train`]. Unless it `is_quick`, with scikit-learn's defaults."""
     from sklearn.exceptions import ConvergenceWarning  # scikit-learn is slow to import
 
     train = train.labelled()
@@ -31,7 +41,7 @@ def yardstick_probabilities(name: str, train: Examples, test: Examples, seed: in
     x, new = (_features(examples) for examples in (train, test))
     is_known = ~np.isnan(x).all(0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        classifier = _classifier(name, seed).fit(x[:, is_known], train.y)
+        classifier = _classifier(name, seed, is_quick).fit(x[:, is_known], train.y)
     p = np.zeros((len(test), len(train.classes)), np.float32)
     p[:, classifier.classes_] = classifier.predict_proba(new[:, is_known])
     return p
@@ -42,7 +52,7 @@ def _features(examples: Examples) -> np.ndarray:
     return np.where(np.abs(x) < np.finfo(np.float32).max, x, np.nan)
 
 
-def _classifier(name: str, seed: int) -> Any:
+def _classifier(name: str, seed: int, is_quick: bool) -> Any:
     from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression
@@ -50,7 +60,9 @@ def _classifier(name: str, seed: int) -> Any:
     from sklearn.preprocessing import StandardScaler
 
     if name == "boosting":
-        return HistGradientBoostingClassifier(random_state=seed)
+        return HistGradientBoostingClassifier(
+            random_state=seed, **_QUICK_BOOSTING if is_quick else {}
+        )
     filling = SimpleImputer(strategy="median")
     if name == "extra-trees":
         return make_pipeline(filling, ExtraTreesClassifier(random_state=seed))

@@ -48,6 +48,24 @@ def troubled(folder, guide):
     )
 
 
+def test_auto_and_the_yardsticks_are_rows_too(tmp_path):
+    spec = write_spec(tmp_path, 'methods = ["auto", "extra-trees", "majority"]')
+    planned = checked(spec)
+    (planned.out / "logs").mkdir(parents=True)
+    for job in [planned.jobs[0], *planned.jobs]:  # the first is found finished the second time
+        task = Task(job.name, job.arguments, planned.out)
+        task.work("cpu")
+        planned.results.add(job, task.take_result().row)
+    *_, auto, trees, majority = rows(tmp_path / "out/results.csv")
+    run = pyro_dg.load(planned.out / auto["run"])
+    assert float(auto["val_accuracy"]) == pytest.approx(run.metrics["unseen"]["accuracy"], abs=1e-5)
+    assert auto["n_train"] == trees["n_train"] == "48"
+    assert float(trees["test_accuracy"]) > 0.8 > float(majority["test_accuracy"])
+    result = bench(spec)
+    assert "3 of 3 runs" in result.output
+    assert "Yardsticks: untuned" in result.output
+
+
 def test_rows_are_those_of_single_runs_and_are_trained_once(tmp_path):
     spec = write_spec(tmp_path, 'methods = ["hduva", "erm"]\nseeds = 2')
     result = bench(spec, "--jobs", 2)
