@@ -32,7 +32,7 @@ def train(folder, method, data, *options, **settings):
     print(f"{time.monotonic() - started:.0f} s, {peak / 1024:.0f} MB\n", flush=True)
 
 
-def cells(folder):
+def write_cells(folder):
     from pyro_dg.kinds.reading import sniff
 
     examples = sniff("malaria").examples
@@ -42,8 +42,12 @@ def cells(folder):
         place = folder / "cells" / examples.domains[d] / examples.classes[y]
         place.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image.transpose(1, 2, 0)).save(place / Path(path).name)
+    return folder / "cells"
+
+
+def cells(folder):
     settings = {"augment": "flips,stain", "group_pattern": r"^C\d+"}
-    train(folder, "hduva", folder / "cells", "--test-domain=C1", **settings)
+    train(folder, "hduva", write_cells(folder), "--test-domain=C1", **settings)
 
 
 def fine_tune(folder):

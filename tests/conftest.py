@@ -8,6 +8,8 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 # They compare with CPU tensors, also in subprocesses. A test for the GPU asks for "cuda".
 os.environ["PYRO_DG_DEVICE"] = "cpu"
+# They download no encoder for their images. A test of the choice names a small one of its own.
+os.environ["PYRO_DG_PRETRAINED"] = "none"
 
 REAL_DATA = Path(os.environ.get("PYRO_DG_DATA") or Path(__file__).parents[2] / "shared" / "data")
 

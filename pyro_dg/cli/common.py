@@ -77,7 +77,8 @@ _EXPERIMENT_OPTIONS = (
     click.option(
         "--backbone",
         metavar="NAME",
-        help="compact, paper, alexnet, resnet18, timm:NAME, hf:NAME or FILE.py:function.",
+        help="compact, paper, alexnet, resnet18, timm:NAME, hf:NAME or FILE.py:function.  "
+        "[default: for your own images, compact or pretrained, whichever suits the sources]",
     ),
     click.option("--freeze", is_flag=True, default=None, help="Train on the backbone's features."),
     click.option("--seed", type=int, help="[default: 0]"),

@@ -58,6 +58,8 @@ def _print_summary(run: "Run") -> None:
         f"{run.config.chosen_name}{guide}: kept epoch {metrics['selected_epoch']} of "
         f"{metrics['epochs']} ({how}), trained in {metrics['train_seconds']:.0f} s."
     )
+    if encoder := run.config.chosen_encoder:
+        print_line(f"Encoder: {encoder}")
     print_line(f"Inputs: {_inputs(run)}.\n")
     columns = ("accuracy", "balanced_accuracy", "auroc")
     rows = [

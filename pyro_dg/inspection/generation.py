@@ -22,10 +22,16 @@ def require_generative(probe: Probe) -> None:
             f"{type(probe.model).__name__} does not model its inputs, so it cannot generate any. "
             "Train a method that does, such as hduva or diva."
         )
+    if probe.predictor.frozen_backbone is not None:
+        raise InputError(
+            "This model explains the features of a frozen backbone, so it has no images to "
+            "generate. Train one on the pixels: give --backbone compact, or another backbone "
+            "without --freeze."
+        )
     if (kind := probe.predictor.kind).picture is None:
         raise InputError(
             f"This model explains {kind.plural}, so it has no images to generate. "
-            "Train it on images or signals, and without --freeze."
+            "Train it on images or signals."
         )
 
 

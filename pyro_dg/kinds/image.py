@@ -115,7 +115,12 @@ class ImageKind(Kind):
         pretrained = (
             rebuild_backbone(backbone, shape)
             if backbone
-            else load_backbone(settings.backbone, shape, weights=settings.backbone_weights)
+            else load_backbone(
+                settings.backbone,
+                shape,
+                weights=settings.backbone_weights,
+                size=settings.backbone_size,
+            )
         )
         if settings.keep_statistics:
             pretrained.keep_statistics()

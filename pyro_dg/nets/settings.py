@@ -7,12 +7,14 @@ from pydantic import Field
 
 from pyro_dg.options import Options
 
-BUILT_IN_BACKBONES = ("compact", "paper")
+BUILT_IN_BACKBONES = ("auto", "compact", "paper")
 
 
 class EncoderSettings(Options):
-    backbone: str = "compact"
-    """The class encoder: compact, paper, alexnet, resnet18, timm:NAME, hf:NAME or FILE.py:name."""
+    backbone: str = "auto"
+    """The class encoder: auto, compact, paper, alexnet, resnet18, timm:NAME, hf:NAME, FILE.py:f."""
+    backbone_size: int | None = Field(None, ge=8, le=2048)
+    """Side, in pixels, to which a pretrained backbone resizes the images that are read."""
     backbone_weights: Path | None = None
     """A local weights file for a pretrained backbone."""
     freeze: bool = False

@@ -14,6 +14,7 @@ from pydantic import (
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.schema import Schema
+from pyro_dg.files import without_folders
 from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.recipe import Candidate
 from pyro_dg.models.base import Problem
@@ -32,6 +33,17 @@ class SplitSummary(BaseModel):
     @classmethod
     def of(cls, examples: Examples) -> Self:
         return cls(n=len(examples), domains=examples.present_domains)
+
+
+class EncoderChoice(BaseModel):
+    """The encoder that a user's own images got, where no setting named one."""
+
+    settings: dict[str, Any] = Field({}, exclude=True)
+    """Those that ask for it. They are saved among the run's own."""
+    reason: str
+    """A sentence for the user."""
+    scores: dict[str, float] = {}
+    """The balanced accuracy of each candidate's probe, on held-out source images."""
 
 
 class RunConfig(BaseModel):
@@ -67,6 +79,7 @@ class RunConfig(BaseModel):
     )
     problem: Problem
     backbone_recipe: dict[str, Any] | None
+    encoder_choice: EncoderChoice | None = None
     frozen_weights: str | None = None
     """A digest of a frozen backbone's, which no checkpoint holds."""
     sampled_sites: tuple[str, ...]
@@ -98,6 +111,16 @@ class RunConfig(BaseModel):
     def outcome(self) -> Outcome:
         """The problem's, and the labels that only the test data has."""
         return Classes(self.classes, self.problem.class_counts, self.test_only_classes)
+
+    @property
+    def chosen_encoder(self) -> str | None:
+        """Its name and the reason, if no setting named it."""
+        if self.encoder_choice is None:
+            return None
+        use = (", frozen" if self.settings["freeze"] else ", fine-tuned") * bool(
+            self.backbone_recipe
+        )
+        return f"{without_folders(self.settings['backbone'])}{use}. {self.encoder_choice.reason}"
 
     @property
     def scored_classes(self) -> tuple[str, ...]:

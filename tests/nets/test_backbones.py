@@ -1,12 +1,13 @@
 import argparse
 import json
 import os
+import socket
 from urllib.error import URLError
 
 import pytest
 import torch
 import torchvision
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 from torchvision.transforms.functional import normalize
 
@@ -293,6 +294,40 @@ def test_hf_faults_are_named(hf, tmp_path):
         load_backbone(f"hf:{tmp_path}/timm", SHAPE)
     with pytest.raises(InputError, match="hf:FOLDER"):
         load_backbone(f"hf:{tmp_path}", SHAPE)
+
+
+def test_tensors_load_under_the_names_of_an_earlier_transformers(hf, tmp_path):
+    net, features_of = tiny_model(hf, "dinov2")
+    publish(hf, net, tmp_path)
+    rebuilt = rebuild_backbone(load_backbone(f"hf:{tmp_path}", SHAPE).recipe, SHAPE)
+    earlier = {f"net.model.{k}": v for k, v in load_file(tmp_path / "model.safetensors").items()}
+    rebuilt.load_state_dict(earlier)
+    assert_close(rebuilt.eval()(IMAGES), features_of((IMAGES - 0.5) / 0.25))
+
+
+def test_a_cached_model_needs_no_hub_and_a_missing_hub_is_asked_once(hf, tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}/{{repo_id}}/{{filename}}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with monkeypatch.context() as patch:
+            patch.setattr("time.sleep", lambda _: pytest.fail("It waits to try again."))
+            with pytest.raises(InputError, match="Could not get"):
+                load_backbone("hf:some/model", SHAPE)
+        publish(hf, tiny_model(hf, "vit")[0], tmp_path / "models--some--model/snapshots/1")
+        (tmp_path / "models--some--model/refs").mkdir()
+        (tmp_path / "models--some--model/refs/main").write_text("1")
+        assert load_backbone("hf:some/model", SHAPE).recipe["name"] == "hf:some/model"
+
+
+def test_a_backbone_resizes_the_images_that_it_gets(own):
+    backbone = load_backbone(f"{own}:flat", (3, 8, 12), size=32)
+    grey = torch.full((1, 3, 32, 32), 0.5)
+    assert_close(features_after_saving(backbone, grey[..., :8, :12]), backbone(grey))
 
 
 def test_a_saved_recipe_cannot_choose_the_attention_code(hf, tmp_path):

@@ -59,6 +59,14 @@ def test_other_splits_and_labels_find_the_features_in_the_cache(examples):
     np.testing.assert_array_equal(second.inputs()[:10], first.inputs())
 
 
+def test_the_features_of_a_sample_are_not_extracted_again(examples):
+    sample = examples.take(np.array([250, 7, 100]))
+    extract_features(sample.with_inputs(sample.inputs()), channel_means(), "cpu")
+    features = extract_features(examples, backbone := channel_means(), "cpu")
+    assert backbone.net.images_seen == len(IMAGES) - 3
+    np.testing.assert_allclose(features.inputs(), IMAGES.mean((2, 3)) / 255, rtol=1e-5)
+
+
 def test_a_changed_pixel_weight_or_recipe_is_never_served_from_the_cache(examples):
     def last(examples, backbone):
         return extract_features(examples, backbone, "cpu").inputs()[-1, -1]

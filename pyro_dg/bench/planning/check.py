@@ -29,9 +29,17 @@ from pyro_dg.runs.settings import Settings, default_settings
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.training.folds.dividing import Folds
 from pyro_dg.training.folds.yardsticks import yardsticks_for
+from pyro_dg.training.setup.encoder_choice import choose_encoder, is_open
 from pyro_dg.training.setup.experiment import build
 from pyro_dg.training.setup.inheritance import split_after_init_from
-from pyro_dg.training.setup.plan import Plan, data_settings_of, load_frozen, make_plan, read_data
+from pyro_dg.training.setup.plan import (
+    Plan,
+    data_settings_of,
+    load_frozen,
+    make_plan,
+    read_data,
+    with_values,
+)
 from pyro_dg.training.setup.requirements import check_kind
 from pyro_dg.training.setup.warm_start import warm_start
 from pyro_dg.zoo import built_in_method
@@ -150,6 +158,9 @@ class _Checker:
         with _blaming(str(place)):
             given = Settings.parse(cls, settings)
             dataset, splits, digest = self._read(source, given)
+            if chosen := self._encoder(choices, given, source, dataset, splits):
+                settings, given = settings | chosen, with_values(given, chosen)
+                dataset, splits, digest = self._read(source, given)
             plan = self._plan(choices, given, dataset, splits)
             self._require_scores(plan, variant)
             if method.is_yardstick:
@@ -171,10 +182,27 @@ class _Checker:
             self._read_for_this_split[key] = dataset, splits, digest
         return self._read_for_this_split[key]
 
+    def _encoder(
+        self, choices: Choices, given: Settings, source: str, dataset: Dataset, splits: Splits
+    ) -> dict[str, Any]:
+        """The settings of the encoder that `train` would choose, since a row must record them."""
+        if self.is_dry and is_open(given, dataset):
+            self._skip("the choice of an encoder, whose weights may need a download.")
+            return {}
+        device = torch.device("cpu")
+        choice = choose_encoder(choices, given, source, dataset, splits, device, build)
+        return choice.settings if choice else {}
+
     def _plan(self, choices: Choices, given: Settings, dataset: Dataset, splits: Splits) -> Plan:
         method, examples = given.method, dataset.examples
         check_kind(choices["method"].name, method, splits.train)
-        key = (method.backbone, method.backbone_weights, method.freeze, examples.shape)
+        key = (
+            method.backbone,
+            method.backbone_weights,
+            method.backbone_size,
+            method.freeze,
+            examples.shape,
+        )
         if key not in self._backbones:
             self._backbones[key] = load_frozen(method, examples.shape)
         plan = make_plan(choices, given, dataset, splits, backbone := self._backbones[key])

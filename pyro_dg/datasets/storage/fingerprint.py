@@ -36,19 +36,19 @@ def fingerprint(examples: Examples) -> str:
 
 def store_digest(store: np.ndarray) -> str:
     """A digest of all of a store's rows, in order."""
-    rows = _digests(store, np.arange(len(store)))
+    rows = row_digests(store, np.arange(len(store)))
     return hashlib.sha256(repr(store.shape).encode() + rows.tobytes()).hexdigest()
 
 
 def input_digests(examples: Examples) -> list[bytes]:
     """One digest per example, equal where the inputs are."""
-    return _digests(examples.store, examples.rows).tolist()
+    return row_digests(examples.store, examples.rows).tolist()
 
 
 def domain_digests(examples: Examples) -> dict[int, str]:
     """For each domain, one digest of its inputs in any order, but for those marked as test."""
     examples = examples.take(examples.splits != "test")
-    digests = _digests(examples.store, examples.rows)
+    digests = row_digests(examples.store, examples.rows)
     return {
         int(examples.d[rows[0]]): hashlib.sha256(np.sort(digests[rows]).tobytes()).hexdigest()[:16]
         for rows in indices_by(examples.d)
@@ -56,7 +56,7 @@ def domain_digests(examples: Examples) -> dict[int, str]:
     }
 
 
-def _digests(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def row_digests(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """A digest for each row. A cached store's are cached too, since gigabytes are slow to read."""
     stamp = cache_stamp(store)
     if stamp is None:

@@ -60,6 +60,7 @@ def _facts(run: RunInspector) -> dict[str, Any]:
         if config.data
         else "passed from Python, or not recorded",
         "Inputs": KINDS[config.kind].describe(config.data_schema),
+        "Encoder": config.chosen_encoder,
         "Classes": listed(config.classes),
         "Trained on": _examples(config.splits["train"]),
         "Validated on": _examples(config.splits["val"])

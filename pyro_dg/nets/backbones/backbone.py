@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from pyro_dg.errors import InputError
 
 BackboneRecipe = dict[str, Any]
-"""JSON that rebuilds an architecture offline. Each has `name`, `mean` and `std`."""
+"""JSON that rebuilds an architecture offline. Each has `name`, `mean` and `std`.
+
+One that resizes its inputs has their new side as `size`.
+"""
 
 IMAGENET_STATISTICS = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
@@ -48,6 +52,9 @@ class Backbone(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
+        if (size := self.recipe.get("size")) and images.shape[2:] != (size, size):
+            shrinks = max(images.shape[2:]) > size
+            images = F.interpolate(images, size, mode="bilinear", antialias=shrinks)
         # Broadcasting against three means turns a grey image into RGB.
         features = self.net((images - self.mean) / self.std)
         return features.mean((2, 3)) if features.ndim == 4 else features

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from pyro_dg.console import log
@@ -17,6 +18,8 @@ from pyro_dg.nets.backbones.weights import check_names, misfit, read_weights
 
 # An "implementation" may name code on the Hub, which a saved run must not be able to start.
 _NOT_ARCHITECTURE = re.compile(r"_.*|.*implementation.*|transformers_version|id2label|label2id")
+_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
+_TIMEOUT_SECONDS = 10
 
 
 class _Pooled(nn.Module):
@@ -30,6 +33,7 @@ class _Pooled(nn.Module):
         can_resize = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if can_resize else {}
         self.has_class_token = any("cls_token" in key for key in model.state_dict())
+        self.register_load_state_dict_pre_hook(_rename_older_tensors)
 
     def forward(self, images: Tensor) -> Tensor:
         output = self.model(pixel_values=images, return_dict=True, **self.options)
@@ -41,10 +45,24 @@ class _Pooled(nn.Module):
         return hidden[:, 0] if self.has_class_token else hidden.mean(1)
 
 
+def _rename_older_tensors(pooled: _Pooled, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """A run outlives the names that its version of transformers gave to the tensors."""
+    model, prefix = pooled.model, f"{prefix}model."
+    saved = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+    if saved.keys() <= (own := model.state_dict().keys()):
+        return
+    with _quiet_transformers(type(model).__name__), torch.random.fork_rng(devices=[]):
+        renamed, report = type(model).from_pretrained(
+            None, config=model.config, state_dict=dict(saved), output_loading_info=True
+        )
+    if own.isdisjoint(report["missing_keys"]):
+        for key in saved:
+            del state[prefix + key]
+        state.update({prefix + k: v for k, v in renamed.state_dict().items() if k in own})
+
+
 def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbone:
-    location = name.removeprefix("hf:")
-    if location.startswith("~"):
-        location = str(Path(location).expanduser())
+    location = _locate(name)
     with _quiet_transformers(name) as transformers:
         with _fetching(name):
             config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
@@ -73,6 +91,25 @@ def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
     with _quiet_transformers(recipe["name"]) as transformers:
         config = transformers.AutoConfig.for_model(**_architecture(recipe["config"]))
         return _Pooled(_model_class(transformers, recipe["name"], config)(config), recipe)
+
+
+def _locate(name: str) -> str:
+    """The model's folder, also in the Hub's cache. Or else its name, once the Hub has answered.
+
+    transformers itself asks the Hub for every file, and tries for minutes if there is no network.
+    """
+    import huggingface_hub as hub
+
+    location = name.removeprefix("hf:")
+    if (folder := Path(location).expanduser()).is_dir():
+        return str(folder)
+    with _fetching(name):
+        cached = [hub.try_to_load_from_cache(location, file) for file in _FILES]
+        if all(isinstance(file, str) for file in cached):
+            return str(Path(str(cached[0])).parent)
+        if cached[0] is None:
+            hub.get_hf_file_metadata(hub.hf_hub_url(location, _FILES[0]), timeout=_TIMEOUT_SECONDS)
+    return location
 
 
 def _architecture(config: dict[str, Any]) -> dict[str, Any]:

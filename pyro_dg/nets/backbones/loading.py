@@ -19,9 +19,12 @@ _NAMES = ("compact", "paper", *from_torchvision.NAMES, "timm:NAME", "hf:NAME", "
 
 
 def load_backbone(
-    name: str, input_shape: Sequence[int], *, weights: Path | None = None
+    name: str, input_shape: Sequence[int], *, weights: Path | None = None, size: int | None = None
 ) -> Backbone:
-    """A backbone with its published weights, or with those of the local file `weights`."""
+    """A backbone with its published weights, or with those of the local file `weights`.
+
+    With a `size`, it resizes the images to that side before it reads them.
+    """
     source = _source_of(name)
     if source is not from_file and input_shape[0] not in (1, 3):
         raise InputError(
@@ -31,11 +34,15 @@ def load_backbone(
         )
     with _isolated(), progress_bar() as bar:
         bar.add_task(printable(f"Loading {name}"), total=None)
-        return source.load(name, input_shape, weights)
+        backbone = source.load(name, _resized(input_shape, size), weights)
+    if size:
+        backbone.recipe["size"] = size
+    return backbone
 
 
 def rebuild_backbone(recipe: BackboneRecipe, input_shape: Sequence[int]) -> Backbone:
     """The architecture alone, offline. A recipe with a `file` executes that file."""
+    input_shape = _resized(input_shape, recipe.get("size"))
     with _isolated():
         if "file" in recipe:
             return from_file.rebuild(recipe, input_shape)
@@ -44,6 +51,10 @@ def rebuild_backbone(recipe: BackboneRecipe, input_shape: Sequence[int]) -> Back
 
 def check_backbone_name(name: str) -> None:
     _source_of(name)
+
+
+def _resized(input_shape: Sequence[int], size: int | None) -> Sequence[int]:
+    return (input_shape[0], size, size) if size else input_shape
 
 
 def _source_of(name: str) -> ModuleType:

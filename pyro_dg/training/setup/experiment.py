@@ -33,14 +33,16 @@ from pyro_dg.runs.choices import (
     build_networks,
     choose,
 )
+from pyro_dg.runs.config import EncoderChoice
 from pyro_dg.runs.data_place import DataPlace
 from pyro_dg.runs.own_data import read_own_data
 from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.settings import Settings
 from pyro_dg.training.setup.acceleration import accelerate
 from pyro_dg.training.setup.checks import check_phase, single_row_sites, warn_of_single_rows
+from pyro_dg.training.setup.encoder_choice import changes_size, choose_encoder
 from pyro_dg.training.setup.inheritance import Inheritance, split_after_init_from
-from pyro_dg.training.setup.plan import Plan, load_frozen, make_plan, read_data
+from pyro_dg.training.setup.plan import Plan, load_frozen, make_plan, read_data, with_values
 from pyro_dg.training.setup.problem import describe_problem
 from pyro_dg.training.setup.requirements import check_kind, usable_examples
 from pyro_dg.usercode import blaming
@@ -73,6 +75,7 @@ class Experiment:
     """Terms that compare the rows of a batch, and that get only one."""
     left_out: LeftOut = field(default_factory=LeftOut)
     inheritance: Inheritance = field(default_factory=Inheritance)
+    encoder_choice: EncoderChoice | None = None
 
     @property
     def examples(self) -> Examples:
@@ -148,8 +151,16 @@ def prepare(
     if process_rank() == 0:
         note_columns(overview(dataset))
     splits, left_out, inheritance = split_after_init_from(dataset, given, data, data_dir)
+    if encoder := choose_encoder(choices, given, data, dataset, splits, device, build):
+        given = with_values(given, encoder.settings)
+        if changes_size(encoder, dataset):
+            with quietly():
+                dataset = read_data(data, given, data_dir)
+                splits, left_out, inheritance = split_after_init_from(
+                    dataset, given, data, data_dir
+                )
     experiment = _prepare_on(dataset, splits, choices, given, device)
-    return replace(experiment, left_out=left_out, inheritance=inheritance)
+    return replace(experiment, left_out=left_out, inheritance=inheritance, encoder_choice=encoder)
 
 
 def _prepare_on(

@@ -1,5 +1,6 @@
 """What a run will train on, and with which settings. No network of the method is built here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +19,7 @@ from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.reading import sniff
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.nets.backbones import Backbone, load_backbone
+from pyro_dg.options import given_values
 from pyro_dg.runs.choices import Choices
 from pyro_dg.runs.settings import Settings
 from pyro_dg.training.setup.requirements import check_selection, usable_examples
@@ -48,8 +50,14 @@ class Plan:
 def data_settings_of(given: Settings) -> DataSettings:
     _check_backbone(given.method)
     if given.method.is_pretrained and given.data.values["image_size"] is None:
-        return given.data.updated({"image_size": PRETRAINED_IMAGE_SIZE})
+        side = given.method.backbone_size or PRETRAINED_IMAGE_SIZE
+        return given.data.updated({"image_size": side})
     return given.data
+
+
+def with_values(given: Settings, values: Mapping[str, Any]) -> Settings:
+    """As if the user had given these too."""
+    return Settings.parse(type(given.method), {**given_values(*given.groups), **values})
 
 
 def read_data(data: Any, given: Settings, data_dir: str | Path | None) -> Dataset:
@@ -77,8 +85,11 @@ def make_plan(
         )
 
     def settings_for(train: Examples) -> Settings:
-        inputs = inputs_of(train)
-        return given.completed(dataset.settings, method.preset(given.training.preset, inputs))
+        preset = method.preset(given.training.preset, inputs_of(train))
+        settings = given.completed(dataset.settings, preset)
+        if settings.method.backbone != "auto":
+            return settings
+        return with_values(settings, {"backbone": preset.get("backbone", "compact")})
 
     self_trains = settings_for(splits.train).training.self_training is not None
     train = usable_examples(name, method, splits.train, self_trains)
@@ -95,7 +106,9 @@ def load_frozen(method: Method, shape: Shape) -> Backbone | None:
     if not method.freeze:
         return None
     with seeded(torch.device("cpu"), 0):
-        return load_backbone(method.backbone, shape, weights=method.backbone_weights)
+        return load_backbone(
+            method.backbone, shape, weights=method.backbone_weights, size=method.backbone_size
+        )
 
 
 def _imbalance(train: Examples) -> float:
@@ -118,6 +131,6 @@ def _with_fitting_augmentations(settings: Settings, kind: Kind, given: Settings)
 def _check_backbone(method: Method) -> None:
     if not method.is_pretrained and (method.freeze or method.backbone_weights):
         raise InputError(
-            f"The {method.backbone} encoder has no pretrained weights to freeze or load. "
-            "Choose a backbone that has, such as --backbone timm:resnet18.a1_in1k."
+            f"With backbone={method.backbone}, there are no pretrained weights to freeze or load. "
+            "Name a backbone that has them, such as --backbone hf:facebook/dinov2-small."
         )

@@ -43,6 +43,7 @@ def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) ->
         data_schema=experiment.dataset.schema,
         problem=experiment.model.problem,
         backbone_recipe=_backbone_recipe(experiment),
+        encoder_choice=experiment.encoder_choice,
         frozen_weights=None if frozen is None else digest_of_weights(frozen),
         sampled_sites=tuple(sorted(experiment.sampled_sites)),
         single_row_sites=tuple(sorted(experiment.single_row_sites)),

@@ -1,0 +1,152 @@
+"""A quick estimate of what each of two encoders would score at a new domain.
+
+Both predict one sample of the sources, a fold at a time. A logistic regression learns from the
+frozen features of the sample's other folds. The compact encoder costs far less for each image and
+needs far more of them, so it learns from the other folds of all the sources.
+"""
+
+import hashlib
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from pyro_dg.console import track
+from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.images import pixels
+from pyro_dg.datasets.splitting.copies import copy_numbers
+from pyro_dg.datasets.splitting.holdout import ranks_in_class
+from pyro_dg.datasets.splitting.leaks import units_of
+from pyro_dg.datasets.storage.cache import cached_array
+from pyro_dg.datasets.storage.fingerprint import fingerprint
+from pyro_dg.devices import arithmetic_of, seeded
+from pyro_dg.kinds import image_augmentation
+from pyro_dg.nets import encoders
+from pyro_dg.version import __version__
+
+FOLDS = 3
+SAMPLE = 300
+LEAST_OF_A_CLASS = 6
+STEPS, BATCH_SIZE, LEARNING_RATE = 200, 32, 4e-3
+
+
+@dataclass(frozen=True)
+class EncoderProbe:
+    sources: Examples
+    folds: np.ndarray
+    """The fold of each of the sources."""
+    held_out: str
+    """What a fold consists of, in words."""
+    chosen: np.ndarray
+    """The places of the sample among the sources."""
+
+    @classmethod
+    def of(cls, sources: Examples) -> Self | None:
+        """None if the labelled `sources` are too few to hold any out. No run's seed has a say."""
+        for held_out, units in _units(sources):
+            if (folds := _folds(sources.y, units)) is not None:
+                count = max(SAMPLE, LEAST_OF_A_CLASS * len(sources.present_classes))
+                return cls(sources, folds, held_out, _evenly(sources.y * FOLDS + folds, count))
+        return None
+
+    @property
+    def sample(self) -> Examples:
+        return self.sources.take(self.chosen)
+
+    def hits_of_features(self, features: np.ndarray) -> np.ndarray:
+        """Whether each image of the sample is classified right, from its frozen `features`."""
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+        y, folds = self.sample.y, self.folds[self.chosen]
+        with warnings.catch_warnings(action="ignore"):
+            return cross_val_predict(model, features, y, groups=folds, cv=LeaveOneGroupOut()) == y
+
+    def hits_of_compact(self, augment: Collection[str], device: torch.device) -> np.ndarray:
+        """The same for the compact encoder. Other methods, seeds and processes find it cached."""
+
+        def fill(hits: np.ndarray) -> None:
+            for fold in track(np.unique(self.folds), "Trying the compact encoder"):
+                is_held_out = self.folds[self.chosen] == fold
+                train, test = self.sources.take(self.folds != fold), self.sample.take(is_held_out)
+                with seeded(device, 0):
+                    hits[is_held_out] = _predict(train, test, augment, device) == test.y
+
+        folds = hashlib.sha256(self.folds.tobytes() + self.chosen.tobytes()).hexdigest()
+        key = f"compact probe {__version__} of {fingerprint(self.sources)} in {folds}"
+        key += f" with {sorted(augment)} on {arithmetic_of(device)}"
+        return cached_array(key, self.chosen.shape, bool, fill)
+
+    def score(self, values: np.ndarray) -> tuple[float, float]:
+        """The mean over the sample in which each class counts the same, and its standard error."""
+        _, classes, counts = np.unique(self.sample.y, return_inverse=True, return_counts=True)
+        weights = 1 / (len(counts) * counts[classes])
+        mean = float(weights @ values)
+        return mean, float(np.linalg.norm(weights * (values - mean)))
+
+
+def _units(sources: Examples) -> list[tuple[str, np.ndarray]]:
+    """What may be held out whole, from the most telling down."""
+    groups = units_of(sources, copy_numbers(sources, "auto"))
+    alone = np.char.add("\0", np.arange(len(sources)).astype(str))
+    by_group = np.unique(np.where(groups == "", alone, groups), return_inverse=True)[1]
+    within = ("groups" if (sources.groups != "").any() else "images", by_group)
+    return [within] if UNKNOWN in sources.d else [("domains", sources.d), within]
+
+
+def _folds(y: np.ndarray, units: np.ndarray) -> np.ndarray | None:
+    """None unless each fold leaves two classes to learn, and most classes lie in several folds."""
+    from sklearn.model_selection import GroupKFold
+
+    if (count := min(FOLDS, len(np.unique(units)))) < 2:
+        return None
+    folds = np.empty(len(y), int)
+    for fold, (_, rows) in enumerate(GroupKFold(count).split(y, groups=units)):
+        folds[rows] = fold
+    learnt = [np.unique(y[folds != fold]) for fold in range(count)]
+    known = sum(np.isin(y[folds == fold], learnt[fold]).sum() for fold in range(count))
+    return folds if min(map(len, learnt)) > 1 and 2 * known > len(y) else None
+
+
+def _evenly(cells: np.ndarray, count: int) -> np.ndarray:
+    """The places of at most `count` examples, from each cell in turn."""
+    ranks = ranks_in_class(cells, np.random.default_rng(0))
+    return np.sort(np.argsort(ranks, kind="stable")[:count])
+
+
+def _predict(
+    train: Examples, test: Examples, augment: Collection[str], device: torch.device
+) -> np.ndarray:
+    """The classes of `test`, by a compact encoder that has had a short training."""
+    channels, *sides = train.shape
+    shape = (channels, *np.clip(sides, pixels.SMALLEST_SIDE, pixels.DEFAULT_SIDE).tolist())
+
+    def scaled(examples: Examples, index: np.ndarray | slice) -> torch.Tensor:
+        x = torch.from_numpy(examples.inputs(index)).to(device) / 255
+        return F.adaptive_avg_pool2d(x, shape[1:]) if x.shape[1:] != shape else x
+
+    encoder = encoders.encoder(encoders.compact(shape), shape)
+    network = nn.Sequential(encoder, nn.Linear(encoder.out_features, len(train.classes))).to(device)
+    optimizer = torch.optim.Adam(network.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=STEPS)
+    shares = 1 / np.bincount(train.y)[train.y]
+    draws = np.random.default_rng(0).choice(len(train), (STEPS, BATCH_SIZE), p=shares / sum(shares))
+    for step, index in enumerate(draws):
+        # As in a run, clean images start the learning.
+        x = image_augmentation.augment(scaled(train, index), augment if 4 * step > STEPS else ())
+        optimizer.zero_grad()
+        F.cross_entropy(network(x), torch.from_numpy(train.y[index]).to(device)).backward()
+        optimizer.step()
+        schedule.step()
+    network.eval()
+    with torch.no_grad():
+        logits = [network(scaled(part, slice(None))) for part in test.in_chunks(BATCH_SIZE)]
+    return torch.cat(logits).argmax(1).cpu().numpy()
