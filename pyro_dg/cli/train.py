@@ -56,7 +56,8 @@ def _print_summary(run: "Run") -> None:
     guide = f" with guide {run.config.guide}" if run.config.guide else ""
     print_line(
         f"{run.config.chosen_name}{guide}: kept epoch {metrics['selected_epoch']} of "
-        f"{metrics['epochs']} ({how}), trained in {metrics['train_seconds']:.0f} s."
+        f"{metrics['epochs']} ({how}), trained{' on all sources' * bool(unseen)} "
+        f"in {metrics['train_seconds']:.0f} s."
     )
     if encoder := run.config.chosen_encoder:
         print_line(f"Encoder: {encoder}")

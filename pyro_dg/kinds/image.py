@@ -18,7 +18,7 @@ from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.kinds import flags, image_augmentation
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.parts.cells import Cells
-from pyro_dg.kinds.recipe import Inputs, Recipe, paper_recipe
+from pyro_dg.kinds.recipe import Candidate, Inputs, Recipe, paper_recipe
 from pyro_dg.nets import decoders, encoders
 from pyro_dg.nets.backbones import BackboneRecipe, load_backbone, rebuild_backbone
 from pyro_dg.nets.distributions import DiscretizedLogistic
@@ -144,6 +144,10 @@ class ImageKind(Kind):
     ) -> dist.TorchDistribution:
         family = DiscretizedLogistic if settings.pixel_likelihood == "logistic" else dist.Normal
         return family(loc.sigmoid(), scale)
+
+    def candidates(self, inputs: Inputs) -> list[Candidate]:
+        """Colour and framing often tell the domain, but may tell the class."""
+        return [Candidate("network"), Candidate("augmented", {"augment": ("crops", "colour")})]
 
     def default_recipe(self, inputs: Inputs) -> Recipe:
         if inputs.is_fine_tuned:

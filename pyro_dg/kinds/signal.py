@@ -13,7 +13,7 @@ from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.kinds import flags, signal_pictures
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.parts.spans import Spans
-from pyro_dg.kinds.recipe import Inputs, Recipe
+from pyro_dg.kinds.recipe import Candidate, Inputs, Recipe
 from pyro_dg.kinds.signal_augmentation import OF_SAMPLES
 from pyro_dg.kinds.signal_scaling import ChannelScaler, SpectrogramScaler
 from pyro_dg.nets import encoders, signals
@@ -92,6 +92,10 @@ class SignalKind(Kind):
         self, code_dim: int, outputs: int, shape: Shape, settings: AutoencoderSettings
     ) -> list[nn.Module]:
         return [signals.PatchDecoder(code_dim, outputs, shape[1])]
+
+    def candidates(self, inputs: Inputs) -> list[Candidate]:
+        """Where loudness or timing tells the class, augmentation hides it."""
+        return [Candidate("network"), Candidate("unaugmented", {"augment": ()})]
 
     def default_recipe(self, inputs: Inputs) -> Recipe:
         shared = {

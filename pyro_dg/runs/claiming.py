@@ -92,7 +92,7 @@ def _put_in_place(new: RunFolder) -> None:
     emptied = [path for path in old if path.is_dir()]
     with new.writing(METRICS):
         swap(folder.path, [path for path in old if path not in emptied], new.path, METRICS)
-    discard_folds(folder)  # of a run that had not finished
+    discard_folds(folder)
     for path in emptied:
         with suppress(OSError):  # it holds files of the user's, or of the new run
             path.rmdir()

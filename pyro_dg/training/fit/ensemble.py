@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyro_dg.console import log
 from pyro_dg.runs.checkpoint import Position
 from pyro_dg.runs.folder import CHECKPOINT, MEMBERS, InnerFolder, RunFolder
 from pyro_dg.training.fit.loop import Trainer
@@ -27,9 +26,10 @@ def train_members(
 
     count = first.settings.training.ensemble
     parts = progress.parts([1] * count)
+    if count > 1:
+        parts = [part.titled(f"member {number}/{count}") for number, part in enumerate(parts, 1)]
     position = trained(first, folder, parts[0])
     for number, part in enumerate(parts[1:], 2):
-        log.info(f"Member {number} of {count}")
         member, own_folder = _reseeded(first, number), InnerFolder(folder, MEMBERS, number)
         start_unless_begun(member, own_folder)
         with own_folder.locked():

@@ -1,5 +1,6 @@
 """What `auto` tries: the candidates that the kind of input names, with their settings completed."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,5 +55,7 @@ def _completed(candidate: Candidate, given: dict[str, Any], first: Experiment) -
     choices = built_in_choices(candidate.method)
     method = choices["method"].cls
     asked = Settings.parse(method, {**candidate.settings, **of_method(given, method)})
-    plan = make_plan(choices, asked, first.dataset, first.as_split, first.predictor.frozen_backbone)
+    as_read = first.dataset.settings.updated(given_values(asked.data.preprocessing))
+    dataset = replace(first.dataset, settings=as_read)
+    plan = make_plan(choices, asked, dataset, first.as_split, first.predictor.frozen_backbone)
     return plan.settings.flat()

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyro_dg.console import log, quietly
 from pyro_dg.runs.checkpoint import Position
-from pyro_dg.runs.claiming import discard_folds
+from pyro_dg.runs.claiming import destination, discard_folds
 from pyro_dg.runs.folder import MEMBERS, InnerFolder, RunFolder
 from pyro_dg.runs.saved import of_candidate
 from pyro_dg.training.fit.ensemble import NewTrainer, start_unless_begun, train_members
@@ -48,7 +48,8 @@ class CrossValidationJob(TrainingJob):
             unseen, epochs = assess(self.folds, trained, self.experiment.predictor.outcome)
             position = self._train_on_all(chosen, epochs, folder, final.titled("all sources"))
         finish(self.experiment, self.config.outcome, folder, position, replace(unseen, table=table))
-        discard_folds(folder)
+        if destination(folder) is folder:  # a replacement needs them until it is in place
+            discard_folds(folder)
 
     def _choose(
         self, trainer: FoldTrainer, progress: Progress

@@ -19,7 +19,9 @@ from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.runs.folder import FOLDS
 from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.training.folds import comparing
+from pyro_dg.training.folds.candidates import candidates_for, prepare_auto
 from pyro_dg.training.folds.comparing import simplest_of_the_best
+from pyro_dg.training.parallel.distributed import _require_agreement
 from tests import toys
 
 QUICK = {"test_domains": "c", "epochs": 3, "batch_size": 8}
@@ -135,6 +137,18 @@ def test_what_the_user_gives_holds_for_every_candidate(offer, tmp_path):
     run = train(tmp_path, hidden_dim=6, epochs=1)
     assert [row["name"] for row in run.metrics["candidates"]] == ["small", "majority"]
     assert run.settings.method.hidden_dim == 6
+
+
+@pytest.mark.parametrize("kind", ["images", "signals"])
+def test_the_candidates_of_images_and_signals_differ_in_their_augmentation(kind):
+    experiment = prepare_auto(toys.toy(kind), guide=None, data_dir=None, backbone="compact")
+    assert sorted(bool(c.settings["augment"]) for c in candidates_for(experiment)) == [False, True]
+
+
+def test_torchrun_is_refused_with_a_cure():
+    experiment = toys.prepare("erm", "vectors", cross_validate=True)
+    with pytest.raises(pyro_dg.InputError, match="without torchrun"):
+        _require_agreement(None, experiment, None)
 
 
 def test_bad_requests_name_their_cure(offer, tmp_path):
