@@ -8,6 +8,7 @@ import pyro_dg
 from pyro_dg.inspection.chance import near_chance
 from pyro_dg.inspection.reporting import periods
 from pyro_dg.inspection.reporting.verdict.key_figures import percent
+from pyro_dg.runs.config import EncoderChoice
 from tests import toys
 from tests.inspection.pages import Page
 
@@ -80,7 +81,10 @@ def test_held_out_sources_come_before_the_test(tmp_path):
     table.loc[table["domain"] == "b", "domain"] = "Anna Quixote"
     table["domain"] = table["domain"].replace({"c": "Bob Panza", "d": "Cleo Toboso"})
     run = trained(tmp_path, table, test_domains="a", cross_validate=True)
+    run.decide(sensitivity=0.8, positive="ill")
     page, unseen = page_of(run), run.metrics["unseen"]
+    found = run.evaluate()["test"]["decisions"]["sensitivity"]["value"]
+    assert f"the threshold gave a sensitivity of {percent(found)}" in page.verdict
     assert f"about {percent(unseen['accuracy'])} of a new site's cases. At 3 sites" in page.verdict
     assert (
         f"Its accuracy was {percent(run.metrics['test']['accuracy'])} at the test" in page.verdict
@@ -98,6 +102,15 @@ def test_folds_of_one_domain_are_no_promise(tmp_path):
     verdict = page_of(trained(tmp_path, cases("a", 80), cross_validate=True, epochs=10)).verdict
     assert "Its accuracy at a new site is not known." in verdict
     assert "No domain could be held out" in verdict
+
+
+@pytest.mark.parametrize("scores", [{}, {"compact": 0.9, "pretrained": 0.8}])
+def test_an_encoder_that_had_no_rival_is_in_the_verdict(scores, tested):
+    look, choice = pyro_dg.inspect(tested), EncoderChoice(reason="This is why.", scores=scores)
+    look.config = look.config.model_copy(update={"encoder_choice": choice})
+    page = page_of(look)
+    assert "compact. This is why." in page.text
+    assert ("This is why." in page.verdict) == (not scores)
 
 
 def test_a_threshold_that_misses_its_target_is_named(tmp_path):

@@ -17,6 +17,7 @@ from pyro_dg.runs.config import SplitSummary
 def opening(names: Sequence[str], runs: Sequence[RunInspector]) -> Section:
     columns = list(map(_facts, runs))
     rows = [[fact, *(column[fact] for column in columns)] for fact in columns[0]]
+    rows = [row for row in rows if any(row[1:])]
     remarks = [
         ("note", f"{name}: " * (len(runs) > 1) + note)
         for name, run in zip(names, runs, strict=True)

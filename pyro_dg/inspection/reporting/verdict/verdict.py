@@ -91,14 +91,25 @@ def _of_the_splits(run: RunInspector, basis: Basis) -> Iterator[Remark]:
     near = {found.split: found for found in run.near_chance}
     for split, result in run.results.items():
         place = Basis.of(run, split).place
+        is_second = split == "test" != basis.split
+        more = _at_the_threshold(result) if is_second else ""
         if split in near:
-            yield "fault", f"It is near chance {place}: {near[split]}."
-        elif split == "test" != basis.split:
-            yield "note", f"Its accuracy was {percent(result['accuracy'])} {place}."
+            yield "fault", f"It is near chance {place}: {near[split]}.{more}"
+        elif is_second:
+            yield "note", f"Its accuracy was {percent(result['accuracy'])} {place}.{more}"
     sites = {d: own for d, own in basis.result["by_domain"].items() if own["n"] >= FEWEST_INPUTS}
     if basis.split not in near and (failed := near_chance(sites, len(run.config.classes))):
         names = listed((found.split for found in failed), MOST_NAMED)
         yield "caution", f"By balanced accuracy, it is near chance for {names}."
+
+
+def _at_the_threshold(result: dict[str, Any]) -> str:
+    rates = [
+        f"a {name} of {percent(own['value'])}"
+        for name, own in result["decisions"].items()
+        if name in ("sensitivity", "specificity") and own["value"] is not None
+    ]
+    return f" There, the threshold gave {' and '.join(rates)}." if rates else ""
 
 
 def _shortfalls(basis: Basis) -> Iterator[Remark]:
@@ -177,6 +188,9 @@ def _adapted(run: RunInspector, found: dict[str, Any], checks: Sequence[Check]) 
 
 
 def _of_the_training(run: RunInspector, summary: Summary) -> Iterator[Remark]:
+    choice = run.config.encoder_choice
+    if choice and not (choice.scores or run.settings.method.is_pretrained):
+        yield "caution", f"It had to learn these images from scratch. {choice.reason}"
     if run.probe.predictor.domain_sites:
         yield "note", "These figures are adapted: the model saw each site's inputs, without labels."
     if count := sum(fault["kind"] != "near_chance" for fault in summary["diagnoses"]):
