@@ -31,6 +31,7 @@ from pyro_dg.models.diva import DIVAModel
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.hduva import HDUVAModel
 from pyro_dg.models.jigen import JiGenModel
+from pyro_dg.models.linear import LinearModel
 from pyro_dg.models.matchdg import MatchDGModel
 from pyro_dg.models.new_domain import NewDomainModel
 from pyro_dg.models.robust.crossgrad import CrossGradModel
@@ -48,7 +49,7 @@ from pyro_dg.training.api import resume, train
 from pyro_dg.training.setup.experiment import Experiment, prepare
 from pyro_dg.zoo import register
 from pyro_dg.zoo.aligning import CCSA, CIDDG, CORAL, DANN, MMDAAE, MMLD
-from pyro_dg.zoo.baselines import ERM, JiGen, MatchDG
+from pyro_dg.zoo.baselines import ERM, JiGen, Linear, MatchDG
 from pyro_dg.zoo.diva import DIVA
 from pyro_dg.zoo.hduva import HDUVA, HDUVACTR, LHDUVA, WHDUVA, HDUVANoZx
 from pyro_dg.zoo.method import AutoencoderMethod, Method, Needs, Phase
@@ -109,6 +110,8 @@ __all__ = [
     "LabelPriorGuide",
     "LadderGuide",
     "Likelihood",
+    "Linear",
+    "LinearModel",
     "MMDAAEModel",
     "MMLDModel",
     "MatchDG",

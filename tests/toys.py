@@ -31,9 +31,15 @@ def toy(kind="images", **options):
     return pyro_dg.from_arrays(*toy_arrays(kind, **options), kind={"signals": "signal"}.get(kind))
 
 
-def prepare(method="hduva", kind="images", data=None, **settings):
-    return pyro_dg.prepare(method, toy(kind) if data is None else data, **QUICK | settings)
+def usual_kind(method):
+    return "vectors" if method == "linear" else "images"
 
 
-def train(out, method="hduva", kind="images", data=None, **settings):
-    return pyro_dg.train(method, toy(kind) if data is None else data, out=out, **QUICK | settings)
+def prepare(method="hduva", kind=None, data=None, **settings):
+    data = toy(kind or usual_kind(method)) if data is None else data
+    return pyro_dg.prepare(method, data, **QUICK | settings)
+
+
+def train(out, method="hduva", kind=None, data=None, **settings):
+    data = toy(kind or usual_kind(method)) if data is None else data
+    return pyro_dg.train(method, data, out=out, **QUICK | settings)

@@ -1,5 +1,6 @@
 """Feature vectors, [features]: a table's rows, or what a frozen backbone makes of images."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,10 +21,11 @@ from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.kinds import flags
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.parts.columns import Columns, numbered_features
-from pyro_dg.kinds.recipe import Inputs, Recipe
+from pyro_dg.kinds.recipe import Candidate, Inputs, Recipe
 from pyro_dg.kinds.vector_scaling import Standardizer
 from pyro_dg.nets import decoders, encoders
 from pyro_dg.nets.backbones import BackboneRecipe
+from pyro_dg.nets.features import FeatureEmbedding
 from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
@@ -82,8 +84,14 @@ class VectorKind(Kind):
     def class_encoder(
         self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None
     ) -> Network:
-        hidden = encoders.dense(shape[0], settings.hidden_dim)
-        layers = [nn.Dropout(settings.input_dropout), *hidden, nn.Dropout(settings.dropout)]
+        layers: list[nn.Module] = [nn.Dropout(settings.input_dropout)]
+        [width] = shape
+        if settings.feature_bins:
+            layers.append(FeatureEmbedding(width, settings.feature_bins, settings.feature_dim))
+            width *= settings.feature_dim
+        for _ in range(settings.hidden_layers):
+            layers += [*encoders.dense(width, settings.hidden_dim), nn.Dropout(settings.dropout)]
+            width = settings.hidden_dim
         return encoders.encoder(layers, shape)
 
     def style_encoder(self, shape: Shape, settings: AutoencoderSettings) -> Network:
@@ -118,3 +126,26 @@ class VectorKind(Kind):
             three_codes={"gamma_y": 1e5, "beta_y": 10.0, "beta_d": 1.0, "beta_x": 3.0},
             vbcls={"alpha": 0.01, "beta": 1e4},
         )
+
+    def candidates(self, inputs: Inputs) -> list[Candidate]:
+        features = inputs.shape[0]
+        # A wide table gets coarser embeddings and fewer steps, or it would take many times as long.
+        seen = 120_000 if features < 256 else 40_000
+        epochs = min(max(10, math.ceil(seen / inputs.count)), 80)
+        embedded = {
+            "feature_bins": min(max(4, 4096 // features), 32),
+            "feature_dim": 4 if features < 256 else 2,
+            "hidden_layers": 2,
+            "hidden_dim": 128,
+            "epochs": epochs,
+            "batch_size": 256,
+            "learning_rate": 0.015,
+            "weight_decay": round(0.7 * min(1.0, 120_000 / (epochs * inputs.count)), 4),
+            "dropout": 0.3,
+            "input_dropout": 0.0,
+        }
+        return [
+            Candidate("linear", method="linear"),
+            Candidate("network"),
+            Candidate("embeddings", embedded),
+        ]

@@ -27,6 +27,12 @@ class EncoderSettings(Options):
     """Size of each latent code, and of a baseline's last hidden layer."""
     hidden_dim: int = Field(512, ge=1)
     """Width of the hidden layers for feature vectors."""
+    hidden_layers: int = Field(1, ge=1)
+    """How many of them the class encoder has."""
+    feature_bins: int = Field(0, ge=0)
+    """Embed each feature of a vector, by functions that are linear in this many bins. 0 is off."""
+    feature_dim: int = Field(4, ge=1)
+    """Size of each feature's embedding."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout on the class encoder's features."""
     input_dropout: float = Field(0.0, ge=0, lt=1)

@@ -18,7 +18,7 @@ from pyro_dg.zoo.method import Method
 M = TypeVar("M", bound=type[Method])
 
 FAMILIES: dict[str, dict[str, type[Method]]] = {
-    "baseline": {"erm": baselines.ERM},
+    "baseline": {"erm": baselines.ERM, "linear": baselines.Linear},
     "generative": {
         "hduva": hduva.HDUVA,
         "hduva-no-zx": hduva.HDUVANoZx,

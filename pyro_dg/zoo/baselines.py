@@ -1,5 +1,6 @@
 """The baselines: models without latents."""
 
+import math
 from functools import partial
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.base import Model
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.jigen import JiGenModel, JiGenSettings
+from pyro_dg.models.linear import LinearModel, LinearSettings
 from pyro_dg.models.matchdg import MatchDGModel
 from pyro_dg.zoo.contrastive import ContrastiveSettings, default_contrast, paper_contrast
 from pyro_dg.zoo.matching import MatchedSampler
@@ -21,6 +23,35 @@ class ERM(Method):
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:
         return super().paper_preset(inputs) | {"learning_rate": 1e-5, "patience": 100}
+
+
+class Linear(Method, LinearSettings):
+    """Logistic regression on the pooled domains; feature vectors only."""
+
+    model: ClassVar[type[Model]] = LinearModel
+
+    def needs(self) -> Needs:
+        return Needs(vectors=True)
+
+    @classmethod
+    def default_preset(cls, inputs: Inputs) -> Preset:
+        batch_size, steps = 512, 160
+        return super().default_preset(inputs) | {
+            # With more features, each is expected to matter less.
+            "prior_precision": max(1.0, inputs.shape[0] / 30),
+            "epochs": max(10, math.ceil(steps / math.ceil(inputs.count / batch_size))),
+            "batch_size": batch_size,
+            "learning_rate": 0.5,
+            "weight_decay": 0.0,
+            "input_dropout": 0.0,
+            "label_smoothing": 0.0,
+            "balance_domains": False,
+            "integrate_domain": 0.0,
+        }
+
+    @classmethod
+    def paper_preset(cls, inputs: Inputs) -> Preset:
+        return cls.default_preset(inputs)
 
 
 class MatchDG(Method, ContrastiveSettings):

@@ -56,6 +56,8 @@ class Needs:
     """Why the method cannot run under torchrun, as a clause to follow "because"."""
     outcomes: tuple[str, ...] = ("class",)
     """The kinds of outcome that it can predict."""
+    vectors: bool = False
+    """It takes only feature vectors: a table's, or a frozen backbone's."""
 
 
 class Method(EncoderSettings):

@@ -13,7 +13,7 @@ from pyro_dg import HierarchicalGuide, InputError, NormalHead
 from pyro_dg.inference.elbo import SiteELBO
 from pyro_dg.training.setup.checks import check_phase
 from pyro_dg.zoo import BUILT_IN
-from tests.toys import prepare, toy, train
+from tests.toys import prepare, toy, train, usual_kind
 
 DIM, WIDTH = 4, 16
 
@@ -211,7 +211,8 @@ def test_no_false_alarm(name, caplog):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize("method", sorted(BUILT_IN))
 def test_built_in_methods_pass_in_silence(method, preset, caplog):
-    assert not prepare(method, data=toy(side=(16, 16)), preset=preset).sampled_sites
+    data = toy(usual_kind(method), side=(16, 16))
+    assert not prepare(method, data=data, preset=preset).sampled_sites
     assert "WARNING" not in caplog.text
 
 

@@ -12,7 +12,8 @@ from pyro_dg.zoo import BUILT_IN, METHODS
 from tests import toys
 
 X, Y, DOMAINS = toys.toy_arrays("signals")
-NAMES = [name for name in sorted(BUILT_IN & set(METHODS)) if not METHODS[name]().needs().images]
+NEEDS = {name: METHODS[name]().needs() for name in sorted(BUILT_IN & set(METHODS))}
+NAMES = [name for name, needs in NEEDS.items() if not (needs.images or needs.vectors)]
 
 
 def logits(experiment):

@@ -180,6 +180,13 @@ def erm(model, guide, batch):
     return class_nats(model, model.encoder(batch.x_aug), batch.y).mean()
 
 
+def linear(model, guide, batch):
+    logits = batch.x_aug @ model.coefficients.T + model.intercepts
+    penalty = model.settings.prior_precision * (model.coefficients**2).sum() / 2
+    nats = cross_entropy(logits, batch.y, model.settings.label_smoothing)
+    return nats.mean() + penalty / sum(model.problem.class_counts)
+
+
 def contrastive(model, guide, batch):
     codes = model.projection(model.encoder(batch.x_aug))
     rows, columns = batch.y.shape

@@ -44,6 +44,7 @@ CASES = {
     "vbcls no alignment": ("vbcls", by_hand.vbcls, {"posterior_alignment": False}),
     "vbcls no consistency": ("vbcls", by_hand.vbcls, {"label_consistency": False}),
     "erm": ("erm", by_hand.erm, SMOOTHED),
+    "linear": ("linear", by_hand.linear, SMOOTHED | {"prior_precision": 30}),
     "matchdg": ("matchdg", by_hand.matchdg, {"gamma_match": 3}),
     "matchdg first phase": ("matchdg", by_hand.contrastive, {}),
     "jigen": ("jigen", by_hand.jigen, {"shuffled_share": 0.5}),
@@ -65,7 +66,7 @@ EVERY_CASE = [
     (case, kind)
     for case in CASES
     for kind in ("images", "vectors")
-    if kind == "images" or case not in ("jigen", "eisnet")
+    if case not in (("linear",) if kind == "images" else ("jigen", "eisnet"))
 ]
 
 

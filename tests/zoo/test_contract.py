@@ -18,7 +18,7 @@ NAMES = sorted(BUILT_IN & set(METHODS))
 ALIGNING = ("dann", "ciddg", "coral", "ccsa", "mmd-aae")
 BY_ROWS = ("irm", "groupdro", "epi-fcr", "metavib")
 OF_IMAGES = ("jigen", "eisnet")
-EVERY_KIND = [(name, "images") for name in NAMES]
+EVERY_KIND = [(name, "images") for name in NAMES if name != "linear"]
 EVERY_KIND += [(name, "vectors") for name in NAMES if name not in OF_IMAGES]
 LEARNING = {"epochs": 6, "learning_rate": 0.02, "latent_dim": 8, "dropout": 0.05, "hidden_dim": 64}
 # Rows of 8 are noisy.
@@ -34,6 +34,7 @@ def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch)
     settings = LEARNING | {"checkpoint_seconds": 0, "augment": "stain" if kind == "images" else ()}
     settings |= {"rematch_every": 1} if "rematch_every" in METHODS[method].model_fields else {}
     settings |= FOR_SHORT_ROWS.get(method, {})
+    settings |= {"learning_rate": 0.2} if method == "linear" else {}  # it starts from zeros
     save, saves = Trainer.save, []
 
     def save_and_copy(trainer):
@@ -81,7 +82,7 @@ def assert_trace_adds_up(path):
         assert sites.pop("loss") == pytest.approx(sum(sites.values()), rel=1e-5, abs=1e-6)
 
 
-@pytest.mark.parametrize("method", NAMES)
+@pytest.mark.parametrize("method", [name for name in NAMES if name != "linear"])
 def test_the_paper_preset_trains(method, tmp_path):
     data = toys.toy(side=(16, 16), count=36)
     run = toys.train(tmp_path, method, data=data, preset="paper", epochs=1)
@@ -121,14 +122,14 @@ def test_a_baseline_refuses_selection_by_elbo(method):
 @pytest.mark.parametrize("method", NAMES)
 def test_unlabelled_examples_are_used_or_counted(method, caplog):
     train = toys.prepare(method, labels_per_class=5).splits.train
-    uses_them = method not in ("vbcls", "matchdg")
+    uses_them = method not in ("vbcls", "matchdg", "linear")
     assert (len(train), (train.y >= 0).sum()) == (38 if uses_them else 10, 10)
     assert ("leaves out 28 of 38" in caplog.text) != uses_them
 
 
 @pytest.mark.parametrize("method", NAMES)
 def test_examples_of_unknown_domain_are_used_or_counted(method, caplog, tmp_path):
-    x, y, domains = toys.toy_arrays()
+    x, y, domains = toys.toy_arrays(toys.usual_kind(method))
     domains[:8] = ""
     settings = {"val_fraction": 0, "selection": "last", "epochs": 1}
     run = toys.train(tmp_path, method, data=pyro_dg.from_arrays(x, y, domains), **settings)

@@ -17,6 +17,7 @@ from pyro_dg.training.setup.experiment import Experiment
 EXAMPLES_TO_SELECT_BY = 1024
 EXAMPLES_TO_WATCH = 256
 SHARE_TO_WATCH = 0.1
+_LEAST_TO_WATCH = 64
 
 
 def training_sample(experiment: Experiment, count: int) -> Examples:
@@ -35,7 +36,8 @@ class EpochScorer:
         self.selection = "last" if experiment.last_epoch else experiment.settings.training.selection
         watched = min(EXAMPLES_TO_WATCH, int(SHARE_TO_WATCH * len(experiment.splits.train)))
         count = EXAMPLES_TO_SELECT_BY if self.selection == "elbo" else watched
-        self.sample = training_sample(experiment, count)
+        sample = training_sample(experiment, count)  # at least a step's, however large that is
+        self.sample = sample.take(np.arange(min(len(sample), max(count, _LEAST_TO_WATCH))))
         # Or a tiny training set would spend nearly all of its time on validation.
         most = max(EXAMPLES_TO_SELECT_BY, 2 * len(experiment.splits.train))
         val = experiment.splits.val

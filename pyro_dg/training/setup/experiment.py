@@ -24,6 +24,7 @@ from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.weights import Program, SiteWeights
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.models.base import Model
+from pyro_dg.nets.features import FittedLayer
 from pyro_dg.prediction.frozen import extract_features
 from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.runs.choices import (
@@ -47,6 +48,8 @@ from pyro_dg.training.setup.problem import describe_problem
 from pyro_dg.training.setup.requirements import check_kind, usable_examples
 from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import Phase
+
+EXAMPLES_TO_FIT_LAYERS = 4096
 
 
 @dataclass(frozen=True)
@@ -212,6 +215,7 @@ def build(plan: Plan, device: torch.device) -> Experiment:
         choices, settings, plan.dataset, plan.as_split, plan.splits, predictor, phases, plan.inputs
     )
     experiment = replace(experiment, mixing_weight=settings.training.integrate_domain)
+    _fit_layers(experiment)
     _networks(experiment).to(device)
     experiment = _checked(experiment)
     if predictor.domain_sites:
@@ -224,6 +228,16 @@ def build(plan: Plan, device: torch.device) -> Experiment:
 
 def _networks(experiment: Experiment) -> torch.nn.Module:
     return torch.nn.ModuleList([experiment.predictor, *(p.model for p in experiment.phases)])
+
+
+def _fit_layers(experiment: Experiment) -> None:
+    if layers := [m for m in _networks(experiment).modules() if isinstance(m, FittedLayer)]:
+        train = experiment.splits.train
+        with seeded(torch.device("cpu"), experiment.settings.training.seed):
+            rows = torch.randperm(len(train))[:EXAMPLES_TO_FIT_LAYERS].numpy()
+            _, x = experiment.predictor.preprocessor.views(torch.from_numpy(train.inputs(rows)))
+            for layer in layers:
+                layer.fit(x)
 
 
 def _checked(experiment: Experiment) -> Experiment:

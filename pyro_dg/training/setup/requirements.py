@@ -24,6 +24,14 @@ def check_kind(name: str, method: Method, train: Examples) -> None:
             else f"this data is {kind.plural}. Give it images"
         )
         raise InputError(f"{name} needs images, but {fault}, {_or_another(method, train)}")
+    if method.needs().vectors and not _has_vectors(method, train):
+        cure = (
+            "Add --freeze with a pretrained --backbone" if kind.takes_backbones else "Give it some"
+        )
+        raise InputError(
+            f"{name} needs feature vectors, but this data is {kind.plural}. "
+            f"{cure}, {_or_another(method, train)}"
+        )
     if isinstance(method, AutoencoderMethod) and not _has_decoder(method, train):
         raise InputError(
             f"{name} explains its inputs with a decoder, and {kind.plural} have none. "
@@ -89,12 +97,18 @@ def _or_another(refused: Method, train: Examples) -> str:
         needs = method.needs()
         if isinstance(method, AutoencoderMethod) and not _has_decoder(refused, train):
             return False
+        if needs.vectors and not _has_vectors(refused, train):
+            return False
         least_domains = 2 if needs.two_domains else needs.domains or needs.rows_by_domain
         return domains >= least_domains and (has_images or not needs.images)
 
     built_in: dict[str, Callable[[], Method]] = dict(BUILT_IN_METHODS)
     suited = [name for name, method in built_in.items() if suits(method())]
     return f"or choose a method that suits this data: {', '.join(suited)}."
+
+
+def _has_vectors(method: Method, train: Examples) -> bool:
+    return method.freeze or KINDS[train.kind].has_features
 
 
 def _has_decoder(method: Method, train: Examples) -> bool:

@@ -92,9 +92,13 @@ def test_the_stand_in_notices_each_kind_of_fault():
 
 
 CASES = [
-    *((name, "images", {"decoder_size": 8} if name == "diva" else {}) for name in NAMES),
+    *(
+        (name, toys.usual_kind(name), {"decoder_size": 8} if name == "diva" else {})
+        for name in NAMES
+    ),
     ("hduva", "images", {"preset": "paper"}),
     ("diva", "vectors", {"labels_per_class": 3}),
+    ("erm", "vectors", {"feature_bins": 4}),
     ("hduva", "signals", {}),
     ("erm", "signals", {"spectrogram": True}),
 ]
@@ -184,7 +188,7 @@ class TestOnAGpu:
     def test_a_run_predicts_the_same_on_a_cpu(self, method, tmp_path):
         learning = {"epochs": 6, "learning_rate": 0.02, "augment": "flips,crops,stain,colour"}
         run = toys.train(tmp_path, method, device="cuda", **learning)
-        x = toys.toy_arrays()[0]
+        x = toys.toy_arrays(toys.usual_kind(method))[0]
         on_cpu = pyro_dg.load(tmp_path, device="cpu").predict(x).probabilities
         assert run.predictor.device.type == "cuda"
         assert run.predict(x).probabilities == pytest.approx(on_cpu, abs=0.02)
