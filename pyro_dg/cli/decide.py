@@ -54,3 +54,7 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     data = {"val": "validation data", "unseen": "held-out sources"}[calibration_split(config)]
     print_line(f"On the {data} that they were fitted on:")
     print_table(*result_tables.decisions(achieved))
+    if val.domain_weights:
+        print_line(
+            "The targets are for an average new domain. In this table, a large one weighs more."
+        )

@@ -42,8 +42,8 @@ class Calibration(Head, ABC):
         """From training examples, each as often as the sampler draws it."""
 
     @abstractmethod
-    def fit(self, logits: np.ndarray, y: np.ndarray) -> None:
-        """From the logits of validation examples, and their labels."""
+    def fit(self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        """From the logits of held-out examples, their labels, and how much each counts."""
 
     @abstractmethod
     def summary(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Predictions beside their labels: what metrics, decisions and the report are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,11 +9,22 @@ import numpy as np
 from pyro_dg.outcomes.pooling import Pool
 
 _COLUMNS = ("y", "p", "domains", "groups", "paths")
+HALF_WEIGHT_AT = 10
+"""A domain with this many rows gets half of its weight."""
 
 
 def widened(p: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
     """With a probability of 0 for the last `classes`, which only the test data has."""
     return np.pad(p, ((0, 0), (0, len(classes) - p.shape[1])))
+
+
+def row_weights(domains: np.ndarray, domain_weights: Mapping[str, float] | None) -> np.ndarray:
+    """With a mean of 1. The rows of a domain share its weight, unless they are very few."""
+    if not domain_weights or not len(domains):
+        return np.ones(len(domains))
+    names, places, sizes = np.unique(domains, return_inverse=True, return_counts=True)
+    weights = (np.array([domain_weights[n] for n in names]) / (sizes + HALF_WEIGHT_AT))[places]
+    return weights / weights.mean()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +38,8 @@ class Labelled:
     groups: np.ndarray
     paths: np.ndarray
     classes: tuple[str, ...]
+    domain_weights: Mapping[str, float] | None = None
+    """How much each domain counts when something is fitted to the rows. By default, its size."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -39,6 +52,10 @@ class Labelled:
     @property
     def is_right(self) -> np.ndarray:
         return self.p.argmax(1) == self.y
+
+    @property
+    def weights(self) -> np.ndarray:
+        return row_weights(self.domains, self.domain_weights)
 
     def take(self, index: np.ndarray) -> Self:
         return replace(self, **{name: getattr(self, name)[index] for name in _COLUMNS})

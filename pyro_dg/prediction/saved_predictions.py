@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from pyro_dg.errors import InputError
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.runs.config import RunConfig
-from pyro_dg.runs.folder import PREDICTIONS, RunFolder
-from pyro_dg.runs.saved import has_records
+from pyro_dg.runs.folder import METRICS, PREDICTIONS, RunFolder
+from pyro_dg.runs.saved import has_records, read_metrics
 from pyro_dg.safe_csv import read_rows, write_rows
 
 SCORED = ("val", "unseen", "test")
@@ -68,5 +69,16 @@ def calibration_rows(folder: RunFolder, config: RunConfig) -> Labelled | None:
     rows = saved_splits(folder, config).get(split := calibration_split(config))
     if rows is None or split == "val":
         return rows
+    metrics = read_metrics(folder)
+    with folder.reading(METRICS):
+        weights = domain_weights(metrics.get("before_adapting", metrics)["unseen"])
     # The run has learnt the classes that a fold lacked, to which that fold gave no probability.
-    return rows.take(rows.p[np.arange(len(rows)), rows.y] > 0)
+    return replace(rows, domain_weights=weights).take(rows.p[np.arange(len(rows)), rows.y] > 0)
+
+
+def domain_weights(unseen: Mapping[str, Any]) -> dict[str, float]:
+    """A held-out domain counts by how much its fold trained on, and not by its own size.
+
+    Otherwise the largest would decide, though its fold is the least like the final model.
+    """
+    return {name: fold["n_train"] for fold in unseen["folds"] for name in fold["domains"]}

@@ -40,26 +40,28 @@ class TemperatureScaling(Calibration):
         counts = np.maximum(counts, self.is_trained)  # the draws may have missed a rare class
         self.class_prior.copy_(torch.tensor(counts / counts.sum()))
 
-    def fit(self, logits: np.ndarray, y: np.ndarray) -> None:
+    def fit(self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
         """Minus infinity is a class that a fold's networks lacked. It tells no temperature."""
         is_known = np.isfinite(logits)
         lowest = np.where(is_known, logits, np.inf).min(1, keepdims=True)
         usable = is_known[np.arange(len(y)), y]
         logits, prior = np.where(is_known, logits, lowest)[usable], self.class_prior.cpu().numpy()
-        self.temperature.fill_(fit_temperature(logits, y[usable], prior))
+        self.temperature.fill_(fit_temperature(logits, y[usable], prior, weights[usable]))
 
     def summary(self) -> dict[str, Any]:
         return {"temperature": self.temperature.item()}
 
 
-def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> float:
+def fit_temperature(
+    logits: np.ndarray, y: np.ndarray, prior: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     """The divisor of the logits under which the labels are most likely.
 
     The logits assume the class `prior` of training; the fit allows for the labels' own shares.
     One imagined error is spread over all examples, as Platt did. Without it, a validation set
     that is classified perfectly would drive the temperature to 0.
     """
-    return _best_temperature(logits, y, prior)[0]
+    return _best_temperature(logits, y, prior, weights)[0]
 
 
 def fit_unsmoothing(
@@ -85,7 +87,9 @@ def _log(probabilities: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(probabilities.astype(float), np.finfo(np.float32).tiny))
 
 
-def _best_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> tuple[float, float]:
+def _best_temperature(
+    logits: np.ndarray, y: np.ndarray, prior: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, float]:
     """With the cross-entropy of all labels under it."""
     from scipy.optimize import minimize_scalar  # large, and not needed until training has ended
 
@@ -94,12 +98,14 @@ def _best_temperature(logits: np.ndarray, y: np.ndarray, prior: np.ndarray) -> t
     if not usable.any():
         return 1.0, 0.0
     logits, y = logits[usable][:, classes].astype(np.float64), np.searchsorted(classes, y[usable])
-    offset = np.log((np.bincount(y, minlength=len(classes)) + 1) / prior[classes])
+    weights = None if weights is None else weights[usable]
+    offset = np.log((np.bincount(y, weights, len(classes)) + 1) / prior[classes])
     doubt = 1 / (len(y) + 2)
 
     def cross_entropy(log_temperature: float) -> float:
         log_p = log_softmax(logits / np.exp(log_temperature) + offset, axis=1)
-        return float(-(1 - doubt) * log_p[np.arange(len(y)), y].mean() - doubt * log_p.mean())
+        nats = -(1 - doubt) * log_p[np.arange(len(y)), y] - doubt * log_p.mean(1)
+        return float(np.average(nats, weights=weights))
 
     scale = logits.std(1).mean() or 1.0
     bounds = np.log([min(scale, 1) / _REACH, max(scale, 1) * _REACH])

@@ -1,4 +1,4 @@
-"""Choosing cutoffs on validation data, as split conformal prediction does."""
+"""Choosing cutoffs on held-out examples, as split conformal prediction does."""
 
 import math
 from dataclasses import dataclass
@@ -56,12 +56,15 @@ def fit_rules(val: Labelled, targets: Targets, per: Unit = "input") -> Rules:
     if targets.coverage:
         rules.sets = _sets(val, targets.coverage, targets.each_class, unit)
     if targets.refer:
-        cutoff = _reached_by(val.p.max(1), 1 - targets.refer, f"--refer {targets.refer:g}", unit)
+        target = f"--refer {targets.refer:g}"
+        cutoff = _reached_by(val.p.max(1), val.weights, 1 - targets.refer, target, unit)
         rules.referral = Referral(share=targets.refer, cutoff=cutoff)
     return rules
 
 
-def _reached_by(scores: np.ndarray, share: float, target: str, unit: str) -> float:
+def _reached_by(
+    scores: np.ndarray, weights: np.ndarray, share: float, target: str, unit: str
+) -> float:
     """The highest cutoff that a further score like these reaches with a probability of `share`."""
     rank = math.floor((1 - share) * (len(scores) + 1) + _ROUNDING)
     if not 1 <= rank <= len(scores):
@@ -70,7 +73,9 @@ def _reached_by(scores: np.ndarray, share: float, target: str, unit: str) -> flo
             f"{target} needs at least {needed:,} {unit}, and the run has {len(scores):,}. "
             f"Choose a less extreme target, or {_MORE_DATA}."
         )
-    return float(np.sort(scores)[rank - 1])
+    order = np.argsort(scores)
+    place = np.searchsorted(weights[order].cumsum(), rank + _ROUNDING) - 1
+    return float(scores[order[max(place, 0)]])
 
 
 def _positive(targets: Targets, classes: tuple[str, ...]) -> str | None:
@@ -86,15 +91,18 @@ def _positive(targets: Targets, classes: tuple[str, ...]) -> str | None:
 def _threshold(val: Labelled, positive: str, targets: Targets, unit: str) -> Threshold:
     k = val.classes.index(positive)
     sensitivity, specificity = targets.sensitivity, targets.specificity
-    positives, negatives = val.p[val.y == k, k], val.p[val.y != k, k]
+    members, rest = val.take(val.y == k), val.take(val.y != k)
+    positives, negatives = members.p[:, k], rest.p[:, k]
     cutoffs = []
     if specificity:
         target, others = f"A specificity of {specificity:g}", f"{unit} that are not {positive!r}"
-        highest_negative = np.float32(-_reached_by(-negatives, specificity, target, others))
+        highest_negative = np.float32(
+            -_reached_by(-negatives, rest.weights, specificity, target, others)
+        )
         cutoffs.append(float(np.nextafter(highest_negative, np.float32(2))))
     if sensitivity:
-        target = f"A sensitivity of {sensitivity:g}"
-        cutoffs.append(_reached_by(positives, sensitivity, target, f"{unit} of {positive!r}"))
+        target, own = f"A sensitivity of {sensitivity:g}", f"{unit} of {positive!r}"
+        cutoffs.append(_reached_by(positives, members.weights, sensitivity, target, own))
     if cutoffs[0] > cutoffs[-1]:
         raise InputError(
             f"No threshold gives both: at a sensitivity of {sensitivity:g}, the specificity on "
@@ -112,15 +120,20 @@ def _threshold(val: Labelled, positive: str, targets: Targets, unit: str) -> Thr
 
 
 def _sets(val: Labelled, coverage: float, each_class: bool, unit: str) -> Sets:
-    scores, target = val.p[np.arange(len(val)), val.y], f"A coverage of {coverage:g}"
+    target = f"A coverage of {coverage:g}"
+
+    def cutoff(rows: Labelled, unit: str) -> float:
+        scores = rows.p[np.arange(len(rows)), rows.y]
+        return _reached_by(scores, rows.weights, coverage, target, unit)
+
     if each_class:
         cutoffs = {
-            name: _reached_by(scores[val.y == k], coverage, target, f"{unit} of {name!r}")
+            name: cutoff(val.take(val.y == k), f"{unit} of {name!r}")
             for k, name in enumerate(val.classes)
             if val.p[:, k].any()
         }
     else:
-        cutoffs = dict.fromkeys(val.classes, _reached_by(scores, coverage, target, unit))
+        cutoffs = dict.fromkeys(val.classes, cutoff(val, unit))
     # A class without a training example has a probability of 0, and so never reaches 1.
     cutoffs = dict.fromkeys(val.classes, 1.0) | cutoffs
     sets = Sets(coverage=coverage, each_class=each_class, cutoffs=cutoffs)

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.errors import RunError
 from pyro_dg.newdomain.adaptation.files import save_test_embeddings
 from pyro_dg.newdomain.checking.reference import Reference
 from pyro_dg.newdomain.preparing import fit_source_model, integrate_domain
 from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.labelled import row_weights
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.prediction.predictor import Outputs, Predictor
-from pyro_dg.prediction.saved_predictions import save_predictions
+from pyro_dg.prediction.saved_predictions import domain_weights, save_predictions
 from pyro_dg.runs.checkpoint import Position
 from pyro_dg.runs.folder import METRICS, MODEL, RunFolder
 from pyro_dg.training.fit.selection import training_sample
@@ -41,6 +42,11 @@ class Unseen:
     table: list[dict[str, Any]] | None = None
     """That of `auto`."""
 
+    @property
+    def weights(self) -> np.ndarray:
+        domains = names_of(self.examples.d, self.examples.domains)
+        return self.is_usual * row_weights(domains, domain_weights(self.details))
+
 
 def fit_heads(experiment: Experiment) -> None:
     """What the logits pass through before they are calibrated."""
@@ -64,7 +70,7 @@ def finish(
     outputs: dict[str, Outputs] = {}
     if unseen:
         outputs["unseen"] = _calibrate(
-            predictor, unseen.examples, Outputs(unseen.logits), unseen.is_usual
+            predictor, unseen.examples, Outputs(unseen.logits), unseen.weights
         )
     if len(splits.val):
         uncalibrated = _finite(predictor.outputs(splits.val), "val", folder)
@@ -122,13 +128,14 @@ def _finite(outputs: Outputs, split: str, folder: RunFolder) -> Outputs:
 
 def calibrate(predictor: Predictor, val: Examples, outputs: Outputs) -> Outputs:
     """Returns the outputs as they are from now on."""
-    return _calibrate(predictor, val, outputs, ~predictor.preprocessor.has_wild_values(val))
+    return _calibrate(predictor, val, outputs, 1.0 - predictor.preprocessor.has_wild_values(val))
 
 
 def _calibrate(
-    predictor: Predictor, held_out: Examples, outputs: Outputs, is_usual: np.ndarray
+    predictor: Predictor, held_out: Examples, outputs: Outputs, weights: np.ndarray
 ) -> Outputs:
-    predictor.calibration.fit(outputs.logits[is_usual], held_out.y[is_usual])
+    counts = weights > 0
+    predictor.calibration.fit(outputs.logits[counts], held_out.y[counts], weights[counts])
     logits = torch.as_tensor(outputs.logits, device=predictor.device)
     return replace(outputs, logits=predictor.calibration(logits, None).cpu().numpy())
 

@@ -56,10 +56,10 @@ class Comparison:
 
     def add_averages(self) -> None:
         """Of the best two, and of all. More would only fit the folds' noise."""
-        working = [entry for entry in self.entries if entry.rows]
-        if not working:
+        scores = {entry: merits(entry.rows).sum() for entry in self.entries if entry.rows}
+        if not scores:
             raise InputError(f"Every candidate failed. {self.entries[0].failure}")
-        ranked = sorted(working, key=lambda entry: -merits(entry.rows).sum())
+        ranked = sorted(scores, key=lambda entry: -scores[entry])
         for count in sorted({2, len(ranked)} - {1}) if len(ranked) > 1 else ():
             own = sorted(ranked[:count], key=lambda entry: entry.members)
             members = tuple(entry.members[0] for entry in own)
@@ -88,7 +88,7 @@ class Comparison:
     @property
     def winner(self) -> Entry:
         eligible = [entry for entry in self.entries if entry.members]
-        return eligible[simplest_of_the_best([entry.rows for entry in eligible])]
+        return eligible[simplest_of_the_best([entry.rows for entry in eligible if entry.rows])]
 
     def table(self) -> list[dict[str, Any]]:
         winner = self.winner

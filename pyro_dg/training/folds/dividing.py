@@ -85,7 +85,11 @@ class Folds:
 
     def summary(self) -> dict[str, Any]:
         each = [
-            {"domains": list(fold.test.present_domains) * self.are_domains, "n": len(fold.test)}
+            {
+                "domains": list(fold.test.present_domains) * self.are_domains,
+                "n": len(fold.test),
+                "n_train": len(fold.train),
+            }
             for fold in self
         ]
         return {"held_out": self.held_out, "folds": each, "notes": self.notes}

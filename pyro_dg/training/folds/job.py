@@ -17,6 +17,7 @@ from pyro_dg.training.folds.assessing import assess
 from pyro_dg.training.folds.comparing import Comparison
 from pyro_dg.training.folds.dividing import Folds
 from pyro_dg.training.folds.training import Contender, FoldTrainer, settings_of_fold
+from pyro_dg.training.setup.experiment import Experiment
 from pyro_dg.training.setup.record import with_winner
 from pyro_dg.training.setup.requirements import check_selection
 
@@ -67,7 +68,8 @@ class CrossValidationJob(TrainingJob):
         self, chosen: Sequence[Contender], epochs: list[int], folder: RunFolder, progress: Progress
     ) -> Position:
         """Nothing is left to validate on, so it stops at the epoch that the folds have kept."""
-        members, positions = [], []
+        members: list[Experiment] = []
+        positions = []
         parts = progress.parts([1] * len(chosen))
         for contender, epoch, part in zip(chosen, epochs, parts, strict=True):
             networks = sum(member.settings.training.ensemble for member in members)

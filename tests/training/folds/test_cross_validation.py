@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import pyro_dg
 from pyro_dg.cli import main
+from pyro_dg.outcomes.classes.calibration import fit_temperature
 from pyro_dg.prediction.saved_predictions import saved_splits
 from pyro_dg.runs.folder import FOLDS
 from pyro_dg.training.fit.loop import Trainer
@@ -57,6 +58,20 @@ def test_the_temperature_and_the_sets_are_fitted_on_the_unseen_domains(run):
     assert results["unseen"]["decisions"]["coverage"]["value"] >= 0.7
     shown = CliRunner().invoke(main, ["evaluate", str(run.path)]).output
     assert shown.startswith("Unseen domains")
+
+
+def test_a_large_domain_whose_fold_had_little_to_learn_from_does_not_decide(tmp_path):
+    x, y, d = arrays(800)
+    is_kept = (d == "Lima") | (np.arange(800) < 80)
+    found = train(tmp_path, (x[is_kept], y[is_kept], d[is_kept]), epochs=6)
+    found.decide(coverage=0.8)
+    unseen = found.evaluate()["unseen"]
+    assert unseen["decisions"]["coverage"]["by_domain"]["Lima"] < 0.5
+
+    logits, y, even = np.tile([[2.0, 0], [0, 2.0]], (100, 1)), np.arange(200) % 2, np.ones(2) / 2
+    y[40:] = np.arange(160) // 2 % 2
+    weights = np.where(np.arange(200) < 40, 4.6, 0.1)
+    assert fit_temperature(logits, y, even, weights) < 1 < fit_temperature(logits, y, even)
 
 
 def test_the_test_domain_has_no_say(run, tmp_path):
