@@ -1,6 +1,7 @@
 """`cross_validate`, from training to what the run then does."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from click.testing import CliRunner
 import pyro_dg
 from pyro_dg.cli import main
 from pyro_dg.outcomes.classes.calibration import fit_temperature
-from pyro_dg.prediction.saved_predictions import saved_splits
+from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
+from pyro_dg.prediction.saved_predictions import calibration_rows, saved_splits
 from pyro_dg.runs.folder import FOLDS
 from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.training.setup.experiment import Experiment
@@ -63,10 +65,14 @@ def test_the_temperature_and_the_sets_are_fitted_on_the_unseen_domains(run):
 def test_a_large_domain_whose_fold_had_little_to_learn_from_does_not_decide(tmp_path):
     x, y, d = arrays(800)
     is_kept = (d == "Lima") | (np.arange(800) < 80)
-    found = train(tmp_path, (x[is_kept], y[is_kept], d[is_kept]), epochs=6)
-    found.decide(coverage=0.8)
-    unseen = found.evaluate()["unseen"]
-    assert unseen["decisions"]["coverage"]["by_domain"]["Lima"] < 0.5
+    found = train(tmp_path, (x[is_kept], y[is_kept], d[is_kept]), epochs=1)
+    rows = calibration_rows(found.finished.folder, found.config)
+    is_large = rows.domains == "Lima"
+    assert is_large.mean() > 0.8 > 0.15 > rows.weights[is_large].sum() / len(rows)
+
+    right = np.where(is_large, 0.2, 0.7)[:, None]
+    rows = replace(rows, p=np.where(np.eye(2)[rows.y], right, 1 - right))
+    assert fit_rules(rows, Targets(coverage=0.8)).sets.cutoffs["ill"] == 0.7
 
     logits, y, even = np.tile([[2.0, 0], [0, 2.0]], (100, 1)), np.arange(200) % 2, np.ones(2) / 2
     y[40:] = np.arange(160) // 2 % 2
