@@ -68,7 +68,8 @@ def test_a_large_domain_whose_fold_had_little_to_learn_from_does_not_decide(tmp_
     found = train(tmp_path, (x[is_kept], y[is_kept], d[is_kept]), epochs=1)
     rows = calibration_rows(found.finished.folder, found.config)
     is_large = rows.domains == "Lima"
-    assert is_large.mean() > 0.8 > 0.15 > rows.weights[is_large].sum() / len(rows)
+    assert is_large.mean() > 0.8
+    assert rows.weights[is_large].sum() / len(rows) < 0.15
 
     right = np.where(is_large, 0.2, 0.7)[:, None]
     rows = replace(rows, p=np.where(np.eye(2)[rows.y], right, 1 - right))
