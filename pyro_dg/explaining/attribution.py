@@ -1,7 +1,9 @@
 """Dividing a predictor's answers among the parts of its inputs, with Captum."""
 
 import math
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from pyro_dg.inference.modes import differentiates, evaluating
 from pyro_dg.kinds.parts.base import Parts
 from pyro_dg.prediction.predictor import Predictor, as_array
 
-_PASSES = 512
+_PASSES, _SLOW_PASSES = 512, 100
 """Through the networks, for one input."""
 _MOST_ORDERS = 32
 _STEPS = 32
@@ -41,7 +43,8 @@ class Attributor:
 
     def __init__(self, predictor: Predictor, parts: Parts, shape: Sequence[int], is_slow: bool):
         self.predictor, self.parts = predictor, parts
-        self.orders = 2 if is_slow else min(_PASSES // len(parts) // 2 * 2, _MOST_ORDERS)
+        self.is_slow, passes = is_slow, _SLOW_PASSES if is_slow else _PASSES
+        self.orders = min(passes // len(parts) // 2 * 2, _MOST_ORDERS)
         self.batch_size = min(_VALUES_IN_A_BATCH // math.prod(shape) + 1, _MOST_IN_A_BATCH)
         self.inputs_at_once = 1 if is_slow else self.batch_size // 8 + 1
 
@@ -69,9 +72,14 @@ class Attributor:
             own = logits(whole, rows).detach()
             p = predictor.outcome.predictive(own)
             ends = predictor.outcome.explained(own, p), score(0 * whole, rows)
-            return Attributions(*map(as_array, (p, *ends, self._divided(score, whole, rows))))
+            # An input that goes alone has its own orders, so that their errors average out overall.
+            seed = zlib.crc32(stored.tobytes()) if self.is_slow else 0
+            contributions = self._divided(score, whole, rows, seed)
+            return Attributions(*map(as_array, (p, *ends, contributions)))
 
-    def _divided(self, score: Any, whole: Tensor, rows: Tensor) -> Tensor:
+    def _divided(
+        self, score: Callable[..., Tensor], whole: Tensor, rows: Tensor, seed: int
+    ) -> Tensor:
         from captum.attr import IntegratedGradients, ShapleyValueSampling  # takes a second
 
         if not self.orders:
@@ -82,7 +90,7 @@ class Attributor:
                 internal_batch_size=self.batch_size,
             )
         shapley = ShapleyValueSampling(score)
-        shapley.permutation_generator = _paired_orders
+        shapley.permutation_generator = partial(_paired_orders, seed)
         return shapley.attribute(
             whole,
             additional_forward_args=(rows,),
@@ -91,9 +99,9 @@ class Attributor:
         )
 
 
-def _paired_orders(parts: int, count: int) -> Iterator[list[int]]:
-    """The same for every input. An order and its reverse get the effects of pairs right."""
-    rng = np.random.default_rng(0)
+def _paired_orders(seed: int, parts: int, count: int) -> Iterator[list[int]]:
+    """An order and its reverse get the effects of pairs right."""
+    rng = np.random.default_rng(seed)
     for _ in range(count // 2):
         order = rng.permutation(parts).tolist()
         yield from (order, order[::-1])

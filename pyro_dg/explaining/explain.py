@@ -28,6 +28,7 @@ def explain(run: FinishedRun, inputs: Any, reading: Mapping[str, Any], sample: b
         raise InputError(f"Answers for {run.kind.plural} cannot be explained.")
     parts, shape = run.kind.parts(run.config.data_schema), run.config.data_shape
     is_slow = run.config.backbone_recipe is not None
+    parts = parts.coarser() if is_slow else parts
     usual = np.clip(_SAMPLED_VALUES // math.prod(shape), _FEWEST_SAMPLED, _MOST_SAMPLED)
     size = MOST_SHOWN if is_slow else int(usual)
     if inputs is not None:

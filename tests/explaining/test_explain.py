@@ -75,8 +75,9 @@ def test_it_sees_through_a_frozen_backbone(tmp_path):
     settings = {"backbone": f"{tmp_path / 'own.py'}:patches", "freeze": True, "image_size": 12}
     run = toys.train(tmp_path / "run", "erm", **settings | {"epochs": 30})
     cat, dog = assert_explains_predictions(run, toys.toy_arrays()[0][:2]).contributions
+    assert cat.shape == (5, 5)
     assert cat[:2, :2].mean() > 5 * np.abs(cat[2:]).mean()
-    assert dog[-3:, -3:].mean() > 5 * np.abs(dog[:4]).mean()
+    assert dog[-2:, -2:].mean() > 5 * np.abs(dog[:3]).mean()
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,10 @@ class Parts(ABC):
         places = np.unravel_index(part, self.shape)
         return ", ".join(names[k] for names, k in zip(self.axes.values(), places, strict=True))
 
+    def coarser(self) -> "Parts":
+        """For slow networks. With few passes, fewer parts get truer values."""
+        return self
+
     @abstractmethod
     def masking(self, stored: Tensor, batch_of: BatchOf) -> Masked: ...
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.colorizer import Colorizer
 
-_CELLS_A_SIDE = 7
+_CELLS_A_SIDE, _COARSE_CELLS_A_SIDE = 7, 5
 _MOST_OPAQUE = 0.8
 _WIDTH_WITH_GAP = 1.04
 
@@ -23,12 +23,16 @@ class Cells(Parts):
     panel_inches = (5.0, 2.7)
     baseline = "a blank image in the input's median colour"
 
-    def __init__(self, schema: ImageSchema):
+    def __init__(self, schema: ImageSchema, cells: int = _CELLS_A_SIDE):
+        self.schema = schema
         _, self.height, self.width = schema.shape
         self.axes = {
-            name: stretch_names(name, side, min(_CELLS_A_SIDE, side))
+            name: stretch_names(name, side, min(cells, side))
             for name, side in (("rows", self.height), ("columns", self.width))
         }
+
+    def coarser(self) -> "Cells":
+        return Cells(self.schema, _COARSE_CELLS_A_SIDE)
 
     def masking(self, stored: Tensor, batch_of: BatchOf) -> Masked:
         down, across = self.shape
