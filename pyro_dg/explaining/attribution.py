@@ -22,7 +22,7 @@ _PASSES, _SLOW_PASSES = 512, 100
 _MOST_ORDERS = 32
 _STEPS = 32
 _VALUES_IN_A_BATCH = 2**20
-_MOST_IN_A_BATCH = 4096
+_MOST_IN_A_BATCH, _MOST_IN_A_SLOW_BATCH = 4096, 8  # a backbone may enlarge its images
 
 
 class Attributions(NamedTuple):
@@ -45,7 +45,8 @@ class Attributor:
         self.predictor, self.parts = predictor, parts
         self.is_slow, passes = is_slow, _SLOW_PASSES if is_slow else _PASSES
         self.orders = min(passes // len(parts) // 2 * 2, _MOST_ORDERS)
-        self.batch_size = min(_VALUES_IN_A_BATCH // math.prod(shape) + 1, _MOST_IN_A_BATCH)
+        most = _MOST_IN_A_SLOW_BATCH if is_slow else _MOST_IN_A_BATCH
+        self.batch_size = min(_VALUES_IN_A_BATCH // math.prod(shape) + 1, most)
         self.inputs_at_once = 1 if is_slow else self.batch_size // 8 + 1
 
     def __call__(self, stored: np.ndarray, held: Sequence[Tensor] = ()) -> Attributions:

@@ -23,6 +23,8 @@ _FEWEST_TO_NAME = 10
 _FEWEST_SAMPLED, _MOST_SAMPLED = 30, 2000
 _SAMPLED_BYTES = 2**25
 _CHUNK_VALUES = 2**20
+_RAREST_BIN = 0.005
+"""A rarer one would decide the test by chance, where it falls into a small domain."""
 _BIN_EDGES = np.arange(1, 8) / 8
 
 
@@ -198,7 +200,8 @@ def _table(traits: Traits, trait: int, d: np.ndarray) -> np.ndarray:
 
 def _association(table: np.ndarray) -> tuple[float, float]:
     """Pearson's mean square contingency, less what chance gives, and its p-value."""
-    table = table[table.any(1)][:, table.any(0)]
+    table = table[:, table.sum(0) > _RAREST_BIN * table.sum()]
+    table = table[table.any(1)]
     if min(table.shape) < 2:
         return 0.0, 1.0
     count, freedom = table.sum(), (table.shape[0] - 1) * (table.shape[1] - 1)

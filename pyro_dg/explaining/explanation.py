@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from pyro_dg.datasets.traits import Traits
+from pyro_dg.files import without_folders
 from pyro_dg.host import with_isolated_methods
 from pyro_dg.kinds.parts.base import Parts
 from pyro_dg.runs.outputs import require_room_for_picture
@@ -96,14 +97,16 @@ class Explanation:
 
     def save_picture(self, path: str | Path) -> None:
         """A PNG file of what matters overall, and of the first inputs."""
-        from pyro_dg.explaining.picture import save  # matplotlib is slow to import
+        from pyro_dg.explaining.picture import Panel, save  # matplotlib is slow to import
 
         path = Path(path).expanduser()
         require_room_for_picture(path, self.sources)
-        titles = [(self.paths[row], self.answer_in_words(row)) for row in range(len(self.shown))]
-        inputs = list(zip(titles, self.contributions, self.shown, strict=False))
-        overall = None if len(self) == 1 else (self.basis_in_words(), self.importance)
-        save(path, self.parts, self.unit, overall, inputs)
+        overall = Panel(("What matters overall", self.basis_in_words()), self.importance, None)
+        panels = [] if len(self) == 1 else [overall]
+        for row, stored in enumerate(self.shown):
+            title = without_folders(self.paths[row]), self.answer_in_words(row)
+            panels.append(Panel(title, self.contributions[row], stored))
+        save(path, self.parts, self.unit, panels)
 
     def _part(self, row: int, part: int, contribution: float) -> dict[str, Any]:
         found: dict[str, Any] = {"part": self.parts.name(part)}

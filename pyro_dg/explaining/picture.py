@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorizer import Colorizer
 from matplotlib.colors import Normalize
 
 from pyro_dg.errors import InputError
-from pyro_dg.files import replacing, without_folders
+from pyro_dg.files import replacing
 from pyro_dg.kinds.parts.base import Parts
 from pyro_dg.plotting import drawing, encoded, label, panels
 
@@ -18,30 +18,31 @@ _COLUMNS = 3
 _LONGEST_TITLE = 40
 
 
-def save(
-    path: Path,
-    parts: Parts,
-    unit: str,
-    overall: tuple[str, np.ndarray] | None,
-    inputs: Sequence[tuple[tuple[str, str], np.ndarray, np.ndarray]],
-) -> None:
-    """`overall` is a basis and the importance. An input has its path and answer, its
-    contributions, and its stored values."""
-    reaches = [np.abs(own).max() for _, own, _ in inputs]
+class Panel(NamedTuple):
+    title: tuple[str, str]
+    amounts: np.ndarray
+    stored: np.ndarray | None
+    """The input whose contributions these are. None for the importance over many."""
+
+
+def save(path: Path, parts: Parts, unit: str, shown: Sequence[Panel]) -> None:
+    reaches = [np.abs(panel.amounts).max() for panel in shown if panel.stored is not None]
     with drawing():
-        figure, grid = panels(len(inputs) + bool(overall), _COLUMNS, parts.panel_inches)
-        if overall:
-            basis, importance = overall
-            colours = Colorizer("Purples", Normalize(0, importance.max() or 1))
-            parts.draw(grid[0], importance, colours, None)
-            _describe(grid[0], f"What matters overall\n{basis}", colours, f"mean size, in {unit}")
-        for axes, ((name, answer), own, stored) in zip(grid[bool(overall) :], inputs, strict=True):
-            # An input in which nothing stands out stays pale beside the others.
-            reach = max(np.abs(own).max(), np.mean(reaches)) or 1
-            colours = Colorizer("RdBu_r", Normalize(-reach, reach))
-            parts.draw(axes, own, colours, stored)
-            lines = (label(text, _LONGEST_TITLE) for text in (without_folders(name), answer))
-            _describe(axes, "\n".join(lines), colours, f"{unit} for the answer")
+        figure, grid = panels(len(shown), _COLUMNS, parts.panel_inches)
+        for axes, (title, amounts, stored) in zip(grid, shown, strict=True):
+            if stored is None:
+                colours = Colorizer("Purples", Normalize(0, amounts.max() or 1))
+                meaning = f"mean size, in {unit}"
+            else:  # an input in which nothing stands out stays pale beside the others
+                reach = max(np.abs(amounts).max(), np.mean(reaches)) or 1
+                colours = Colorizer("RdBu_r", Normalize(-reach, reach))
+                meaning = f"{unit} for the answer"
+            parts.draw(axes, amounts, colours, stored)
+            axes.set_title("\n".join(label(line, _LONGEST_TITLE) for line in title))
+            if axes.collections:  # a heat map, where bars have their axis
+                figure.colorbar(ScalarMappable(colorizer=colours), ax=axes, label=meaning)
+            else:
+                axes.set_xlabel(meaning)
         content = encoded(figure, "png")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,12 +50,3 @@ def save(
             scratch.write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
-
-
-def _describe(axes: Axes, title: str, colours: Colorizer, meaning: str) -> None:
-    """A heat map needs a colour bar, where bars have their axis."""
-    axes.set_title(title)
-    if axes.collections:
-        axes.figure.colorbar(ScalarMappable(colorizer=colours), ax=axes, label=meaning)
-    else:
-        axes.set_xlabel(meaning)

@@ -60,6 +60,10 @@ def test_chance_is_no_difference(tmp_path):
     assert "The domains do not clearly differ" in printed(table, tmp_path)
     assert of(alike(domains="a")) is None
 
+    rng = np.random.default_rng(0)
+    many = rng.normal(size=(5000, 30)), rng.integers(2, size=5000), rng.integers(1000, size=5000)
+    assert of(pyro_dg.from_arrays(*many))["features"] == []
+
 
 def test_constants_and_gaps_are_of_all_rows_and_not_of_the_sample(monkeypatch):
     monkeypatch.setattr(module, "_MOST_SAMPLED", 30)
