@@ -49,7 +49,7 @@ def data(
     in_domains(dataset.examples, dataset.settings.split.named_domains)
     with quietly():
         left_out = dataset.split(seed)[1].counts if dataset.examples.is_labelled.any() else {}
-    summary = overview(dataset) | {"not_scored": left_out}
+    summary: dict[str, Any] = overview(dataset) | {"not_scored": left_out}
     summary["differences"] = differences(dataset.examples, dataset.schema)
     if as_json:
         note_columns(summary)

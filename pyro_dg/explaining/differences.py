@@ -95,7 +95,7 @@ def _shares(
 ) -> list[dict[str, Any]]:
     """Of each class, or of the gaps in each feature. `counts` is [domains, names]."""
     found = []
-    for place in np.flatnonzero(counts.any(0)):
+    for place in np.flatnonzero(counts.any(0)).tolist():
         shares = counts[:, place] / np.where(sizes > 0, sizes, np.nan)
         found.append({what: names[place]} | _by_domain(shares.tolist(), sizes, domains))
     return sorted(found, key=spread, reverse=True)
@@ -124,7 +124,7 @@ def _constants(
     """Each trait that has one value, or none, in a domain, where the others make that unlikely."""
     found, (gaps, lowest, highest) = [], ranges.swapaxes(0, 1)
     is_constant, sampled = (lowest == highest) | np.isnan(lowest), np.bincount(d)
-    for trait in np.flatnonzero(is_constant.any(0)):
+    for trait in np.flatnonzero(is_constant.any(0)).tolist():
         column, own = traits.values[:, trait], np.flatnonzero(is_constant[:, trait])
         values, is_empty = lowest[own, trait], np.isnan(lowest[own, trait])
         ordered, known = np.sort(column), np.bincount(d, ~np.isnan(column))

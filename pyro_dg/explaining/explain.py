@@ -110,7 +110,8 @@ def _explained(
     held: Mapping[str, list[Tensor]],
 ) -> Explanation:
     """Of the inputs themselves, only those that a picture shows are kept."""
-    parts, paths, flags, values, found = attributor.parts, [], [], [], []
+    parts, flags, values, found = attributor.parts, [], [], []
+    paths: list[str] = []
     shown: list[np.ndarray] = []
     for chunk in stored:
         steps = list(chunk.in_chunks(attributor.inputs_at_once))

@@ -9,10 +9,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colorizer import Colorizer
 from matplotlib.colors import Normalize
 
-from pyro_dg.errors import InputError
-from pyro_dg.files import replacing
 from pyro_dg.kinds.parts.base import Parts
 from pyro_dg.plotting import drawing, encoded, label, panels
+from pyro_dg.runs.outputs import write_output
 
 _COLUMNS = 3
 _LONGEST_TITLE = 40
@@ -43,10 +42,4 @@ def save(path: Path, parts: Parts, unit: str, shown: Sequence[Panel]) -> None:
                 figure.colorbar(ScalarMappable(colorizer=colours), ax=axes, label=meaning)
             else:
                 axes.set_xlabel(meaning)
-        content = encoded(figure, "png")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+        write_output(path, encoded(figure, "png"))

@@ -13,7 +13,7 @@ from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.datasets.storage.listing import File
 from pyro_dg.datasets.storage.suffixes import SOUND_SUFFIXES
 from pyro_dg.errors import InputError
-from pyro_dg.files import PICTURE_MAKER, identity, is_stream
+from pyro_dg.files import PICTURE_MAKER, identity, is_stream, replacing
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.usercode import is_file_reference
 
@@ -88,6 +88,16 @@ def require_room_for_run(folder: RunFolder, overwrite: bool, sources: Iterable[P
                 f"The new run is made from {source}, which overwriting would delete. "
                 "Choose another --out."
             )
+
+
+def write_output(path: Path, content: bytes) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+    return path
 
 
 def _is_image_or_sound(file: File) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError
-from pyro_dg.files import replacing
 from pyro_dg.host import isolated
 from pyro_dg.inspection.comparison import compared
 from pyro_dg.inspection.generation import generate
@@ -17,7 +16,7 @@ from pyro_dg.inspection.opening import open_run
 from pyro_dg.inspection.run_inspector import SAMPLES, RunInspector
 from pyro_dg.run import Run
 from pyro_dg.runs.folder import GENERATED, REPORT
-from pyro_dg.runs.outputs import data_paths, paths_in, require_harmless
+from pyro_dg.runs.outputs import data_paths, paths_in, require_harmless, write_output
 
 MOST_SEEDS_DRAWN = 64
 
@@ -43,7 +42,9 @@ def report(
         raise InputError("There is nothing to report on. Give at least one run.")
     opened = [run if isinstance(run, RunInspector) else open_run(run) for run in runs]
     path = _destination(out, REPORT, opened, (".html", ".htm"))
-    return _write(path, render(opened, compared(opened, examples, samples), check, names).encode())
+    return write_output(
+        path, render(opened, compared(opened, examples, samples), check, names).encode()
+    )
 
 
 def write_generated(
@@ -61,7 +62,7 @@ def write_generated(
     path = _destination(out, GENERATED, [run], (".png", ".svg", ".pdf"), inputs)
     images = generate(run.probe, seeds, at_mean=at_mean, seed=seed)
     with drawing():
-        return _write(
+        return write_output(
             path, encoded(generation_grid(run, seeds, images, seeds.paths), path.suffix[1:].lower())
         )
 
@@ -82,14 +83,4 @@ def _destination(
     require_harmless(path, sources)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write this as {path}. End --out with {' or '.join(suffixes)}.")
-    return path
-
-
-def _write(path: Path, content: bytes) -> Path:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
     return path

@@ -68,10 +68,11 @@ class Columns(Parts):
             row = self.values(stored[None])
             values = (in_words(row.readable(column, row.values[0, column])) for column in shown)
             names = [f"{n} = {label(value, 14)}" for n, value in zip(names, values, strict=True)]
-        colour = colours.to_rgba(np.sign(amounts[shown]) * 0.8 * colours.vmax)
+        low, high = colours.get_clim()
+        colour = colours.to_rgba(np.sign(amounts[shown]) * 0.8 * high)
         axes.barh(range(len(shown)), amounts[shown], color=colour, tick_label=names)
         axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.set(xlim=(1.05 * colours.vmin, 1.05 * colours.vmax))
+        axes.set(xlim=(1.05 * low, 1.05 * high))
         axes.invert_yaxis()
 
     def _inputs_of(self, column: int) -> slice:
