@@ -5,7 +5,7 @@ python benchmarks/photos.py cells    the malaria cells as a user's own folders
 python benchmarks/photos.py digits   the rotated MNIST digits as a user's own arrays
 python benchmarks/photos.py time     the whole command on the photos, with an empty cache
 
-A second argument gives the seeds, such as 0,1,2. For the photos, a seed also draws the sample.
+A second argument gives the seeds, such as 0,1,2.
 """
 
 import sys
@@ -29,8 +29,8 @@ PHOTOS_OF_A_CLASS = 20
 YARDSTICK = {"backbone": "hf:facebook/dinov2-small", "freeze": True, "backbone_size": 224}
 
 
-def write_photos(folder, seed):
-    rng, folder = np.random.default_rng(seed), folder / f"photos{seed}"
+def write_photos(folder):
+    rng, folder = np.random.default_rng(0), folder / "photos"
     for domain in PACS:
         with zipfile.ZipFile(data_folder(None) / "pacs" / f"{domain}.zip") as archive:
             files = sorted(name for name in archive.namelist() if not name.endswith("/"))
@@ -62,11 +62,12 @@ def yardsticks(photos, domain):
 def pacs(folder, seeds):
     rows = ("erm", "hduva", "Logistic regression", "The same, standardized")
     table = np.empty((len(rows), len(seeds), len(PACS)))
-    for line, seed in enumerate(seeds):
-        photos = write_photos(folder, seed)
-        for column, domain in enumerate(PACS):
-            ours = [scored(folder, m, photos, test_domains=domain, seed=seed) for m in rows[:2]]
-            table[:, line, column] = *ours, *yardsticks(photos, domain)
+    photos = write_photos(folder)
+    for column, domain in enumerate(PACS):
+        for row, method in enumerate(rows[:2]):
+            runs = (scored(folder, method, photos, test_domains=domain, seed=s) for s in seeds)
+            table[row, :, column] = list(runs)
+        table[2:, :, column] = np.c_[yardsticks(photos, domain)]
     print(f"| | {' | '.join(PACS)} | Mean |\n|---|{'--:|' * (len(PACS) + 1)}")
     for name, scores in zip(rows, table, strict=True):
         cells = " | ".join(f"{score:.1f}" for score in scores.mean(0))
@@ -88,7 +89,7 @@ def digits(folder, seeds):
 
 
 def time(folder, seeds):
-    train(folder, "hduva", write_photos(folder, seeds[0]), "--test-domain=photo")
+    train(folder, "hduva", write_photos(folder), "--test-domain=photo")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ from pyro_dg.version import __version__
 FOLDS = 3
 SAMPLE = 300
 LEAST_OF_A_CLASS = 6
-STEPS, BATCH_SIZE, LEARNING_RATE = 200, 32, 4e-3
+EPOCHS, BATCH_SIZE, LEARNING_RATE = 10, 32, 4e-3
+STEPS = (200, 400)
+"""The least and the most that the compact encoder trains for, in each fold."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class EncoderProbe:
                     hits[is_held_out] = _predict(train, test, augment, device) == test.y
 
         folds = hashlib.sha256(self.folds.tobytes() + self.chosen.tobytes()).hexdigest()
-        key = f"compact probe {__version__} of {fingerprint(self.sources)} in {folds}"
+        key = f"compact probe {__version__} with {STEPS} steps of {fingerprint(self.sources)} in {folds}"
         key += f" with {sorted(augment)} on {arithmetic_of(device)}"
         return cached_array(key, self.chosen.shape, bool, fill)
 
@@ -136,12 +138,13 @@ def _predict(
     encoder = encoders.encoder(encoders.compact(shape), shape)
     network = nn.Sequential(encoder, nn.Linear(encoder.out_features, len(train.classes))).to(device)
     optimizer = torch.optim.Adam(network.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=STEPS)
+    steps = int(np.clip(EPOCHS * len(train) // BATCH_SIZE, *STEPS))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=steps)
     shares = 1 / np.bincount(train.y)[train.y]
-    draws = np.random.default_rng(0).choice(len(train), (STEPS, BATCH_SIZE), p=shares / sum(shares))
+    draws = np.random.default_rng(0).choice(len(train), (steps, BATCH_SIZE), p=shares / sum(shares))
     for step, index in enumerate(draws):
         # As in a run, clean images start the learning.
-        x = image_augmentation.augment(scaled(train, index), augment if 4 * step > STEPS else ())
+        x = image_augmentation.augment(scaled(train, index), augment if 4 * step > steps else ())
         optimizer.zero_grad()
         F.cross_entropy(network(x), torch.from_numpy(train.y[index]).to(device)).backward()
         optimizer.step()

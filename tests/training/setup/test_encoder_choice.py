@@ -47,7 +47,7 @@ def corner(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_probe(corner, monkeypatch):
     monkeypatch.setenv("PYRO_DG_PRETRAINED", corner)
-    monkeypatch.setattr(encoder_probe, "STEPS", 10)
+    monkeypatch.setattr(encoder_probe, "STEPS", (10, 10))
     monkeypatch.setattr(encoder_probe, "BATCH_SIZE", 8)
     monkeypatch.setattr(encoder_choice, "PRETRAINED_IMAGE_SIZE", 70)
 
@@ -107,7 +107,7 @@ def test_the_winner_is_named_saved_and_needs_no_second_choice(folder, tmp_path, 
 
 
 def test_the_compact_encoder_is_kept_where_it_is_better(monkeypatch):
-    monkeypatch.setattr(encoder_probe, "STEPS", 50)
+    monkeypatch.setattr(encoder_probe, "STEPS", (50, 50))
     experiment = toys.prepare("erm", data=arrays(cue="brightness"))
     assert experiment.settings.method.backbone == "compact"
     assert experiment.encoder_choice.scores["compact"] > 0.8
