@@ -54,7 +54,8 @@ def candidates_for(experiment: Experiment) -> tuple[Candidate, ...]:
 def _completed(candidate: Candidate, given: dict[str, Any], first: Experiment) -> dict[str, Any]:
     choices = built_in_choices(candidate.method)
     method = choices["method"].cls
-    asked = Settings.parse(method, {**candidate.settings, **of_method(given, method)})
+    encoder = first.encoder_choice.settings if first.encoder_choice else {}
+    asked = Settings.parse(method, {**encoder, **candidate.settings, **of_method(given, method)})
     as_read = first.dataset.settings.updated(given_values(asked.data.preprocessing))
     dataset = replace(first.dataset, settings=as_read)
     plan = make_plan(choices, asked, dataset, first.as_split, first.predictor.frozen_backbone)

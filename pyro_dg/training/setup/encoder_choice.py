@@ -14,7 +14,7 @@ from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.images.detail import can_be_read_again, in_detail
 from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.recipe import Inputs
+from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.nets.backbones import Backbone, check_backbone_name
 from pyro_dg.options import given_values
 from pyro_dg.prediction.frozen import extract_features
@@ -36,6 +36,8 @@ PRETRAINED = "hf:facebook/dinov2-small"
 
 _FINE_TUNED = {"backbone_size": 112, "backbone_lr_factor": 0.005, "epochs": 5}
 """For a method that needs pixels. A transformer forgets its pretraining at the usual rate."""
+_AUGMENT = ("flips", "stain")
+"""Tried for the compact encoder. Orientation and tint may tell the class, so never assumed."""
 _OF_OUR_OWN_NETWORKS = {"freeze", "networks", "decoder_size", "pixel_likelihood"}
 """Whoever gives one of these settings, and no backbone, means networks that work on pixels."""
 
@@ -51,9 +53,9 @@ def is_open(given: Settings, dataset: Dataset) -> bool:
     method, examples = given.method, dataset.examples
     if examples.kind != "image" or dataset.has_protocol or pretrained_name() == "none":
         return False
-    inputs = Inputs(examples.shape, len(examples), kind=examples.kind)
-    asked = {*method.preset(given.training.preset, inputs)} & {"backbone"}
-    return method.backbone == "auto" and not asked | method.model_fields_set & _OF_OUR_OWN_NETWORKS
+    if "backbone" in _preset(given, examples) or method.model_fields_set & _OF_OUR_OWN_NETWORKS:
+        return False
+    return method.backbone == "auto"
 
 
 def choose_encoder(
@@ -131,15 +133,27 @@ def _by_probe(
     if compact.all():
         return _compact(f"{where} its probe made no mistake.", {"compact": 1.0})
     pretrained = probe.hits_of_features(extract_features(sample, backbone, device).inputs())
-    hits = {"compact": compact, "pretrained": pretrained}
+    hits = {"compact": compact[: probe.size], "pretrained": pretrained}
     scores = {name: round(probe.score(values)[0], 4) for name, values in hits.items()}
-    reason = f"{where} a probe scored " + (
-        "{pretrained:.3f} with the pretrained encoder and {compact:.3f} with the compact one"
-    ).format(**scores)
-    gain, standard_error = probe.score(pretrained - compact)
+    reason = (
+        f"{where} a probe scored {scores['pretrained']:.3f} with the pretrained encoder and "
+        f"{scores['compact']:.3f} with the compact one"
+    )
+    gain, standard_error = probe.score(pretrained - hits["compact"])
     if gain > standard_error:
         return EncoderChoice(settings=settings, reason=f"{reason}.", scores=scores)
-    return _compact(f"{reason}{', which is a tie' * (gain >= 0)}.", scores)
+    choice = _compact(f"{reason}{', which is a tie' * (gain >= 0)}.", scores)
+    if "augment" not in given_values(*given.groups) | _preset(given, probe.sources):
+        gain, standard_error = probe.score(probe.hits_of_compact(_AUGMENT, device) - compact)
+        if gain > standard_error:
+            choice.settings["augment"] = _AUGMENT
+            choice.reason += f" Augmentation gained {gain:.3f} there."
+    return choice
+
+
+def _preset(given: Settings, images: Examples) -> Preset:
+    inputs = Inputs(images.shape, len(images), kind=images.kind)
+    return given.method.preset(given.training.preset, inputs)
 
 
 def _compact(reason: str, scores: dict[str, float] | None = None) -> EncoderChoice:

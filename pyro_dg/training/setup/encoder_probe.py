@@ -31,6 +31,8 @@ from pyro_dg.version import __version__
 
 FOLDS = 3
 SAMPLE = 300
+SCORED_SAMPLES = 10
+"""The compact encoder predicts so many samples' worth, to tell two augmentations apart."""
 LEAST_OF_A_CLASS = 6
 EPOCHS, BATCH_SIZE, LEARNING_RATE = 10, 32, 4e-3
 STEPS = (200, 400)
@@ -44,21 +46,23 @@ class EncoderProbe:
     """The fold of each of the sources."""
     held_out: str
     """What a fold consists of, in words."""
-    chosen: np.ndarray
-    """The places of the sample among the sources."""
+    scored: np.ndarray
+    """Places among the sources. The first `size` of them are the sample."""
+    size: int
 
     @classmethod
     def of(cls, sources: Examples) -> Self | None:
         """None if the labelled `sources` are too few to hold any out. No run's seed has a say."""
         for held_out, units in _units(sources):
             if (folds := _folds(sources.y, units)) is not None:
-                count = max(SAMPLE, LEAST_OF_A_CLASS * len(sources.present_classes))
-                return cls(sources, folds, held_out, _evenly(sources.y * FOLDS + folds, count))
+                size = max(SAMPLE, LEAST_OF_A_CLASS * len(sources.present_classes))
+                scored = _evenly(sources.y * FOLDS + folds, SCORED_SAMPLES * size)
+                return cls(sources, folds, held_out, scored, size)
         return None
 
     @property
     def sample(self) -> Examples:
-        return self.sources.take(self.chosen)
+        return self.sources.take(self.scored[: self.size])
 
     def hits_of_features(self, features: np.ndarray) -> np.ndarray:
         """Whether each image of the sample is classified right, from its frozen `features`."""
@@ -68,28 +72,30 @@ class EncoderProbe:
         from sklearn.preprocessing import StandardScaler
 
         model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-        y, folds = self.sample.y, self.folds[self.chosen]
+        y, folds = self.sample.y, self.folds[self.scored[: self.size]]
         with warnings.catch_warnings(action="ignore"):
             return cross_val_predict(model, features, y, groups=folds, cv=LeaveOneGroupOut()) == y
 
     def hits_of_compact(self, augment: Collection[str], device: torch.device) -> np.ndarray:
-        """The same for the compact encoder. Other methods, seeds and processes find it cached."""
+        """The same for all that are scored. Other methods, seeds and processes find it cached."""
 
         def fill(hits: np.ndarray) -> None:
             for fold in track(np.unique(self.folds), "Trying the compact encoder"):
-                is_held_out = self.folds[self.chosen] == fold
-                train, test = self.sources.take(self.folds != fold), self.sample.take(is_held_out)
+                is_held_out = self.folds[self.scored] == fold
+                train = self.sources.take(self.folds != fold)
+                test = self.sources.take(self.scored[is_held_out])
                 with seeded(device, 0):
                     hits[is_held_out] = _predict(train, test, augment, device) == test.y
 
-        folds = hashlib.sha256(self.folds.tobytes() + self.chosen.tobytes()).hexdigest()
-        key = f"compact probe {__version__} with {STEPS} steps of {fingerprint(self.sources)} in {folds}"
-        key += f" with {sorted(augment)} on {arithmetic_of(device)}"
-        return cached_array(key, self.chosen.shape, bool, fill)
+        folds = hashlib.sha256(self.folds.tobytes() + self.scored.tobytes()).hexdigest()
+        key = f"compact probe {__version__} with {STEPS} steps of {fingerprint(self.sources)}"
+        key += f" in {folds} with {sorted(augment)} on {arithmetic_of(device)}"
+        return cached_array(key, self.scored.shape, bool, fill)
 
     def score(self, values: np.ndarray) -> tuple[float, float]:
-        """The mean over the sample in which each class counts the same, and its standard error."""
-        _, classes, counts = np.unique(self.sample.y, return_inverse=True, return_counts=True)
+        """A mean in which each class counts the same, and its standard error."""
+        y = self.sources.y[self.scored[: len(values)]]
+        _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)
         weights = 1 / (len(counts) * counts[classes])
         mean = float(weights @ values)
         return mean, float(np.linalg.norm(weights * (values - mean)))
@@ -121,7 +127,7 @@ def _folds(y: np.ndarray, units: np.ndarray) -> np.ndarray | None:
 def _evenly(cells: np.ndarray, count: int) -> np.ndarray:
     """The places of at most `count` examples, from each cell in turn."""
     ranks = ranks_in_class(cells, np.random.default_rng(0))
-    return np.sort(np.argsort(ranks, kind="stable")[:count])
+    return np.argsort(ranks, kind="stable")[:count]
 
 
 def _predict(

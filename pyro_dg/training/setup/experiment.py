@@ -154,16 +154,18 @@ def prepare(
     if process_rank() == 0:
         note_columns(overview(dataset))
     splits, left_out, inheritance = split_after_init_from(dataset, given, data, data_dir)
-    if encoder := choose_encoder(choices, given, data, dataset, splits, device, build):
-        given = with_values(given, encoder.settings)
-        if changes_size(encoder, dataset):
-            with quietly():
-                dataset = read_data(data, given, data_dir)
-                splits, left_out, inheritance = split_after_init_from(
-                    dataset, given, data, data_dir
-                )
-    experiment = _prepare_on(dataset, splits, choices, given, device)
-    return replace(experiment, left_out=left_out, inheritance=inheritance, encoder_choice=encoder)
+    encoder = choose_encoder(choices, given, data, dataset, splits, device, build)
+    asked = with_values(given, encoder.settings) if encoder else given
+    if encoder and changes_size(encoder, dataset):
+        with quietly():
+            dataset = read_data(data, asked, data_dir)
+            splits, left_out, inheritance = split_after_init_from(dataset, asked, data, data_dir)
+    elif encoder:
+        dataset = replace(dataset, settings=dataset.settings.updated(encoder.settings))
+    experiment = _prepare_on(dataset, splits, choices, asked, device)
+    return replace(
+        experiment, given=given, left_out=left_out, inheritance=inheritance, encoder_choice=encoder
+    )
 
 
 def _prepare_on(
@@ -176,7 +178,7 @@ def _prepare_on(
         plan = plan.with_features(extract_features(dataset.examples, backbone, device).store)
     experiment = build(plan, device)
     warn_of_single_rows(experiment.single_row_sites)
-    return replace(experiment, given=given)
+    return experiment
 
 
 def prepare_again(

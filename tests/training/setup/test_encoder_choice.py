@@ -16,6 +16,7 @@ from pyro_dg.datasets.images.detail import in_detail
 from pyro_dg.errors import InputError
 from pyro_dg.kinds.reading import data_settings, sniff
 from pyro_dg.models.erm import ERMModel
+from pyro_dg.training.folds.candidates import candidates_for
 from pyro_dg.training.setup import encoder_choice, encoder_probe
 from pyro_dg.training.setup.encoder_probe import EncoderProbe
 from pyro_dg.zoo import BUILT_IN_METHODS
@@ -114,11 +115,24 @@ def test_the_compact_encoder_is_kept_where_it_is_better(monkeypatch):
 
 
 def test_a_gain_within_its_error_is_a_tie(monkeypatch):
-    hits = np.arange(40) < 20
-    monkeypatch.setattr(EncoderProbe, "hits_of_compact", lambda *_: hits)
+    monkeypatch.setattr(EncoderProbe, "hits_of_compact", lambda *_: np.arange(40) < 20)
     monkeypatch.setattr(EncoderProbe, "hits_of_features", lambda *_: np.arange(40) >= 18)
     choice = toys.prepare("erm", data=arrays()).encoder_choice
     assert choice.settings == {"backbone": "compact"} and "tie" in choice.reason
+
+
+@pytest.mark.parametrize(("right", "augment"), [(30, ("flips", "stain")), (10, ())])
+def test_augmentation_is_kept_where_it_gains(right, augment, monkeypatch):
+    def hits(probe, augment, device):
+        return np.arange(40) < (right if augment else 20)
+
+    monkeypatch.setattr(EncoderProbe, "hits_of_compact", hits)
+    monkeypatch.setattr(EncoderProbe, "hits_of_features", lambda *_: np.zeros(40, bool))
+    experiment = toys.prepare("erm", data=arrays(), cross_validate=True)
+    assert experiment.settings.data.preprocessing.augment == augment
+    tried = [tuple(candidate.settings["augment"]) for candidate in candidates_for(experiment)]
+    assert tried == [augment, ("crops", "colour")]
+    assert not toys.prepare("erm", data=arrays(), augment=()).settings.data.preprocessing.augment
 
 
 def test_neither_the_test_domain_nor_the_seed_has_a_say():
