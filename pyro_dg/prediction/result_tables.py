@@ -54,7 +54,7 @@ def unseen_in_words(unseen: Result) -> list[str]:
             verdict = "did harm"
         lines.append(
             f"Adapted to each one's unlabelled inputs: {_accuracies(adapted)}. Adapting {verdict}: "
-            f"accuracy rose in {helped} of {len(adapted['by_domain'])}."
+            f"accuracy rose in {helped} of {len(adapted['by_domain'])} domains."
         )
     return [*lines, *unseen["notes"]]
 

@@ -77,13 +77,18 @@ class Comparison:
             p = []
             for done, fold in enumerate(folds):
                 part.titled(name).show(f"fold {done + 1}/{len(folds)}", done / len(folds))
-                p.append(yardstick_probabilities(name, fold.train, fold.test, seed, is_quick=True))
+                try:
+                    p += [yardstick_probabilities(name, fold.train, fold.test, seed, is_quick=True)]
+                except ValueError as error:  # scikit-learn refuses some data that networks take
+                    raise FoldFailed(done + 1, str(error).split(".")[0], "") from error
             return np.concatenate(p)
 
         for name, part in zip(names, progress.parts([1] * len(names)), strict=True):
             found = self._once(name, partial(probabilities, name, part))
-            assert isinstance(found, Tensor)
-            self.entries.append(Entry(name, "yardstick", rows=self._rows(found)))
+            if isinstance(found, str):
+                self.entries.append(Entry(name, "yardstick", failure=found))
+            else:
+                self.entries.append(Entry(name, "yardstick", rows=self._rows(found)))
 
     @property
     def winner(self) -> Entry:
@@ -109,7 +114,7 @@ class Comparison:
             try:
                 tensors["predictions"] = torch.from_numpy(compute())
             except FoldFailed as error:
-                failure = " ".join(map(without_folders, str(error).split(" ")))
+                failure = " ".join(map(without_folders, str(error).split()))
             with folder.locked():
                 folder.write_tensors(file, tensors, failure=failure)
         tensors, notes = folder.read_tensors(file)

@@ -44,7 +44,6 @@ class FoldFailed(RunError):
 
     def __init__(self, number: int, cause: str, cure: str):
         super().__init__(f"Fold {number} failed: {cause}. {cure}")
-        self.cause, self.cure = cause, cure
 
 
 @dataclass(frozen=True)

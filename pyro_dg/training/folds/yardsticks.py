@@ -15,8 +15,7 @@ YARDSTICKS = {
     "extra-trees": "scikit-learn's extremely randomized trees.",
     "boosting": "scikit-learn's histogram gradient boosting.",
 }
-_QUICK_BOOSTING = {"max_bins": 31, "max_iter": 50, "learning_rate": 0.2}
-"""A fifth of the time, for about a point of accuracy. By default it outlasts all candidates."""
+_MOST_NUMBERS_IN_A_TREE = 200_000
 
 
 def is_yardstick(name: str) -> bool:
@@ -39,9 +38,10 @@ def yardstick_probabilities(
         shares = np.bincount(train.y, minlength=len(train.classes)) / len(train)
         return np.tile(shares.astype(np.float32), (len(test), 1))
     x, new = (_features(examples) for examples in (train, test))
+    options = _quick_options(name, train) if is_quick else {}
     is_known = ~np.isnan(x).all(0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        classifier = _classifier(name, seed, is_quick).fit(x[:, is_known], train.y)
+        classifier = _classifier(name, seed, options).fit(x[:, is_known], train.y)
     p = np.zeros((len(test), len(train.classes)), np.float32)
     p[:, classifier.classes_] = classifier.predict_proba(new[:, is_known])
     return p
@@ -52,7 +52,15 @@ def _features(examples: Examples) -> np.ndarray:
     return np.where(np.abs(x) < np.finfo(np.float32).max, x, np.nan)
 
 
-def _classifier(name: str, seed: int, is_quick: bool) -> Any:
+def _quick_options(name: str, train: Examples) -> dict[str, Any]:
+    if name == "boosting":  # a fifth of the time, for about a point of accuracy
+        return {"max_bins": 31, "max_iter": 50, "learning_rate": 0.2}
+    if name == "extra-trees":  # each leaf holds a number for each class
+        return {"min_samples_leaf": 1 + len(train) * len(train.classes) // _MOST_NUMBERS_IN_A_TREE}
+    return {}
+
+
+def _classifier(name: str, seed: int, options: dict[str, Any]) -> Any:
     from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression
@@ -60,10 +68,8 @@ def _classifier(name: str, seed: int, is_quick: bool) -> Any:
     from sklearn.preprocessing import StandardScaler
 
     if name == "boosting":
-        return HistGradientBoostingClassifier(
-            random_state=seed, **_QUICK_BOOSTING if is_quick else {}
-        )
+        return HistGradientBoostingClassifier(random_state=seed, **options)
     filling = SimpleImputer(strategy="median")
     if name == "extra-trees":
-        return make_pipeline(filling, ExtraTreesClassifier(random_state=seed))
+        return make_pipeline(filling, ExtraTreesClassifier(random_state=seed, **options))
     return make_pipeline(filling, StandardScaler(), LogisticRegression(max_iter=1000))

@@ -132,6 +132,14 @@ def test_a_stopped_auto_repeats_no_step_and_spares_the_run_that_it_replaces(
     assert not list(tmp_path.rglob(FOLDS))
 
 
+def test_a_yardstick_that_fails_costs_no_run(offer, tmp_path):
+    offer(SMALL, with_yardsticks=True)
+    x, y, d = toys.toy_arrays("vectors")
+    x[d == "a"] = np.nan
+    run = pyro_dg.train("auto", pyro_dg.from_arrays(x, y, d), out=tmp_path, **QUICK | {"epochs": 1})
+    assert [bool(row["failure"]) for row in run.metrics["candidates"]] == [False] * 2 + [True] * 3
+
+
 def test_what_the_user_gives_holds_for_every_candidate(offer, tmp_path):
     offer(SMALL, replace(SMALL, name="wide", settings=SMALL.settings | {"hidden_dim": 32}))
     run = train(tmp_path, hidden_dim=6, epochs=1)
