@@ -314,14 +314,15 @@ def test_a_cached_model_needs_no_hub_and_a_missing_hub_is_asked_once(hf, tmp_pat
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        with monkeypatch.context() as patch:
-            patch.setattr("time.sleep", lambda _: pytest.fail("It waits to try again."))
-            with pytest.raises(InputError, match="Could not get"):
-                load_backbone("hf:some/model", SHAPE)
+        monkeypatch.setattr("time.sleep", lambda _: pytest.fail("It waits to try again."))
         publish(hf, tiny_model(hf, "vit")[0], tmp_path / "models--some--model/snapshots/1")
         (tmp_path / "models--some--model/refs").mkdir()
         (tmp_path / "models--some--model/refs/main").write_text("1")
         assert load_backbone("hf:some/model", SHAPE).recipe["name"] == "hf:some/model"
+        (tmp_path / "models--some--model/snapshots/1/model.safetensors").unlink()
+        for name in ("hf:some/model", "hf:other/model"):
+            with pytest.raises(InputError, match="Could not get"):
+                load_backbone(name, SHAPE)
 
 
 def test_a_backbone_resizes_the_images_that_it_gets(own):

@@ -18,7 +18,7 @@ from pyro_dg.nets.backbones.weights import check_names, misfit, read_weights
 
 # An "implementation" may name code on the Hub, which a saved run must not be able to start.
 _NOT_ARCHITECTURE = re.compile(r"_.*|.*implementation.*|transformers_version|id2label|label2id")
-_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
+_WEIGHTS_FILES = {"model.safetensors", "pytorch_model.bin"}
 _TIMEOUT_SECONDS = 10
 
 
@@ -62,7 +62,7 @@ def _rename_older_tensors(pooled: _Pooled, state: dict[str, Tensor], prefix: str
 
 
 def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbone:
-    location = _locate(name)
+    location = _locate(name, weights)
     with _quiet_transformers(name) as transformers:
         with _fetching(name):
             config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
@@ -93,7 +93,7 @@ def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
         return _Pooled(_model_class(transformers, recipe["name"], config)(config), recipe)
 
 
-def _locate(name: str) -> str:
+def _locate(name: str, weights: Path | None) -> str:
     """The model's folder, also in the Hub's cache. Or else its name, once the Hub has answered.
 
     transformers itself asks the Hub for every file, and tries for minutes if there is no network.
@@ -104,11 +104,11 @@ def _locate(name: str) -> str:
     if (folder := Path(location).expanduser()).is_dir():
         return str(folder)
     with _fetching(name):
-        cached = [hub.try_to_load_from_cache(location, file) for file in _FILES]
-        if all(isinstance(file, str) for file in cached):
-            return str(Path(str(cached[0])).parent)
-        if cached[0] is None:
-            hub.get_hf_file_metadata(hub.hf_hub_url(location, _FILES[0]), timeout=_TIMEOUT_SECONDS)
+        if isinstance(config := hub.try_to_load_from_cache(location, "config.json"), str):
+            files = {file.name for file in Path(config).parent.iterdir()}
+            if "preprocessor_config.json" in files and (weights or files & _WEIGHTS_FILES):
+                return str(Path(config).parent)
+        hub.get_hf_file_metadata(hub.hf_hub_url(location, "config.json"), timeout=_TIMEOUT_SECONDS)
     return location
 
 
