@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,8 +43,10 @@ class Labelled:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _COLUMNS}
-        return cls(**columns, classes=parts[0].classes)
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
+        }
+        return replace(parts[0], **columns)
 
     def __len__(self) -> int:
         return len(self.y)

@@ -74,7 +74,7 @@ def _reached_by(
             f"Choose a less extreme target, or {_MORE_DATA}."
         )
     order = np.argsort(scores)
-    place = np.searchsorted(weights[order].cumsum(), rank + _ROUNDING) - 1
+    place = int(np.searchsorted(weights[order].cumsum(), rank + _ROUNDING)) - 1
     return float(scores[order[max(place, 0)]])
 
 

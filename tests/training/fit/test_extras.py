@@ -160,7 +160,7 @@ def test_wide_vectors_get_the_extras_but_repeat_no_tiny_domain(features, smalles
 
 
 def test_a_run_that_cannot_integrate_says_so_and_is_kept(tmp_path, monkeypatch, caplog):
-    def without_embedding(*_):
+    def without_embedding(*_, **__):
         raise NoEmbedding("The networks give none.")
 
     monkeypatch.setattr(EmbeddedSources, "of", without_embedding)
