@@ -86,7 +86,7 @@ def _extract_into(
     rows: np.ndarray,
     device: torch.device,
 ) -> None:
-    sides = [backbone.recipe.get("size", side) for side in images.shape[2:]]
+    sides = [backbone.recipe.get("size") or side for side in images.shape[2:]]
     pixels = _CPU_BATCH_PIXELS if device.type == "cpu" else _GPU_BATCH_PIXELS
     size = min(math.ceil(pixels / math.prod(sides)), _MOST_IMAGES_IN_A_BATCH)
     # Convolutions are faster channels-last, but a user's own code may rely on the usual layout.

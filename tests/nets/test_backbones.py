@@ -310,8 +310,8 @@ def test_a_cached_model_needs_no_hub_and_a_missing_hub_is_asked_once(hf, tmp_pat
 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        address = f"http://127.0.0.1:{closed.getsockname()[1]}/{{repo_id}}/{{filename}}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr("time.sleep", lambda _: pytest.fail("It waits to try again."))

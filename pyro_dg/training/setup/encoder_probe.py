@@ -134,12 +134,12 @@ def _predict(
     train: Examples, test: Examples, augment: Collection[str], device: torch.device
 ) -> np.ndarray:
     """The classes of `test`, by a compact encoder that has had a short training."""
-    channels, *sides = train.shape
-    shape = (channels, *np.clip(sides, pixels.SMALLEST_SIDE, pixels.DEFAULT_SIDE).tolist())
+    height, width = np.clip(train.shape[1:], pixels.SMALLEST_SIDE, pixels.DEFAULT_SIDE).tolist()
+    shape = (train.shape[0], height, width)
 
     def scaled(examples: Examples, index: np.ndarray | slice) -> torch.Tensor:
         x = torch.from_numpy(examples.inputs(index)).to(device) / 255
-        return F.adaptive_avg_pool2d(x, shape[1:]) if x.shape[1:] != shape else x
+        return F.adaptive_avg_pool2d(x, (height, width)) if x.shape[1:] != shape else x
 
     encoder = encoders.encoder(encoders.compact(shape), shape)
     network = nn.Sequential(encoder, nn.Linear(encoder.out_features, len(train.classes))).to(device)
