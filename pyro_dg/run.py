@@ -160,6 +160,7 @@ class Run:
         *,
         out: str | Path | None = None,
         labels: str | Path | None = None,
+        guide: str | Path | None = None,
         batch_size: int = BATCH_SIZE,
         data: Any = None,
         data_dir: str | Path | None = None,
@@ -168,11 +169,12 @@ class Run:
         """For each domain of `inputs`: whether it has shifted, and what accuracy to expect.
 
         It needs no labels, but any narrow the interval. `out` gets a table of the inputs that are
-        worth labelling. `labels` and `data` are as for `adapt`.
+        worth labelling. `labels` and `data` are as for `adapt`. `guide` is weights from `amortize`.
         """
         options: dict[str, Any] = {
             "out": out,
             "labels": labels,
+            "guide": guide,
             "own_data": OwnData(data, data_dir),
         }
         return checking.check(self.finished, inputs, reading, batch_size=batch_size, **options)

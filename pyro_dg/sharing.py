@@ -53,6 +53,7 @@ def export_folder(run: FinishedRun, out: RunFolder, overwrite: bool = False) -> 
         metrics = copy.read_json(files.METRICS)
         in_depth = {split: metrics[split] | own for split, own in _in_depth(run).items()}
         copy.write_json(files.METRICS, metrics | in_depth | kept)
+    log.info(f"Wrote the run to {out.path}, without its records of examples.")
     return out.path
 
 

@@ -24,7 +24,8 @@ from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.newdomain.adaptation.files import embed
 from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
-from pyro_dg.newdomain.checking.accuracy import Estimate
+from pyro_dg.newdomain.checking.accuracy import Estimate, Judged, explains
+from pyro_dg.newdomain.checking.reference import Reference
 from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
 from pyro_dg.prediction.saved_predictions import saved_splits
@@ -47,14 +48,17 @@ def coverage(run, y, p):
     return sets.members(p, run.config.classes)[np.arange(len(y)), y].mean()
 
 
-def of_a_whole_domain(run, adaptation, y, is_flagged):
+def of_a_whole_domain(run, adaptation, y, is_flagged, usual_spreads):
     """What `check` says of it, and how the run that `adapt` saves does."""
     domain, plain = adaptation.embedded, np.exp(adaptation.embedded.log_p)
-    estimate = Estimate.of(adaptation, plain.argmax(1), np.arange(len(y)), is_flagged)
+    judged = Judged(np.arange(len(y)), is_flagged, np.zeros_like(is_flagged))
+    is_explained = explains(adaptation, usual_spreads)
+    estimate = Estimate.of(adaptation, plain.argmax(1), judged, is_explained)
     saved = answers_of(adaptation.head(), domain).numpy()
     return {
         **prefixed("check", vars(estimate)),
         **prefixed("saved", scores(saved, y)),
+        "is_explained": is_explained,
         "confidence": plain.max(1).mean(),
         "majority": np.bincount(y).max() / len(y),
         "plain_sets": coverage(run, y, plain),
@@ -71,6 +75,7 @@ def measure(run, guides, with_peers):
     test = splits.test.take(is_known)
     embedded = embed(run.predictor, source_model, test)
     is_flagged = run.predictor.flags(stored.test.take(is_known)) != ""
+    usual = Reference.fit(run.predictor, source_model, stored, splits).spreads
     if with_peers := with_peers and seed == 0:
         from benchmarks.adaptation.peers import Peers  # needs skada
 
@@ -87,7 +92,7 @@ def measure(run, guides, with_peers):
             row |= prefixed("plain", score(np.exp(domain.log_p[is_scored])))
             row |= prefixed("adapted", score(adaptation.p[is_scored]))
             if situation == "whole":
-                row |= of_a_whole_domain(run, adaptation, domain.y, is_flagged[rows])
+                row |= of_a_whole_domain(run, adaptation, domain.y, is_flagged[rows], usual)
                 row |= peers.accuracies(domain, test.take(rows)) if with_peers and guide else {}
             yield row
 

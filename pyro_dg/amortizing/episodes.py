@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.stats import entropy
 from torch import Tensor
 
 from pyro_dg.amortizing.held_out import Domain, HeldOut
@@ -19,7 +20,7 @@ MADE_UP = "made-up worlds"
 _SHARE_MADE_UP = 0.45
 _ORIGINS = {"new": 0.72, "familiar": 0.1, "spoilt": 0.18}
 _THINNINGS = {"whole": 0.49, "skewed": 0.23, "half": 0.12, "one class": 0.11, "rare": 0.05}
-_LABELS = {"none": 0.66, "each class": 0.2, "drawn": 0.07, "doubtful": 0.04, "all": 0.03}
+_LABELS = {"none": 0.63, "each class": 0.19, "drawn": 0.07, "doubtful": 0.09, "all": 0.02}
 _SIZES = (20, 20, 40, 70, 70, 120, 120, 200, 200, 320)
 _SHARE_UNTHINNED = 0.5
 """Of the samples that thinning has made small. Else a small size would betray a rare class."""
@@ -177,11 +178,13 @@ def _shown(y: np.ndarray, log_p: np.ndarray, rng: np.random.Generator) -> np.nda
     """Which labels the guide is given: drawn at random, or picked."""
     rows, count = np.arange(len(y)), min(rng.choice([3, 10, 30]), len(y) // 2)
     ranks = (np.cumsum(y[:, None] == np.arange(log_p.shape[1]), 0))[rows, y]
+    # `check` asks for those in most doubt under both runs, and the adapted one may be right.
+    both = np.exp(log_p) + rng.choice([0, 0.5, 1, 1]) * np.eye(log_p.shape[1])[y]
     return {
         "none": rows < 0,
         "each class": ranks <= rng.choice([1, 1, 2, 5, 5, 20]),
         "drawn": rows < count,
-        "doubtful": log_p.max(1).argsort().argsort() < count,
+        "doubtful": (-entropy(both, axis=1)).argsort().argsort() < count,
         "all": rows >= 0,
     }[_one_of(_LABELS, rng)]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyro_dg.console import log, quietly
 from pyro_dg.datasets.named import NAMED
+from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.kinds.reading import data_settings, sniff
 from pyro_dg.runs.folder import RunFolder
@@ -44,8 +45,12 @@ class DataSet:
 
     def runs(self, out: Path, seeds: int, data_dir: Path | None) -> Iterator[Path]:
         """For each fold: a run of each seed, a weak one, and for some one with a single source."""
-        with quietly():
-            dataset = sniff(self.data, data_settings(**self.settings), data_dir=data_dir)
+        try:
+            with quietly():
+                dataset = sniff(self.data, data_settings(**self.settings), data_dir=data_dir)
+        except InputError as error:
+            raise InputError(f"The data set {self.name!r} cannot be read. {error}") from error
+        self._claim(out / self.name, fingerprint(dataset.examples))
         domains = dataset.examples.present_domains
         for number, fold in enumerate(self.folds or self._folds_of(domains)):
             variants: dict[str, Any] = {f"seed{seed}": {"seed": seed} for seed in range(seeds)}
@@ -58,6 +63,18 @@ class DataSet:
                 settings = self.settings | own | {"test_domains": fold, "data_dir": data_dir}
                 if self._is_trained(folder, settings, is_needed=variant.startswith("seed")):
                     yield folder
+
+    def _claim(self, folder: Path, digest: str) -> None:
+        """Its runs are used again only for the same data and settings."""
+        recipe = repr((digest, self.method, self.folds, sorted(self.settings.items())))
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (record := folder / "recipe.txt").exists():
+            record.write_text(recipe, encoding="utf-8")
+        if record.read_text(encoding="utf-8") != recipe:
+            raise InputError(
+                f"{folder} holds runs on other data or settings than {self.name!r} has now. "
+                "Delete it, or choose other --runs."
+            )
 
     def _folds_of(self, domains: Domains) -> list[Domains]:
         if len(domains) < 2:
@@ -87,7 +104,7 @@ def entries_of(folder: Path, without: Collection[str] = ()) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Give one that holds data sets or runs.")
     paths = sorted(folder.iterdir(), key=lambda path: (path.stem, path.suffix != ".toml"))
-    by_name = {path.stem: path for path in paths if not path.name.startswith(".")}
+    by_name = {p.stem: p for p in paths if not p.name.startswith(".") and p.suffix != ".md"}
     for name in set(without) - by_name.keys():
         raise unknown_name("data set", name, by_name)
     return [path for name, path in by_name.items() if name not in without]

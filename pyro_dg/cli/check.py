@@ -23,6 +23,9 @@ SHIFTED = 3
 @click.argument("inputs", nargs=-1, required=True, type=common.PATH, metavar="INPUT...")
 @click.option("--out", type=common.PATH, metavar="FILE.csv", help="The inputs worth labelling.")
 @click.option("--fail-on-shift", is_flag=True, help=f"Exit with {SHIFTED} if a domain has shifted.")
+@click.option(
+    "--domain-guide", "guide", metavar="FILE.safetensors", help="Weights from `amortize`."
+)
 @common.reading_option
 @click.option("--batch-size", type=int, default=64, show_default=True)
 @click.option("--data", metavar="PATH", help="The training data, for a run without a saved prior.")
@@ -71,6 +74,6 @@ def _print(checks: list["Check"], val: dict[str, Any] | None) -> None:
     print_line(result.legend(val["accuracy"] if val else None))
     for each in checks:
         print_line(result.in_words(each))
-        if each.action == "label":
+        if each.action == "label" and each.worth_labelling:
             print_line(f"  Start with: {', '.join(each.worth_labelling)}")
     print_what_was_cut(count, f"domains, the furthest first; {shifted:,} in all have shifted")

@@ -1,6 +1,6 @@
 """`check`, and the shifts that `predict` reports."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from pyro_dg.newdomain import labelling
 from pyro_dg.newdomain.adaptation.embedded import with_earlier
 from pyro_dg.newdomain.adaptation.findings import findings, worth_labelling
 from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of
-from pyro_dg.newdomain.checking.accuracy import Estimate, spreads
+from pyro_dg.newdomain.adaptation.own_guides import names_weights
+from pyro_dg.newdomain.checking.accuracy import Estimate, Judged, explains
 from pyro_dg.newdomain.checking.monitor import ShiftMonitor
 from pyro_dg.newdomain.checking.result import Check, next_step, too_few
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
@@ -32,9 +33,6 @@ from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions, Shift
 from pyro_dg.runs.folder import REFERENCE
 from pyro_dg.runs.outputs import require_harmless
-
-MOST_UNEXPLAINED = 2.0
-"""The variance that the model may leave, as a multiple or a fraction of that on validation data."""
 
 
 def predict_with_shifts(
@@ -59,8 +57,11 @@ def check(
     own_data: OwnData = AS_RECORDED,
     labels: str | Path | None = None,
     out: str | Path | None = None,
+    guide: str | Path | None = None,
 ) -> list[Check]:
     """`out` gets the inputs that are worth labelling, and `labels` is that table filled in."""
+    if guide is not None and not names_weights(guide):
+        raise InputError("`check` takes no other guide than weights that `amortize` wrote.")
     if out is not None:
         _require_room(out := Path(out).expanduser(), run.sources(inputs))
     inputs, answers = labelling.split_off_answers(inputs, run.config.classes, labels)
@@ -68,10 +69,20 @@ def check(
         ShiftMonitor(reference_of(run, own_data), run.with_gaps),
         source_model_of(run, own_data),
     )
-    stored = (chunk.with_classes(run.config.classes) for chunk in run.read(inputs, reading))
-    embedded, own = embedded_inputs(run, monitor.over(stored), batch_size)
+    has_label = []
+
+    def stored() -> Iterator[Examples]:
+        for chunk in monitor.over(run.read(inputs, reading)):
+            has_label.append(chunk.is_labelled)
+            yield chunk.with_classes(run.config.classes)
+
+    embedded, own = embedded_inputs(run, stored(), batch_size)
     is_trained = np.isin(embedded.y, np.flatnonzero(source_model.prior.shares))
+    # Where no label is a class of the run's, they name something else, such as folders of days.
+    is_of_new_class = np.concatenate(has_label) & ~is_trained & is_trained.any()
     embedded = answers.applied_to(replace(embedded, y=np.where(is_trained, embedded.y, UNKNOWN)))
+    is_of_new_class &= embedded.y == UNKNOWN
+    embedded = replace(embedded, paths=np.where(is_of_new_class, "", embedded.paths))
     require_adaptable(run, embedded)
     domains, earlier = indices_by(embedded.domains), earlier_inputs(run)
     if max(map(len, domains)) < FEWEST_INPUTS:
@@ -80,7 +91,7 @@ def check(
             f"{FEWEST_INPUTS} of one domain, or take several domains as one by leaving their "
             "names out."
         )
-    checks, questions = [], []
+    checks, questions, marked = [], [], (own.is_flagged, is_of_new_class)
     for rows in track(domains, "Checking"):
         name = str(embedded.domains[rows[0]])
         if len(rows) < FEWEST_INPUTS:
@@ -89,12 +100,15 @@ def check(
         domain = embedded.take(rows)
         seen = with_earlier(domain, earlier, is_alone=len(domains) == 1)
         seen = seen.take(np.isin(seen.keys, domain.numbered_keys) | (seen.y != UNKNOWN))
-        adaptation, places = Adaptation.fitted(source_model, seen), seen.rows_of(domain)
+        adaptation, places = Adaptation.fitted(source_model, seen, guide), seen.rows_of(domain)
         shift = monitor.shifts(domain.domains, adaptation.p[places])[name]
-        checks.append(_check_domain(run, adaptation, places, own.is_flagged[rows], shift))
-        questions.append(seen.take(worth_labelling(adaptation)[: labelling.ROWS_FOR_A_DOMAIN]))
+        marks = (np.isin(np.arange(len(seen)), places[m[rows]]) for m in marked)
+        checks.append(_check_domain(run, adaptation, Judged(places, *marks), shift))
+        is_answered = answers.holds(seen)
+        asked = worth_labelling(adaptation)[: labelling.ROWS_FOR_A_DOMAIN]
+        questions.append(seen.take(np.r_[asked, np.flatnonzero(is_answered)]))
     if out is not None:
-        labelling.write_questions(Path(out), questions, inputs)
+        labelling.write_questions(Path(out), questions, run.config.classes, inputs)
     return sorted(checks, key=lambda check: natural_order(check.domain))
 
 
@@ -108,24 +122,18 @@ def _require_room(out: Path, sources: list[Path]) -> None:
         raise InputError(f"{out} is there already, and may hold labels. Choose another --out.")
 
 
-def _check_domain(
-    run: FinishedRun, adaptation: Adaptation, rows: np.ndarray, flagged: np.ndarray, shift: Shift
-) -> Check:
-    """`rows` are the inputs to judge, among the adaptation's. The others lend their labels."""
+def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shift: Shift) -> Check:
     seen, head = adaptation.embedded, run.predictor.adapted
-    is_flagged = np.isin(np.arange(len(seen)), rows[flagged])
     answers = (seen.log_p if head is None else answers_of(head, seen).numpy()).argmax(1)
-    now = Estimate.of(adaptation, answers, rows, is_flagged)
-    adapted = np.where(is_flagged, answers, answers_of(adaptation.head(), seen).numpy().argmax(1))
-    gain = Estimate.of(adaptation, adapted, rows, is_flagged).value - now.value
-    usual = reference_of(run).spreads
-    unexplained = 0 if usual is None else np.abs(np.log(spreads(adaptation) / usual)).max()
+    is_explained = explains(adaptation, reference_of(run).spreads)
+    now = Estimate.of(adaptation, answers, judged, is_explained)
+    adapted = answers_of(adaptation.head(), seen).numpy().argmax(1)
+    adapted = np.where(judged.is_flagged, answers, adapted)
+    gain = Estimate.of(adaptation, adapted, judged, is_explained).value - now.value
     usual_accuracy = (run.validation or {"accuracy": 1})["accuracy"]
-    if not (is_explained := unexplained <= np.log(MOST_UNEXPLAINED)):
-        # Then the posterior vouches for no input, as if each were flagged.
-        unknown = Estimate.of(adaptation, answers, rows, np.ones(len(seen), bool))
-        now = Estimate(min(now.low, unknown.low), now.value, unknown.high)
     action, advice = next_step(
+        of_new_classes=int(judged.is_of_new_class.sum()),
+        has_labels=bool((seen.y != UNKNOWN).any()),
         is_shifted=shift.distance > 1,
         is_explained=is_explained,
         width=now.high - now.low,
@@ -134,7 +142,9 @@ def _check_domain(
     )
     found = findings(adaptation, run.config.classes)
     return replace(
-        Check(str(seen.domains[0]), len(rows), action, advice, shift.distance > 1, shift.distance),
+        Check(str(seen.domains[0]), len(judged.rows), action, advice),
+        shifted=shift.distance > 1,
+        distance=shift.distance,
         accuracy=now.value,
         interval=[now.low, now.high],
         moved=shift.moved if shift.distance > 1 else [],

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.sources import is_table
 from pyro_dg.datasets.tables.cells import text_of
 from pyro_dg.datasets.tables.columns import TableSchema, loose
@@ -22,19 +25,25 @@ from pyro_dg.safe_csv import as_given, write_rows
 ROWS_FOR_A_DOMAIN = 30
 HEADER = ("input", "domain", "label", "input_key", "read_from")
 _BETWEEN_PATHS = "|"
+_LONGEST_REPEATED = 1000
+"""Each row says where the inputs are, so that any may be deleted, unless that is this long."""
 
 
-def write_questions(path: Path, inputs: Iterable[EmbeddedInputs], read_from: Any) -> None:
+def write_questions(
+    path: Path, inputs: Iterable[EmbeddedInputs], classes: Sequence[str], read_from: Any
+) -> None:
     """Without the run's own answers, which would sway whoever labels them."""
+    paths = _BETWEEN_PATHS.join(map(str, paths_in(read_from)))
     rows = [
-        [name, domain, "", _as_text(key), ""]
+        [name, str(domain), "" if y == UNKNOWN else classes[y], _as_text(int(key)), paths]
         for own in inputs
-        for name, domain, key in zip(
-            own.paths, own.domains.tolist(), own.keys.tolist(), strict=True
-        )
+        for name, domain, y, key in zip(own.paths, own.domains, own.y, own.keys, strict=True)
     ]
-    for row in rows[:1]:
-        row[-1] = _BETWEEN_PATHS.join(map(str, paths_in(read_from)))
+    if not rows:
+        raise InputError("Every input has a label already. Leave --out out.")
+    if len(paths) > _LONGEST_REPEATED:
+        for row in rows[1:]:
+            row[-1] = ""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with (
@@ -76,6 +85,9 @@ class Answers:
             raise InputError(f"{tables[0]} has no labels yet. Fill in its column `label`.")
         return answers
 
+    def holds(self, numbered: EmbeddedInputs) -> np.ndarray:
+        return np.array([_as_text(key) in self.labels for key in numbered.keys.tolist()])
+
     def applied_to(self, embedded: EmbeddedInputs) -> EmbeddedInputs:
         """Inputs are known by their content, so their files may have been moved or sorted."""
         if not self.labels:
@@ -84,7 +96,7 @@ class Answers:
         if absent := [name for key, (name, _) in self.labels.items() if key not in rows]:
             raise InputError(
                 f"These labelled inputs are missing, or have changed: {listed(absent)}. "
-                "Give the inputs that `check` was given, beside the table."
+                "Give the inputs that `check` was given beside the table, with the same --set."
             )
         y = embedded.y.copy()
         y[[rows[key] for key in self.labels]] = [k for _, k in self.labels.values()]
@@ -99,6 +111,13 @@ def split_off_answers(
     tables = [
         each for each in given if isinstance(each, str | os.PathLike) and holds_questions(each)
     ]
+    if labels is not None and not isinstance(labels, str | os.PathLike):
+        raise InputError(
+            "`labels` is the path of a table that `check` wrote. Give other labels with their "
+            "inputs, as in from_arrays(x, y), where None is an unknown one."
+        )
+    if labels is not None and not Path(labels).expanduser().is_file():
+        raise InputError(f"There is no file {labels}.")
     if labels is not None and not holds_questions(labels):
         raise InputError(
             f"{labels} is no table that `check --out` wrote. Give that, with its columns."
@@ -106,9 +125,12 @@ def split_off_answers(
     answers = Answers.of([Path(t).expanduser() for t in (*tables, labels) if t], classes)
     if not tables:
         return inputs, answers
-    if not (others := [each for each in given if each not in tables] or answers.read_from):
-        raise InputError(f"{tables[0]} does not say where its inputs are. Give them too.")
-    return list(dict.fromkeys(others)), answers
+    if others := [each for each in given if each not in tables]:
+        return others, answers
+    recorded = list(dict.fromkeys(answers.read_from))
+    if not recorded or not all(map(os.path.exists, recorded)):
+        raise InputError(f"The inputs of {tables[0]} are not where it says. Give them beside it.")
+    return recorded, answers
 
 
 def holds_questions(path: str | os.PathLike) -> bool:

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -54,9 +56,18 @@ def test_the_command_writes_weights_that_adapt_takes(folder, runs, tmp_path):
     own = run.adapt(x, tmp_path / "own", guide=str(weights)).predict(x).p
     shipped, plain = run.adapt(x, tmp_path / "shipped").predict(x).p, run.predict(x).p
     assert 10 * np.abs(own - plain).mean() < np.abs(shipped - plain).mean()  # it has hardly learnt
+    assert run.check(x, guide=weights)[0].interval != run.check(x)[0].interval
     weights.write_bytes(b"damaged")
     with pytest.raises(pyro_dg.InputError, match="holds no weights"):
         run.adapt(x, tmp_path / "other", guide=weights)
+
+
+def test_runs_on_other_data_are_not_used_again(folder, runs, tmp_path):
+    pool_of(folder, runs, worlds=0)
+    changed = shutil.copytree(folder, tmp_path / "sets")
+    data = dict(np.load(folder / "plant.npz"))
+    np.savez(changed / "plant.npz", **data | {"y": 1 - data["y"]})
+    assert "other data or settings" in amortize(changed, runs, tmp_path / "w.safetensors").stderr
 
 
 def test_a_data_set_can_be_left_out(folder, runs, tmp_path):

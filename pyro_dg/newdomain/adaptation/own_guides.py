@@ -10,7 +10,7 @@ import torch
 from pyro import poutine
 from pyro.infer import MCMC, SVI, Trace_ELBO
 from pyro.infer.mcmc.mcmc_kernel import MCMCKernel
-from torch import Tensor
+from torch import Tensor, nn
 from torch.distributions import biject_to
 
 from pyro_dg.devices import seeded
@@ -30,11 +30,20 @@ MCMC_WARMUP = MCMC_DRAWS = 60
 _LATENTS = ("b", "c", "pi")
 
 
+def names_weights(guide: GuideLike) -> bool:
+    return isinstance(guide, str | Path) and str(guide).endswith(".safetensors")
+
+
 def resolved(guide: GuideLike | None) -> Callable[[NewDomainModel], Any]:
     if guide is None:
         return AmortizedGuide
-    if isinstance(guide, str | Path) and str(guide).endswith(".safetensors"):
+    if names_weights(guide):
         return partial(AmortizedGuide, weights=guide)
+    if isinstance(guide, nn.Module | MCMCKernel):
+        raise InputError(
+            f"Each domain has a model of its own, and so needs a guide of its own. Give the class "
+            f"{type(guide).__name__}, or a function that makes one from the model."
+        )
     return load_object(guide) if isinstance(guide, str) else guide
 
 

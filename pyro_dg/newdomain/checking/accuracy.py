@@ -10,6 +10,19 @@ from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.nets.new_domain.accuracy import of_answers
 from pyro_dg.newdomain.adaptation.fitting import Adaptation
 
+EXPLAINED = (0.1, 2.0)
+"""The variance that the model may leave, as multiples of that on validation data."""
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Some `rows` of an adaptation's inputs. The others lend their labels."""
+
+    rows: np.ndarray
+    is_flagged: np.ndarray
+    is_of_new_class: np.ndarray
+    """Both are for all the inputs. A label that the run cannot give is unknown to the posterior."""
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -19,20 +32,31 @@ class Estimate:
 
     @classmethod
     def of(
-        cls, adaptation: Adaptation, answers: np.ndarray, rows: np.ndarray, is_flagged: np.ndarray
+        cls, adaptation: Adaptation, answers: np.ndarray, judged: Judged, is_explained: bool
     ) -> Self:
-        """Of the `answers` to these `rows` of the adaptation's inputs.
+        """Of the `answers`, which has one for each of the adaptation's inputs.
 
-        A labelled input counts as it is. The answer to a flagged one rests on nothing, and so is
-        right as often as its class occurs; but nothing bears that out.
+        A labelled input counts as it is. The answer to a flagged one is a guess, which is right as
+        often as its class occurs; but the flags may well fall on one class.
         """
         quantiles, y = _quantiles(adaptation, answers), adaptation.embedded.y
-        judged = adaptation.p[~is_flagged].sum(0) + adaptation.source_model.prior.shares
-        by_chance = (judged / judged.sum())[answers[is_flagged]]
-        least = np.minimum(by_chance, 1 / len(judged))
-        quantiles[is_flagged] = np.c_[least, by_chance, np.ones_like(by_chance)]
+        is_flagged, is_new = judged.is_flagged, judged.is_of_new_class
+        shares = adaptation.source_model.prior.shares
+        quantiles[is_flagged] = 0, 0, 1
+        quantiles[is_flagged, 1] = shares[answers[is_flagged]]
+        if not is_explained:
+            quantiles[:, 0] = np.minimum(quantiles[:, 0], 1 / np.count_nonzero(shares))
+        # New classes may be as common among the other inputs as among the labelled ones.
+        quantiles[:, :2] *= 1 - is_new.sum() / max(np.sum(is_new | (y != UNKNOWN)), 1)
+        quantiles[is_new] = 0
         quantiles[y != UNKNOWN] = (answers == y)[y != UNKNOWN, None]
-        return cls(*quantiles[rows].mean(0).tolist())
+        return cls(*quantiles[judged.rows].mean(0).tolist())
+
+
+def explains(adaptation: Adaptation, usual_spreads: np.ndarray | None) -> bool:
+    """Whether some class shares and a likely shift account for the inputs."""
+    ratios = np.ones(1) if usual_spreads is None else spreads(adaptation) / usual_spreads
+    return bool(EXPLAINED[0] <= ratios.min() and ratios.max() <= EXPLAINED[1])
 
 
 def spreads(adaptation: Adaptation) -> np.ndarray:

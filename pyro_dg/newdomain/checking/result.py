@@ -9,11 +9,11 @@ from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
 from pyro_dg.prediction.predictions import Shift
 from pyro_dg.prediction.result_tables import MOST_ROWS, Table, with_interval
 
-Action = Literal["use", "adapt", "label", "collect"]
+Action = Literal["use", "adapt", "label", "train", "collect"]
 
 NOTABLE_DROP = 0.05
 NOTABLE_GAIN = 0.03
-WIDE = 0.4
+NARROW, WIDE = 0.1, 0.4
 _TRAITS_NAMED = 3
 
 
@@ -49,14 +49,28 @@ def too_few(domain: str, count: int) -> Check:
 
 
 def next_step(
-    *, is_shifted: bool, is_explained: bool, width: float, drop: float, gain: float
+    *,
+    of_new_classes: int,
+    has_labels: bool,
+    is_shifted: bool,
+    is_explained: bool,
+    width: float,
+    drop: float,
+    gain: float,
 ) -> tuple[Action, str]:
     """`drop` is expected against the validation accuracy, and `gain` of adapting."""
+    is_borne_out = has_labels and width <= NARROW
+    train = "Train a new run that has these inputs among its sources."
     label = "Label a few inputs of each class, and adapt with them."
+    action: Action = "train" if is_borne_out else "label"
+    if of_new_classes:
+        return "train", f"{of_new_classes:,} have a label that is no class of the run's. {train}"
     finding = "The run should do as on validation data"
     if not is_explained:
-        return "label", f"No class shares and no likely shift explain these inputs. {label}"
-    if is_shifted:
+        finding = "No class shares and no likely shift explain these inputs"
+        if not is_borne_out:
+            return "label", f"{finding}. {label}"
+    elif is_shifted and not is_borne_out:
         finding = "The inputs have shifted"
     elif drop >= NOTABLE_DROP:
         finding = "Expect less than on validation data"
@@ -66,7 +80,8 @@ def next_step(
         return "use", f"{finding}: use it."
     if gain >= NOTABLE_GAIN:
         return "adapt", f"{finding}. Adapting should gain about {100 * gain:.0f} points: adapt."
-    return "label", f"{finding}, and adapting without labels would gain little. {label}"
+    cure = train if is_borne_out else label
+    return action, f"{finding}, and adapting to them as they are would gain little. {cure}"
 
 
 def domain_title(domain: str) -> str:

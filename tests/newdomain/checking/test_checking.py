@@ -96,6 +96,22 @@ def test_labels_narrow_the_interval_and_need_not_be_known(run, drifted):
     )
 
 
+def test_inputs_of_a_new_class_count_as_wrong(run):
+    x, y = draw(10, 300)
+    names = np.where(np.arange(300) % 4 == 0, "new", y.astype(str))
+    truth = np.mean(run.predict(x).labels == names)
+    [whole] = run.check(pyro_dg.from_arrays(x, names))
+    [some] = run.check(pyro_dg.from_arrays(x, [*names[:60], *[None] * 240]))
+    assert (whole.action, whole.accuracy) == ("train", pytest.approx(truth))
+    assert some.accuracy == pytest.approx(truth, abs=0.04)
+
+
+def test_a_shift_that_labels_show_to_be_harmless_asks_for_no_more(run):
+    x, y = draw(15, 300, np.array([0, 0, 0, 0, 2.5]))
+    [bare], [labelled] = run.check(x), run.check(pyro_dg.from_arrays(x, y))
+    assert (bare.action, labelled.shifted, labelled.action) == ("label", True, "use")
+
+
 def test_the_table_to_fill_in_goes_back_to_adapt_and_check(run, drifted, tmp_path):
     (x, y), new, table = drifted, tmp_path / "new.csv", tmp_path / "to_label.csv"
     pd.DataFrame(x, columns=["heat", "flow", "rpm", "noise", "volts"]).to_csv(new, index=False)
@@ -112,6 +128,10 @@ def test_the_table_to_fill_in_goes_back_to_adapt_and_check(run, drifted, tmp_pat
     ] * 2
     assert np.ptp(run.check(table)[0].interval) < np.ptp(run.check(new)[0].interval)
     assert alone.check(new)[0].labelled == 30
+    run.check(table, out=tmp_path / "more.csv")
+    assert pd.read_csv(tmp_path / "more.csv").label.isna().tolist() == [True] * 30 + [False] * 30
+    with pytest.raises(pyro_dg.InputError, match="from_arrays"):
+        run.adapt(x, tmp_path / "c", labels=y)
     with pytest.raises(pyro_dg.InputError, match="missing, or have changed"):
         run.adapt(x + 1, tmp_path / "c", labels=table)
     rows.assign(label="seven").to_csv(table, index=False)
@@ -131,7 +151,7 @@ def test_a_shift_is_an_exit_code_on_request_and_one_line_in_predict(run, new, tm
 
 
 def test_far_inputs_get_a_wide_interval_and_a_request_for_labels(run):
-    [check] = run.check(draw(13, 100, np.array([30, 0, 0, -30, 30]))[0])
+    [check] = run.check(draw(13, 100, np.array([300, 0, 0, 0, 0]))[0])
     assert (check.shifted, check.action) == (True, "label")
     assert check.interval[0] <= 1 / 3 < check.interval[1] == 1
     assert check.worth_labelling
