@@ -16,7 +16,7 @@ from pyro_dg.guides.networks import GuideNetworks
 from pyro_dg.nets.new_domain.accuracy import AccuracyNetwork
 
 STEPS, EPISODES_IN_A_STEP = 8000, 12
-_LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.05
+_LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.15
 _CALIBRATING_SHARE, _CALIBRATING_BATCH = 0.5, 256
 """The accuracy network learns from what the sweeps gave in this last share of the steps."""
 

@@ -22,7 +22,7 @@ from pyro_dg.nets.new_domain.statistics import mean, shares_of
 
 SWEEPS = 4
 DOMAIN_WIDTH = 48
-_JITTER = 0.1
+_RUN_JITTER, _SWEEP_JITTER = 0.1, 0.15
 _BALANCED_ITERATIONS, _SCALINGS = 4, 3
 _FIXED, _REFITTED = slice(None, FIXED * VIEWS), slice(FIXED * VIEWS, None)
 
@@ -114,8 +114,7 @@ class SweepNetwork(nn.Module):
         )
         first = classifier.first_layer(fixed.comparison, samples.log_ratios, samples.plain)
         of_the_run, responsibilities = statistics.of_a_run(samples), samples.clamped(samples.plain)
-        if self.training:  # so that these figures cannot name a data set
-            of_the_run = of_the_run + _JITTER * torch.randn_like(of_the_run)
+        of_the_run = self._jittered(of_the_run, _RUN_JITTER)
         states = pooled = samples.e.new_zeros(*samples.trained_shares.shape, WIDTH)
 
         for _ in range(SWEEPS):
@@ -127,7 +126,9 @@ class SweepNetwork(nn.Module):
                 torch.cat([fixed.summary, refitted.summary], 2), spreads, samples
             )
             overall = [states.mean(1), (shares[..., None] * states).sum(1)]
-            state = self.domain_layers(torch.cat([of_the_run, of_the_fit, *overall], 1))
+            state = self.domain_layers(
+                self._jittered(torch.cat([of_the_run, of_the_fit, *overall], 1))
+            )
             usual = (spreads[:, -1] * samples.views.sum(-1))[..., None, None]
             of_classes = statistics.of_classes(
                 responsibilities,
@@ -136,7 +137,9 @@ class SweepNetwork(nn.Module):
                 samples,
             )
             of_all = state[:, None].expand(-1, states.shape[1], -1)
-            states = self.class_layers(torch.cat([of_classes, states, pooled, of_all], 2))
+            states = self.class_layers(
+                self._jittered(torch.cat([of_classes, states, pooled, of_all], 2))
+            )
 
             context = self._context(state, states, shares, samples)
             scores = [
@@ -157,6 +160,10 @@ class SweepNetwork(nn.Module):
                 means, variances, samples.views, spreads, gaps, samples.trained_shares, *context
             )
             yield Sweep(logits[:, 0], fit, torch.cat([of_the_run, of_the_fit], 1))
+
+    def _jittered(self, figures: Tensor, scale: float = _SWEEP_JITTER) -> Tensor:
+        """In training, so that the networks cannot know a data set by its exact figures."""
+        return figures + scale * torch.randn_like(figures) if self.training else figures
 
     def _priors(self, samples: Samples) -> tuple[Tensor, Tensor]:
         """B and C of each hypothesis, [d, h, 1, e]."""
