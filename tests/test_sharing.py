@@ -61,8 +61,9 @@ def test_an_exported_folder_names_no_one_and_works(which, request, table, tmp_pa
     assert copy.check(table) == run.check(table)
     assert copy.adapt(table, tmp_path / "again").adaptation["inputs"] == len(TABLE)
     assert copy.evaluate(table)["test"]["n"] > 0
-    with pytest.raises(pyro_dg.InputError, match="exported without"):
-        copy.evaluate()
+    if which == "plain":  # an adapted run has no figures of its own
+        with pytest.raises(pyro_dg.InputError, match="exported without"):
+            copy.evaluate()
 
 
 def test_an_exported_folder_brings_the_file_of_its_backbone(tmp_path):
