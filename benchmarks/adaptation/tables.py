@@ -22,7 +22,7 @@ def print_tables(table):
         show(means(whole, [*columns, "majority", "plain_sets", "saved_sets"]))
         show(of_check(whole))
         if PEERS[0] in whole and len(compared := whole.dropna(subset=PEERS[0])):
-            show(means(compared, ["plain_accuracy", *PEERS, "adapted_accuracy"]))
+            show(means(compared, ["plain_accuracy", *compared.filter(PEERS), "adapted_accuracy"]))
 
 
 def means(rows, columns, by=("data",)):
