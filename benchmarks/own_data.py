@@ -47,7 +47,9 @@ def write_cells(folder):
 
 def cells(folder):
     settings = {"augment": "flips,stain", "group_pattern": r"^C\d+"}
-    train(folder, "hduva", write_cells(folder), "--test-domain=C1", "--backbone=compact", **settings)
+    train(
+        folder, "hduva", write_cells(folder), "--test-domain=C1", "--backbone=compact", **settings
+    )
 
 
 def fine_tune(folder):

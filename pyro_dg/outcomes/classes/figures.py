@@ -45,7 +45,7 @@ def captioned(
     yield CaptionedFigure(
         "Calibration by domain",
         "Points under the diagonal are overconfident. A point's size shows how many examples it "
-        "stands for. The temperature was fitted on the validation split, if there is one.",
+        "stands for. Any temperature was fitted on held-out examples of the sources.",
         calibration(parts),
     )
     yield CaptionedFigure(
