@@ -31,6 +31,7 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     """Fit a threshold, prediction sets or referrals on held-out sources, and save them in RUN."""
     from pyro_dg.cli.output import print_json, print_line, print_table
     from pyro_dg.console import log
+    from pyro_dg.errors import listed
     from pyro_dg.prediction import deciding, result_tables
     from pyro_dg.prediction.decisions.achieved import achieved_by
     from pyro_dg.prediction.decisions.fitting import Targets
@@ -54,6 +55,8 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     data = {"val": "validation data", "unseen": "held-out sources"}[calibration_split(config)]
     print_line(f"On the {data} that they were fitted on:")
     print_table(*result_tables.decisions(achieved))
+    if unscored := deciding.unscored_classes(config, val):
+        print_line(f"This leaves out {listed(unscored)}, which no fold both learnt and held out.")
     if val.domain_weights:
         print_line(
             "The targets are for an average new domain. In this table, a large one weighs more."

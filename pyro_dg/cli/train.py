@@ -45,6 +45,8 @@ def _print_summary(run: "Run") -> None:
     from pyro_dg.cli.output import print_line, print_table
     from pyro_dg.datasets.splitting.splits import left_out_in_words
     from pyro_dg.devices import process_rank
+    from pyro_dg.outcomes.classes.chance import near_chance
+    from pyro_dg.prediction.saved_predictions import SCORED
 
     if process_rank() > 0:
         return
@@ -54,8 +56,9 @@ def _print_summary(run: "Run") -> None:
     where = "the folds' " * bool(unseen)
     how = _SELECTED_BY.get(selection, f"by {where}validation {selection.replace('_', ' ')}")
     guide = f" with guide {run.config.guide}" if run.config.guide else ""
+    first = "the first " * (len(run.config.chosen) > 1)
     print_line(
-        f"{run.config.chosen_name}{guide}: kept epoch {metrics['selected_epoch']} of "
+        f"{run.config.chosen_name}{guide}: {first}kept epoch {metrics['selected_epoch']} of "
         f"{metrics['epochs']} ({how}), trained{' on all sources' * bool(unseen)} "
         f"in {metrics['train_seconds']:.0f} s."
     )
@@ -76,10 +79,14 @@ def _print_summary(run: "Run") -> None:
         print_line(left_out_in_words(split, count))
     if metrics["test"] is None and not unseen:
         has_test = run.config.splits["test"].n > 0
-        cure = "label some test examples" if has_test else "name a domain with --test-domain"
+        others = "name a domain with --test-domain, or give --set cross_validate=true"
+        cure = "label some test examples" if has_test else others
         print_line(f"\nThere is no held-out figure. For one, {cure}.")
     elif note := run.predictor.adaptation_note:
         print_line(f"\n{note}")
+    scored = {name: metrics[name] for name in SCORED if metrics.get(name)}
+    for found in near_chance(scored, len(run.config.classes))[:1]:
+        print_line(f"\nOn the split {found.split}, the run is near chance: {found}.")
     folder = quoted(run.path)
     runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
     trust = " --trust-code" if runs_code else ""
@@ -95,6 +102,7 @@ def _print_folds(unseen: dict[str, Any], compared: list[dict[str, Any]] | None) 
     print_line()
     if compared:
         print_table(*candidates(compared))
+        print_line("Yardsticks are for comparison. `majority` gives its fold's commonest class.")
         for row in compared:
             if row["failure"]:
                 print_line(f"{row['name']}: {row['failure']}")

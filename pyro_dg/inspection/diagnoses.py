@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import entr
 
 from pyro_dg.errors import listed
-from pyro_dg.inspection.chance import NearChance
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.records import LOSS, Records, distinct
 from pyro_dg.kinds.recipe import Inputs
+from pyro_dg.outcomes.classes.chance import NearChance
 from pyro_dg.runs.settings import Settings
 from pyro_dg.zoo.method import ROWS_CURE, Method
 

@@ -11,11 +11,11 @@ from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated, with_isolated_methods
 from pyro_dg.inspection import measures
-from pyro_dg.inspection.chance import NearChance, near_chance
 from pyro_dg.inspection.diagnoses import Symptoms, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.new_domain import new_domain_sites
 from pyro_dg.inspection.records import LOSS, Records
+from pyro_dg.outcomes.classes.chance import NearChance, near_chance
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.evaluation import evaluate, evaluate_saved
 from pyro_dg.prediction.predictor import Arrays

@@ -27,6 +27,7 @@ from pyro_dg.newdomain.of_run import (
     require_adaptable,
     source_model_of,
 )
+from pyro_dg.outcomes.classes.chance import near_chance
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.own_data import AS_RECORDED, OwnData
 from pyro_dg.prediction.predicting import predict
@@ -136,6 +137,7 @@ def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shif
         has_labels=bool((seen.y != UNKNOWN).any()),
         is_shifted=shift.distance > 1,
         is_explained=is_explained,
+        is_near_chance=_is_near_chance(run),
         width=now.high - now.low,
         drop=usual_accuracy - now.value if now.high < usual_accuracy else 0,
         gain=gain,
@@ -153,6 +155,12 @@ def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shif
         labelled=found["labelled"],
         worth_labelling=found["worth_labelling"],
     )
+
+
+def _is_near_chance(run: FinishedRun) -> bool:
+    """On familiar data, and not merely for lack of a threshold or of examples."""
+    found = near_chance({"val": run.validation} if run.validation else {}, len(run.config.classes))
+    return any(not (own.ranks_well or own.is_in_doubt) for own in found)
 
 
 def _mean_shares(parts: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -2,11 +2,19 @@
 
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.files import replacing
+from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
-from pyro_dg.prediction.saved_predictions import calibration_rows
+from pyro_dg.prediction.saved_predictions import calibration_rows, calibration_split
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import DECISIONS, RunFolder
+
+
+def unscored_classes(config: RunConfig, rows: Labelled) -> list[str]:
+    """Those that no fold both learnt and held out, and that so have no part in decisions."""
+    if calibration_split(config) != "unseen":
+        return []
+    return [name for k, name in enumerate(rows.classes) if k not in rows.y]
 
 
 def decide(folder: RunFolder, config: RunConfig, targets: Targets, per: Unit) -> Rules:
@@ -18,6 +26,12 @@ def decide(folder: RunFolder, config: RunConfig, targets: Targets, per: Unit) ->
         raise InputError(
             "This run has no labelled validation data to fit decisions on. Train with a "
             "val_fraction above 0."
+        )
+    if str(targets.positive) in unscored_classes(config, val):
+        raise InputError(
+            f"No held-out example of {targets.positive!r} was scored by a model that knew that "
+            "class, as happens when only one domain has it. Add examples of it from another "
+            "domain, or train without cross_validate."
         )
     rules = fit_rules(val, targets, per)
     decisions = Decisions(per=Decisions.read(folder, config.classes).per | {per: rules})

@@ -43,18 +43,20 @@ def unseen_in_words(unseen: Result) -> list[str]:
             lines.append(f"In the domains that the folds trained on: {_accuracies(familiar)}.")
     if adapted := unseen["adapted"]:
         gains = [adapted[name] - unseen[name] for name in METRICS[:2]]
-        helped = sum(
-            own["accuracy"] > unseen["by_domain"][name]["accuracy"]
+        changes = [
+            own["accuracy"] - unseen["by_domain"][name]["accuracy"]
             for name, own in adapted["by_domain"].items()
-        )
-        verdict = "made no clear difference"
-        if min(gains) >= 0 and max(gains) >= _CLEAR_GAIN:
-            verdict = "helped"
-        elif max(gains) <= 0 and min(gains) <= -_CLEAR_GAIN:
-            verdict = "did harm"
+        ]
+        verdict = {
+            (True, False): "helped",
+            (False, True): "did harm",
+            (True, True): "traded one figure for the other",
+            (False, False): "made no clear difference",
+        }[max(gains) >= _CLEAR_GAIN, min(gains) <= -_CLEAR_GAIN]
         lines.append(
             f"Adapted to each one's unlabelled inputs: {_accuracies(adapted)}. Adapting {verdict}: "
-            f"accuracy rose in {helped} of {len(adapted['by_domain'])} domains."
+            f"of {len(changes)} domains, accuracy rose in {sum(c > 0 for c in changes)} "
+            f"and fell in {sum(c < 0 for c in changes)}."
         )
     return [*lines, *unseen["notes"]]
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import pyro_dg
-from pyro_dg.inspection.chance import near_chance
 from pyro_dg.inspection.reporting import periods
 from pyro_dg.inspection.reporting.verdict.key_figures import percent
+from pyro_dg.outcomes.classes.chance import near_chance
 from pyro_dg.runs.config import EncoderChoice
 from tests import toys
 from tests.inspection.pages import Page
@@ -76,6 +76,15 @@ def test_checked_inputs_decide_the_next_step(tested):
     assert "pyro-dg adapt" in verdict
 
 
+def test_a_run_on_random_labels_is_never_to_be_used(tmp_path):
+    table, new = cases(count=1200), cases("e", 100)[["u", "v"]]
+    run = trained(tmp_path, table.assign(label=table.label.sample(frac=1, random_state=0).values))
+    [check] = run.check(new)
+    assert check.action == "train" and "little better than guessing" in check.advice
+    verdict = page_of(run.adapt(new, tmp_path / "new"), check=new).verdict
+    assert "Do not rely on this model." in verdict and "train with them among" in verdict
+
+
 def test_held_out_sources_come_before_the_test(tmp_path):
     table = cases("bcad", 240)
     table.loc[table["domain"] == "b", "domain"] = "Anna Quixote"
@@ -119,6 +128,9 @@ def test_a_threshold_that_misses_its_target_is_named(tmp_path):
     verdict, achieved = page_of(run).verdict, run.evaluate()["test"]["decisions"]
     assert f"Specificity for ill{percent(achieved['specificity']['value'])}" in verdict
     assert "The sensitivity falls clearly short" in verdict
+    site = cases().query("domain == 'd'")
+    is_right = (run.predict(site[["u", "v"]]).decisions == "ill") == (site.label == "ill")
+    assert f"its decisions were right in {percent(is_right.mean())}" in verdict
     assert "One site says little" in verdict
     assert "pyro-dg decide" not in verdict
 

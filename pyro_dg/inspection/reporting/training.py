@@ -51,15 +51,13 @@ def settings(run: RunInspector, with_names: bool) -> dict[str, str]:
 
 def _facts(run: RunInspector) -> dict[str, Any]:
     config, metrics = run.config, run.metrics
-    method = [config.method, config.guide and f"guide {without_folders(config.guide)}"]
+    method = [config.chosen_name, config.guide and f"guide {without_folders(config.guide)}"]
     if config.backbone_recipe:
         frozen = "frozen " * run.settings.method.freeze
         method.append(f"on {frozen}{without_folders(config.backbone_recipe['name'])}")
     return {
         "Method": ", ".join(without_folders(part) for part in method if part),
-        "Data": PurePath(config.data).name
-        if config.data
-        else "passed from Python, or not recorded",
+        "Data": PurePath(config.data).name if config.data else "not recorded",
         "Inputs": KINDS[config.kind].describe(config.data_schema),
         "Encoder": config.chosen_encoder,
         "Classes": listed(config.classes),
@@ -67,7 +65,9 @@ def _facts(run: RunInspector) -> dict[str, Any]:
         "Validated on": _examples(config.splits["val"])
         or ("the training examples, held out in turn" if "unseen" in run.results else None),
         "Tested on": _examples(config.splits["test"]),
-        "Epoch kept": metrics and f"{metrics['selected_epoch']} of {metrics['epochs']}",
+        "Epoch kept": metrics
+        and f"{metrics['selected_epoch']} of {metrics['epochs']}"
+        + ", by the first member" * (len(config.chosen) > 1),
     }
 
 
@@ -83,7 +83,7 @@ def _notes(run: RunInspector) -> Iterator[str]:
         state = "has failed" if run.folder.failure else "has not finished"
         yield f"This run {state}. It is shown as it was after {run.weights_epoch} epochs."
     if run.run and run.run.adaptation:
-        yield "This run is adapted. Validation and test figures are in the plain run's report."
+        yield "This run is adapted. Its figures before adapting are in the plain run's report."
     if run.run and not run.run.finished.has_records:
         yield "This run was exported without its records of examples, so some figures are left out."
     elif run.splits is None:

@@ -54,18 +54,21 @@ def next_step(
     has_labels: bool,
     is_shifted: bool,
     is_explained: bool,
+    is_near_chance: bool,
     width: float,
     drop: float,
     gain: float,
 ) -> tuple[Action, str]:
-    """`drop` is expected against the validation accuracy, and `gain` of adapting."""
+    """`is_near_chance` and `drop` refer to familiar data. `gain` is expected of adapting."""
     is_borne_out = has_labels and width <= NARROW
     train = "Train a new run that has these inputs among its sources."
     label = "Label a few inputs of each class, and adapt with them."
     action: Action = "train" if is_borne_out else "label"
     if of_new_classes:
         return "train", f"{of_new_classes:,} have a label that is no class of the run's. {train}"
-    finding = "The run should do as on validation data"
+    if is_near_chance:
+        return "train", f"The run is little better than guessing, even on familiar data. {train}"
+    finding = "The run should do as on familiar data"
     if not is_explained:
         finding = "No class shares and no likely shift explain these inputs"
         if not is_borne_out:
@@ -73,7 +76,7 @@ def next_step(
     elif is_shifted and not is_borne_out:
         finding = "The inputs have shifted"
     elif drop >= NOTABLE_DROP:
-        finding = "Expect less than on validation data"
+        finding = "Expect less than on familiar data"
     elif width > WIDE:
         finding = "These inputs are too few or too unclear to tell the accuracy"
     elif gain < NOTABLE_GAIN:
@@ -125,7 +128,9 @@ def class_shares(names: Sequence[str], all_shares: Sequence[Mapping[str, Any]]) 
 
 
 def legend(validation: float | None) -> str:
-    compared = "" if validation is None else f" The validation accuracy was {validation:.3f}."
+    compared = (
+        "" if validation is None else f" Accuracy on familiar data: {validation:.3f}."
+    )
     return f"A distance of 1 is as far as the sources lie from each other.{compared}"
 
 

@@ -9,7 +9,7 @@ from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.decisions.rules import Referral, Rules, Sets, Threshold, Unit
 
-_MORE_DATA = "train with more data or a higher val_fraction"
+_MORE_DATA = "train with more data or, without cross_validate, a higher val_fraction"
 _ROUNDING = 1e-9
 
 

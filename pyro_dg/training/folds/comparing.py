@@ -99,7 +99,7 @@ class Comparison:
         winner = self.winner
         return [
             {"name": e.name, "role": e.role, "chosen": e is winner, "failure": e.failure}
-            | (comparable(overall(self.outcome, e.rows)) if e.rows else {})
+            | (comparable(e, overall(self.outcome, e.rows)) if e.rows else {})
             for e in self.entries
         ]
 
@@ -121,8 +121,9 @@ class Comparison:
         return notes["failure"] or tensors["predictions"]
 
 
-def comparable(figures: dict[str, Any]) -> dict[str, Any]:
-    """Only the winner gets calibrated."""
+def comparable(entry: Entry, figures: dict[str, Any]) -> dict[str, Any]:
+    """Only the winner gets calibrated. The majority ranks nothing: only its folds differ."""
+    figures = figures | ({"auroc": None, "auprc": None} if entry.name == "majority" else {})
     return {name: value for name, value in figures.items() if name != "calibration_error"}
 
 

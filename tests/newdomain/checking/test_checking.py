@@ -163,7 +163,7 @@ def test_an_adapted_run_is_at_home_in_its_domain_and_notices_further_drift(run, 
     assert [adapted.check(x)[0].shifted for x in (later, further)] == [False, True]
     assert adapted.check(later)[0].accuracy > run.check(later)[0].accuracy
     look = pyro_dg.inspect(adapted)
-    assert [section.title for section in new_domain.sections(look, None, Aliases([], True))] == [
+    assert [section.title for section in new_domain.sections(look, None, Aliases([], [], True))] == [
         "What adapting found"
     ]
     assert "in the plain run's report" in str(training.opening(["adapted"], [look], [{}]).remarks)

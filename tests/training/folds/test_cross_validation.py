@@ -121,6 +121,8 @@ def test_a_class_that_a_fold_lacks_counts_as_errors_and_is_named(tmp_path):
     assert found.evaluate()["unseen"]["by_class"]["odd"]["sensitivity"] == 0
     assert 0 < found.metrics["temperature"] < 100
     assert found.decide(coverage=0.9).sets.cutoffs["odd"] > 0
+    with pytest.raises(pyro_dg.InputError, match="only one domain has it"):
+        found.decide(sensitivity=0.5, positive="odd")
 
 
 def test_what_leaves_the_machine_names_no_domain(run, tmp_path):

@@ -28,7 +28,7 @@ def percent(share: float) -> str:
 
 
 def between(ends: Sequence[float]) -> str:
-    return f"{percent(min(ends))} to {percent(max(ends))}"
+    return " to ".join(dict.fromkeys([percent(min(ends)), percent(max(ends))]))
 
 
 def majority(result: dict[str, Any]) -> tuple[str, float] | None:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pyro_dg.inspection.chance import NearChance
 from pyro_dg.inspection.reporting.periods import has_periods
 from pyro_dg.inspection.reporting.verdict.basis import Basis
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.newdomain.checking.result import Check
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
+from pyro_dg.outcomes.classes.chance import NearChance
 
 
 class Step(NamedTuple):
@@ -38,6 +38,7 @@ _LABEL = (
     Step("Adapt the model with those labels.", "pyro-dg adapt RUN to_label.csv"),
 )
 _AFTER_A_CHECK = {
+    "train": [Step("Label the new cases, and train with them among the sources.", _AUTO)],
     "label": _LABEL,
     "adapt": [Step("Adapt the model to the new data.", "pyro-dg adapt RUN NEW_DATA")],
     "collect": [Step(f"Collect at least {FEWEST_INPUTS} cases, and check again.", _CHECK.command)],
@@ -65,8 +66,8 @@ def for_a_plain_run(
 
 
 def for_an_adapted_run(checks: Sequence[Check]) -> Iterator[Step]:
-    if any(check.action == "label" for check in checks):
-        yield from _LABEL
+    if any(check.action in ("train", "label") for check in checks):
+        yield from _after(checks)
     else:
         yield _MEASURE
     yield _WATCH

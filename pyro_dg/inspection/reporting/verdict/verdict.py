@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyro_dg.errors import listed
-from pyro_dg.inspection.chance import NEAR, at_the_threshold, near_chance, skill
 from pyro_dg.inspection.reporting.new_domain import Checked
 from pyro_dg.inspection.reporting.verdict import key_figures, steps
 from pyro_dg.inspection.reporting.verdict.basis import MOST_NAMED, Basis, noun_of
@@ -14,6 +13,7 @@ from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
 from pyro_dg.newdomain.checking.result import Check
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
+from pyro_dg.outcomes.classes.chance import NEAR, at_the_threshold, near_chance, skill
 from pyro_dg.plotting import label
 
 Remark = tuple[str, str]
@@ -63,6 +63,7 @@ def _plain(run: RunInspector, checks: Sequence[Check]) -> Verdict:
     remarks = [*_of_the_splits(run, basis), *_shortfalls(basis), *_of_the_folds(basis)]
     remarks += _of_the_checks(checks)
     tone, headline = _headline(run, basis)
+    headline += _with_the_threshold(basis.result) if tone != "fault" else ""
     if tone == "note" and any(own != "note" for own, _ in remarks):
         tone = "caution"
     return Verdict(tone, headline, str(basis), next_steps, figures, remarks)
@@ -84,6 +85,15 @@ def _headline(run: RunInspector, basis: Basis) -> tuple[str, str]:
         last = f"In the last of them, {label(list(basis.sites)[-1])}, it was {percent(sites[-1])}."
         return "note", f"In {spread} of the cases. {last}"
     return "note", f"Expect it to be right in about {accuracy} of a new site's cases. At {spread}."
+
+
+def _with_the_threshold(result: dict[str, Any]) -> str:
+    """Finding more of one class costs accuracy, which the most probable answer does not show."""
+    rates = [result["decisions"].get(name) for name in ("sensitivity", "specificity")]
+    if not all(rate and rate["value"] is not None for rate in rates):
+        return ""
+    right = sum(rate["value"] * rate["n"] for rate in rates) / sum(rate["n"] for rate in rates)
+    return f" With the threshold that was set, its decisions were right in {percent(right)}."
 
 
 def _of_the_splits(run: RunInspector, basis: Basis) -> Iterator[Remark]:
@@ -177,6 +187,7 @@ def _adapted(run: RunInspector, found: dict[str, Any], checks: Sequence[Check]) 
         if skill(check.accuracy or 0, classes) < NEAR
     ][:MOST_NAMED]
     tone = "fault" if remarks or near - {"test"} else "caution"
+    headline = "Do not rely on this model. " * (tone == "fault") + headline
     if before := Basis.best(run):
         text = f"Before adapting, its accuracy was {percent(before.result['accuracy'])}"
         text += f" {before.place}" + ", with a balanced accuracy near chance" * (
