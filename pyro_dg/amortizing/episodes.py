@@ -39,6 +39,7 @@ class Episodes:
     is_whole: Tensor
     """Whether the class shares are the domain's own."""
     is_familiar: Tensor
+    is_swapped: Tensor
     later_e: Tensor
     later_log_p: Tensor
     later_answers: Tensor
@@ -108,8 +109,9 @@ def _episode(
     if rng.random() < 0.06:
         sizes = np.bincount(y, minlength=len(classes)) + 0.5
         prior = replace(prior, known_shares=rng.dirichlet(3 * sizes))
-    is_shown = _shown(y, log_p, rng)
-    if is_swapped := is_shown.sum() >= 4 and rng.random() < _SWAPPED.get(how, _USUALLY_SWAPPED):
+    is_shown = _shown(y, log_p, labelling := _one_of(_LABELS, rng), rng)
+    can_tell = is_shown.sum() >= 4 and labelling != "doubtful"
+    if is_swapped := bool(can_tell and rng.random() < _SWAPPED.get(how, _USUALLY_SWAPPED)):
         pair, names = [y[0], (y[0] + 1) % len(classes)], np.arange(len(classes))
         names[pair] = pair[::-1]
         y, later_y = names[y], names[later_y]
@@ -123,6 +125,7 @@ def _episode(
         answers,
         torch.tensor([how == "whole"]),
         torch.tensor([domain.origin == "familiar" and not is_swapped]),
+        torch.tensor([is_swapped]),
         torch.from_numpy(later_e)[None],
         torch.from_numpy(later_log_p).T[None],
         later_answers,
@@ -174,7 +177,7 @@ def _jittered(
     return prior, scale * e[:, :width], torch.from_numpy(sharpness * log_p).log_softmax(1).numpy()
 
 
-def _shown(y: np.ndarray, log_p: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _shown(y: np.ndarray, log_p: np.ndarray, how: str, rng: np.random.Generator) -> np.ndarray:
     """Which labels the guide is given: drawn at random, or picked."""
     rows, count = np.arange(len(y)), min(rng.choice([3, 10, 30]), len(y) // 2)
     ranks = (np.cumsum(y[:, None] == np.arange(log_p.shape[1]), 0))[rows, y]
@@ -186,7 +189,7 @@ def _shown(y: np.ndarray, log_p: np.ndarray, rng: np.random.Generator) -> np.nda
         "drawn": rows < count,
         "doubtful": (-entropy(both, axis=1)).argsort().argsort() < count,
         "all": rows >= 0,
-    }[_one_of(_LABELS, rng)]
+    }[how]
 
 
 def _joined(kind: type, parts: Sequence[object]) -> dict[str, Tensor]:

@@ -21,7 +21,9 @@ WEIGHTS = {
     "lost recall of later inputs": 0.7,
     "change at home": 3.0,
 }
-_SHARPNESS = 4.0
+_THINNED = 0.4
+"""How much balanced accuracy counts in a thinned sample, which may look just like a whole one."""
+_SHARPNESS = 6.0
 """Of the softmax that stands in for the most probable class."""
 _LEAST_PROBABILITY = 0.002
 
@@ -47,7 +49,8 @@ def terms(network: SweepNetwork, sweeps: Sequence[Sweep], episodes: Episodes) ->
         "sample": mean(_surprise(last.logits, answers), weights),
         "errors": mean(1 - own, weights),
         "lost accuracy": mean(plain - own, weights).relu(),
-        "lost balanced accuracy": mean(plain - own, balancing).relu() * episodes.is_whole,
+        "lost balanced accuracy": mean(plain - own, balancing).relu()
+        * torch.where(episodes.is_whole, 1, _THINNED),
         "later inputs": _surprise(later, episodes.later_answers).mean(1),
         "lost recall of later inputs": mean(lost[:, None], episodes.later_answers, 1)
         .relu()
@@ -70,7 +73,8 @@ def accuracies(episodes: Episodes, last: Sweep) -> Iterator[Tensor]:
     """For the plain answers and the adapted ones: [episodes, weight + accuracy + statistics]."""
     samples = episodes.samples
     weights = samples.weights - samples.labelled
-    importance = (weights.sum(1) >= 15) * (0.25 + episodes.is_whole)
+    # Only episodes with labels are swapped, so counting those would make labels a bad omen.
+    importance = ((weights.sum(1) >= 15) & ~episodes.is_swapped) * (0.25 + episodes.is_whole)
     for logits in (samples.log_p, last.logits):
         given = (logits == logits.amax(1, keepdim=True)).float()
         accuracy = mean((given * episodes.answers).sum(1), weights)

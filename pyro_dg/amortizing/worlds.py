@@ -1,5 +1,7 @@
 """Made-up tables with many domains, for the kinds of shift that real data sets seldom show."""
 
+from functools import partial
+
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
@@ -7,17 +9,18 @@ from pyro_dg.kinds.reading import from_arrays
 
 NEW_DOMAINS = tuple(f"new{number}" for number in range(10))
 _INPUTS_OF_A_NEW_DOMAIN = 400
-_FAMILIES = ("any", "marker", "sensor", "any", "clinic", "sensor")
+_FAMILIES = ("any", "marker", "sensor", "any", "clinic", "sensor", "score")
 """A marker alone tells the classes apart, and new sites miscalibrate it. A sensor's classes lie
-far apart, and move far. A clinic's two classes overlap, and one is rare or varies in prevalence."""
+far apart, and move far. A clinic's two classes overlap, and one is rare or varies in prevalence.
+A score's classes are slices of one cloud, with no gap between them."""
 
 
 def made_up_world(seed: int) -> Examples:
     """Lumpy, heavy-tailed classes, which each domain shifts, turns and gives shares of its own."""
     rng, family = np.random.default_rng([seed, 1]), _FAMILIES[seed % len(_FAMILIES)]
-
-    def between(low: float, high: float) -> float:
-        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+    between = partial(_log_uniform, rng)
+    if family == "score":
+        return _scored_world(rng)
 
     is_sensor, is_marker, is_clinic = (family == name for name in ("sensor", "marker", "clinic"))
     classes = int(rng.choice([3, 5, 6, 8, 10] if is_sensor else [2, 2, 2, 2, 3, 3, 4, 5, 7, 10]))
@@ -71,6 +74,40 @@ def made_up_world(seed: int) -> Examples:
             rng.random() < {"marker": 0.6, "clinic": 0}.get(family, 0.25)
         )
         parts[name] = domain(_INPUTS_OF_A_NEW_DOMAIN, rng.choice([0, 1, 1, 1, 2]), offset)
+    return _joined(parts)
+
+
+def _scored_world(rng: np.random.Generator) -> Examples:
+    """The class is a cut score of the features. Domains differ in their cases, not in the score."""
+    between = partial(_log_uniform, rng)
+    classes, width = int(rng.choice([2, 2, 2, 3, 4])), int(between(4, 25))
+    slopes = rng.normal(size=width) * (rng.random(width) < 0.6)
+    bend, product = np.linalg.norm(slopes) * rng.uniform(0, 1.5, 2) * (rng.random(2) < 0.6)
+    noise, reach = between(0.02, 0.8), between(0.03, 0.5)
+
+    def score(x: np.ndarray) -> np.ndarray:
+        exact = x @ slopes + x[:, 3] + bend * np.abs(x[:, 0]) + product * x[:, 1] * x[:, 2] / 2
+        return exact + noise * exact.std() * rng.normal(size=len(x))
+
+    shares = rng.dirichlet(np.full(classes, 5))
+    cuts = np.quantile(score(rng.normal(size=(4000, width))), shares.cumsum()[:-1])
+
+    def domain(count: int, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        x = rng.normal(size=(count, width)) + reach * rng.normal(size=width)
+        return x, np.searchsorted(cuts, score(x))
+
+    sources, size = int(rng.choice([2, 3, 4, 8])), between(400, 2000)
+    parts = {f"source{number}": domain(int(size / sources), reach) for number in range(sources)}
+    for name in NEW_DOMAINS:
+        parts[name] = domain(_INPUTS_OF_A_NEW_DOMAIN, reach * rng.choice([0, 1, 1, 2]))
+    return _joined(parts)
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _joined(parts: dict[str, tuple[np.ndarray, np.ndarray]]) -> Examples:
     x, y = map(np.concatenate, zip(*parts.values(), strict=True))
     names = np.repeat(list(parts), [len(own) for _, own in parts.values()])
     return from_arrays(x.astype(np.float32), y, names)

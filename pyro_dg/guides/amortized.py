@@ -38,7 +38,7 @@ class AmortizedGuide(nn.Module):
 
     for each domain:
         q(y)         = networks(distances, counts)      in a few sweeps; a known label stands
-        b, c, pi     ~ p(b, c, pi | y ~ q(y), e)
+        b, c, pi     ~ p(b, c, pi | y ~ q(y), e)        after one step of coordinate ascent
     """
 
     def __init__(self, model: NewDomainModel, weights: str | Path | None = None):
@@ -81,6 +81,9 @@ class AmortizedGuide(nn.Module):
         p[index] = sweep.logits.softmax(1).mT
         p = torch.zeros(batch.log_ratios.shape).index_copy_(2, torch.tensor(trained), p)
         posterior = self.model.posterior_given(batch, with_labels(p, batch.y))
+        # q(y) also doubts the model itself, which would draw the classes' centres together.
+        exact = self.model.responsibilities(batch, posterior)
+        posterior = self.model.posterior_given(batch, with_labels(exact, batch.y))
         return Inference(posterior, p, index[1], samples, sweep)
 
 

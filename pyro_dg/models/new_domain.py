@@ -193,6 +193,10 @@ class NewDomainModel(nn.Module):
         log_normal = batch.e @ centres.mT - lengths / 2
         return log_normal / settings.temperature + settings.classifier_weight * batch.log_ratios
 
+    def responsibilities(self, batch: DomainBatch, q: Posterior) -> Tensor:
+        """Each example's probability of each class, at the means of the latents."""
+        return (self.log_likelihood(batch, self.mu + q.effect) + q.shares.log()).softmax(-1)
+
     def posterior_given(self, batch: DomainBatch, responsibilities: Tensor) -> Posterior:
         """Exact, given each example's probability of each class, [domain, example, class]."""
         weighted = (responsibilities * batch.weights.unsqueeze(-1)).mT.unsqueeze(1)

@@ -141,8 +141,7 @@ def _fit(prior: DomainPrior, embedded: EmbeddedInputs, rows: np.ndarray, guide: 
         return Part(rows, inference.posterior, inference.p[0].numpy(), (amortized, inference))
     model.start = inference.posterior
     posterior = fitted_posterior(guide, model, batch)
-    log_weights = model.log_likelihood(batch, model.mu + posterior.effect) + posterior.shares.log()
-    return Part(rows, posterior, log_weights[0].softmax(-1).float().numpy(), None)
+    return Part(rows, posterior, model.responsibilities(batch, posterior)[0].float().numpy(), None)
 
 
 def _normal(prior: DomainPrior, posterior: Posterior) -> tuple[Tensor, Tensor]:

@@ -128,9 +128,7 @@ def class_shares(names: Sequence[str], all_shares: Sequence[Mapping[str, Any]]) 
 
 
 def legend(validation: float | None) -> str:
-    compared = (
-        "" if validation is None else f" Accuracy on familiar data: {validation:.3f}."
-    )
+    compared = "" if validation is None else f" Accuracy on familiar data: {validation:.3f}."
     return f"A distance of 1 is as far as the sources lie from each other.{compared}"
 
 
