@@ -22,10 +22,12 @@ from pyro_dg.amortizing.runs import DataSet
 from pyro_dg.console import quietly
 from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.newdomain.adaptation.files import embed
+from pyro_dg.newdomain.adaptation.findings import worth_labelling
 from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.newdomain.checking.accuracy import Estimate, Judged, explains
 from pyro_dg.newdomain.checking.reference import Reference
+from pyro_dg.newdomain.labelling import ROWS_FOR_A_DOMAIN
 from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
 from pyro_dg.prediction.saved_predictions import saved_splits
@@ -48,15 +50,20 @@ def coverage(run, y, p):
     return sets.members(p, run.config.classes)[np.arange(len(y)), y].mean()
 
 
-def of_a_whole_domain(run, adaptation, y, is_flagged, usual_spreads):
+def of_a_whole_domain(run, adaptation, y, is_flagged, usual_spreads, guide):
     """What `check` says of it, and how the run that `adapt` saves does."""
     domain, plain = adaptation.embedded, np.exp(adaptation.embedded.log_p)
     judged = Judged(np.arange(len(y)), is_flagged, np.zeros_like(is_flagged))
     is_explained = explains(adaptation, usual_spreads)
     estimate = Estimate.of(adaptation, plain.argmax(1), judged, is_explained)
+    asked = np.isin(judged.rows, worth_labelling(adaptation)[:ROWS_FOR_A_DOMAIN])
+    taught = replace(domain, y=np.where(asked, y, UNKNOWN))
+    taught = Adaptation.fitted(adaptation.source_model, taught, guide)
+    labelled = Estimate.of(taught, plain.argmax(1), judged, is_explained)
     saved = answers_of(adaptation.head(), domain).numpy()
     return {
         **prefixed("check", vars(estimate)),
+        **prefixed("labelled", vars(labelled)),
         **prefixed("saved", scores(saved, y)),
         "is_explained": is_explained,
         "confidence": plain.max(1).mean(),
@@ -92,7 +99,7 @@ def measure(run, guides, with_peers):
             row |= prefixed("plain", score(np.exp(domain.log_p[is_scored])))
             row |= prefixed("adapted", score(adaptation.p[is_scored]))
             if situation == "whole":
-                row |= of_a_whole_domain(run, adaptation, domain.y, is_flagged[rows], usual)
+                row |= of_a_whole_domain(run, adaptation, domain.y, is_flagged[rows], usual, guide)
                 row |= peers.accuracies(domain, test.take(rows)) if with_peers and guide else {}
             yield row
 

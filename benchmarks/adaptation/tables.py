@@ -43,8 +43,10 @@ def of_check(whole):
         error_of_confidence=(whole.confidence - truth).abs(),
         covered=truth.between(whole.check_low, whole.check_high),
         width=whole.check_high - whole.check_low,
+        covered_with_labels=truth.between(whole.labelled_low, whole.labelled_high),
+        width_with_labels=whole.labelled_high - whole.labelled_low,
     )
-    cells = means(rows, columns := ["error", "error_of_confidence", "covered", "width"])
+    cells = means(rows, columns := list(rows.columns[whole.shape[1] :]))
     overall = {"Mean of data sets": cells.mean(), "Mean of domains": 100 * rows[columns].mean()}
     return pd.concat([cells, pd.DataFrame(overall).T])
 

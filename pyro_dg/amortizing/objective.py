@@ -21,6 +21,9 @@ WEIGHTS = {
     "lost recall of later inputs": 0.7,
     "change at home": 3.0,
 }
+CAUTIOUS_WEIGHTS = WEIGHTS | {"clearly lost accuracy": 4.0, "clearly lost balanced accuracy": 14.0}
+"""For the end of training, once the networks have learnt what there is to gain."""
+_CLEARLY = 0.02
 _THINNED = 0.4
 """How much balanced accuracy counts in a thinned sample, which may look just like a whole one."""
 _SHARPNESS = 6.0
@@ -42,15 +45,18 @@ def terms(network: SweepNetwork, sweeps: Sequence[Sweep], episodes: Episodes) ->
     )
     # Where only the class shares have changed, a later input keeps its probabilities.
     change = F.kl_div(later.log_softmax(1), episodes.later_log_p, reduction="none", log_target=True)
+    lost_accuracy, lost_balanced = (mean(plain - own, each) for each in (weights, balancing))
+    wholeness = torch.where(episodes.is_whole, 1, _THINNED)
     of_each = {
         "earlier sweeps": torch.stack(
             [mean(_surprise(s.logits, answers), weights) for s in earlier]
         ),
         "sample": mean(_surprise(last.logits, answers), weights),
         "errors": mean(1 - own, weights),
-        "lost accuracy": mean(plain - own, weights).relu(),
-        "lost balanced accuracy": mean(plain - own, balancing).relu()
-        * torch.where(episodes.is_whole, 1, _THINNED),
+        "lost accuracy": lost_accuracy.relu(),
+        "lost balanced accuracy": lost_balanced.relu() * wholeness,
+        "clearly lost accuracy": (lost_accuracy - _CLEARLY).relu(),
+        "clearly lost balanced accuracy": (lost_balanced - _CLEARLY).relu() * wholeness,
         "later inputs": _surprise(later, episodes.later_answers).mean(1),
         "lost recall of later inputs": mean(lost[:, None], episodes.later_answers, 1)
         .relu()

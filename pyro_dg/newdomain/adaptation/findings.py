@@ -47,9 +47,10 @@ def _of_part(
     )
     p, plain = (np.where(is_labelled, labels, own) for own in (part.p, np.exp(embedded.log_p)))
     shares, plain_shares = (np.average(own, 0, embedded.weights) for own in (p, plain))
-    low, high = share_intervals(shares, p, embedded.y, embedded.weights)
-    # The model's own interval ignores its misfit, which shows in how the plain run differs.
-    low, high = np.minimum(low, plain_shares), np.maximum(high, plain_shares)
+    # The guide hedges towards even shares, and the model's own posterior ignores its misfit.
+    estimates = np.stack([shares, part.posterior.shares.flatten().numpy()])
+    lows, highs = share_intervals(estimates, p, embedded.y, embedded.weights)
+    low, high = np.minimum(lows.min(0), plain_shares), np.maximum(highs.max(0), plain_shares)
     if (known := adaptation.source_model.prior.known_shares) is not None:
         low = high = shares = known
     return {

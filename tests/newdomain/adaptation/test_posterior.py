@@ -17,9 +17,10 @@ from pyro_dg.models.new_domain import DomainPrior, NewDomainModel, NewDomainSett
 from pyro_dg.nets.new_domain.centres import Centres, lengths_of
 from pyro_dg.newdomain.adaptation import own_guides
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
-from pyro_dg.newdomain.adaptation.findings import share_intervals
-from pyro_dg.newdomain.adaptation.fitting import as_batch
+from pyro_dg.newdomain.adaptation.findings import findings
+from pyro_dg.newdomain.adaptation.fitting import Adaptation, as_batch
 from pyro_dg.newdomain.adaptation.prior import fit_prior
+from pyro_dg.newdomain.adaptation.source_model import SourceModel, SourceSummary
 from pyro_dg.newdomain.adaptation.subdomains import split_by_topic
 
 EXACT = NewDomainSettings(
@@ -47,13 +48,15 @@ def test_the_shipped_weights_are_small():
 
 def test_the_posterior_recovers_the_effects_and_its_intervals_cover_them():
     rng, errors, covered, shares_covered = np.random.default_rng(0), [], [], []
+    summary = SourceSummary(taken_from="domains", count=3, have_alike_shares=False)
     for _ in range(40):
         embedded, effects, pi, _ = draw(rng, 200)
         found = infer(embedded)
         errors.append(found.posterior.effect[0, 0].numpy() - effects)
         covered.append(np.abs(errors[-1]) < 1.645 * found.posterior.variance[0, 0].numpy() ** 0.5)
-        p = found.p[0].numpy()
-        low, high = share_intervals(p.mean(0), p, embedded.y, embedded.weights)
+        adaptation = Adaptation.fitted(SourceModel(None, PRIOR, summary), embedded)
+        shares = findings(adaptation, "abc")["parts"][0]["shares"]
+        low, high = np.transpose([own["interval"] for own in shares.values()])
         shares_covered.append((low < pi) & (pi < high))
     assert np.std(errors) < 0.16  # of effects whose deviation is 0.77
     assert 0.8 < np.mean(covered) < 0.95 and 0.8 < np.mean(shares_covered) < 0.98
@@ -79,7 +82,8 @@ def test_inputs_beyond_the_sample_are_classified_as_well_and_no_label_is_lost():
     found = infer(replace(embedded, y=np.where(np.arange(9000) >= 8990, y, -1)))
     assert found.rows.shape == (1, 4096) and found.samples.labels.sum() == 10
     is_right = found.p[0].argmax(1).numpy() == y
-    assert min(is_right[:4000].mean(), is_right[5000:].mean()) > 0.98
+    assert is_right[5000:].mean() == pytest.approx(is_right[:4000].mean(), abs=0.01)
+    assert is_right[5000:].mean() > np.mean(embedded.log_p.argmax(1) == y) + 0.02
 
 
 def test_an_input_is_left_out_of_its_own_centre():

@@ -126,7 +126,7 @@ def test_the_table_to_fill_in_goes_back_to_adapt_and_check(run, drifted, tmp_pat
     assert [(a.adaptation["inputs"], a.adaptation["labelled"]) for a in (alone, beside)] == [
         (300, 30)
     ] * 2
-    assert np.ptp(run.check(table)[0].interval) < np.ptp(run.check(new)[0].interval)
+    assert run.check(table)[0].labelled == 30
     assert alone.check(new)[0].labelled == 30
     run.check(table, out=tmp_path / "more.csv")
     assert pd.read_csv(tmp_path / "more.csv").label.isna().tolist() == [True] * 30 + [False] * 30
@@ -137,6 +137,17 @@ def test_the_table_to_fill_in_goes_back_to_adapt_and_check(run, drifted, tmp_pat
     rows.assign(label="seven").to_csv(table, index=False)
     with pytest.raises(pyro_dg.InputError, match="no class 'seven'"):
         run.check(table)
+
+
+def test_labels_narrow_the_interval(run, drifted):
+    x, y = drifted
+    truth, widths = np.mean(run.predict(x).labels == y.astype(str)), []
+    for count in (0, 100, 250):
+        labels = [*y[:count].astype(str), *[None] * (len(y) - count)]
+        [check] = run.check(pyro_dg.from_arrays(x, labels))
+        assert check.interval[0] < truth < check.interval[1]
+        widths.append(np.ptp(check.interval))
+    assert widths[0] > widths[1] > 2 * widths[2]
 
 
 def test_a_shift_is_an_exit_code_on_request_and_one_line_in_predict(run, new, tmp_path):
@@ -163,10 +174,10 @@ def test_an_adapted_run_is_at_home_in_its_domain_and_notices_further_drift(run, 
     assert [adapted.check(x)[0].shifted for x in (later, further)] == [False, True]
     assert adapted.check(later)[0].accuracy > run.check(later)[0].accuracy
     look = pyro_dg.inspect(adapted)
-    assert [section.title for section in new_domain.sections(look, None, Aliases([], [], True))] == [
-        "What adapting found"
-    ]
-    assert "in the plain run's report" in str(training.opening(["adapted"], [look], [{}]).remarks)
+    assert [
+        section.title for section in new_domain.sections(look, None, Aliases([], [], True))
+    ] == ["What adapting found"]
+    assert "in the plain run's report" in str(training.opening(["adapted"], [look]).remarks)
 
 
 def test_too_few_inputs_are_refused(run, tmp_path):
