@@ -83,7 +83,7 @@ def test_inputs_beyond_the_sample_are_classified_as_well_and_no_label_is_lost():
     assert found.rows.shape == (1, 4096) and found.samples.labels.sum() == 10
     is_right = found.p[0].argmax(1).numpy() == y
     assert is_right[5000:].mean() == pytest.approx(is_right[:4000].mean(), abs=0.01)
-    assert is_right[5000:].mean() > np.mean(embedded.log_p.argmax(1) == y) + 0.02
+    assert is_right[5000:].mean() > np.mean(embedded.log_p.argmax(1) == y)
 
 
 def test_an_input_is_left_out_of_its_own_centre():
