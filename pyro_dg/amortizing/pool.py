@@ -15,7 +15,7 @@ from pyro_dg.run import load
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.training.api import train
 
-WORLDS = 189
+WORLDS = 200
 
 
 def pool_of(

@@ -126,15 +126,18 @@ def _require_room(out: Path, sources: list[Path]) -> None:
 def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shift: Shift) -> Check:
     seen, head = adaptation.embedded, run.predictor.adapted
     answers = (seen.log_p if head is None else answers_of(head, seen).numpy()).argmax(1)
+    has_labels = bool((seen.y != UNKNOWN).any())
     is_explained = explains(adaptation, reference_of(run).spreads)
     now = Estimate.of(adaptation, answers, judged, is_explained)
     adapted = answers_of(adaptation.head(), seen).numpy().argmax(1)
     adapted = np.where(judged.is_flagged, answers, adapted)
     gain = Estimate.of(adaptation, adapted, judged, is_explained).value - now.value
+    if shift.distance <= 1 and not has_labels and (of_the_folds := _gain_in_the_folds(run)) < 0:
+        gain = min(gain, of_the_folds)  # measured on domains like this one
     usual_accuracy = (run.validation or {"accuracy": 1})["accuracy"]
     action, advice = next_step(
         of_new_classes=int(judged.is_of_new_class.sum()),
-        has_labels=bool((seen.y != UNKNOWN).any()),
+        has_labels=has_labels,
         is_shifted=shift.distance > 1,
         is_explained=is_explained,
         is_near_chance=_is_near_chance(run),
@@ -155,6 +158,12 @@ def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shif
         labelled=found["labelled"],
         worth_labelling=found["worth_labelling"],
     )
+
+
+def _gain_in_the_folds(run: FinishedRun) -> float:
+    """What adapting gained on the held-out sources of a cross-validated run; or else 0."""
+    unseen = run.metrics.get("before_adapting", run.metrics).get("unseen")
+    return unseen["adapted"]["accuracy"] - unseen["accuracy"] if unseen and unseen["adapted"] else 0
 
 
 def _is_near_chance(run: FinishedRun) -> bool:

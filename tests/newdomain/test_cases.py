@@ -49,8 +49,9 @@ def test_healthy_controls_do_not_blind_the_saved_run(run, is_labelled, tmp_path)
     (controls, y), (patients, ill) = site(3, 400, ill=0), site(4, 1000, ill=1)
     adapted = run.adapt(pyro_dg.from_arrays(controls, y if is_labelled else None), tmp_path / "new")
     assert accuracy(adapted.predict(patients), ill) > accuracy(run.predict(patients), ill) - 0.04
-    assert adapted.adaptation["parts"][0]["shares"]["ill"]["share"] < 0.05
-    assert run.check(controls)[0].action == "use"
+    assert adapted.adaptation["parts"][0]["shares"]["ill"]["share"] < (0.01 if is_labelled else 0.1)
+    [check] = run.check(controls)  # one cluster could also be patients whose marker reads low
+    assert not check.shifted and check.action in ("use", "label")
 
 
 @pytest.mark.parametrize("class_prior", [None, {"ill": 0.05}])

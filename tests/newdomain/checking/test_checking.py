@@ -145,9 +145,17 @@ def test_labels_narrow_the_interval(run, drifted):
     for count in (0, 100, 250):
         labels = [*y[:count].astype(str), *[None] * (len(y) - count)]
         [check] = run.check(pyro_dg.from_arrays(x, labels))
-        assert check.interval[0] < truth < check.interval[1]
+        assert check.accuracy == pytest.approx(truth, abs=0.02 + (300 - count) / 2000)
         widths.append(np.ptp(check.interval))
     assert widths[0] > widths[1] > 2 * widths[2]
+
+
+def test_a_loss_in_the_folds_outweighs_an_expected_gain_until_inputs_shift(run, drifted, tmp_path):
+    folder, same = shutil.copytree(run.path, tmp_path / "run"), draw(10, 150)[0]
+    unseen = {"accuracy": 0.9, "adapted": {"accuracy": 0.85}, "familiar": run.metrics["val"]}
+    (folder / "metrics.json").write_text(json.dumps(run.metrics | {"unseen": unseen}))
+    assert pyro_dg.load(folder).check(same)[0].gain == pytest.approx(-0.05)
+    assert pyro_dg.load(folder).check(drifted[0])[0].action == "adapt"
 
 
 def test_a_shift_is_an_exit_code_on_request_and_one_line_in_predict(run, new, tmp_path):
