@@ -152,7 +152,9 @@ def test_labels_narrow_the_interval(run, drifted):
 
 def test_a_loss_in_the_folds_outweighs_an_expected_gain_until_inputs_shift(run, drifted, tmp_path):
     folder, same = shutil.copytree(run.path, tmp_path / "run"), draw(10, 150)[0]
-    unseen = {"accuracy": 0.9, "adapted": {"accuracy": 0.85}, "familiar": run.metrics["val"]}
+    val = run.metrics["val"]
+    unseen = val | {"adapted": val | {"accuracy": val["accuracy"] - 0.05}, "familiar": val}
+    unseen |= {"held_out": "domains", "folds": [], "notes": []}
     (folder / "metrics.json").write_text(json.dumps(run.metrics | {"unseen": unseen}))
     assert pyro_dg.load(folder).check(same)[0].gain == pytest.approx(-0.05)
     assert pyro_dg.load(folder).check(drifted[0])[0].action == "adapt"
