@@ -19,6 +19,10 @@ class MissingData(InputError):
     """A named data set that is not on this computer."""
 
 
+class DamagedRun(InputError):
+    """A file of a run's folder is missing, or is not as it was written."""
+
+
 class RunError(RuntimeError):
     """A run that failed after it began. The command line exits with 1."""
 

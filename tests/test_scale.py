@@ -122,7 +122,7 @@ def test_every_source_is_embedded_though_at_most_4096_features_are_held(domains,
     data = pyro_dg.from_arrays(x, y, np.arange(len(y)) // 8)
     experiment = toys.prepare("erm", data=data, test_domains=(), val_fraction=0)
     held, fitted = [], Embedder.fitted
-    monkeypatch.setattr(Embedder, "fitted", lambda x, w: held.append(len(x)) or fitted(x, w))
+    monkeypatch.setattr(Embedder, "fitted", lambda x, *r: held.append(len(x)) or fitted(x, *r))
     predictor, train = experiment.predictor, experiment.splits.train
     found = sources.EmbeddedSources.of(predictor, train)
     assert held == [4096]

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from pyro_dg.devices import process_count
-from pyro_dg.errors import InputError, RunError, quoted
+from pyro_dg.errors import DamagedRun, InputError, RunError, quoted
 from pyro_dg.files import PARTIAL_SUFFIX, identity, replacing
 from pyro_dg.memory import explaining_memory, is_out_of_memory
 from pyro_dg.runs import swap, tensor_files
@@ -239,6 +239,8 @@ class RunFolder:
             path.unlink(missing_ok=True)
         try:
             yield
+        except DamagedRun:
+            raise  # training has not failed, and goes on once the file is restored
         except Exception as error:
             text = str(error) if isinstance(error, InputError | RunError) else repr(error)
             with suppress(RunError):  # the disk may be full
@@ -278,7 +280,7 @@ class RunFolder:
 
     def damaged(self, name: str, detail: str) -> InputError:
         state = f"is damaged ({detail})" if self.has(name) else "is missing"
-        return InputError(f"{self.path / name} {state}. Restore it from a copy, or train again.")
+        return DamagedRun(f"{self.path / name} {state}. Restore it from a copy, or train again.")
 
     def misfit(self, name: str) -> InputError:
         return self.damaged(name, f"its weights do not fit the networks that {CONFIG} describes")

@@ -9,7 +9,7 @@ import torch
 from torch.export import ExportedProgram
 
 from pyro_dg.errors import InputError, import_extra
-from pyro_dg.prediction.export.graph import INPUT, OUTPUT, keeping_cudnn_flags, movable
+from pyro_dg.prediction.export.graph import INPUT, OUTPUT, keeping_precisions, movable
 
 NOTES = "pyro-dg.json"
 """The name under which a file holds its own description."""
@@ -39,7 +39,7 @@ class Onnx(Format):
         for module in ("onnxscript", "onnxruntime"):  # the first brings onnx along
             import_extra(module, "Export to ONNX")
 
-    @keeping_cudnn_flags()
+    @keeping_precisions()
     def serialize(self, program: ExportedProgram, notes: str) -> bytes:
         tensors = [t for t in program.constants.values() if isinstance(t, torch.Tensor)]
         if sum(tensor.nbytes for tensor in tensors) >= _MOST_ONNX_BYTES:

@@ -58,17 +58,25 @@ def movable(program: ExportedProgram) -> ExportedProgram:
 
 
 @contextmanager
-def keeping_cudnn_flags() -> Iterator[None]:
-    """torch's exporters save and restore these through `allow_tf32`.
+def keeping_precisions() -> Iterator[None]:
+    """torch's exporters save and restore the backends' flags, and so pin inherited precisions.
 
-    That fails once a user has set `fp32_precision`, and else pins TF32 for good. A trace on the CPU
-    has no use for them.
+    For cuDNN that even fails once a user has set `fp32_precision`. A trace on the CPU needs only
+    to turn oneDNN off.
     """
-    with patch.object(torch.backends.cudnn, "set_flags", lambda *flags: ()):
+    set_flags = torch.backends.mkldnn.set_flags
+
+    def set_enabled(enabled: bool | None = None, *_: object) -> tuple[bool]:
+        return set_flags(enabled, _fp32_precision=None)[:1]
+
+    with (
+        patch.object(torch.backends.cudnn, "set_flags", lambda *flags: ()),
+        patch.object(torch.backends.mkldnn, "set_flags", set_enabled),
+    ):
         yield
 
 
-@keeping_cudnn_flags()
+@keeping_precisions()
 def _exported(module: nn.Module, inputs: Tensor) -> ExportedProgram:
     program = torch.export.export(module, (inputs,), dynamic_shapes=({0: Dim("batch")},))
     for node in program.graph.find_nodes(

@@ -27,7 +27,7 @@ def test_the_bench_sees_how_far_a_workers_extraction_is(tmp_path, monkeypatch, c
 
     monkeypatch.setattr(worker, "train", train)
     with watcher.shown():
-        worker.Task("run", {}, tmp_path).work("cpu")
+        worker.Task("run", {"method": "erm"}, tmp_path).work("cpu")
     assert seen[0] == "erm on pacs: Extracting features (25%)"
     watcher.refresh()
     assert not bar.tasks

@@ -139,7 +139,7 @@ def test_a_signal_to_one_process_stops_both_and_the_run_resumes_exactly(shared):
         ("taken", "InputError", "already holds a run"),
         ("leader fails", "", "division by zero"),
         ("other fails", "RunError", "too little memory"),
-        ("not finite", "RunError", "at site 'y' is not finite in step"),
+        ("not finite", ("Diverged", "RunError"), "at site 'y' is not finite in step"),
     ],
 )
 def test_an_error_in_any_process_ends_both(shared, fault, kind, message):
