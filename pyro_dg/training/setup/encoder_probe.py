@@ -67,14 +67,14 @@ class EncoderProbe:
     def hits_of_features(self, features: np.ndarray) -> np.ndarray:
         """Whether each image of the sample is classified right, from its frozen `features`."""
         from sklearn.linear_model import LogisticRegression
-        from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+        from sklearn.model_selection import PredefinedSplit, cross_val_predict
         from sklearn.pipeline import make_pipeline
         from sklearn.preprocessing import StandardScaler
 
         model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
         y, folds = self.sample.y, self.folds[self.scored[: self.size]]
         with warnings.catch_warnings(action="ignore"):
-            return cross_val_predict(model, features, y, groups=folds, cv=LeaveOneGroupOut()) == y
+            return cross_val_predict(model, features, y, cv=PredefinedSplit(folds)) == y
 
     def hits_of_compact(self, augment: Collection[str], device: torch.device) -> np.ndarray:
         """The same for all that are scored. Other methods, seeds and processes find it cached."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sklearn
 import torch
 from click.testing import CliRunner
 from PIL import Image
@@ -112,6 +113,11 @@ def test_the_compact_encoder_is_kept_where_it_is_better(monkeypatch):
     experiment = toys.prepare("erm", data=arrays(cue="brightness"))
     assert experiment.settings.method.backbone == "compact"
     assert experiment.encoder_choice.scores["compact"] > 0.8
+
+
+def test_the_probe_works_under_the_metadata_routing_that_skada_turns_on():
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert toys.prepare("erm", data=arrays()).encoder_choice.scores["pretrained"] == 1
 
 
 def test_a_gain_within_its_error_is_a_tie(monkeypatch):
