@@ -134,13 +134,14 @@ def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shif
     gain = Estimate.of(adaptation, adapted, judged, is_explained).value - now.value
     if shift.distance <= 1 and not has_labels and (of_the_folds := _gain_in_the_folds(run)) < 0:
         gain = min(gain, of_the_folds)  # measured on domains like this one
-    usual_accuracy = (run.validation or {"accuracy": 1})["accuracy"]
+    familiar = run.validation
+    usual_accuracy = (familiar or {"accuracy": 1})["accuracy"]
     action, advice = next_step(
         of_new_classes=int(judged.is_of_new_class.sum()),
         has_labels=has_labels,
         is_shifted=shift.distance > 1,
         is_explained=is_explained,
-        is_near_chance=_is_near_chance(run),
+        is_near_chance=_is_near_chance(familiar, len(run.config.classes)),
         width=now.high - now.low,
         drop=usual_accuracy - now.value if now.high < usual_accuracy else 0,
         gain=gain,
@@ -162,13 +163,13 @@ def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shif
 
 def _gain_in_the_folds(run: FinishedRun) -> float:
     """What adapting gained on the held-out sources of a cross-validated run; or else 0."""
-    unseen = run.metrics.get("before_adapting", run.metrics).get("unseen")
+    unseen = run.plain_metrics.get("unseen")
     return unseen["adapted"]["accuracy"] - unseen["accuracy"] if unseen and unseen["adapted"] else 0
 
 
-def _is_near_chance(run: FinishedRun) -> bool:
+def _is_near_chance(familiar: dict[str, Any] | None, classes: int) -> bool:
     """On familiar data, and not merely for lack of a threshold or of examples."""
-    found = near_chance({"val": run.validation} if run.validation else {}, len(run.config.classes))
+    found = near_chance({"val": familiar} if familiar else {}, classes)
     return any(not (own.ranks_well or own.is_in_doubt) for own in found)
 
 

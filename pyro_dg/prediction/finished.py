@@ -52,19 +52,23 @@ class FinishedRun:
         return read_metrics(self.folder)
 
     @property
+    def plain_metrics(self) -> dict[str, Any]:
+        """Those from before any adapting."""
+        metrics = self.metrics
+        return metrics.get("before_adapting", metrics)
+
+    @property
     def validation(self) -> dict[str, Any] | None:
         """The figures on held-out examples of the training domains, before any adapting.
 
         After cross-validation they are those of the folds' networks.
         """
-        metrics = self.metrics
-        plain = metrics.get("before_adapting", metrics)
+        plain = self.plain_metrics
         return plain["unseen"]["familiar"] if "unseen" in plain else plain["val"]
 
     @property
     def is_calibrated(self) -> bool:
-        metrics = self.metrics
-        return metrics.get("before_adapting", metrics)[calibration_split(self.config)] is not None
+        return self.plain_metrics[calibration_split(self.config)] is not None
 
     @property
     def has_records(self) -> bool:
