@@ -17,7 +17,7 @@ DATA = {
 
 
 def draw():
-    rows = pd.read_csv(ROOT / "benchmarks" / "results" / "adaptation" / "results.csv")
+    rows = pd.read_csv(ROOT / "benchmarks" / "results" / "adaptation" / "results.csv.xz")
     rows = rows[rows.run.str.endswith("seed0")].query("situation == 'whole' & guide == 'held out'")
     figure = Figure(figsize=(9, 3.1), layout="constrained")
     left, right = figure.subplots(1, 2)
