@@ -19,7 +19,7 @@ def p_of_class(
     sites, classes = (np.unique(codes, return_inverse=True)[1] for codes in (d, y))
     surplus = surplus_in_domain(is_marked, d)
     cells = np.zeros((3, sites.max() + 1, classes.max() + 1))
-    for sums, values in zip(cells, (1, surplus, surplus**2), strict=True):
+    for sums, values in zip(cells, (np.ones_like(surplus), surplus, surplus**2), strict=True):
         np.add.at(sums, (sites, classes), values)
     left_out = cells if without_any_domain and sites.any() else 0
     counts, by_class, squares = cells.sum(1, keepdims=True) - left_out
