@@ -8,9 +8,7 @@ from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.splitting.splits import (
-    BY_LABEL,
     LeftOut,
-    Strata,
     split_as_published,
     split_without_leaks,
 )
@@ -46,11 +44,9 @@ class Dataset:
         examples = replace(self.examples, splits=assigned)
         return replace(self, examples=examples, settings=self.settings.updated(changes))
 
-    def split(
-        self, seed: int, earlier: np.ndarray | None = None, strata: Strata = BY_LABEL
-    ) -> tuple[Splits, LeftOut]:
+    def split(self, seed: int, earlier: np.ndarray | None = None) -> tuple[Splits, LeftOut]:
         """`earlier` is "train" or "val" for each example that the run's `init_from` used so."""
         settings = self.settings.split
         if self.is_as_published:
-            return split_as_published(self.examples, settings, seed, earlier, strata), LeftOut()
-        return split_without_leaks(self.examples, settings, seed, earlier, strata)
+            return split_as_published(self.examples, settings, seed, earlier), LeftOut()
+        return split_without_leaks(self.examples, settings, seed, earlier)

@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 UNKNOWN = -1
 """Stands in `y` or `d` for a label or domain that is not known."""
 
+STRATA_OF_NUMBERS = 5
 _LONGEST_NAME = 1000
 
 Shape = tuple[int, ...]
@@ -66,7 +67,7 @@ class Examples:
     rows: np.ndarray
     """Each example's row in the store. This and the next six have one entry per example."""
     y: np.ndarray
-    """Index into `classes`, or UNKNOWN."""
+    """Index into `classes`, or UNKNOWN. A numeric outcome is in `values`."""
     d: np.ndarray
     """Index into `domains`, or UNKNOWN."""
     paths: np.ndarray
@@ -78,6 +79,7 @@ class Examples:
     schemes: np.ndarray
     """The hidden colour scheme of a synthetic image, or UNKNOWN. For evaluation only."""
     classes: tuple[str, ...]
+    """The distinct labels. Where the outcome is a number, each is one as text."""
     domains: tuple[str, ...]
     features: tuple[str, ...] = ()
     """The name of each column of the vectors, or of each channel, if the source gives them."""
@@ -89,6 +91,8 @@ class Examples:
     """For each example, why no model can judge it, or "". None if its reader saw no reason."""
     is_minus_one: np.ndarray | None = None
     """From `from_arrays`: the rows of the store whose label was given as -1, if any were."""
+    outcome: str = "class"
+    """What the labels are: "class" or "number"."""
 
     @classmethod
     def from_names(
@@ -141,7 +145,8 @@ class Examples:
             splits=column(lambda part: part.splits),
         )
         flags = np.concatenate([part.flags_or_blanks for part in parts])
-        return replace(examples, features=parts[0].features, flags=flags if flags.any() else None)
+        shared: dict[str, Any] = {"features": parts[0].features, "outcome": parts[0].outcome}
+        return replace(examples, flags=flags if flags.any() else None, **shared)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -156,6 +161,25 @@ class Examples:
         return self.y != UNKNOWN
 
     @property
+    def values(self) -> np.ndarray:
+        """A numeric outcome in float64, with NaN where it is unknown."""
+        present, places = np.unique(self.y, return_inverse=True)
+        numbers = (np.nan if y == UNKNOWN else float(self.classes[y]) for y in present.tolist())
+        return np.fromiter(numbers, float)[places]
+
+    @property
+    def strata(self) -> np.ndarray:
+        """The class; or which of a few equally full ranges holds the number. Else UNKNOWN."""
+        if self.outcome == "class" or not self.is_labelled.any():
+            return self.y
+        values = self.values
+        edges = np.nanquantile(values, np.arange(1, STRATA_OF_NUMBERS) / STRATA_OF_NUMBERS)
+        ranges = np.searchsorted(edges, values)
+        # Where one value fills most ranges, the lowest still differs from the highest.
+        ranges[values == np.nanmax(values)] = len(edges)
+        return np.where(self.is_labelled, ranges, UNKNOWN)
+
+    @property
     def flags_or_blanks(self) -> np.ndarray:
         return np.full(len(self), "", object) if self.flags is None else self.flags.astype(object)
 
@@ -168,10 +192,15 @@ class Examples:
 
     @property
     def present_classes(self) -> tuple[str, ...]:
+        """None where the outcome is a number."""
+        if self.outcome == "number":
+            return ()
         return tuple(self.classes[y] for y in np.unique(self.y) if y != UNKNOWN)
 
     def with_classes(self, classes: tuple[str, ...]) -> Self:
-        """The same examples, numbered by `classes`. Any other label becomes unknown."""
+        """The same examples, numbered by `classes`. Any other class becomes unknown."""
+        if self.outcome == "number":
+            return self
         return replace(self, y=renumbered(self.y, self.classes, classes), classes=classes)
 
     def with_names(

@@ -11,12 +11,13 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.datasets.feeding.batches import is_known
 
 
 def observe_known(name: str, distribution: dist.TorchDistribution, value: Tensor) -> None:
-    """Observe a class or domain where it is known. The other examples add nothing."""
-    with pyro.poutine.mask(mask=value != UNKNOWN):  # type: ignore[call-overload]
-        pyro.sample(name, distribution, obs=value.clamp(min=0))
+    """Observe a label or domain where it is known. The other examples add nothing."""
+    with pyro.poutine.mask(mask=(known := is_known(value))):  # type: ignore[call-overload]
+        pyro.sample(name, distribution, obs=value.where(known, 0))
 
 
 class SummedOut(dist.TorchDistribution):

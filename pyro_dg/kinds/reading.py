@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,10 @@ def sniff(
     _require_splittable(examples, schema, split)
     return Dataset(
         examples,
-        schema.updated(group_scope=split.group_scope, classes=examples.classes),
+        schema.updated(
+            group_scope=split.group_scope,
+            classes=examples.present_classes if examples.outcome == "number" else examples.classes,
+        ),
         wishes.updated(schema.as_settings() | dict(split)),
         tuple(collected.skipped),
         collected.label_column,
@@ -103,6 +107,8 @@ def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:
         chunks = stream_by_source(source, reader, schema.for_inputs())
     else:
         chunks = reader.stream(source, schema.for_inputs())
+    if schema.outcome == "number":
+        return (replace(chunk, outcome="number") for chunk in chunks)
     return (with_classes(chunk, schema) for chunk in chunks)
 
 
@@ -201,6 +207,8 @@ def _draft(kind: str, wishes: DataSettings) -> Schema:
 def _examples(collected: Collected, schema: Schema) -> Examples:
     reader = _reader(schema)
     examples = reader.of_shape(reader.transform(collected, schema), schema, collected.name)
+    if schema.outcome == "number":
+        return schema.with_one_spelling(replace(examples, outcome="number"))
     if schema.is_draft:
         require_clear_labels(examples, schema, collected.label_column)
     return schema.with_one_spelling(with_classes(examples, schema))

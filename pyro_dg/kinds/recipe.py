@@ -15,6 +15,7 @@ class Inputs:
 
     kind: str = field(kw_only=True)
     """Of the model's inputs: "vector" behind a frozen backbone."""
+    outcome: str = field(default="class", kw_only=True)
     shape: Shape
     count: int
     is_fine_tuned: bool = False

@@ -11,6 +11,7 @@ from pyro_dg.kinds import KINDS
 from pyro_dg.nets.network import Network
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.classes.outcome import Classes
+from pyro_dg.outcomes.numbers.outcome import Numbers
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,12 @@ class Problem:
     """How a saved run rebuilds its pretrained backbone."""
     balances_domains: bool = False
     """Whether training draws every domain equally often, whatever its count."""
+    numbers: Numbers | None = None
+    """The outcome, if it is a number. There are then no classes."""
 
     @property
     def outcome(self) -> Outcome:
-        return Classes(self.classes, self.class_counts)
+        return self.numbers or Classes(self.classes, self.class_counts)
 
 
 class Model(nn.Module):

@@ -45,7 +45,7 @@ def predict_with_shifts(
     _, predictions = predict(run.predictor, chunks, labels_only, batch_size)
     if monitor is None:
         return predictions
-    shifts = monitor.shifts(np.asarray(predictions.domains), predictions.probabilities)
+    shifts = monitor.shifts(np.asarray(predictions.domains), predictions.p)
     return replace(predictions, shifts=shifts)
 
 

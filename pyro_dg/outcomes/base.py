@@ -37,13 +37,12 @@ class Head(nn.Module):
 class Calibration(Head, ABC):
     """Changes nothing until it is fitted."""
 
-    @abstractmethod
     def fit_prior(self, drawn: Examples) -> None:
         """From training examples, each as often as the sampler draws it."""
 
     @abstractmethod
-    def fit(self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        """From the logits of held-out examples, their labels, and how much each counts."""
+    def fit(self, logits: np.ndarray, y: np.ndarray, d: np.ndarray, weights: np.ndarray) -> None:
+        """From held-out examples: their logits, `targets` and domains, and how much each counts."""
 
     @abstractmethod
     def summary(self) -> dict[str, Any]:
@@ -68,18 +67,25 @@ class Outcome(ABC):
     plural: ClassVar[str]
     explained_as: ClassVar[str]
     """The unit of `explained`."""
+    selections: ClassVar[tuple[str, ...]]
+    """The metrics by which validation can select an epoch. The first is the usual one."""
+
+    @property
+    @abstractmethod
+    def logit_count(self) -> int: ...
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those that the networks predict, if any."""
+        return ()
 
     @abstractmethod
     def encode(self, examples: Examples) -> Examples:
         """The examples with `y` as the run has it, and `is_labelled` where that is known."""
 
     @abstractmethod
-    def seen_by_networks(self, examples: Examples) -> Examples:
-        """Encoded examples, without the labels that the networks have no place for."""
-
-    @abstractmethod
-    def strata(self, examples: Examples) -> np.ndarray:
-        """A number for each example, or UNKNOWN. Every split has these in proportion."""
+    def targets(self, examples: Examples) -> np.ndarray:
+        """The labels of encoded examples as `batch.y` has them."""
 
     @abstractmethod
     def require_learnable(self, train: Examples) -> None:
@@ -120,15 +126,15 @@ class Outcome(ABC):
         """The number that `explain` divides among an input's parts, where the whole gave `p`."""
 
     @abstractmethod
-    def label_cells(self, y: np.ndarray) -> list[Any]:
-        """Encoded labels for such a table, with "" for an unknown one."""
+    def label_cells(self, examples: Examples) -> list[Any]:
+        """The labels of encoded examples for such a table, with "" for an unknown one."""
 
     @abstractmethod
     def from_table(self, columns: Mapping[str, np.ndarray], labels: np.ndarray) -> Labelled:
         """The reverse of `columns` and `label_cells`, with each row's domain, group and path."""
 
     @abstractmethod
-    def score(self, metric: str, y: np.ndarray, p: np.ndarray) -> float:
+    def score(self, metric: str, examples: Examples, p: np.ndarray) -> float:
         """The figure by which an epoch is selected. Higher is better."""
 
     @abstractmethod

@@ -30,9 +30,9 @@ def row_weights(domains: np.ndarray, domain_weights: Mapping[str, float] | None)
 @dataclass(frozen=True, eq=False)
 class Labelled:
     y: np.ndarray
-    """Index into `classes`."""
+    """Index into `classes`; or the number, and then there are no classes."""
     p: np.ndarray
-    """[examples, classes]."""
+    """[examples, classes], or the parameters of each number's prediction."""
     domains: np.ndarray
     """Names, "" if unknown. So are the groups."""
     groups: np.ndarray

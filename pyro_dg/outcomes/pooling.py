@@ -12,7 +12,7 @@ class Pool:
         self.group_of = np.array([numbers.setdefault(row, len(numbers)) for row in rows], int)
         _, self.firsts, self.sizes = np.unique(self.group_of, return_index=True, return_counts=True)
 
-    def mean(self, values: np.ndarray) -> np.ndarray:
+    def mean(self, values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         sums = np.zeros((len(self.sizes), *values.shape[1:]))
         np.add.at(sums, self.group_of, values)
-        return (sums.T / self.sizes).T.astype(np.float32)
+        return (sums.T / self.sizes).T.astype(dtype)

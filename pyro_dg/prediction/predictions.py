@@ -69,9 +69,11 @@ class Predictions:
     @classmethod
     def of(cls, predictor: Predictor, outputs: Outputs, paths: list[str]) -> Self:
         outcome, classes = predictor.outcome, predictor.model.problem.classes
+        p = outcome.predictive(torch.from_numpy(outputs.logits))
+        if not classes:
+            return cls(paths, outcome, p.numpy(), {}, outputs.topics, outputs.novelty)
         shares = predictor.adapted.shares if predictor.adapted else predictor.class_prior
         prior = dict(zip(classes, shares.tolist(), strict=True))
-        p = outcome.predictive(torch.from_numpy(outputs.logits))
         found = cls(paths, outcome, p.numpy(), prior, outputs.topics, outputs.novelty)
         if predictor.adapted is None:
             return found
@@ -87,12 +89,27 @@ class Predictions:
     @property
     def probabilities(self) -> np.ndarray:
         """[inputs, classes], calibrated if the run had validation data."""
-        return self.p
+        return self._p_of("class", "probabilities", "values and intervals")
 
     @property
     def labels(self) -> np.ndarray:
         """The name of each input's most probable class."""
         return np.array(self.classes)[self.probabilities.argmax(1)]
+
+    @property
+    def values(self) -> np.ndarray:
+        """The predicted numbers."""
+        return self._p_of("number", "values", "labels and probabilities")[:, 0]
+
+    @property
+    def intervals(self) -> np.ndarray:
+        """[inputs, 2]: each is meant to hold the true number with a probability of 90%."""
+        return self._p_of("number", "intervals", "labels and probabilities")[:, 1:3]
+
+    def _p_of(self, outcome: str, asked: str, instead: str) -> np.ndarray:
+        if self.outcome.name != outcome:
+            raise AttributeError(f"Predicted {self.outcome.plural} have no {asked}. Use {instead}.")
+        return self.p
 
     @property
     def is_flagged(self) -> np.ndarray:

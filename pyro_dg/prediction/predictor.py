@@ -122,7 +122,8 @@ class Predictor(nn.Module):
     def blank_batch(self) -> Batch:
         """Two inputs of zeros, of the first class and domain, to see which sites there are."""
         blank = np.zeros((2, *self.model.problem.input_shape), np.float32)
-        return self.preprocessor(blank, *np.zeros((2, 1, 2), np.int64))
+        y = np.zeros((1, 2), np.int64 if self.outcome.classes else np.float32)
+        return self.preprocessor(blank, y, np.zeros((1, 2), np.int64))
 
     def past_frozen_backbone(self, examples: Examples) -> Examples:
         """Images as the frozen backbone's features, if there is one."""
@@ -146,7 +147,7 @@ class Predictor(nn.Module):
             return reliance(predict, self.model.problem.input_shape[0], self.device)
 
     def feed(self, examples: Examples) -> Feed:
-        return Feed(self.outcome.seen_by_networks(examples), self.preprocessor)
+        return Feed(examples, self.preprocessor, self.outcome.targets(examples))
 
     def gather(
         self, of: Callable[[Batch], Tensors], examples: Examples, batch_size: int = BATCH_SIZE

@@ -27,7 +27,7 @@ def save_predictions(folder: RunFolder, splits: Mapping[str, tuple[Examples, Pre
         own, *rows = predictions.rows()
         header = max(header, own, key=len)  # folds give no topics, which come last
         domains = names_of(examples.d, examples.domains).tolist()
-        labels = predictions.outcome.label_cells(examples.y)
+        labels = predictions.outcome.label_cells(examples)
         leading = zip(domains, examples.groups.tolist(), labels, strict=True)
         body += [[split, *first, *rest] for first, rest in zip(leading, rows, strict=True)]
     text = io.StringIO(newline="")
@@ -72,8 +72,11 @@ def calibration_rows(folder: RunFolder, config: RunConfig) -> Labelled | None:
     metrics = read_metrics(folder)
     with folder.reading(METRICS):
         weights = domain_weights(metrics.get("before_adapting", metrics)["unseen"])
+    rows = replace(rows, domain_weights=weights)
+    if not rows.classes:
+        return rows
     # The run has learnt the classes that a fold lacked, to which that fold gave no probability.
-    return replace(rows, domain_weights=weights).take(rows.p[np.arange(len(rows)), rows.y] > 0)
+    return rows.take(rows.p[np.arange(len(rows)), rows.y] > 0)
 
 
 def domain_weights(unseen: Mapping[str, Any]) -> dict[str, float]:

@@ -110,7 +110,10 @@ class RunConfig(BaseModel):
     @property
     def outcome(self) -> Outcome:
         """The problem's, and the labels that only the test data has."""
-        return Classes(self.classes, self.problem.class_counts, self.test_only_classes)
+        problem = self.problem
+        return problem.numbers or Classes(
+            self.classes, problem.class_counts, self.test_only_classes
+        )
 
     @property
     def chosen_encoder(self) -> str | None:

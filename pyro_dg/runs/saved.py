@@ -70,9 +70,17 @@ def read_config(folder: RunFolder) -> RunConfig:
     return config
 
 
-class _Figures(BaseModel, strict=True):
+class _OfClasses(BaseModel, strict=True):
     n: int
     accuracy: float
+
+
+class _OfNumbers(BaseModel, strict=True):
+    n: int
+    rmse: float
+
+
+_Figures = _OfClasses | _OfNumbers
 
 
 class _Metrics(BaseModel, strict=True):

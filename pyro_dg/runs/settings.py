@@ -45,7 +45,9 @@ class TrainingSettings(SamplingSettings):
     """Epochs over which the betas rise from 0. With none, a quarter of `epochs`."""
     augment_warmup_steps: int = Field(0, ge=0)
     """Steps over which the share of augmented examples rises to all. Clean ones start learning."""
-    selection: Literal["elbo", "accuracy", "balanced_accuracy", "auroc", "last"] = "accuracy"
+    selection: Literal["elbo", "accuracy", "balanced_accuracy", "auroc", "rmse", "last"] = (
+        "accuracy"
+    )
     """Which epoch is kept: by extended ELBO on training data, by validation, or the last."""
     patience: int | None = Field(None, ge=1)
     """Stop after this many epochs without a better one."""

@@ -13,7 +13,7 @@ from pyro_dg.models.aligning.mmd_aae import MMDAAEModel
 from pyro_dg.models.aligning.mmld import MMLDModel, MMLDSettings
 from pyro_dg.options import Options
 from pyro_dg.zoo.baselines import ERM
-from pyro_dg.zoo.method import Needs, Phase, Weight
+from pyro_dg.zoo.method import CLASSES, Needs, Phase, Weight
 
 
 class AdversarySettings(Options):
@@ -52,7 +52,7 @@ class CIDDG(ERM, AdversarySettings):
         }
 
     def needs(self) -> Needs:
-        return replace(super().needs(), two_domains=True)
+        return replace(super().needs(), two_domains=True, outcomes=CLASSES)
 
 
 class MMLD(ERM, AdversarySettings, MMLDSettings):
@@ -71,6 +71,9 @@ class MMLD(ERM, AdversarySettings, MMLDSettings):
             "slope": self.gamma_d * self.slope_penalty,
             "entropy": self.gamma_entropy,
         }
+
+    def needs(self) -> Needs:
+        return replace(super().needs(), outcomes=CLASSES)
 
     def before_epoch(self, phase: Phase, epoch: int, batches: Iterator[Batch]) -> None:
         cast(MMLDModel, phase.model).find_pseudo_domains(batches)
@@ -105,7 +108,7 @@ class CCSA(ERM, CCSASettings):
 
     def needs(self) -> Needs:
         reason = "it pairs each example with all others of the batch"
-        return replace(super().needs(), two_domains=True, one_process=reason)
+        return replace(super().needs(), two_domains=True, one_process=reason, outcomes=CLASSES)
 
 
 class MMDAAE(ERM, AdversarySettings):

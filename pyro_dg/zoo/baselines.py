@@ -12,13 +12,16 @@ from pyro_dg.models.linear import LinearModel, LinearSettings
 from pyro_dg.models.matchdg import MatchDGModel
 from pyro_dg.zoo.contrastive import ContrastiveSettings, default_contrast, paper_contrast
 from pyro_dg.zoo.matching import MatchedSampler
-from pyro_dg.zoo.method import Method, Needs, Phase, Weight
+from pyro_dg.zoo.method import ANY_OUTCOME, Method, Needs, Phase, Weight
 
 
 class ERM(Method):
-    """Deep-All: a plain classifier on the pooled domains."""
+    """Deep-All: a plain network on the pooled domains."""
 
     model: ClassVar[type[Model]] = ERMModel
+
+    def needs(self) -> Needs:
+        return Needs(outcomes=ANY_OUTCOME)
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:

@@ -3,7 +3,7 @@
 from pyro_dg.guides.diva import DIVAGuide
 from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.diva import DIVAModel
-from pyro_dg.zoo.method import Needs, Weight
+from pyro_dg.zoo.method import ANY_OUTCOME, Needs, Weight
 from pyro_dg.zoo.three_codes import ThreeCodes
 
 
@@ -20,7 +20,7 @@ class DIVA(ThreeCodes):
         return super().weights() | {"d": self.gamma_d}
 
     def needs(self) -> Needs:
-        return Needs(labels=False, two_domains=True)
+        return Needs(labels=False, two_domains=True, outcomes=ANY_OUTCOME)
 
     @classmethod
     def paper_preset(cls, inputs: Inputs) -> Preset:

@@ -9,7 +9,7 @@ from pyro_dg.guides.ladder import LadderGuide
 from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.hduva import HDUVAModel, HDUVASettings
 from pyro_dg.zoo.contrastive import ContrastiveSettings, default_contrast, paper_contrast
-from pyro_dg.zoo.method import Needs, Phase, Weight
+from pyro_dg.zoo.method import ANY_OUTCOME, CLASSES, Needs, Phase, Weight
 from pyro_dg.zoo.three_codes import ThreeCodes
 
 
@@ -34,7 +34,10 @@ class HDUVA(ThreeCodes, HDUVASettings):
 
     def needs(self) -> Needs:
         return Needs(
-            labels=False, two_domains=self.mmd, rows_by_domain=self.share_topic or self.mmd
+            labels=False,
+            two_domains=self.mmd,
+            rows_by_domain=self.share_topic or self.mmd,
+            outcomes=ANY_OUTCOME,
         )
 
     @classmethod
@@ -74,7 +77,7 @@ class HDUVACTR(HDUVA, ContrastiveSettings):
     """HDUVA whose class encoder starts from MatchDG's contrastive phase."""
 
     def needs(self) -> Needs:
-        return replace(super().needs(), two_domains=True)
+        return replace(super().needs(), two_domains=True, outcomes=CLASSES)
 
     def phases(self, model: Any, guide: Any) -> list[Phase]:
         return [self.contrastive_phase(guide.class_encoder), *super().phases(model, guide)]

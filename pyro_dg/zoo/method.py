@@ -27,6 +27,9 @@ ROWS_CURE = (
 )
 
 
+CLASSES, ANY_OUTCOME = ("class",), ("class", "number")
+
+
 @dataclass(frozen=True)
 class Phase:
     """One stretch of SVI. The last phase of a method selects its result."""
@@ -54,7 +57,7 @@ class Needs:
     """Each row of a training batch holds one domain. Otherwise, all are pooled in one row."""
     one_process: str | None = None
     """Why the method cannot run under torchrun, as a clause to follow "because"."""
-    outcomes: tuple[str, ...] = ("class",)
+    outcomes: tuple[str, ...] = CLASSES
     """The kinds of outcome that it can predict."""
     vectors: bool = False
     """It takes only feature vectors: a table's, or a frozen backbone's."""
@@ -91,7 +94,10 @@ class Method(EncoderSettings):
         function = f"{name}_preset"
         heirs = takewhile(lambda heir: function not in vars(heir), cls.__mro__)
         declared = {field for heir in heirs for field in inspect.get_annotations(heir)}
-        return {k: v for k, v in getattr(cls, function)(inputs).items() if k not in declared}
+        preset = {k: v for k, v in getattr(cls, function)(inputs).items() if k not in declared}
+        if inputs.outcome == "class":
+            return preset
+        return {"selection": "rmse"} | preset | {"label_smoothing": 0.0, "integrate_domain": 0.0}
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:

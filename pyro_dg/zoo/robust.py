@@ -16,7 +16,7 @@ from pyro_dg.models.robust.metavib import MetaVIBModel
 from pyro_dg.models.robust.rsc import RSCModel, RSCSettings
 from pyro_dg.zoo.baselines import ERM, JiGen
 from pyro_dg.zoo.experts import ExpertSampler
-from pyro_dg.zoo.method import Needs, Phase, SamplerFactory, Weight
+from pyro_dg.zoo.method import CLASSES, Needs, Phase, SamplerFactory, Weight
 
 
 class _ByDomain(ERM):
@@ -37,6 +37,9 @@ class IRM(_ByDomain):
     def weights(self) -> dict[str, float]:
         return {"irm": self.gamma_irm}
 
+    def needs(self) -> Needs:
+        return replace(super().needs(), outcomes=CLASSES)
+
     def phases(self, model: Any, guide: Any) -> list[Phase]:
         (main,) = super().phases(model, guide)
         mild = {**main.weights, "irm": min(self.gamma_irm, 1.0)}
@@ -55,6 +58,9 @@ class RSC(ERM, RSCSettings):
     """Mutes the features that the classifier leans on most, so that it learns others too."""
 
     model = RSCModel
+
+    def needs(self) -> Needs:
+        return replace(super().needs(), outcomes=CLASSES)
 
 
 class CrossGrad(ERM, CrossGradSettings):
@@ -88,6 +94,9 @@ class EpiFCR(_ByDomain, EpiFCRSettings):
     def weights(self) -> dict[str, float]:
         return {"epi_f": self.gamma_f, "epi_c": self.gamma_c, "epi_r": self.gamma_r}
 
+    def needs(self) -> Needs:
+        return replace(super().needs(), outcomes=CLASSES)
+
     def sampler(self) -> SamplerFactory:
         return partial(ExpertSampler, experts=self.experts)
 
@@ -105,6 +114,9 @@ class MetaVIB(_ByDomain):
 
     def weights(self) -> dict[str, float]:
         return {"z": self.beta_z, "psi": self.beta_psi}
+
+    def needs(self) -> Needs:
+        return replace(super().needs(), outcomes=CLASSES)
 
 
 class EISNet(JiGen, EISNetSettings):

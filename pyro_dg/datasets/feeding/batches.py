@@ -16,6 +16,11 @@ from pyro_dg.datasets.feeding.transfer import InputSource, upload
 from pyro_dg.datasets.settings import PreprocessingSettings
 
 
+def is_known(labels: Tensor) -> Tensor:
+    """Of classes, domains or numbers."""
+    return ~labels.isnan() if labels.is_floating_point() else labels != UNKNOWN
+
+
 @dataclass(frozen=True)
 class Batch:
     """Examples in the shape [domain, batch, ...]. Pooled data is a single row."""
@@ -25,7 +30,7 @@ class Batch:
     x_aug: Tensor
     """What a class encoder sees: the input at full size, augmented during training."""
     y: Tensor
-    """Class indices, or -1 where unknown."""
+    """Class indices, or -1 where unknown. Or standardized numbers, and NaN where unknown."""
     d: Tensor
     """Domain indices, or -1 where unknown."""
     has_all_labels: bool
@@ -45,7 +50,7 @@ class Batch:
 
     @property
     def is_labelled(self) -> Tensor:
-        return self.y != UNKNOWN
+        return is_known(self.y)
 
     @property
     def size(self) -> int:
@@ -58,9 +63,10 @@ class Batch:
         return self._plates[1]
 
     def without_labels(self) -> Self:
-        """The batch as prediction sees it: no class and no domain is known."""
-        unknown = torch.full_like(self.y, UNKNOWN)
-        return replace(self, y=unknown, d=unknown, has_all_labels=False, has_all_domains=False)
+        """The batch as prediction sees it: no label and no domain is known."""
+        y = torch.full_like(self.y, torch.nan if self.y.is_floating_point() else UNKNOWN)
+        d = torch.full_like(self.d, UNKNOWN)
+        return replace(self, y=y, d=d, has_all_labels=False, has_all_domains=False)
 
     @cached_property
     def _plates(self) -> tuple[pyro.plate, pyro.plate]:
@@ -133,7 +139,7 @@ class Preprocessor(nn.Module):
             x_aug=torch.unflatten(x_aug, 0, y.shape),
             y=upload(y, device),
             d=upload(d, device),
-            has_all_labels=bool((y != UNKNOWN).all()),
+            has_all_labels=bool(is_known(torch.from_numpy(y)).all()),
             has_all_domains=bool((d != UNKNOWN).all()),
             by_domain=by_domain,
         )
@@ -151,6 +157,8 @@ class Feed:
 
     examples: Examples
     preprocessor: Preprocessor
+    targets: np.ndarray | None = None
+    """The labels as `batch.y` has them, if that is not as the examples have them."""
 
     @cached_property
     def source(self) -> InputSource:
@@ -160,11 +168,9 @@ class Feed:
         self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = False
     ) -> Batch:
         """The examples at `index`, which has the shape [domain, batch]."""
-        examples = self.examples
+        y, d = self.examples.y if self.targets is None else self.targets, self.examples.d
         inputs = self.source.take(index)
-        return self.preprocessor(
-            inputs, examples.y[index], examples.d[index], augmentations, by_domain
-        )
+        return self.preprocessor(inputs, y[index], d[index], augmentations, by_domain)
 
     def batch_with_context(
         self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = True

@@ -48,9 +48,9 @@ class Sampler:
             yield stream.take(size + (step < larger_steps))[None]
 
     def _stream(self, pool: np.ndarray, rng: np.random.Generator) -> "_Stream":
-        y, d, settings = self.examples.y, self.examples.d, self.settings
+        d, settings = self.examples.d, self.settings
         by_domain = [d] if settings.balance_domains and len(np.unique(d[pool])) > 1 else []
-        by_class = [y] if settings.balance_classes else []
+        by_class = [self.examples.strata] if settings.balance_classes else []
         known = self.examples.is_labelled[pool]
         return _Stream(
             _in_turns(pool[known], [*by_class, *by_domain], rng),

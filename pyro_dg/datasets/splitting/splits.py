@@ -1,8 +1,6 @@
 """Dividing examples into training, source validation and test."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 
 import numpy as np
 
@@ -16,10 +14,6 @@ from pyro_dg.datasets.splitting.shift import shift_sources, shift_test
 from pyro_dg.datasets.splitting.sources import in_domains, sources_and_test
 from pyro_dg.datasets.storage.fingerprint import input_digests
 from pyro_dg.errors import InputError, listed
-
-Strata = Callable[[Examples], np.ndarray]
-"""A number for each example, or UNKNOWN. Random choices keep these in proportion."""
-BY_LABEL: Strata = attrgetter("y")
 
 _TITLES = {"val": "validation", "test": "test"}
 
@@ -44,7 +38,6 @@ def split_without_leaks(
     settings: SplitSettings,
     seed: int,
     earlier: np.ndarray | None = None,
-    strata: Strata = BY_LABEL,
 ) -> tuple[Splits, LeftOut]:
     """Split by the settings and by what the source assigns, with no group or copy on two sides.
 
@@ -69,14 +62,14 @@ def split_without_leaks(
     if not settings.val_domains and not (is_val & ~leaking(is_val)).any():
         if is_val.any():
             log.warning("The data's own validation set overlaps training, so another is drawn.")
-        is_val = _drawn_val(sources, units_of(sources, copies), earlier, settings, seed, strata)
+        is_val = _drawn_val(sources, units_of(sources, copies), earlier, settings, seed)
     is_leak = leaking(is_val)
     counts = {"val": int(is_leak.sum()), "test": int((by_group | by_copy).sum())}
     left_out = LeftOut({name: n for name, n in counts.items() if n}, examples.rows[by_group])
     for name, count in left_out.counts.items():
         log.warning(left_out_in_words(name, count))
     test = examples.take(is_test & ~by_group & ~by_copy)
-    return _as_asked(sources, is_val, is_leak, test, settings, seed, strata), left_out
+    return _as_asked(sources, is_val, is_leak, test, settings, seed), left_out
 
 
 def split_as_published(
@@ -84,7 +77,6 @@ def split_as_published(
     settings: SplitSettings,
     seed: int,
     earlier: np.ndarray | None = None,
-    strata: Strata = BY_LABEL,
 ) -> Splits:
     """As `split`, but the test set stays whole, and copies have no say in what validates.
 
@@ -93,9 +85,9 @@ def split_as_published(
     is_source, is_test = sources_and_test(examples, settings)
     sources, earlier = examples.take(is_source), _of_sources(earlier, is_source)
     if not (is_val := _given_val(sources, settings)).any() and not settings.val_domains:
-        is_val = _drawn_val(sources, sources.groups, earlier, settings, seed, strata)
+        is_val = _drawn_val(sources, sources.groups, earlier, settings, seed)
     is_leak = in_groups_of(sources.take(~is_val), sources, "data") | (earlier == "train")
-    splits = _as_asked(sources, is_val, is_leak, examples.take(is_test), settings, seed, strata)
+    splits = _as_asked(sources, is_val, is_leak, examples.take(is_test), settings, seed)
     if examples.kind != "image":
         return splits
     trained = set(input_digests(splits.train))
@@ -165,7 +157,6 @@ def _drawn_val(
     earlier: np.ndarray,
     settings: SplitSettings,
     seed: int,
-    strata: Strata,
 ) -> np.ndarray:
     """What an earlier run fitted cannot validate. What validated beside that does so again."""
     is_fitted = earlier == "train"
@@ -175,7 +166,7 @@ def _drawn_val(
     )
     is_val, is_free = is_kept & ~is_fitted & (settings.val_fraction > 0), ~is_fitted & ~is_kept
     rng = _streams(seed)[0]
-    is_val[is_free] = hold_out(strata(sources)[is_free], units[is_free], settings.val_fraction, rng)
+    is_val[is_free] = hold_out(sources.strata[is_free], units[is_free], settings.val_fraction, rng)
     return is_val
 
 
@@ -191,7 +182,6 @@ def _as_asked(
     test: Examples,
     settings: SplitSettings,
     seed: int,
-    strata: Strata,
 ) -> Splits:
     """Thin the splits as the settings say, and number their classes and domains."""
     _, for_train, for_labels, for_shift, for_test, for_share = _streams(seed)
@@ -209,12 +199,12 @@ def _as_asked(
         )
     if settings.train_fraction < 1:
         count = round(settings.train_fraction * len(sources))
-        train = train.take(stratified(strata(train), count, for_train))
+        train = train.take(stratified(train.strata, count, for_train))
     if settings.label_shift:
         train = shift_sources(train, settings.label_shift, for_shift)
     if settings.test_fraction < 1 and len(test):
         count = round(settings.test_fraction * len(test))
-        test = test.take(stratified(strata(test), count, for_share))
+        test = test.take(stratified(test.strata, count, for_share))
     if settings.test_shares:
         test = shift_test(test, settings.test_shares, for_test)
     if settings.labels_per_class:
@@ -233,7 +223,8 @@ def _source_classes_first(sources: Examples, test: Examples) -> tuple[Examples, 
 
 
 def _warn_of_unseen_classes(train: Examples, others: Examples, name: str) -> None:
-    unseen = [others.classes[y] for y in np.setdiff1d(others.y, train.y) if y != UNKNOWN]
+    trained = set(train.present_classes)
+    unseen = [name for name in others.present_classes if name not in trained]
     if unseen:
         log.warning(
             "These %s classes have no training example, so theirs count as errors: %s.",

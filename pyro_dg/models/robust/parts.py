@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.datasets.feeding.batches import is_known
 
 
 def one_hot(y: Tensor, classes: int) -> Tensor:
@@ -15,9 +16,9 @@ def one_hot(y: Tensor, classes: int) -> Tensor:
     return F.one_hot(y - UNKNOWN, classes + 1)[..., 1:].float()
 
 
-def cross_entropy(prediction: dist.Categorical, y: Tensor) -> Tensor:
+def cross_entropy(prediction: dist.TorchDistribution, y: Tensor) -> Tensor:
     """What `observe_known` charges each example."""
-    return -prediction.log_prob(y.clamp(min=0)) * (y != UNKNOWN)
+    return -prediction.log_prob(y.where(known := is_known(y), 0)) * known
 
 
 def side_pass(

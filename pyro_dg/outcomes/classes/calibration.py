@@ -40,7 +40,7 @@ class TemperatureScaling(Calibration):
         counts = np.maximum(counts, self.is_trained)  # the draws may have missed a rare class
         self.class_prior.copy_(torch.tensor(counts / counts.sum()))
 
-    def fit(self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+    def fit(self, logits: np.ndarray, y: np.ndarray, d: np.ndarray, weights: np.ndarray) -> None:
         """Minus infinity is a class that a fold's networks lacked. It tells no temperature."""
         is_known = np.isfinite(logits)
         lowest = np.where(is_known, logits, np.inf).min(1, keepdims=True)

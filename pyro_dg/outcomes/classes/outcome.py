@@ -26,12 +26,21 @@ class Classes(Outcome):
     name = "class"
     plural = "classes"
     explained_as = "log-odds"
+    selections = ("accuracy", "balanced_accuracy", "auroc")
 
     names: tuple[str, ...]
     counts: tuple[float, ...] = ()
     """Of the training examples."""
     test_only: tuple[str, ...] = ()
     """Classes that no source has. They are numbered last, and count as errors."""
+
+    @property
+    def logit_count(self) -> int:
+        return len(self.names)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.names
 
     @property
     def scored(self) -> tuple[str, ...]:
@@ -50,11 +59,9 @@ class Classes(Outcome):
         y = np.array([*(codes[name] for name in examples.classes), UNKNOWN])[examples.y]
         return replace(examples, y=y, classes=self.scored)
 
-    def seen_by_networks(self, examples: Examples) -> Examples:
-        return replace(examples, y=np.where(examples.y < len(self.names), examples.y, UNKNOWN))
-
-    def strata(self, examples: Examples) -> np.ndarray:
-        return examples.y
+    def targets(self, examples: Examples) -> np.ndarray:
+        """The networks have no place for a class that only the test data has."""
+        return np.where(examples.y < len(self.names), examples.y, UNKNOWN)
 
     def require_learnable(self, train: Examples) -> None:
         if len(train.present_classes) < 2:
@@ -94,8 +101,8 @@ class Classes(Outcome):
         label = p.argmax(-1, keepdim=True)
         return log_p.gather(-1, label)[..., 0] - log_p.scatter(-1, label, -torch.inf).logsumexp(-1)
 
-    def label_cells(self, y: np.ndarray) -> list[Any]:
-        return names_of(y, self.scored).tolist()
+    def label_cells(self, examples: Examples) -> list[Any]:
+        return names_of(examples.y, self.scored).tolist()
 
     def from_table(self, columns: Mapping[str, np.ndarray], labels: np.ndarray) -> Labelled:
         index = {name: k for k, name in enumerate(self.scored)}
@@ -103,8 +110,8 @@ class Classes(Outcome):
         p = np.stack([columns[f"p_{name}"] for name in self.names], 1).astype(np.float32)
         return self._rows(y, p, columns["domain"], columns["group"], columns["path"])
 
-    def score(self, metric: str, y: np.ndarray, p: np.ndarray) -> float:
-        return metrics.score(metric, y, p)
+    def score(self, metric: str, examples: Examples, p: np.ndarray) -> float:
+        return metrics.score(metric, examples.y, p)
 
     def labelled(self, examples: Examples, p: np.ndarray) -> Labelled:
         domains = names_of(examples.d, examples.domains)

@@ -75,7 +75,7 @@ def finish(
     if len(splits.val):
         uncalibrated = _finite(predictor.outputs(splits.val), "val", folder)
         outputs["val"] = calibrate(predictor, splits.val, uncalibrated)
-    source_model = fit_source_model(predictor, splits)
+    source_model = fit_source_model(predictor, splits) if outcome.classes else None
     if len(test := splits.test):
         if predictor.frozen_backbone is None:
             [test] = predictor.preprocessor.noting_oddities([test], "the test data")
@@ -135,7 +135,8 @@ def _calibrate(
     predictor: Predictor, held_out: Examples, outputs: Outputs, weights: np.ndarray
 ) -> Outputs:
     counts = weights > 0
-    predictor.calibration.fit(outputs.logits[counts], held_out.y[counts], weights[counts])
+    rows = outputs.logits, predictor.outcome.targets(held_out), held_out.d, weights
+    predictor.calibration.fit(*(column[counts] for column in rows))
     logits = torch.as_tensor(outputs.logits, device=predictor.device)
     return replace(outputs, logits=predictor.calibration(logits, None).cpu().numpy())
 

@@ -67,7 +67,7 @@ class EpochScorer:
         if not np.isfinite(logits).all():
             return np.nan
         p = predictor.outcome.predictive(torch.from_numpy(logits[known]).double()).numpy()
-        return predictor.outcome.score(self.selection, self.val.y[known], p)
+        return predictor.outcome.score(self.selection, self.val.labelled(), p)
 
     def by_domain(self, terms: dict[str, np.ndarray]) -> Iterator[tuple[str, int, str, float]]:
         """Rows of domain, number of examples, site and mean term."""

@@ -35,9 +35,9 @@ def assess(
             outputs = calibrate(predictor, val, predictor.outputs(val, labels_only=True))
             p = outcome.predictive(torch.from_numpy(outputs.logits)).numpy()
             familiar.append(outcome.labelled(val, p))
-            accuracy = float(familiar[-1].is_right.mean())
+            accuracy = overall(outcome, familiar[-1]).get("accuracy")
         with quietly():
-            source_model = fit_source_model(predictor, splits)
+            source_model = fit_source_model(predictor, splits) if outcome.classes else None
         if source_model and len(val):
             spreads.append(usual_spreads(source_model, embed(predictor, source_model, val)))
         if source_model and folds.are_domains:

@@ -105,7 +105,7 @@ class _Divider:
         self.settings, dataset = settings, experiment.dataset
         self.split = split = self.settings.data.split
         self.is_ordered = split.earlier_only or dataset.schema.period is not None
-        self.strata = experiment.predictor.outcome.strata(sources)
+        self.strata = sources.strata
         self.copies = copy_numbers(sources, split.equal_inputs)
         self.units = units_of(sources, self.copies)
         self.is_as_published = dataset.is_as_published

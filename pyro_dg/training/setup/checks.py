@@ -152,11 +152,11 @@ def _check_prediction(model: Model, guide: nn.Module, batch: Batch, trial: Trial
         raise
     with blaming(f"{type(model).__name__}.logits failed at prediction", *classes):
         shape = list(model.logits(unlabelled, latents).shape)
-    expected = [*batch.y.shape, len(model.problem.classes)]
+    expected = [*batch.y.shape, model.problem.outcome.logit_count]
     if shape != expected:
         raise InputError(
             f"{type(model).__name__}.logits gives the shape {shape}. "
-            f"It must be [domain, batch, classes], here {expected}."
+            f"It must be [domain, batch, logits], here {expected}."
         )
 
 

@@ -18,7 +18,6 @@ from pyro_dg.errors import InputError, listed
 from pyro_dg.exposure.lineage import lineage_of, own_examples
 from pyro_dg.exposure.matching import FITTED, LEARNT, Matcher
 from pyro_dg.kinds.reading import read
-from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.data_place import data_reference
 from pyro_dg.runs.folder import RunFolder
@@ -46,7 +45,6 @@ def split_after_init_from(
 ) -> tuple[Splits, LeftOut, Inheritance]:
     """What was fitted before does not validate, and a test that was learnt from is refused."""
     seed, examples = given.training.seed, dataset.examples
-    strata = Classes(examples.classes).strata
     if given.training.cross_validate:
         if given.data.split.val_domains:
             raise InputError(
@@ -55,7 +53,7 @@ def split_after_init_from(
             )
         dataset = dataset.without_validation()
     if (source := given.training.init_from) is None:
-        return *dataset.split(seed, strata=strata), Inheritance()
+        return *dataset.split(seed), Inheritance()
     config = read_config(folder := RunFolder(source))
     folder.require_finished()
     as_theirs = _as_read_by(config, dataset, data, data_dir, seed)
@@ -77,7 +75,7 @@ def split_after_init_from(
 
     is_fitted, is_learnt = known(FITTED), known(LEARNT)
     earlier_roles = np.select([is_fitted, is_learnt], ["train", "val"], "")
-    splits, left_out = dataset.split(seed, earlier_roles, strata)
+    splits, left_out = dataset.split(seed, earlier_roles)
 
     test = splits.test.labelled()
     sources = splits.train.present_domains + splits.val.present_domains

@@ -22,7 +22,7 @@ from pyro_dg.nets.backbones import Backbone, load_backbone
 from pyro_dg.options import given_values
 from pyro_dg.runs.choices import Choices
 from pyro_dg.runs.settings import Settings
-from pyro_dg.training.setup.requirements import check_selection, usable_examples
+from pyro_dg.training.setup.requirements import check_selection, outcome_of, usable_examples
 from pyro_dg.zoo.method import Method
 
 PRETRAINED_IMAGE_SIZE = 224
@@ -75,6 +75,7 @@ def make_plan(
     def inputs_of(train: Examples) -> Inputs:
         return Inputs(
             kind=kind,
+            outcome=train.outcome,
             shape=shape,
             count=len(train),
             is_fine_tuned=method.is_pretrained and not method.freeze,
@@ -96,7 +97,7 @@ def make_plan(
     settings = _with_fitting_augmentations(settings_for(train), KINDS[kind], given)
     settings = settings.for_kind(kind)
     check_selection(name, settings, splits.val)
-    dataset = replace(dataset, schema=dataset.schema.updated(classes=train.classes))
+    dataset = replace(dataset, schema=dataset.schema.updated(classes=outcome_of(train).classes))
     usable = replace(splits, train=train)
     return Plan(choices, settings, dataset, splits, usable, backbone, inputs_of(train))
 

@@ -34,7 +34,7 @@ def config_of(experiment: Experiment, data: Any, data_dir: str | Path | None) ->
         source_digests=_source_digests(experiment),
         kind=experiment.examples.kind,
         data_shape=experiment.examples.shape,
-        classes=splits.train.classes,
+        classes=experiment.model.problem.classes,
         test_only_classes=splits.test.classes[len(splits.train.classes) :],
         domains=splits.train.domains,
         splits={name: SplitSummary.of(part) for name, part in vars(splits).items()},

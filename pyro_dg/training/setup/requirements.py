@@ -8,10 +8,16 @@ from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds import KINDS
+from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.classes.outcome import Classes
+from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.runs.settings import Settings
 from pyro_dg.zoo import BUILT_IN_METHODS
 from pyro_dg.zoo.method import AutoencoderMethod, Method
+
+
+def outcome_of(train: Examples) -> Outcome:
+    return Numbers.of(train) if train.outcome == "number" else Classes(train.classes)
 
 
 def check_kind(name: str, method: Method, train: Examples) -> None:
@@ -46,7 +52,7 @@ def check_kind(name: str, method: Method, train: Examples) -> None:
 
 def usable_examples(name: str, method: Method, train: Examples, self_trains: bool) -> Examples:
     """The training examples that `method` can learn from. It says how many it leaves out."""
-    needs, outcome = method.needs(), Classes(train.classes)
+    needs, outcome = method.needs(), outcome_of(train)
     if outcome.name not in needs.outcomes:
         raise InputError(
             f"{name} cannot predict {outcome.plural}. Give it other labels, "
@@ -74,13 +80,13 @@ def usable_examples(name: str, method: Method, train: Examples, self_trains: boo
 
 
 def check_selection(name: str, settings: Settings, val: Examples) -> None:
-    selection = settings.training.selection
+    selection, outcome = settings.training.selection, outcome_of(val)
+    cure = f"Set selection to {', '.join(outcome.selections)} or last."
     if selection == "elbo" and not settings.method.model.classifies_from:
-        raise InputError(
-            f"{name} has no latents, and so no ELBO to select by. "
-            "Set selection to accuracy, balanced_accuracy, auroc or last."
-        )
-    classes = len(val.present_classes)
+        raise InputError(f"{name} has no latents, and so no ELBO to select by. {cure}")
+    if settings.training.selects_by_validation and selection not in outcome.selections:
+        raise InputError(f"There is no {selection} of {outcome.plural} to select by. {cure}")
+    classes = len(np.unique(val.labelled().y))
     validates = settings.training.selects_by_validation and not settings.training.cross_validate
     if validates and classes < (2 if selection == "auroc" else 1):
         raise InputError(
@@ -96,6 +102,8 @@ def _or_another(refused: Method, train: Examples) -> str:
     def suits(method: Method) -> bool:
         needs = method.needs()
         if isinstance(method, AutoencoderMethod) and not _has_decoder(refused, train):
+            return False
+        if train.outcome not in needs.outcomes:
             return False
         if needs.vectors and not _has_vectors(refused, train):
             return False
