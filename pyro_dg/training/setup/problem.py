@@ -11,7 +11,7 @@ from pyro_dg.runs.settings import Settings
 
 def describe_problem(train: Examples, domains: tuple[str, ...], settings: Settings) -> Problem:
     numbers = Numbers.of(train) if train.outcome == "number" else None
-    classes, y = ((), UNKNOWN) if numbers else (train.classes, train.y)
+    classes, y = ((), np.full(len(train), UNKNOWN)) if numbers else (train.classes, train.y)
     # The last row and column count the examples whose domain or class is unknown (-1).
     counts = np.zeros((len(domains) + 1, len(classes) + 1))
     np.add.at(counts, (train.d, y), 1)
