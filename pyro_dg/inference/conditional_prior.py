@@ -1,4 +1,4 @@
-"""The prior of a latent given a class or a domain."""
+"""The prior of a class or a domain, and that of a latent given one."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,19 @@ from pyro_dg.nets.heads import NormalHead
 def log_frequencies(counts: Sequence[float] | Sequence[Sequence[float]]) -> Tensor:
     """Counts as log-probabilities. One is added to each, so that none is log 0."""
     return (torch.tensor(counts) + 1.0).log().log_softmax(-1)
+
+
+class Shares(nn.Module):
+    """p(k) for a class or domain k: its share of the training examples."""
+
+    logits: Tensor
+
+    def __init__(self, counts: Sequence[float]):
+        super().__init__()
+        self.register_buffer("logits", log_frequencies(counts), persistent=False)
+
+    def forward(self) -> dist.Categorical:
+        return dist.Categorical(logits=self.logits)
 
 
 class ConditionalPrior(nn.Module):

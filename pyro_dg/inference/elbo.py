@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.distributions import kl_divergence
 
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.inference.given import term_name
 from pyro_dg.inference.weights import Program
 
 
@@ -111,7 +112,9 @@ class SiteELBO(TraceMeanField_ELBO):
 
 
 def sample_sites(trace: Trace) -> dict[str, Any]:
-    return {name: site for name, site in trace.nodes.items() if site["type"] == "sample"}
+    """The sites that have a term, by its name."""
+    sites = (site for site in trace.nodes.values() if site["type"] == "sample")
+    return {name: site for site in sites if (name := term_name(site))}
 
 
 def _log_prob(site: Any) -> Tensor:

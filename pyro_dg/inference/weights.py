@@ -7,6 +7,7 @@ from typing import Any
 from pyro.poutine.messenger import Messenger
 
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.inference.given import term_name
 
 Program = Callable[[Batch], Any]
 """A Pyro model or guide."""
@@ -42,7 +43,7 @@ class _Weigh(Messenger):
         self.examples = examples
 
     def _pyro_sample(self, msg: Any) -> None:
-        weight = self.weights.by_site.get(msg["name"], 1.0)
+        weight = self.weights.by_site.get(term_name(msg), 1.0)
         if not msg["is_observed"]:
             weight *= self.weights.warmup_progress
         # The per-site ELBO reads these back; a scale of 0 could not be taken apart again.

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import unknown_name
-from pyro_dg.inference.missing import observe_known
+from pyro_dg.inference.given import given, predict_given
 from pyro_dg.kinds.networks import Likelihood
 from pyro_dg.models.base import Model, Problem
 from pyro_dg.models.priors import StandardNormal
@@ -53,12 +53,13 @@ class HDUVASettings(AutoencoderSettings):
 class HDUVAModel(Model):
     """An input is made of its class, its domain's style, and what is left.
 
-    z_y ~ N(class_prior(y))      what the class looks like
-    s   ~ Dirichlet(alpha)       a topic: a soft, unobserved domain
-    z_d ~ N(domain_prior(s))     the style of that topic
-    z_x ~ N(0, I)                the rest
-    x   ~ likelihood(s, z_d, z_x, z_y)
-    y   ~ classifier(z_y)        auxiliary (Eq. 3.8)
+    y     ~ p(y)                   the label, which is given
+    z_y   ~ N(class_prior(y))      what the class looks like
+    s     ~ Dirichlet(alpha)       a topic: a soft, unobserved domain
+    z_d   ~ N(domain_prior(s))     the style of that topic
+    z_x   ~ N(0, I)                the rest
+    x     ~ likelihood(s, z_d, z_x, z_y)
+    y_aux ~ classifier(z_y)        auxiliary (Eq. 3.8): the term y
     """
 
     auxiliary = frozenset({"y", "mmd"})
@@ -71,6 +72,7 @@ class HDUVAModel(Model):
     def __init__(self, problem: Problem, settings: HDUVASettings):
         super().__init__(problem, settings)
         dim, topics = settings.latent_dim, settings.topics
+        self.p_y = problem.outcome.marginal()
         self.class_prior = problem.outcome.conditional_prior(dim)
         self.topic_prior = TopicPrior(problem.domains, settings)
         self.domain_prior = nn.Sequential(nn.Linear(topics, dim), nn.ReLU(), NormalHead(dim, dim))
@@ -83,7 +85,8 @@ class HDUVAModel(Model):
         pyro.module("model", self)
         with batch.domain_plate():
             with batch.example_plate():
-                z_y = pyro.sample("z_y", self.class_prior(batch.y, batch.has_all_labels))
+                y = given("y", self.p_y(), batch.y)
+                z_y = pyro.sample("z_y", self.class_prior(y, batch.has_all_labels))
             with self.topic_plate(batch):
                 d = batch.d[:, :1] if self.shares_topic(batch) else batch.d
                 s = pyro.sample("s", self.topic_prior(d))
@@ -93,7 +96,7 @@ class HDUVAModel(Model):
                 if self.settings.use_z_x:
                     codes.append(pyro.sample("z_x", self.residual_prior()))
                 pyro.sample("x", self.likelihood(*codes), obs=batch.x)
-                observe_known("y", self.classifier(z_y), batch.y)
+                predict_given("y", self.classifier(z_y), batch.y)
         if self.settings.mmd:
             pyro.factor("mmd", batch.size * mean_pairwise_mmd(z_d))
 

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.feeding.batches import Batch
-from pyro_dg.inference.conditional_prior import log_frequencies
+from pyro_dg.inference.conditional_prior import Shares, log_frequencies
+from pyro_dg.inference.given import given, predict_given
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.kinds.networks import Likelihood
 from pyro_dg.models.base import Model, Problem
@@ -33,11 +34,13 @@ class VBCLSSettings(AutoencoderSettings):
 class VBCLSModel(Model):
     """One prior for all domains aligns their codes; each domain draws inputs its own way.
 
+    d       ~ p(d)                        the domain, which is given
+    y       ~ p(y | d)                    the label, likewise. Its shares shift with the domain
     y_hat                                 logits of a pseudo-label, which the guide supplies
     z       ~ N(0, I)                     L1
     x       ~ likelihood_d(z, y)          L2
     y_prior ~ Categorical(y_hat)          CE1, auxiliary
-    y       ~ classifier(z, y_hat), moved to domain d's class prior    CE2, auxiliary
+    y_aux   ~ classifier(z, y_hat), moved to p(y | d)    CE2, auxiliary: the term y
     """
 
     auxiliary = frozenset({"y_hat", "y_prior", "y", "L_y_hat"})
@@ -49,13 +52,14 @@ class VBCLSModel(Model):
     def __init__(self, problem: Problem, settings: VBCLSSettings):
         super().__init__(problem, settings)
         dim, classes = settings.latent_dim, len(problem.classes)
+        self.p_d, self.p_y = Shares(problem.domain_counts), Shares(problem.class_counts)
         self.code_prior = StandardNormal(dim)
         self.branches = DomainBranches(
             len(problem.domains), dim + classes, 2 * dim, settings.most_branches
         )
         self.likelihood = Likelihood(2 * dim, problem.x_shape, settings)
         self.classifier = nn.Linear(dim + classes, classes)
-        pooled = log_frequencies(problem.class_counts)
+        pooled = self.p_y.logits
         by_domain = log_frequencies(problem.class_counts_by_domain)
         # An unknown domain is -1, and so finds no shift in the last row.
         shift = torch.cat([by_domain, pooled[None]]) - pooled
@@ -65,14 +69,16 @@ class VBCLSModel(Model):
         pyro.module("model", self)
         smoothing = self.settings.label_smoothing
         with batch.domain_plate(), batch.example_plate():
+            d = given("d", self.p_d(), batch.d)
+            y = given("y", dist.Categorical(logits=self.p_y.logits + self.prior_shift[d]), batch.y)
             y_hat = pyro.sample("y_hat", self._no_prior())
             z = pyro.sample("z", self.code_prior())
-            code = self.branches(joined(z, label_vector(batch.y, y_hat)), batch.d)
+            code = self.branches(joined(z, label_vector(y, y_hat)), d)
             pyro.sample("x", self.likelihood(code), obs=batch.x)
             observe_known("y_prior", SmoothedCategorical(y_hat, smoothing), batch.y)
             logits = self.logits(batch, {"y_hat": y_hat, "z": z})
-            shift = self.prior_shift[batch.d] if self.settings.posterior_alignment else None
-            observe_known("y", SmoothedCategorical(logits, smoothing, shift), batch.y)
+            shift = self.prior_shift[d] if self.settings.posterior_alignment else None
+            predict_given("y", SmoothedCategorical(logits, smoothing, shift), batch.y)
 
     def logits(self, batch: Batch, latents: Mapping[str, Tensor]) -> Tensor:
         return self.classifier(joined(latents["z"], pseudo_label(latents["y_hat"])))

@@ -96,6 +96,10 @@ class Outcome(ABC):
         """p(y | features)."""
 
     @abstractmethod
+    def marginal(self) -> nn.Module:
+        """p(y), called without arguments."""
+
+    @abstractmethod
     def conditional_prior(self, dim: int) -> nn.Module:
         """p(z | y), called with a batch's `y` and `has_all_labels`."""
 

@@ -24,7 +24,7 @@ def test_a_model_predicts_with_the_classifier_that_it_trains(method):
     with evaluating(experiment.predictor):
         latents = point_estimates(experiment.guide, batch)
         trace = pyro.poutine.trace(pyro.condition(model, latents)).get_trace(batch)
-        trained = trace.nodes["y"]["fn"]
+        trained = trace.nodes["y" if method == "erm" else "y_aux"]["fn"]
         trained = getattr(trained, "base_dist", trained)
         torch.testing.assert_close(model.logits(batch, latents).softmax(-1), trained.probs)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import InputError, listed
-from pyro_dg.inference.conditional_prior import ConditionalPrior
+from pyro_dg.inference.conditional_prior import ConditionalPrior, Shares
 from pyro_dg.nets.heads import Classifier
 from pyro_dg.outcomes.base import CaptionedFigure, Outcome
 from pyro_dg.outcomes.classes import metrics
@@ -72,6 +72,9 @@ class Classes(Outcome):
 
     def head(self, in_features: int, label_smoothing: float) -> nn.Module:
         return Classifier(in_features, len(self.names), label_smoothing)
+
+    def marginal(self) -> nn.Module:
+        return Shares(self.counts)
 
     def conditional_prior(self, dim: int) -> nn.Module:
         return ConditionalPrior(self.counts, dim)
