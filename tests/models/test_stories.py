@@ -9,6 +9,7 @@ import torch
 from pyro import poutine
 from pyro.infer.inspect import get_model_relations
 
+from pyro_dg.outcomes.numbers.outcome import Numbers
 from tests import toys
 
 GIVEN = [
@@ -67,6 +68,16 @@ def test_pyro_finds_the_arrows_of_the_story(method, parents, is_labelled):
     batch = batch if is_labelled else batch.without_labels()
     found = get_model_relations(model, (batch,))["sample_sample"]
     assert {site: found[site] for site in parents} == parents
+
+
+def test_a_number_is_a_given_site_too():
+    model, batch = model_and_batch("hduva")
+    model = type(model)(replace(model.problem, numbers=Numbers(0, 1, 9)), model.settings)
+    batch = replace(batch, y=batch.y / 9)
+    prior = sites(poutine.do(model, {"y": 1.5}), batch)["z_y"]["fn"]
+    expected = model.class_prior(torch.full_like(batch.y, 1.5), True)
+    assert prior.mean.equal(expected.mean)
+    assert sites(poutine.uncondition(model), batch)["y"]["value"].std() > 0.5
 
 
 def test_unconditioned_a_model_draws_each_domains_labels_in_their_shares():

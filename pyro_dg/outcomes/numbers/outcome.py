@@ -15,7 +15,7 @@ from pyro_dg.outcomes.base import CaptionedFigure, Outcome
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.outcomes.numbers import metrics
 from pyro_dg.outcomes.numbers.calibration import ErrorCalibration
-from pyro_dg.outcomes.numbers.prior import PriorGivenNumber
+from pyro_dg.outcomes.numbers.prior import PriorGivenNumber, Standardized
 from pyro_dg.outcomes.pooling import Pool
 
 COLUMNS = ("value", "lower", "upper", "df")
@@ -61,6 +61,9 @@ class Numbers(Outcome):
 
     def head(self, in_features: int, label_smoothing: float) -> nn.Module:
         return Regressor(in_features)
+
+    def marginal(self) -> nn.Module:
+        return Standardized()
 
     def conditional_prior(self, dim: int) -> nn.Module:
         return PriorGivenNumber(dim)

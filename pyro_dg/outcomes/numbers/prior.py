@@ -15,6 +15,19 @@ class _EitherPrior(dist.MaskedMixture):
     support = constraints.real_vector
 
 
+class Standardized(nn.Module):
+    """p(y): the standard Normal."""
+
+    zero: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("zero", torch.zeros(()), persistent=False)
+
+    def forward(self) -> dist.Normal:
+        return dist.Normal(self.zero, self.zero + 1)
+
+
 class PriorGivenNumber(nn.Module):
     """p(z | y). An unknown y is integrated out, over quantiles of the standard Normal."""
 
