@@ -37,6 +37,7 @@ class HDUVA(ThreeCodes, HDUVASettings):
             labels=False,
             two_domains=self.mmd,
             rows_by_domain=self.share_topic or self.mmd,
+            pools_unknown_domains=True,
             outcomes=ANY_OUTCOME,
         )
 

@@ -11,7 +11,12 @@ from torch import nn
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch
-from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler, SamplingSettings
+from pyro_dg.datasets.feeding.sampling import (
+    DomainSampler,
+    PartialDomainSampler,
+    Sampler,
+    SamplingSettings,
+)
 from pyro_dg.guides.base import Guide
 from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.recipe import Inputs, Preset, Recipe
@@ -61,6 +66,8 @@ class Needs:
     """The kinds of outcome that it can predict."""
     vectors: bool = False
     """It takes only feature vectors: a table's, or a frozen backbone's."""
+    pools_unknown_domains: bool = False
+    """With `rows_by_domain`: examples of unknown domain stay, in steps of one pooled row."""
 
 
 class Method(EncoderSettings):
@@ -80,7 +87,10 @@ class Method(EncoderSettings):
         return Needs()
 
     def sampler(self) -> SamplerFactory:
-        return DomainSampler if self.needs().rows_by_domain else Sampler
+        needs = self.needs()
+        if not needs.rows_by_domain:
+            return Sampler
+        return PartialDomainSampler if needs.pools_unknown_domains else DomainSampler
 
     def phases(self, model: Any, guide: Any) -> list[Phase]:
         return [Phase("main", model, guide, self.weights(), self.sampler())]

@@ -9,6 +9,7 @@ import torch
 from pyro import poutine
 from pyro.infer.inspect import get_model_relations
 
+import pyro_dg
 from pyro_dg.outcomes.numbers.outcome import Numbers
 from tests import toys
 
@@ -90,3 +91,15 @@ def test_unconditioned_a_model_draws_each_domains_labels_in_their_shares():
     d, y = drawn["d"]["value"], drawn["y"]["value"]
     shares = [part.float().mean() for part in (d, y[d == 0], y[d == 1])]
     assert shares == pytest.approx([0.25, 0.1, 0.9], abs=0.03)
+
+
+def test_in_whduva_an_example_without_a_domain_has_its_own_topic_and_no_mmd():
+    x, y, domains = toys.toy_arrays("vectors")
+    domains[:24] = ""
+    experiment = toys.prepare("whduva", data=pyro_dg.from_arrays(x, y, domains))
+    seen = set()
+    for batch in experiment.batches():
+        drawn = sites(experiment.model, batch)
+        has_mmd = bool(drawn["mmd"]["fn"].log_factor)
+        seen.add((batch.has_all_domains, drawn["s"]["value"].shape[:2], has_mmd))
+    assert seen == {(True, (2, 1), True), (False, (1, 16), False)}

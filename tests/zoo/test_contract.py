@@ -133,7 +133,7 @@ def test_examples_of_unknown_domain_are_used_or_counted(method, caplog, tmp_path
     domains[:8] = ""
     settings = {"val_fraction": 0, "selection": "last", "epochs": 1}
     run = toys.train(tmp_path, method, data=pyro_dg.from_arrays(x, y, domains), **settings)
-    needs_domains = method in ("whduva", "vbcls", "matchdg", "coral", "mmd-aae", *BY_ROWS)
+    needs_domains = method in ("vbcls", "matchdg", "coral", "mmd-aae", *BY_ROWS)
     assert run.config.splits["train"].n == (42 if needs_domains else 50)
     assert ("unknown domain: it leaves out 8 of 50" in caplog.text) == needs_domains
 

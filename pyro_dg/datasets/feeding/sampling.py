@@ -47,6 +47,10 @@ class Sampler:
         for step in range(self.steps):
             yield stream.take(size + (step < larger_steps))[None]
 
+    def is_by_domain(self, index: np.ndarray) -> bool:
+        """Whether each row of this step holds one domain."""
+        return self.by_domain
+
     def _stream(self, pool: np.ndarray, rng: np.random.Generator) -> "_Stream":
         d, settings = self.examples.d, self.settings
         by_domain = [d] if settings.balance_domains and len(np.unique(d[pool])) > 1 else []
@@ -89,6 +93,32 @@ class DomainSampler(Sampler):
         first = rng.choice(labelled, min(len(labelled), math.ceil(self.rows / 2)), replace=False)
         others = np.setdiff1d(np.arange(len(self.pools)), first)
         return np.r_[first, rng.choice(others, self.rows - len(first), replace=False)]
+
+
+class PartialDomainSampler(DomainSampler):
+    """Between its steps by domain, pooled ones for the examples of unknown domain."""
+
+    def __init__(self, examples: Examples, settings: SamplingSettings):
+        super().__init__(examples, settings)
+        self.unknown = np.flatnonzero(examples.d == UNKNOWN)
+        self.size = min(settings.batch_size, len(examples))
+        self.pooled_steps = math.ceil(len(self.unknown) / self.size)
+        self.steps += self.pooled_steps
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        by_domain = super().epoch(rng)
+        if not self.pooled_steps:
+            yield from by_domain
+            return
+        # Too few to fill a step are joined by others, which need their domain no more there.
+        others = rng.choice(self.usable, max(0, self.size - len(self.unknown)), replace=False)
+        pooled = self._stream(np.r_[self.unknown, others], rng)
+        for is_pooled in np.diff(np.arange(self.steps + 1) * self.pooled_steps // self.steps):
+            yield pooled.take(self.size)[None] if is_pooled else next(by_domain)
+
+    def is_by_domain(self, index: np.ndarray) -> bool:
+        d = self.examples.d[index]
+        return bool(((d == d[:, :1]) & (d != UNKNOWN)).all())
 
 
 class ProportionalDomainSampler(DomainSampler):

@@ -191,9 +191,8 @@ class Trainer:
         key = (self.settings.seed, at.phase, at.epoch, at.step)
         number = at.epoch * self.sampler.steps + at.step + 1
         share = number / max(number, self.settings.augment_warmup_steps)
-        request = StepRequest(
-            at.phase, index, self.sampler.by_domain, self._warmup_progress(), key, share
-        )
+        by_domain = self.sampler.is_by_domain(index)
+        request = StepRequest(at.phase, index, by_domain, self._warmup_progress(), key, share)
         batch = self._batch(request)
         self.stepper.optimizer.set_progress(self._epochs_done() / self.epochs)
         self.stepper.weights.warmup_progress = request.warmup_progress

@@ -103,7 +103,7 @@ class Experiment:
         sampler = self.phases[phase].sampler(self.splits.train, self.settings.training)
         feed = self.feed(self.splits.train)
         for index in sampler.epoch(np.random.default_rng([self.settings.training.seed, epoch])):
-            yield self.training_batch(feed, index, sampler.by_domain, phase)
+            yield self.training_batch(feed, index, sampler.is_by_domain(index), phase)
 
     def training_batch(self, feed: Feed, index: np.ndarray, by_domain: bool, phase: int) -> Batch:
         draw = feed.batch_with_context if self.phases[phase].has_domain_latents else feed.batch

@@ -67,7 +67,7 @@ def usable_examples(name: str, method: Method, train: Examples, self_trains: boo
         )
     if needs.labels and not (self_trains and method.model.skips_unknown_labels):
         train = _keep(train, train.is_labelled, f"{name} cannot use examples without a label")
-    if needs_domains:
+    if needs_domains and not needs.pools_unknown_domains:
         train = _keep(train, train.d != UNKNOWN, f"{name} cannot use examples of unknown domain")
     if needs.two_domains and len(train.present_domains) < 2:
         raise InputError(

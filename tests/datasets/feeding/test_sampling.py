@@ -6,6 +6,7 @@ import pyro_dg
 from pyro_dg.datasets.feeding.batches import Feed
 from pyro_dg.datasets.feeding.sampling import (
     DomainSampler,
+    PartialDomainSampler,
     ProportionalDomainSampler,
     Sampler,
     SamplingSettings,
@@ -112,3 +113,16 @@ def test_every_step_by_domain_has_labels_and_single_columns_reach_unlabelled_exa
     data = examples([0, 1, -1, -1] * 10, [0] * 20 + [1] * 20)
     steps = one_epoch(DomainSampler(data, SamplingSettings(batch_size=2)))
     assert (data.y[np.stack(steps)] < 0).mean() == 0.5
+
+
+@pytest.mark.parametrize(("unknown", "pooled_steps"), [(0, 0), (1, 1), (48, 6)])
+def test_examples_of_unknown_domain_get_whole_pooled_steps(unknown, pooled_steps):
+    data = examples(np.arange(16 + unknown) % 2, ["a"] * 8 + ["b"] * 8 + [""] * unknown)
+    sampler = PartialDomainSampler(data, SamplingSettings(batch_size=8))
+    steps = one_epoch(sampler)
+    by_domain = [step for step in steps if sampler.is_by_domain(step)]
+    assert sampler.is_by_domain(steps[0])  # the checks before training take the first
+    assert [data.d[step].tolist() for step in by_domain] == [[[0] * 4, [1] * 4]] * 2
+    assert len(steps) == sampler.steps == 2 + pooled_steps
+    assert all(len(np.unique(step)) == 8 for step in steps)
+    assert len(np.unique(np.concatenate(steps, axis=None))) == len(data)
