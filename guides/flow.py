@@ -4,7 +4,6 @@ pyro-dg train hduva --guide guides/flow.py:FlowGuide
 """
 
 import pyro.distributions as dist
-import torch
 from pyro.distributions.transforms import conditional_affine_autoregressive
 from torch import nn
 
@@ -23,9 +22,8 @@ class FlowHead(nn.Module):
             for _ in range(steps)
         )
 
-    def forward(self, features, s):
-        s = s.expand(*features.shape[:-1], -1)  # whduva draws one topic for a whole row
-        context = torch.cat([features, s], dim=-1)
+    def forward(self, *inputs):
+        context = pyro_dg.joined(*inputs)
         transforms = [step.condition(context) for step in self.steps]
         return dist.TransformedDistribution(self.base(context), transforms)
 
@@ -35,5 +33,4 @@ class FlowGuide(pyro_dg.HierarchicalGuide):
 
     def __init__(self, model):
         super().__init__(model)
-        in_features = self.style_encoder.out_features + model.settings.topics
-        self.q_z_d = FlowHead(in_features, model.settings.latent_dim)
+        self.swap("z_d", FlowHead)

@@ -9,19 +9,16 @@ from pyro.distributions.transforms import StickBreakingTransform
 import pyro_dg
 
 
-def on_the_simplex(normal):
-    # The cache spares log_prob an inverse, which loses precision near the simplex's edges.
-    return dist.TransformedDistribution(normal, [StickBreakingTransform(cache_size=1)])
-
-
 class LogisticNormalHead(pyro_dg.NormalHead):
     """K - 1 Normal coordinates: a softmax of K is not one to one, and so has no Jacobian."""
 
     def __init__(self, in_features, topics):
         super().__init__(in_features, topics - 1)
 
-    def forward(self, features):
-        return on_the_simplex(super().forward(features))
+    def forward(self, *inputs):
+        # The cache spares log_prob an inverse, which loses precision near the simplex's edges.
+        onto_simplex = StickBreakingTransform(cache_size=1)
+        return dist.TransformedDistribution(super().forward(*inputs), [onto_simplex])
 
 
 class LogisticNormalGuide(pyro_dg.HierarchicalGuide):
@@ -29,10 +26,4 @@ class LogisticNormalGuide(pyro_dg.HierarchicalGuide):
 
     def __init__(self, model):
         super().__init__(model)
-        self.q_s = LogisticNormalHead(self.style_encoder.out_features, model.settings.topics)
-
-    def pool_topic(self, q_s):
-        """For whduva: average the parameters over each domain's examples."""
-        loc = q_s.base_dist.mean.mean(-2, keepdim=True)
-        scale = q_s.base_dist.stddev.mean(-2, keepdim=True)
-        return on_the_simplex(dist.Normal(loc, scale).to_event(1))
+        self.swap("s", LogisticNormalHead)

@@ -19,7 +19,8 @@ class LowRankHead(nn.Module):
             nn.Linear(in_features, dim * rank), nn.Unflatten(-1, (dim, rank))
         )
 
-    def forward(self, features):
+    def forward(self, *inputs):
+        features = pyro_dg.joined(*inputs)
         diagonal = self.diagonal(features)
         factor = 0.1 * self.factor(features)  # start near the diagonal guide
         return dist.LowRankMultivariateNormal(diagonal.mean, factor, diagonal.variance)
@@ -30,4 +31,4 @@ class LowRankGuide(pyro_dg.HierarchicalGuide):
 
     def __init__(self, model):
         super().__init__(model)
-        self.q_z_y = LowRankHead(self.class_encoder.out_features, model.settings.latent_dim)
+        self.swap("z_y", LowRankHead)

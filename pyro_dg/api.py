@@ -15,6 +15,7 @@ from pyro_dg.guides.metavib import MetaVIBGuide
 from pyro_dg.guides.new_domain import NewDomainGuide
 from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.inference.missing import observe_known
+from pyro_dg.inference.relocation import location_and_scale, relocated
 from pyro_dg.inspection.opening import inspect
 from pyro_dg.inspection.reporting.report import report
 from pyro_dg.kinds.networks import Likelihood, StyleEncoder
@@ -42,7 +43,7 @@ from pyro_dg.models.robust.irm import IRMModel
 from pyro_dg.models.robust.metavib import MetaVIBModel
 from pyro_dg.models.robust.rsc import RSCModel
 from pyro_dg.models.vbcls import VBCLSModel
-from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead
+from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead, joined
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.run import Run, load
 from pyro_dg.training.api import resume, train
@@ -137,10 +138,13 @@ __all__ = [
     "ZooClassifier",
     "from_arrays",
     "inspect",
+    "joined",
     "load",
+    "location_and_scale",
     "observe_known",
     "prepare",
     "register",
+    "relocated",
     "report",
     "resume",
     "train",

@@ -1,10 +1,12 @@
 """What every guide is given."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, cast
 
 from torch import nn
 
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.errors import unknown_name
 
 
 class Guide(nn.Module):
@@ -22,3 +24,16 @@ class Guide(nn.Module):
 
     def forward(self, batch: Batch) -> None:
         pass
+
+    def swap(self, site: str, new_head: Callable[[int, int], nn.Module]) -> None:
+        """Replace the head `q_<site>` by `new_head(in_features, dim)`, whatever its sizes here."""
+        sizes = {
+            name.removeprefix("q_"): head.sizes
+            for name, head in self.named_children()
+            if name.startswith("q_") and hasattr(head, "sizes")
+        }
+        if site not in sizes:
+            raise unknown_name(f"site with a head in {type(self).__name__}:", site, sizes)
+        head = new_head(*cast(tuple[int, int], sizes[site]))
+        head.sizes = sizes[site]  # for the next swap
+        self.add_module(f"q_{site}", head)

@@ -2,7 +2,7 @@
 
 import pyro
 import pyro.distributions as dist
-from torch import nn
+from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
 from pyro_dg.datasets.feeding.batches import Batch
@@ -36,4 +36,13 @@ class LabelPriorGuide(Guide):
             if self.model.settings.label_consistency:
                 given_label = self.q_z(features, label_vector(batch.y, y_hat))
                 # In a guide, a factor adds to the loss.
-                pyro.factor("L_y_hat", kl_divergence(given_label, given_guess), has_rsample=True)
+                pyro.factor("L_y_hat", _kl(given_label, given_guess), has_rsample=True)
+
+
+def _kl(q: dist.TorchDistribution, p: dist.TorchDistribution) -> Tensor:
+    """Sampled, for a swapped head that has no formula."""
+    try:
+        return kl_divergence(q, p)
+    except NotImplementedError:
+        z = q.rsample()
+        return q.log_prob(z) - p.log_prob(z)

@@ -29,6 +29,7 @@ class NormalHead(nn.Module):
 
     def __init__(self, in_features: int, dim: int):
         super().__init__()
+        self.sizes = (in_features, dim)
         self.linear = nn.Linear(in_features, 2 * dim)
 
     def forward(self, *inputs: Tensor) -> dist.Independent:
@@ -39,6 +40,7 @@ class NormalHead(nn.Module):
 class DirichletHead(nn.Module):
     def __init__(self, in_features: int, topics: int):
         super().__init__()
+        self.sizes = (in_features, topics)
         self.linear = nn.Linear(in_features, topics)
 
     def forward(self, features: Tensor) -> dist.Dirichlet:

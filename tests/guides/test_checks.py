@@ -286,10 +286,10 @@ def test_a_shared_topic_needs_its_plate_and_a_way_to_pool():
 
     class Head(NormalHead):
         def forward(self, features):
-            normal = super().forward(features)
-            return dist.LogisticNormal(normal.mean, normal.stddev)
+            logits = super().forward(features).mean
+            return dist.RelaxedOneHotCategorical(torch.tensor(1.0), logits=logits)
 
-    unpooled = guide(HierarchicalGuide.forward, having(q_s=lambda g: Head(WIDTH, 2)))
+    unpooled = guide(HierarchicalGuide.forward, having(q_s=lambda g: Head(WIDTH, 3)))
     with pytest.raises(InputError, match=r"^Site 's' .* share_topic=false\.$"):
         prepare("whduva", "vectors", guide=unpooled)
 
