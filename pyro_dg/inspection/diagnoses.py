@@ -106,6 +106,10 @@ def _collapsed(symptoms: Symptoms) -> Iterator[Diagnosis]:
         nats, use = symptoms.terms[site]["raw"], symptoms.latents.get(site)
         if site in symptoms.probe.predictor.domain_sites:  # from an example's share to a domain's
             nats *= symptoms.training_examples / max(1, len(symptoms.probe.model.problem.domains))
+        elif site in (together := symptoms.probe.predictor.global_sites):
+            # No input moves them, and of a joint posterior's terms only the sum is a KL.
+            nats = sum(symptoms.terms[name]["raw"] for name in together)
+            nats, use = nats * symptoms.training_examples, None
         if nats < COLLAPSED_NATS or (use and not use["active_units"]):
             units = f", and {use['active_units']} of {use['units']} units are active" if use else ""
             how = (

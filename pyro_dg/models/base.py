@@ -37,6 +37,8 @@ class Problem:
     """Whether training draws every domain equally often, whatever its count."""
     numbers: Numbers | None = None
     """The outcome, if it is a number. There are then no classes."""
+    data_size: int | None = None
+    """The number of training examples."""
 
     @property
     def outcome(self) -> Outcome:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
+from pyro import poutine
 from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Examples
@@ -14,7 +15,7 @@ from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.devices import seeded
 from pyro_dg.errors import listed
 from pyro_dg.guides.base import Guide
-from pyro_dg.inference.domain_latents import domain_latents
+from pyro_dg.inference.domain_latents import is_global, is_of_a_domain
 from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.point import point_estimates
 from pyro_dg.kinds import KINDS
@@ -103,8 +104,12 @@ class Predictor(nn.Module):
     @cached_property
     def domain_sites(self) -> frozenset[str]:
         """The latents that all examples of a domain share, in prediction as in training."""
-        with evaluating(self), seeded(self.device, 0):
-            return frozenset(domain_latents(self.guide, self.blank_batch()))
+        return self._sites_that(is_of_a_domain)
+
+    @cached_property
+    def global_sites(self) -> frozenset[str]:
+        """The latents that all examples share."""
+        return self._sites_that(is_global)
 
     @property
     def adaptation_note(self) -> str | None:
@@ -147,7 +152,8 @@ class Predictor(nn.Module):
             return reliance(predict, self.model.problem.input_shape[0], self.device)
 
     def feed(self, examples: Examples) -> Feed:
-        return Feed(examples, self.preprocessor, self.outcome.targets(examples))
+        targets = self.outcome.targets(examples)
+        return Feed(examples, self.preprocessor, targets, self.model.problem.data_size)
 
     def gather(
         self, of: Callable[[Batch], Tensors], examples: Examples, batch_size: int = BATCH_SIZE
@@ -224,6 +230,11 @@ class Predictor(nn.Module):
                 return {site: point_estimates(self.guide, batch.without_labels(), [site])[site]}
 
             self.novelty.fit(torch.from_numpy(self.gather(of, examples)[site]))
+
+    def _sites_that(self, holds: Callable[[Any], bool]) -> frozenset[str]:
+        with evaluating(self), seeded(self.device, 0), poutine.block():
+            sites = poutine.trace(self.guide).get_trace(self.blank_batch()).nodes
+        return frozenset(name for name, site in sites.items() if holds(site))
 
     def _run_networks(
         self, batch: Batch, sites: list[str | None], with_blocks: bool

@@ -40,6 +40,8 @@ class Batch:
     context: "Batch | None" = None
     """For a latent of each domain: other draws from each row's domain, to infer it from."""
     whole_sizes: Tensor | None = None
+    data_size: int | None = None
+    """How many training examples share a global latent. Without it, the batch is all of them."""
 
     @property
     def domain_sizes(self) -> Tensor:
@@ -159,6 +161,7 @@ class Feed:
     preprocessor: Preprocessor
     targets: np.ndarray | None = None
     """The labels as `batch.y` has them, if that is not as the examples have them."""
+    data_size: int | None = None
 
     @cached_property
     def source(self) -> InputSource:
@@ -170,7 +173,8 @@ class Feed:
         """The examples at `index`, which has the shape [domain, batch]."""
         y, d = self.examples.y if self.targets is None else self.targets, self.examples.d
         inputs = self.source.take(index)
-        return self.preprocessor(inputs, y[index], d[index], augmentations, by_domain)
+        batch = self.preprocessor(inputs, y[index], d[index], augmentations, by_domain)
+        return replace(batch, data_size=self.data_size)
 
     def batch_with_context(
         self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = True

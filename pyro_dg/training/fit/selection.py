@@ -11,6 +11,7 @@ from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import Sampler
 from pyro_dg.devices import seeded
+from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO
 from pyro_dg.training.setup.experiment import Experiment
 
@@ -48,7 +49,7 @@ class EpochScorer:
         experiment, elbo = self.experiment, SiteELBO(self.experiment.sampled_sites)
 
         def of(batch: Batch) -> dict[str, Tensor]:
-            terms = elbo.evaluate(experiment.model, experiment.guide, batch)
+            terms = elbo.evaluate(*over_whole_domains(experiment.model, experiment.guide), batch)
             return {site: term.per_example(batch) for site, term in terms.items()}
 
         with seeded(experiment.predictor.device, 0):

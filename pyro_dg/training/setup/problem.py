@@ -31,4 +31,5 @@ def describe_problem(train: Examples, domains: tuple[str, ...], settings: Settin
         class_counts_by_domain=tuple(map(tuple, labelled[:UNKNOWN].tolist())),
         balances_domains=settings.training.balance_domains,
         numbers=numbers,
+        data_size=len(train),
     )
