@@ -21,9 +21,10 @@ class Span(NamedTuple):
 
 
 def merged_cells(book: pd.ExcelFile, sheet: str, path: Path) -> list[Span]:
-    if (ranges := book.book.get_sheet_by_name(sheet).merged_cell_ranges) is not None:
-        return [Span(*first, *last) for first, last in ranges]
-    return list(_in_open_document(path, sheet)) if path.suffix.lower() == ".ods" else []
+    if path.suffix.lower() == ".ods":
+        return list(_in_open_document(path, sheet))
+    ranges = book.book.get_sheet_by_name(sheet).merged_cell_ranges
+    return [Span(*first, *last) for first, last in ranges or ()]
 
 
 def filled_in(grid: pd.DataFrame, spans: list[Span]) -> pd.DataFrame:
