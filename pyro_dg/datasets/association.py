@@ -1,9 +1,12 @@
-"""Whether a mark on some examples, such as a gap in a feature, tells of their class."""
+"""Whether something of the examples, such as a gap in a feature, tells of their label."""
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, gammaln
 
 from pyro_dg.datasets.examples import UNKNOWN
+
+_MAX_LOG_CHANCE = np.log(1e-6)
+_FEWEST_NUMBERS = 10
 
 
 def p_of_class(
@@ -32,3 +35,22 @@ def surplus_in_domain(is_marked: np.ndarray, d: np.ndarray) -> np.ndarray:
     """Each mark less the share of marks in its domain."""
     sites = np.unique(d, return_inverse=True)[1]
     return is_marked - (np.bincount(sites, is_marked) / np.bincount(sites))[sites]
+
+
+def has_the_order_of(x: np.ndarray, numbers: np.ndarray, *, is_text: bool = False) -> bool:
+    """Whether `x` rises or falls with the numbers, without exception or chance.
+
+    The codes of text may be put in any order. A measurement may well set a few numbers apart, and
+    so counts only if those fix it.
+    """
+    x, y = (np.unique(each, return_inverse=True)[1] for each in (x, numbers))
+    if is_text:
+        x = np.argsort(np.argsort(np.bincount(x, y) / np.bincount(x)))[x]
+    y, x = np.divmod(np.unique(y * len(x) + x), len(x))
+    if y[-1] + 1 < min(_FEWEST_NUMBERS, len(y)):
+        return False
+    if not any((np.diff(own[np.lexsort((own, y))]) >= 0).all() for own in (x, -x)):
+        return False
+    ties = max(gammaln(np.bincount(codes) + 1).sum() for codes in (x, y))
+    orders = gammaln(x.max() + 2) if is_text else np.log(2)
+    return bool(ties + orders - gammaln(len(x) + 1) < _MAX_LOG_CHANCE)

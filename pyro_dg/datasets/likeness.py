@@ -5,6 +5,7 @@ import numpy as np
 _MOST_FEATURES = 256
 _NEIGHBOURS = 5
 _MOST_DEVIATIONS = 3
+_BLOCKS = 32
 
 
 def standardized(inputs: np.ndarray) -> np.ndarray:
@@ -33,3 +34,15 @@ def neighbour_correlation(x: np.ndarray, marks: np.ndarray, domains: np.ndarray)
     theirs = own[np.argpartition(distances, _NEIGHBOURS - 1)[:, :_NEIGHBOURS]].mean(1)
     size = np.linalg.norm(own) * np.linalg.norm(theirs)
     return float(own @ theirs / size) if size else 0.0
+
+
+def outlines(inputs: np.ndarray) -> np.ndarray:
+    """A flat input itself. Of anything with channels, a coarse outline and spectrum of each."""
+    if inputs.ndim == 2:
+        return inputs
+    lines = inputs.reshape(*inputs.shape[:2], -1).astype(np.float32)
+    sums = [
+        np.add.reduceat(x, np.arange(0, x.shape[-1], -(-x.shape[-1] // _BLOCKS)), axis=-1)
+        for x in (lines, np.abs(np.fft.rfft(lines)))
+    ]
+    return np.concatenate(sums, axis=-1).reshape(len(inputs), -1)

@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from pyro_dg.console import quietly
 from pyro_dg.datasets.arrays import as_numpy
 from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.labels.outcome import outcome_of
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.sources import Place, Source, Values
+from pyro_dg.datasets.splitting.domains import resolved
 from pyro_dg.datasets.splitting.settings import SplitSettings
+from pyro_dg.datasets.splitting.sources import source_mask
 from pyro_dg.datasets.storage.listing import Skipped
 from pyro_dg.datasets.torch_data import TorchItems
 from pyro_dg.errors import InputError
@@ -54,6 +58,23 @@ class Collected:
         if isinstance(self.items, Examples):
             return set(self.items.groups.tolist())
         return {item.group for item in self.items}
+
+    def named(self, x: np.ndarray | None = None) -> Examples:
+        """The items as examples. Records have no inputs, unless `x` gives each a vector."""
+        if isinstance(self.items, Examples):
+            return self.items
+        roles = ("label", "domain", "group", "split", "path")
+        names = {f"{role}s": [getattr(item, role) for item in self.items] for role in roles}
+        x = np.empty((len(self.items), 0)) if x is None else x
+        return Examples.from_names(x, "vector", **names)
+
+
+@quietly()  # the spellings that are merged are named once the examples are made
+def sources_among(examples: Examples, schema: Schema, split: SplitSettings) -> Examples:
+    """Those that may be learnt from, or else all."""
+    examples, split = resolved(schema.with_one_spelling(examples), split, schema.domain_by)
+    is_source = source_mask(examples, split)
+    return examples.take(is_source) if is_source.any() else examples
 
 
 class Reader(ABC, Generic[S]):
@@ -105,6 +126,25 @@ class Reader(ABC, Generic[S]):
     def collect_to_fit(self, source: Source, draft: S) -> Collected:
         """With all that `fit` may choose from."""
         return self.collect(source, draft)
+
+    def outcome(self, collected: Collected, draft: S, split: SplitSettings) -> str:
+        """Whether the labels of the sources are classes or numbers."""
+
+        @quietly()
+        def with_inputs() -> Examples:
+            return sources_among(self.preview(collected, draft, split), draft, split)
+
+        sources = sources_among(collected.named(), draft, split)
+        return outcome_of(sources, with_inputs, draft, collected.label_column)
+
+    def reads_again(self, collected: Collected, draft: S) -> bool:
+        """Whether the settled outcome changes what is collected."""
+        return draft.outcome == "number"
+
+    def preview(self, collected: Collected, draft: S, split: SplitSettings) -> Examples:
+        """Examples whose inputs can be compared, before the outcome is settled."""
+        own = replace(collected, skipped=[], left_out=dict(collected.left_out))
+        return self.transform(own, self.fit(own, draft, split))
 
     def collect_examples(self, examples: Examples, schema: S) -> Collected:
         return Collected(self.of_kind(examples, schema, "the data"))

@@ -25,8 +25,6 @@ class SourceSettings(DataOptions):
 
     kind: str | None = Field(None, frozen=True)
     """The kind of input, where the data leaves it open: signal reads rows as time steps."""
-    outcome: Literal["class", "number"] | None = Field(None, frozen=True)
-    """Whether the labels are classes or numbers, where the data leaves it open."""
     domain_by: Literal["hospital", "patient"] = Field("hospital", frozen=True)
     """With patient, each group is a domain. A hospital's name then stands for its patients."""
     group_pattern: str | None = None

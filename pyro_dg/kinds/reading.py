@@ -8,18 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pyro_dg.console import quietly
 from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.labels.classes import (
-    with_classes,
-    with_minus_one_open,
-    with_minus_one_unknown,
-)
+from pyro_dg.datasets.labels.classes import with_minus_one_open, with_minus_one_unknown
 from pyro_dg.datasets.labels.doubts import require_clear_labels
+from pyro_dg.datasets.labels.numbers import missing_codes, numbers_of
+from pyro_dg.datasets.labels.outcome import with_outcome, with_plain_numbers
 from pyro_dg.datasets.named import NAMED, NamedSet
 from pyro_dg.datasets.places import stream_by_source
-from pyro_dg.datasets.reader import Collected, Reader
+from pyro_dg.datasets.reader import Collected, Reader, sources_among
 from pyro_dg.datasets.schema import Schema, SourceSettings
 from pyro_dg.datasets.settings import DataSettings, PreprocessingSettings
 from pyro_dg.datasets.sources import Place, Source, open_inputs, open_source
@@ -28,6 +27,7 @@ from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.sources import require_sortable
 from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.datasets.torch_data import TorchItems
 from pyro_dg.errors import InputError, quoted, unknown_name
 from pyro_dg.host import isolated
 from pyro_dg.kinds import KINDS
@@ -48,31 +48,31 @@ def sniff(
     """
     wishes = wishes or data_settings()
     if named := _named_set(data):
-        wishes = wishes.updated({**named.protocol, **given_values(*wishes.groups)})
+        given = given_values(*wishes.groups)
+        wishes = wishes.updated({"outcome": "class", **named.protocol, **given})
         draft = _draft(named.kind, wishes)
         collected = named.collect(data_folder(data_dir), draft, seed)
+        split = _split_as_meant(wishes, collected, draft)
+        split = named.resolve(split, collected.domains) if named.resolve else split
     else:
         source = open_source(with_minus_one_open(data))
         draft = _draft(wishes.values["kind"] or _kind_of(source, wishes), wishes)
-        collected = _reader(draft).collect_to_fit(source, draft)
-
-    patients = collected.groups if draft.domain_by == "patient" else set()
-    split = domains.renamed(
-        wishes.split, partial(domains.as_meant, domains=collected.domains | patients)
-    )
-    if named and named.resolve:
-        split = named.resolve(split, collected.domains)
+        collected, draft = _with_outcome_settled(source, draft, wishes)
+        split = _split_as_meant(wishes, collected, draft)
     draft = draft.updated(**collected.settled, layout=collected.layout)
+    if draft.outcome == "number":
+        split.refuse_for_numbers()
+        sources = sources_among(collected.named(), draft, split)
+        labels = [sources.classes[y] for y in set(sources.labelled().y.tolist())]
+        draft = draft.updated(missing_codes=missing_codes(numbers_of(labels, draft)))
     schema = _reader(draft).fit(collected, draft, split)
 
     examples, split = domains.resolved(_examples(collected, schema), split, schema.domain_by)
     _require_splittable(examples, schema, split)
+    classes = examples.classes if schema.outcome == "class" else ()
     return Dataset(
         examples,
-        schema.updated(
-            group_scope=split.group_scope,
-            classes=examples.present_classes if examples.outcome == "number" else examples.classes,
-        ),
+        schema.updated(group_scope=split.group_scope, classes=classes, is_settled=True),
         wishes.updated(schema.as_settings() | dict(split)),
         tuple(collected.skipped),
         collected.label_column,
@@ -103,13 +103,12 @@ def read(
 def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:
     """What `predict` was given, in any layout and a chunk at a time, with the names that it has."""
     source, reader = open_inputs(with_minus_one_open(inputs)), _reader(schema)
+    schema = schema.for_inputs()
     if isinstance(source, list):
-        chunks = stream_by_source(source, reader, schema.for_inputs())
+        chunks = stream_by_source(source, reader, schema)
     else:
-        chunks = reader.stream(source, schema.for_inputs())
-    if schema.outcome == "number":
-        return (replace(chunk, outcome="number") for chunk in chunks)
-    return (with_classes(chunk, schema) for chunk in chunks)
+        chunks = reader.stream(source, schema)
+    return (with_outcome(chunk, schema) for chunk in chunks)
 
 
 @isolated()
@@ -125,6 +124,7 @@ def from_arrays(
             A DataFrame's columns name the features, and may hold categories.
         y: One label per example, of any type. None, NaN and "" mean unknown. So does -1, unless
             the other labels or the run's classes show it to be a class. In doubt, training asks.
+            Measured floats are numbers to predict, and among those -1 is one like any other.
         domains: One domain per example. None, NaN, "" and -1 mean unknown.
         groups: One patient, or other unit that no split may divide, per example.
         kind: With "signal", x is [N, channels, time], or [N, time] for one channel, or a list
@@ -139,7 +139,7 @@ def from_arrays(
         )
     named = {"y": y, "domains": domains, "groups": groups}
     names = (as_names(v, what, len(examples), are_labels=what == "y") for what, v in named.items())
-    return with_minus_one_unknown(examples.with_names(*names))
+    return with_minus_one_unknown(with_plain_numbers(examples.with_names(*names)))
 
 
 def data_settings(**values: Any) -> DataSettings:
@@ -204,14 +204,39 @@ def _draft(kind: str, wishes: DataSettings) -> Schema:
     return schema(**own_values(schema, wishes.values) | {"kind": kind, "named_domains": named})
 
 
+def _with_outcome_settled(
+    source: Source, draft: Schema, wishes: DataSettings
+) -> tuple[Collected, Schema]:
+    """Data whose labels turn out to be numbers is read again, as all later data will be."""
+    reader = _reader(draft)
+    if draft.labels_as_written and not draft.outcome:
+        draft = draft.updated(outcome="class")
+    collected = reader.collect_to_fit(source, draft)
+    if draft.outcome:
+        return collected, draft
+    split = _split_as_meant(wishes, collected, draft)
+    outcome = reader.outcome(collected, draft.updated(**collected.settled), split)
+    draft = draft.updated(outcome=outcome)
+    if reader.reads_again(collected, draft) and not isinstance(source, TorchItems):
+        del collected
+        with quietly():
+            again = Place(source.path) if isinstance(source, Place) else source
+            collected = reader.collect_to_fit(again, draft)
+    return collected, draft
+
+
+def _split_as_meant(wishes: DataSettings, collected: Collected, draft: Schema) -> SplitSettings:
+    patients = collected.groups if draft.domain_by == "patient" else set()
+    known = collected.domains | patients
+    return domains.renamed(wishes.split, partial(domains.as_meant, domains=known))
+
+
 def _examples(collected: Collected, schema: Schema) -> Examples:
     reader = _reader(schema)
     examples = reader.of_shape(reader.transform(collected, schema), schema, collected.name)
-    if schema.outcome == "number":
-        return schema.with_one_spelling(replace(examples, outcome="number"))
-    if schema.is_draft:
-        require_clear_labels(examples, schema, collected.label_column)
-    return schema.with_one_spelling(with_classes(examples, schema))
+    if schema.is_draft and schema.outcome != "number":
+        require_clear_labels(replace(examples, outcome="class"), schema)
+    return schema.with_one_spelling(with_outcome(examples, schema))
 
 
 def _require_all_grouped(examples: Examples, pattern: str | None) -> None:

@@ -53,7 +53,7 @@ class Standardizer(Preprocessor):
             buffers = standard_buffers(*_mean_and_deviation(train, origins))
             self.load_state_dict(buffers | {"origin": torch.tensor(origins)})
             return
-        fit = partial(fit_scaling, y=train.y, d=train.d, is_activation=_are_activations(train))
+        fit = partial(fit_scaling, y=train.strata, d=train.d, is_activation=_are_activations(train))
         columns = (column.astype(float) for block in _blocks(train) for column in block)
         fits = (fit(x, origin=origin) for x, origin in zip(columns, origins, strict=True))
         scalings, codes = (torch.tensor(np.array(rows).T) for rows in zip(*fits, strict=True))

@@ -26,6 +26,12 @@ class RowComparer:
         """Neighbouring rows of a file are alike for other reasons, so pairs are drawn at random."""
         return np.random.default_rng(0).permutation(len(self.examples))
 
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Equal for the rows of one domain and one class, or one range of the number."""
+        strata = self.examples.strata
+        return self.examples.d * (strata.max() + 2) + strata
+
     def pairs(self, codes: np.ndarray, units: np.ndarray) -> Pairs:
         """Rows of one code and of different units. A row whose unit is UNKNOWN is its own."""
         rows = self.order[codes[self.order] != UNKNOWN]
@@ -67,7 +73,7 @@ class RowComparer:
         rows, at = np.unique(np.concatenate([*pairs, *(rivals or ()), others]), return_inverse=True)
         sample = self.examples.take(rows)
         x = standardized(sample.store[sample.rows[:, None], places])
-        x = centred(x, sample.d * (len(sample.classes) + 1) + sample.y)[at]
+        x = centred(x, self.cells[rows])[at]
         within = np.square(x[:count] - x[count : 2 * count]).mean(0)
         usual = 2 * x[-len(others) :].var(0)
         if rivals and len(rivals[0]):

@@ -10,6 +10,7 @@ from pyro_dg.datasets.examples import UNKNOWN, Examples, number_names
 from pyro_dg.datasets.grouping.comparing import RowComparer
 from pyro_dg.datasets.grouping.judging import Candidate, groups_in
 from pyro_dg.datasets.grouping.reading import identifiers_in
+from pyro_dg.datasets.labels.numbers import with_numbers
 from pyro_dg.datasets.reader import Collected
 from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
 from pyro_dg.datasets.tables.identifiers import is_named_like_an_id, is_part_of_a_name
@@ -54,10 +55,7 @@ def with_groups_of_files(
     if not (columns := identifiers_in(chunks)):
         return collected
     records = collected.items
-    roles = ("label", "domain", "group", "split")
-    names = {f"{role}s": [getattr(record, role) for record in records] for role in roles}
-    examples = Examples.from_names(np.empty((len(records), 0)), "vector", **names)
-    found = find_groups(examples, columns, draft, collected.layout.get("group_column"))
+    found = find_groups(collected.named(), columns, draft, collected.layout.get("group_column"))
     pairs = zip(records, found.groups.tolist(), strict=True)
     grouped = [record._replace(group=group) for record, group in pairs]
     return replace(collected, items=grouped, settled=collected.settled | found.settled)
@@ -67,6 +65,8 @@ def find_groups(
     examples: Examples, columns: Mapping[str, np.ndarray], draft: TableSchema, named: str | None
 ) -> Found:
     """Rows that share a person in any column are one group. `named` gave the examples' own."""
+    if draft.outcome == "number" and columns:
+        examples = with_numbers(examples, draft.for_inputs())
     found, comparer = Found(examples.groups), RowComparer(examples)
     # Strangers share a first name or a surname, so only the whole name shows a person.
     parts = list(filter(is_part_of_a_name, columns))

@@ -69,7 +69,8 @@ def groups_in(column: Candidate, known: np.ndarray, comparer: RowComparer) -> np
     examples = comparer.examples
     if not (column.names_people or _may_be_groups(column, comparer)):
         return None
-    per_class = column.count_with(examples.y) / max(len(examples.classes), 1)
+    has_classes = examples.outcome == "class" and examples.classes
+    per_class = column.count_with(examples.y) / len(examples.classes) if has_classes else 0
     if column.sizes.max() < 2 or len(column.values) < 2 or 0 < per_class < 1.5:
         return None  # it has no repeats, or it is the label: held out, a class could not be learnt
     if column.names_people:

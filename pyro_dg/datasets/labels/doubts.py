@@ -12,11 +12,9 @@ from pyro_dg.datasets.labels.several import refuse_several_labels
 from pyro_dg.datasets.likeness import neighbour_correlation, standardized
 from pyro_dg.datasets.tables.cells import is_missing, is_number
 from pyro_dg.datasets.tables.columns import TableSchema
-from pyro_dg.datasets.tables.names import WHOLE_NUMBER, folded, is_stray
+from pyro_dg.datasets.tables.names import folded, is_stray
 from pyro_dg.errors import InputError, listed, quoted
 
-_MOST_CLASSES_OF_ANY_KIND = 20
-_FEWEST_MEASUREMENTS = 6
 _SAMPLE_SIZE = 600
 _ALSO_WORDS = ("null", "Null", "Na", "Nan", "Nat")
 _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
@@ -25,12 +23,11 @@ _NUMERAL = re.compile(r"\d+|\b[ivx]+\b|\b[^\W\d]\b")
 _TYPO_LENGTHS = range(3, 60)
 
 
-def require_clear_labels(examples: Examples, schema: TableSchema, column: str | None) -> None:
+def require_clear_labels(examples: Examples, schema: TableSchema) -> None:
     """`examples` have their labels as they were read."""
     if schema.labels_as_written:
         return
     counts = label_counts(with_classes(examples, schema))
-    _refuse_measurements(counts, column)
     refuse_several_labels(list(counts))
     _refuse_typos(counts)
     unknown, meant = set(map(folded, schema.unknown_labels)), classes_of(examples, schema)
@@ -87,23 +84,6 @@ def _minus_one_may_be_a_class(examples: Examples, classes: list[str]) -> bool:
         return False
     # -1, 0 and 1 are a common scale. That -1 does not show counts only where 0 and 1 do.
     return not stands_apart(examples.y == examples.classes.index("1"), is_named)
-
-
-def _refuse_measurements(counts: dict[str, int], column: str | None) -> None:
-    """Stop at labels that are many fractions, or many numbers that often occur once."""
-    classes = list(counts)
-    if len(classes) < _FEWEST_MEASUREMENTS or not all(map(is_number, classes)):
-        return
-    has_fractions = not all(map(WHOLE_NUMBER.fullmatch, classes))
-    are_many = len(classes) > _MOST_CLASSES_OF_ANY_KIND
-    are_rare = sum(count <= 1 for count in counts.values()) > len(counts) / 4
-    if has_fractions + are_many + are_rare >= 2:
-        raise InputError(
-            f"The label{f' {column!r}' if column else ''} is continuous: it has {len(classes):,} "
-            f"different numbers, such as {classes[len(classes) // 2]}, and pyro-dg predicts "
-            "classes. Cut it into a few classes, or choose another with --set label_column=NAME. "
-            "If each number is a class, use --set labels_as_written=true."
-        )
 
 
 def _refuse_typos(counts: dict[str, int]) -> None:

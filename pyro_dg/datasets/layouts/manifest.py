@@ -98,7 +98,7 @@ def read_manifest(source: TableSource, schema: TableSchema) -> Collected:
         log.warning("%s has no label column. Choose one with --set label_column=NAME.", path)
     names = map(one_spelling, (labels, domains, groups), ("class", "domain", "group"), [schema] * 3)
     records = [Record(*row) for row in zip(map(File.at, files), *names, splits, strict=True)]
-    if not (getattr(schema, "shape", ()) or schema.labels_as_written):  # a run that is yet to train
+    if schema.is_draft and not schema.labels_as_written:
         _require_one_label_each(records)
     label = table.columns.names[roles["label"]] if "label" in roles else None
     collected = Collected(records, label_column=label, settled=settled, layout=table.layout(roles))
@@ -112,8 +112,8 @@ def _require_one_label_each(records: Sequence[Record]) -> None:
         if label and labels.setdefault(file.path, label) != label:
             raise InputError(
                 f"{file.path} is listed both as {labels[file.path]!r} and as {label!r}, but an "
-                "example has one class. Keep one row for each file. If each row is meant as an "
-                "example, use --set labels_as_written=true."
+                "example has one label. Keep one row for each file. If each row is meant as an "
+                "example, use --set labels_as_written=true, and for numbers --set outcome=number."
             )
 
 

@@ -28,6 +28,10 @@ class Record(NamedTuple):
     group: str = ""
     split: str = ""
 
+    @property
+    def path(self) -> str:
+        return self.file.path
+
 
 def source_rows(records: Sequence[Record], split: SplitSettings) -> list[int]:
     """The places of those that are not for the test, or else of all."""

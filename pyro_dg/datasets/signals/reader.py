@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyro_dg.console import quietly
@@ -64,6 +65,12 @@ class SignalReader(Reader[SignalSchema]):
             again = self.collect(source, draft.updated(feature_columns=kept))
         skipped = list(dict.fromkeys(again.skipped))
         return replace(again, skipped=skipped, left_out=collected.left_out | leaking)
+
+    def preview(self, collected: Collected, draft: SignalSchema, split: SplitSettings) -> Examples:
+        """A stretch may be shorter than any window."""
+        if not isinstance(collected, Recordings):
+            return super().preview(collected, draft, split)
+        return collected.named(np.array([stretch.summary() for stretch in collected.items]))
 
     def collect_examples(self, examples: Examples, schema: SignalSchema) -> Collected:
         if examples.kind == "vector":

@@ -39,6 +39,11 @@ class Stretch(NamedTuple):
     """If so, and once they are resampled: how many of the `rows` lie before each, and in all."""
     flag: str = ""
 
+    def summary(self) -> np.ndarray:
+        """Of each channel: its level, its spread, and the size of its steps."""
+        steps = np.abs(np.diff(self.samples, prepend=self.samples[:, :1]))
+        return np.r_[self.samples.mean(1), self.samples.std(1), steps.mean(1)]
+
     def ratio_to(self, time_step: float | None) -> float:
         """How many of those steps one of its own makes."""
         return self.time_step / time_step if self.time_step and time_step else 1.0

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.datasets.examples import Examples, names_of, natural_order
+from pyro_dg.datasets.likeness import outlines
 
 _NUMBER = re.compile(r"([0-9]{1,18})[^0-9]*$")
 _LEAST_DENSITY = 0.25
@@ -21,7 +22,6 @@ _FEWEST_LABELS = 3
 _MOST_GROUPS = 200
 _MOST_EXAMPLES = 16
 """Of each group, on each side."""
-_BLOCKS = 32
 
 
 class Members(NamedTuple):
@@ -140,22 +140,10 @@ def _directions(examples: Examples, groups: list[str]) -> np.ndarray:
     names = pd.Series(shuffled.groups)
     is_chosen = names.isin(groups) & (names.groupby(names).cumcount() < _MOST_EXAMPLES)
     sample = shuffled.take(is_chosen.to_numpy())
-    outlines = np.concatenate([_outlines(chunk.inputs()) for chunk in sample.in_chunks(64)])
-    cells = [sample.d, sample.y]
-    ranks = pd.DataFrame(outlines).groupby(cells).rank(pct=True)
+    x = np.concatenate([outlines(chunk.inputs()) for chunk in sample.in_chunks(64)])
+    cells = [sample.d, sample.strata]
+    ranks = pd.DataFrame(x).groupby(cells).rank(pct=True)
     centred = (ranks - ranks.groupby(cells).transform("mean")).fillna(0)
     means = centred.groupby(sample.groups).mean().reindex(groups).to_numpy()
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
     return np.divide(means, lengths, out=np.zeros_like(means), where=lengths > 1e-9)
-
-
-def _outlines(inputs: np.ndarray) -> np.ndarray:
-    """A flat input itself. Of anything with channels, a coarse outline and spectrum of each."""
-    if inputs.ndim == 2:
-        return inputs
-    lines = inputs.reshape(*inputs.shape[:2], -1).astype(np.float32)
-    sums = [
-        np.add.reduceat(x, np.arange(0, x.shape[-1], -(-x.shape[-1] // _BLOCKS)), axis=-1)
-        for x in (lines, np.abs(np.fft.rfft(lines)))
-    ]
-    return np.concatenate(sums, axis=-1).reshape(len(inputs), -1)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from pyro_dg.errors import InputError
 from pyro_dg.options import DataOptions, Names
 
 EqualInputs = Literal["auto", "copies", "chance"]
@@ -25,6 +26,13 @@ def read_shares(text: str) -> dict[str, float]:
             raise ValueError(f"name {name!r} only once")
         shares[name], start = float(pair[2]), pair.end()
     return shares
+
+
+def needs_classes(setting: str) -> InputError:
+    return InputError(
+        f"{setting} needs classes, but the outcome is a number. Leave the setting out. If the "
+        "labels are the codes of classes, use --set outcome=class."
+    )
 
 
 class SplitSettings(DataOptions):
@@ -56,6 +64,11 @@ class SplitSettings(DataOptions):
     @property
     def named_domains(self) -> tuple[str, ...]:
         return self.test_domains + self.source_domains + self.val_domains
+
+    def refuse_for_numbers(self) -> None:
+        for name in ("label_shift", "labels_per_class", "test_shares"):
+            if getattr(self, name):
+                raise needs_classes(name)
 
     @field_validator("test_shares", mode="before")
     @classmethod

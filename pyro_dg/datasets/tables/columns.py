@@ -14,6 +14,7 @@ from pyro_dg.datasets.tables.settings import TableSettings
 from pyro_dg.errors import InputError, listed, unknown_name
 
 OUTCOMES = "outcome activity gesture fault species"
+_AMOUNTS = "rul remainingusefullife remaininglife"
 MASK = r"(masks?|seg|segmentations?|gt|ground[-_ ]?truths?|labels?|annotations?)"
 _MASK_IN_COLUMN = re.compile(rf"(?<![a-z]){MASK}(path|file|filename|name|id)?s?(?![a-z])")
 # For each role: its own name, which wins; its synonyms; and names that count only if nothing else
@@ -68,13 +69,17 @@ class TableSchema(TableSettings):
     """True of all that a run was not trained on."""
     classes: tuple[str, ...] = ()
     """New labels are spelt like these, and a new folder that is named like one is a label."""
+    missing_codes: tuple[float, ...] = ()
+    """Numbers such as -999 that stand for an unknown outcome."""
+    is_settled: bool = False
+    """True once sniffing has ended."""
     found_groups: tuple[str, ...] = ()
     """The columns that showed the groups in training, though they were not named for that."""
 
     @property
     def is_draft(self) -> bool:
         """Whether the data is being sniffed, which alone may ask what it means."""
-        return not (self.classes or self.is_new_data or self.has_optional_roles)
+        return not (self.is_settled or self.classes or self.is_new_data or self.has_optional_roles)
 
     def split_codes(self) -> Mapping[str, str]:
         return self.split_names
@@ -98,6 +103,16 @@ class TableSchema(TableSettings):
         taken = {i for name in self.feature_columns for i in columns.matches(name)}
         names = enumerate(columns.names)
         return [i for i, name in names if i not in taken and is_named_for_people(name)]
+
+    def names_of_role(self, role: str, holds: Content) -> tuple[str, ...]:
+        """From the surest down, as in `_ROLE_NAMES`."""
+        if role != "label" or self.classes:
+            return _ROLE_NAMES[role]
+        amounts = _AMOUNTS if holds == "time steps" else f"{_AMOUNTS} score response"
+        if self.outcome == "number" and self.is_new_data:  # a class or a category is no number
+            own = loose(getattr(self, "layout", {}).get("label_column", ""))
+            return own, "label", "labels target targets", "y", "outcome", amounts
+        return *_ROLE_NAMES[role], amounts
 
     def outcome_names(self) -> list[str]:
         """Names of a label column that is not called one."""
@@ -196,7 +211,8 @@ class Columns:
         features = (*self.schema.feature_columns, *self.schema.category_columns)
         taken.update(i for name in features for i in self.matches(name))
         for role in _ROLE_NAMES:
-            found = [] if getattr(self.schema, f"{role}_column") else self._named_like(role, taken)
+            is_named = getattr(self.schema, f"{role}_column")
+            found = [] if is_named else self._named_like(role, holds, taken)
             if len(found) > 1 and required:
                 raise self.ambiguous(role, found)
             if len(found) == 1:
@@ -209,8 +225,8 @@ class Columns:
                 roles["rest of the name"] = free[1]
         return roles
 
-    def _named_like(self, role: str, taken: set[int]) -> list[int]:
-        for names in _ROLE_NAMES[role]:
+    def _named_like(self, role: str, holds: Content, taken: set[int]) -> list[int]:
+        for names in self.schema.names_of_role(role, holds):
             if found := [i for name in names.split() for i in self.matches(name) if i not in taken]:
                 return found
         return []

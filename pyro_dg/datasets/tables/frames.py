@@ -26,13 +26,14 @@ def as_frame(table: Table, roles: dict[str, int]) -> pd.DataFrame:
     taken = columns.ignored | set(roles.values())
     numbers = number_columns(table, [column for column in everything if column not in taken])
     mark, words = decimal_mark(table, numbers) or ".", sorted(set(everything) - set(numbers))
-    levels = {role: column for role, column in roles.items() if "domain" in role}
-    domains = RoleReader(table, levels) if "domain" in roles else None
+    is_numeric = columns.schema.outcome == "number"
+    read = {r: c for r, c in roles.items() if "domain" in r or (r == "label" and is_numeric)}
+    reader = RoleReader(table, read) if "domain" in read or "label" in read else None
     parts = []
     for chunk in table.chunks(numbers, mark):
         text = {column: texts(chunk[column]) for column in words}
-        if domains:
-            text |= {roles[role]: cells for role, cells in domains.cells(chunk).items()}
+        if reader:
+            text |= {roles[role]: cells for role, cells in reader.cells(chunk).items()}
         part = pd.DataFrame(numbers_in(table, chunk, numbers, mark, _LARGEST), chunk.index, numbers)
         parts.append(part.join(pd.DataFrame(text, chunk.index, dtype=object)))
     if not parts:

@@ -79,6 +79,8 @@ def one_spelling(
     weights: Sequence[int] | None = None,
 ) -> list[str]:
     """Give all spellings of a name its commonest. Without a `schema`, case never matters."""
+    if role == "class" and schema and schema.outcome == "number":
+        return list(cells)
     counts = Counter(cells if weights is None else ())
     for cell, weight in zip(cells, weights or (), strict=False):
         counts[cell] += weight

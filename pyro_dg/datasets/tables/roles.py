@@ -8,7 +8,7 @@ import pandas as pd
 from pyro_dg.console import log
 from pyro_dg.datasets.tables import periods
 from pyro_dg.datasets.tables.cells import texts
-from pyro_dg.datasets.tables.files.numbers import decimal_mark
+from pyro_dg.datasets.tables.files.numbers import decimal_mark, number_columns, with_points
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.names import SPLITS, folded, nested, split_meanings, split_name
 from pyro_dg.errors import InputError
@@ -35,10 +35,14 @@ class RoleReader:
                 self._mark = decimal_mark(table, [roles["domain"]]) or "."
         except InputError as error:
             self._drop_domains(error)
+        has_numbers = table.columns.schema.outcome == "number" and "label" in roles
+        self.outcome_mark = self._outcome_mark() if has_numbers else None
 
     def cells(self, chunk: pd.DataFrame) -> dict[str, np.ndarray]:
         """Each role's text. A nested domain is OUTER/INNER, and a time is its period."""
         cells = {role: texts(chunk[column]) for role, column in self.roles.items()}
+        if self.outcome_mark:
+            cells["label"] = with_points(chunk[self.roles["label"]], self.outcome_mark)
         if "split" in cells:
             cells["split"] = self._splits(cells["split"], chunk.index)
         if "rest of the name" in cells:
@@ -52,6 +56,17 @@ class RoleReader:
                 self._drop_domains(error)
                 del cells["domain"]
         return cells
+
+    def _outcome_mark(self) -> str | None:
+        """The table's other numbers may show what 1,234 means."""
+        others = number_columns(self.table, self.table.columns.candidates(self.roles))
+        try:
+            return decimal_mark(self.table, [self.roles["label"], *others]) or "."
+        except InputError:
+            if not self._are_optional:
+                raise
+        self.roles = {role: column for role, column in self.roles.items() if role != "label"}
+        return None
 
     def _periods(self, cells: np.ndarray) -> np.ndarray:
         if isinstance(self.period, int):

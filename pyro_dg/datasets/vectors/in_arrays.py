@@ -52,7 +52,7 @@ def array_part(path: Path, schema: TableSchema) -> Part:
             "Save the name of every column as 'feature_names'."
         )
     described = pd.DataFrame(cells, index=range(len(values)), dtype=object)
-    table = FrameTable(described, schema, path)
+    table = FrameTable(described, schema.updated(decimal_mark="point"), path)
     role_reader = RoleReader(table, {role: i for i, role in enumerate(cells)})
     by_role = role_reader.cells(next(table.parse(len(values), (), ".")))
     by_role |= identifier_variables(columns, arrays, roles | {"features": matrix}, len(values))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
@@ -19,6 +20,7 @@ _COLUMNS_PER_BLOCK = 250
 # Nearest-neighbour errors, as shares of chance's. Of two classes, about 95% and 98% are right.
 _MAX_ERROR_IF_DISCRETE = 0.2
 _MAX_ERROR_IF_CONTINUOUS = 0.07
+_LEAST_CORRELATION = 0.99
 _MIN_ROWS_TO_DOUBT_A_CAUSE = 100
 """In fewer, a real category such as an alloy may well have no exception."""
 
@@ -27,38 +29,60 @@ def leaking_features(
     sources: Examples, features: Sequence[str], keep_recodings: bool
 ) -> dict[str, str]:
     """Each with its reason. `sources` has its categories as codes, and its rows in their order."""
-    labelled, sample, head = sources.labelled(), _sample(sources), sources.take(slice(_HEAD_SIZE))
-    reasons, unsure, recoding = {}, [], []
+    reasons = dict.fromkeys(_row_numbers(sources, features), "numbers the rows")
+    if keep_recodings:
+        return reasons
+    recoded = _recoded_numbers if sources.outcome == "number" else _recoded_classes
+    others = [name for name in features if name not in reasons]
+    reasons |= dict.fromkeys(recoded(sources, others), "the label in other words")
+    return {name: reasons[name] for name in features if name in reasons}
+
+
+def _row_numbers(sources: Examples, features: Sequence[str]) -> Iterator[str]:
+    head, strata = sources.take(slice(_HEAD_SIZE)), sources.strata
+    for names, places in _blocks(sources, [n for n in features if n not in sources.levels]):
+        may_count = may_number_rows(head.store[head.rows, places].T, head.d, strata[:_HEAD_SIZE])
+        for name, place in zip(names[may_count], places[may_count, 0], strict=True):
+            if numbers_rows(sources.store[sources.rows, place], sources.d, strata):
+                yield name
+
+
+def _recoded_numbers(sources: Examples, features: Sequence[str]) -> Iterator[str]:
+    """In another unit, on another scale, rounded, or cut into named ranges."""
+    sample = _sample(sources)
+    for names, places in _blocks(sources, features):
+        for name, place in zip(names, places[:, 0], strict=True):
+            if recodings.recodes_number(sample, place):
+                yield name
+
+
+def _recoded_classes(sources: Examples, features: Sequence[str]) -> list[str]:
+    labelled, sample = sources.labelled(), _sample(sources)
+    found, unsure = {}, []
     for names, places in _blocks(sources, features):
         is_text = np.array([name in sources.levels for name in names])
-        may_count = may_number_rows(head.store[head.rows, places].T, head.d, head.y) & ~is_text
         may_recode = recodings.may_recode(sample.store[sample.rows, places], sample.y) | is_text
-        for i in np.flatnonzero(may_count | may_recode):
-            name, place = names[i], places[i, 0]
-            if may_count[i] and numbers_rows(
-                sources.store[sources.rows, place], sources.d, sources.y
-            ):
-                reasons[name] = "numbers the rows"
-            elif may_recode[i] and not keep_recodings and recodings.recodes_label(labelled, place):
-                reasons[name] = "the label in other words"
+        for name, place in zip(names[may_recode], places[may_recode, 0], strict=True):
+            if recodings.recodes_label(labelled, place):
+                found[name] = place
                 unsure += [name] * recodings.may_be_a_cause(labelled, place)
-                recoding.append(place)
-    for name in recodings.traits_among(labelled, recoding):
-        del reasons[name]
-    others = [name for name in features if name not in reasons and name not in sources.levels]
+    for name in recodings.traits_among(labelled, list(found.values())):
+        del found[name]
+    others = [name for name in features if name not in found and name not in sources.levels]
     # Where no measurement tells of the class, such a category is what there is to learn from.
     if unsure and (
         len(labelled) < _MIN_ROWS_TO_DOUBT_A_CAUSE or not _tell_of_class(sample, others)
     ):
-        return {name: reason for name, reason in reasons.items() if name not in unsure}
-    return reasons
+        return [name for name in found if name not in unsure]
+    return list(found)
 
 
 def warn_of_strong_features(sources: Examples, features: Sequence[str]) -> None:
     """Only the user knows whether such a column is measured before the label is known."""
     sample, strong = _sample(sources), []
+    predicts = _predicts_number if sources.outcome == "number" else _predicts_label
     for names, columns in _blocks(sources, features) if len(sample) >= _MIN_ROWS else ():
-        strong += names[_predicts_label(sample.store[sample.rows, columns], sample.y)].tolist()
+        strong += names[predicts(sample.store[sample.rows, columns], sample.y)].tolist()
     if strong:
         log.warning(
             "%s%s nearly gives the label away. Unless it is a measurement that a new example will "
@@ -99,6 +123,14 @@ def _tell_of_class(sample: Examples, features: Sequence[str]) -> bool:
         if (len(x) * (x.var(0) - centred(x, sample.y).var(0)) > least).any():
             return True
     return False
+
+
+def _predicts_number(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """By the correlation of ranks. `y` rises with the number."""
+    ranks = pd.DataFrame(columns.T).rank()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlations = ranks.corrwith(pd.Series(y).rank()).abs()
+    return ((correlations > _LEAST_CORRELATION) & (ranks.count() >= _MIN_ROWS)).to_numpy()
 
 
 def _predicts_label(columns: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -11,14 +11,12 @@ from pyro_dg.console import quietly
 from pyro_dg.datasets.arrays import as_numpy, is_sparse
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.grouping.finding import with_found_groups
-from pyro_dg.datasets.labels.classes import with_classes
+from pyro_dg.datasets.labels.outcome import with_outcome
 from pyro_dg.datasets.overview import by_reason
 from pyro_dg.datasets.precision import has_large_offset, sample_rows
-from pyro_dg.datasets.reader import CHUNK, Collected, Reader
+from pyro_dg.datasets.reader import CHUNK, Collected, Reader, sources_among
 from pyro_dg.datasets.sources import Place, Source
-from pyro_dg.datasets.splitting.domains import resolved
 from pyro_dg.datasets.splitting.settings import SplitSettings
-from pyro_dg.datasets.splitting.sources import source_mask
 from pyro_dg.datasets.tables import compound
 from pyro_dg.datasets.tables.columns import loose
 from pyro_dg.datasets.tables.counters import is_counter
@@ -78,7 +76,7 @@ class VectorReader(Reader[VectorSchema]):
         """Choose the features and their categories."""
         examples, name, schema = collected.items, collected.name, draft
         if examples.features:
-            sources = _sources(examples, draft, split)
+            sources = sources_among(_labelled(examples, draft), draft, split)
             features, categories, unfit = choose_features(sources, draft, name, collected.left_out)
             schema = draft.updated(feature_columns=features, categories=categories)
             collected.left_out.update(unfit)
@@ -163,13 +161,9 @@ def _tables_of(source: Place | pd.DataFrame) -> TableSource:
     )
 
 
-@quietly()  # the spellings that are merged are named once the examples are made
-def _sources(examples: Examples, schema: VectorSchema, split: SplitSettings) -> Examples:
-    examples, split = resolved(
-        schema.with_one_spelling(with_classes(examples, schema)), split, schema.domain_by
-    )
-    is_source = source_mask(examples, split)
-    return examples.take(is_source) if is_source.any() else examples
+@quietly()
+def _labelled(examples: Examples, schema: VectorSchema) -> Examples:
+    return with_outcome(examples, schema)
 
 
 def _dtype(examples: Examples, schema: VectorSchema) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pyro_dg.datasets.association import has_the_order_of
 from pyro_dg.datasets.examples import UNKNOWN, Examples, number_names
 from pyro_dg.datasets.storage.fingerprint import input_digests
 from pyro_dg.datasets.tables.cells import is_missing
@@ -51,6 +52,13 @@ def recodes_label(examples: Examples, place: int) -> bool:
     is_new = ~pd.MultiIndex.from_arrays([units, codes, y]).duplicated() | (units == UNKNOWN)
     given, fixed = (codes, y) if count > classes else (y, codes)
     return _log_chance(given[is_new], fixed[is_new]) < _MAX_LOG_CHANCE
+
+
+def recodes_number(examples: Examples, place: int) -> bool:
+    values, is_text = _without_gaps(examples, place), examples.features[place] in examples.levels
+    if (is_filled := ~np.isnan(values)).sum() < max(_MIN_ROWS, len(values) / 2):
+        return False
+    return has_the_order_of(values[is_filled], examples.y[is_filled], is_text=is_text)
 
 
 def may_be_a_cause(examples: Examples, place: int) -> bool:

@@ -42,7 +42,7 @@ def key_of_column(codes: np.ndarray, words: Sequence[str], sources: Examples) ->
             if count >= _LEAST_SHARE * most and (_is_symbol(spelling) or _is_symbol(usual)):
                 return _with_case
             either = is_spelt_so | is_usual
-            p = p_of_class(is_spelt_so[either], sources.y[either], sources.d[either])
+            p = p_of_class(is_spelt_so[either], sources.strata[either], sources.d[either])
             if p < _TELLING_LEVEL:
                 return _with_case
     return folded

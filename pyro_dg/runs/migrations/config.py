@@ -19,7 +19,7 @@ EARLIER_SETTINGS = {
     "keep_statistics": False,
 }
 """A run that is older than a setting goes on under this value, and not the present preset's."""
-EARLIER_SCHEMA: dict[str, Any] = {"categories": {}, "name_case": "ignore"}
+EARLIER_SCHEMA: dict[str, Any] = {"categories": {}, "name_case": "ignore", "outcome": "class"}
 """The same for the fields of a schema. Each counts for the kinds whose schema has it."""
 EARLIER_SCHEMA |= EARLIER_IMAGE_FIELDS
 

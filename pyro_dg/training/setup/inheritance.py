@@ -29,7 +29,7 @@ _CURE = "Start from a run that held it out too, or test on other data."
 _COUNTED = re.compile(r"\d|(^|[\W_])\w$")
 """As in site2 or hospital A."""
 _OF_THE_FILES = re.compile(r"\w+_column|folders|path_root|sheet|skip_unreadable")
-_OF_THE_NAMES = {"classes", "named_domains", "layout", "group_scope"}
+_OF_THE_NAMES = {"classes", "named_domains", "layout", "group_scope", "is_settled", "missing_codes"}
 
 
 @dataclass(frozen=True)

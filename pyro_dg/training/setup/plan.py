@@ -12,6 +12,7 @@ from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Shape, Splits
 from pyro_dg.datasets.settings import DataSettings
+from pyro_dg.datasets.splitting.settings import needs_classes
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds import KINDS
@@ -71,6 +72,10 @@ def make_plan(
     name, method = choices["method"].name, given.method
     kind = "vector" if backbone else dataset.examples.kind
     shape = (backbone.out_features,) if backbone else dataset.examples.shape
+
+    for setting in ("balance_classes", "self_training"):
+        if dataset.examples.outcome == "number" and given_values(given.training).get(setting):
+            raise needs_classes(setting)
 
     def inputs_of(train: Examples) -> Inputs:
         return Inputs(

@@ -116,14 +116,6 @@ def test_a_second_candidate_for_the_label_is_asked_for():
     assert load(frame, label_column="outcome").schema.feature_columns == ("a", "category")
 
 
-@pytest.mark.parametrize("values", [NOISE[:, 0], np.round(1000 * NOISE[:, 0])])
-def test_a_continuous_label_is_refused(values):
-    with pytest.raises(InputError, match="The label 'label' is continuous"):
-        load(BASE.assign(label=values))
-    with pytest.raises(InputError, match="The label is continuous"):
-        load(from_arrays(NOISE, values))
-
-
 def test_grades_and_many_classes_are_not_continuous():
     assert len(load(BASE.assign(label=repeated(*np.arange(1, 5, 0.5)))).examples.classes) == 8
     assert len(load(BASE.assign(label=repeated(*range(30)))).examples.classes) == 30

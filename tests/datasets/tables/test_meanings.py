@@ -16,9 +16,9 @@ def test_a_column_of_ticks_is_a_yes_or_no():
     assert examples.inputs()[:3, 1].tolist() == [1, 0, 0]
 
 
-def test_remaining_life_in_whole_days_is_a_continuous_label():
+def test_remaining_life_in_whole_days_is_asked_about():
     days = np.random.default_rng(1).integers(200, size=300)
-    with pytest.raises(InputError, match="continuous"):
+    with pytest.raises(InputError, match="outcome=number or"):
         load(pd.DataFrame({"a": A, "label": days}))
 
 

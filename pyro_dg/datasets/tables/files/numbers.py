@@ -96,6 +96,16 @@ def numbers_in(
     return values
 
 
+def with_points(column: pd.Series, mark: str) -> np.ndarray:
+    """A column as text, with each number as Python writes it. Any other cell stays as it is."""
+    codes, values = cells.distinct(column)
+    spelt = list(map(cells.text_of, values))
+    for place, value in enumerate(values):
+        if isinstance(value, str) and (number := cells.number_of(spelt[place], mark)) is not None:
+            spelt[place] = cells.text_of(number)
+    return np.array(spelt, object)[codes]
+
+
 def _written_columns(chunk: pd.DataFrame, columns: Sequence[int]) -> list[int]:
     kinds = [dtype.kind for dtype in chunk.dtypes]
     return [column for column in columns if kinds[column] not in "biuf"]
