@@ -1,5 +1,6 @@
 """`pyro-dg data`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def data(
         examples = dataset.examples
         print_line(f"{len(examples):,} {KINDS[examples.kind].describe(dataset.schema)}")
         print_line()
-        _print_counts(summary)
+        (_print_values if examples.outcome == "number" else _print_counts)(summary)
         if summary["differences"]:
             _print_differences(summary["differences"], KINDS[examples.kind].has_features)
         _print_notes(summary)
@@ -89,6 +90,25 @@ def _print_counts(summary: dict[str, Any]) -> None:
         print_line("--json has every count.")
 
 
+def _print_values(summary: dict[str, Any]) -> None:
+    from pyro_dg.cli.output import MOST_ROWS, print_line, print_table
+    from pyro_dg.datasets.overview import STATISTICS
+
+    overall = summary["values"]
+    shown = list(overall["by_domain"].items())[:MOST_ROWS]
+    counts = ["n", "unknown"] if overall["unknown"] else ["n"]
+    # To a hundredth of the spread or finer, wherever the numbers lie.
+    decimals = max(0, 2 - math.floor(math.log10(overall["sd"] or 1)))
+    rows = [
+        [name, *(own[count] for count in counts)]
+        + ["" if own[each] is None else f"{own[each]:,.{decimals}f}" for each in STATISTICS]
+        for name, own in shown + [("all", overall)] * (len(shown) > 1)
+    ]
+    print_table(["domain", *counts, *STATISTICS], rows)
+    if more := len(overall["by_domain"]) - len(shown):
+        print_line(f"--json has {more:,} more.")
+
+
 def _folded(table: list[list[Any]], most: int) -> list[list[Any]]:
     """Between the header and the total, the rows after the first `most` become one."""
     if len(rest := table[most + 1 : -1]) < 2:
@@ -115,6 +135,7 @@ def _print_differences(found: dict[str, list[dict[str, Any]]], has_units: bool) 
     }
     shown = {name: clear[name][:most] for name, most in _MOST_OF_A_LIST.items()}
     rows = [[f"class {each['class']}", *_ends(each)] for each in shown["class_shares"]]
+    rows += [["the outcome", *_ends(each)] for each in found["outcome"]]
     for each in shown["features"]:
         category = f" = {each['category']}" if "category" in each else ""
         ends = _ends(each) if has_units else [each["lowest"], each["highest"]]
@@ -124,7 +145,7 @@ def _print_differences(found: dict[str, list[dict[str, Any]]], has_units: bool) 
     if rows:
         print_table(["What differs most", "lowest", "highest"], rows)
     elif not shown["constant"]:
-        print_line("The domains do not clearly differ in class shares or in any one feature.")
+        print_line("The domains do not clearly differ in their labels or in any one feature.")
     if rows and shown["constant"]:
         print_line()
     for each in shown["constant"]:

@@ -1,4 +1,4 @@
-"""How the domains of a data set differ: in class shares, in gaps and in their inputs' traits."""
+"""How the domains of a data set differ: in their labels, in gaps and in their inputs' traits."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,14 +44,23 @@ def differences(examples: Examples, schema: Schema) -> dict[str, Any] | None:
     sizes = np.array(list(map(len, groups)))
     traits = replace(samples[0], values=np.concatenate([sample.values for sample in samples]))
     d = np.repeat(np.arange(len(groups)), [len(sample.values) for sample in samples])
-    counts = [np.bincount(examples.y[r] + 1, minlength=len(examples.classes) + 1) for r in groups]
-    labels = np.stack(counts)[:, 1:]
-    return {
-        "class_shares": _shares("class", examples.classes, labels, labels.sum(1), domains),
+    return _of_labels(examples, groups, domains) | {
         "gaps": _shares("feature", traits.names, ranges[:, 0], sizes, domains),
         "constant": _constants(traits, d, ranges, sizes, domains),
         "features": _ranked(traits, d, domains),
     }
+
+
+def _of_labels(examples: Examples, groups: list[np.ndarray], domains: list[str]) -> dict[str, Any]:
+    """A number is compared as a feature is."""
+    if examples.outcome == "number":
+        values = Traits(["outcome"], examples.values[np.concatenate(groups), None])
+        d = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+        return {"class_shares": [], "outcome": _ranked(values, d, domains)}
+    counts = [np.bincount(examples.y[r] + 1, minlength=len(examples.classes) + 1) for r in groups]
+    labels = np.stack(counts)[:, 1:]
+    shares = _shares("class", examples.classes, labels, labels.sum(1), domains)
+    return {"class_shares": shares, "outcome": []}
 
 
 def _samples(examples: Examples, groups: list[np.ndarray]) -> list[Examples]:

@@ -97,3 +97,16 @@ def test_images_and_signals_differ_in_the_traits_that_check_names():
     assert {each["feature"]: each["domains"] for each in found["constant"]} == {
         f"{trait} of channel 2": ["b"] for trait in ("level", "amplitude", "frequency")
     }
+
+
+def test_the_command_sums_up_a_number_by_domain(tmp_path):
+    table = alike()
+    table["label"] = np.arange(600) % 100 / 4 + 50 * (table["domain"] == "b")
+    table.loc[0, "label"] = None
+    text = " ".join(printed(table, tmp_path).split())
+    assert "domain n unknown mean sd lowest median highest" in text
+    assert "b 200 0 62.4 7.2 50.0 62.4 74.8" in text
+    assert "the outcome 12.4 ± 7.2 in c 62.4 ± 7.2 in b" in text
+    assert "Label: label, a number from 0 to 74.75" in text
+    summary = json.loads(printed(table, tmp_path, "--json"))
+    assert (summary["outcome"], summary["values"]["by_domain"]["a"]["unknown"]) == ("number", 1)

@@ -47,6 +47,16 @@ def with_numbers(examples: Examples, schema: TableSchema) -> Examples:
     return replace(examples, y=y, classes=tuple(map(text_of, distinct.tolist())), outcome="number")
 
 
+def in_ranges(examples: Examples) -> Examples:
+    """With each stratum of the numbers as a class, named by its ends."""
+    values, strata = examples.values, examples.strata
+    present = np.unique(strata[strata != UNKNOWN])
+    ends = [(values[strata == each].min(), values[strata == each].max()) for each in present]
+    names = tuple(" to ".join(f"{end:.4g}" for end in sorted(set(own))) for own in ends)
+    y = np.where(strata == UNKNOWN, UNKNOWN, np.searchsorted(present, strata))
+    return replace(examples, y=y, classes=names, outcome="class")
+
+
 def numbers_of(labels: list[str], schema: TableSchema, mark: str = ".") -> np.ndarray:
     """NaN for a label that means unknown, and infinity for one that is no number."""
     unknown = set(map(folded, schema.unknown_labels))

@@ -1,4 +1,4 @@
-"""A picture of a data set's examples, by domain and class."""
+"""A picture of a data set's examples, by domain and by class or range of the number."""
 
 import warnings
 from pathlib import Path
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from pyro_dg.console import printable
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.labels.numbers import in_ranges
 from pyro_dg.datasets.overview import names_present
 from pyro_dg.errors import InputError
 from pyro_dg.files import PICTURE_MAKER, replacing
@@ -28,6 +29,8 @@ def save_samples(examples: Examples, path: Path, seed: int = 0) -> None:
     if path.suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG file, but {path} is not. End its name in .png.")
 
+    if examples.outcome == "number":
+        examples = in_ranges(examples)
     domains = list(names_present(examples.d, examples.domains).items())[:_MOST_ROWS]
     classes = list(names_present(examples.y, examples.classes).items())[:_MOST_COLUMNS]
     repeats = _MOST_COLUMNS // len(classes)
