@@ -84,6 +84,12 @@ class Schema(TableSchema, SourceSettings):
             own["data_row"] = None
         return self.updated(**own | changes, is_new_data=True)
 
+    @property
+    def has_label_folders(self) -> bool:
+        """Whether a folder's name may be a label. Any site may be named by a number."""
+        are_from_folders = "class" in (*self.folders, *self.layout.get("folders", ()))
+        return self.outcome != "number" or not self.is_new_data or are_from_folders
+
     def folder_levels(self, depth: int) -> tuple[Level, ...]:
         """What so many levels of folders mean. Empty if their names must show it."""
         return self.folders

@@ -9,7 +9,7 @@ from pyro_dg.datasets.images.files import ImageFiles, value_ranges
 from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.datasets.images.threads import quiet_decoders
 from pyro_dg.datasets.images.window_fitting import fit_window, require_readable_test
-from pyro_dg.datasets.layouts.records import Unreadable, source_rows
+from pyro_dg.datasets.layouts.records import Unreadable, source_rows, with_strata
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.errors import InputError
 
@@ -30,7 +30,8 @@ def fit_files(images: ImageFiles, draft: ImageSchema, split: SplitSettings) -> I
     )
 
     ranges = value_ranges(images, schema)
-    schema = fit_window(ranges[sources], [images.items[row] for row in sources], schema)
+    records = with_strata([images.items[row] for row in sources], draft)
+    schema = fit_window(ranges[sources], records, schema)
     if not draft.window:
         test = np.setdiff1d(np.arange(len(ranges)), sources)
         require_readable_test(ranges[test], [images.items[row] for row in test], schema)

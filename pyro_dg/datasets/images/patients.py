@@ -14,7 +14,7 @@ from pyro_dg.datasets.images import dicom
 from pyro_dg.datasets.images.files import ImageFiles
 from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.datasets.images.threads import in_threads
-from pyro_dg.datasets.layouts.records import Record
+from pyro_dg.datasets.layouts.records import Record, with_strata
 from pyro_dg.datasets.storage.listing import File
 from pyro_dg.datasets.storage.suffixes import IMAGE_SUFFIXES
 
@@ -39,7 +39,8 @@ def with_patients(images: ImageFiles, schema: ImageSchema) -> ImageFiles:
 
     shape = len(schema.group_tags), len(files)
     firsts = images.cached(f"patients by {schema.group_tags}", schema, shape, np.int32, fill)
-    patients = _first_known([_if_telling(column, records) for column in firsts])
+    stratified = with_strata(records, schema)
+    patients = _first_known([_if_telling(column, stratified) for column in firsts])
 
     names = {first: _named(files[first]) for first in set(patients.tolist()) - {_NO_ID}}
     found = np.array([names.get(first, "") for first in patients.tolist()])

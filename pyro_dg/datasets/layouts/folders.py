@@ -30,6 +30,12 @@ def read_layout(
 
     Wrapper folders are looked through, and folders named train, val and test give the split.
     """
+    if not schema.has_label_folders:
+        raise InputError(
+            f"The {what} in {root} have no outcome, and this run took none from folders. Give a "
+            "manifest (a CSV with the columns path and label). If the folders are named by the "
+            "numbers, use --set folders=class or --set folders=domain,class."
+        )
     files = without_second_copies(files, skipped)
     tree = Tree.of(files, schema, unwrap=not schema.folders)
     given = schema.folder_levels(tree.depth - tree.shared)

@@ -7,8 +7,10 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.labels.numbers import with_numbers
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import File, Skipped
+from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.datasets.tables.names import folded
 from pyro_dg.errors import InputError
 
@@ -38,6 +40,15 @@ def source_rows(records: Sequence[Record], split: SplitSettings) -> list[int]:
     tested = set(map(folded, split.test_domains))
     is_test = (r.split == "test" or folded(r.domain) in tested for r in records)
     return [row for row, is_so in enumerate(is_test) if not is_so] or list(range(len(records)))
+
+
+def with_strata(records: list[Record], schema: TableSchema) -> list[Record]:
+    """For what compares classes. A numeric label gives way to its range."""
+    if schema.outcome != "number":
+        return records
+    named = as_examples(np.empty(len(records)), records, "")
+    strata = with_numbers(named, schema.for_inputs()).strata.tolist()
+    return [r._replace(label=str(stratum)) for r, stratum in zip(records, strata, strict=True)]
 
 
 def as_examples(store: np.ndarray, records: Sequence[Record], kind: str) -> Examples:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.datasets.named import (
+    cmapss,
     colours,
     digits,
     emg_gestures,
@@ -121,6 +122,19 @@ NAMED: dict[str, NamedSet] = {
         {"test_domains": emg_gestures.FOLDS[0], "val_fraction": 0.1, "window_length": 200},
         emg_gestures.FOLDS,
         emg_gestures.without_absent_people,
+    ),
+    "cmapss": NamedSet(
+        "Remaining life of simulated jet engines, in four subsets; needs your own copy",
+        "signal",
+        cmapss.collect,
+        {
+            "outcome": "number",
+            "window_length": cmapss.WINDOW,
+            "window_step": 1,
+            "marked_test_only": True,
+            "val_fraction": 0.1,
+        },
+        resolve=cmapss.within_subsets,
     ),
     "spoken-digits": NamedSet(
         "Ten digits spoken by six people; needs your own copy",

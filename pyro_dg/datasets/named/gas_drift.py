@@ -29,7 +29,7 @@ def collect(root: Path, schema: VectorSchema, seed: int) -> Collected:
         files = {file.name.lower(): file for file in list_files(place, [])}
         batches = [name for name in _FULL_COUNTS if f"{name}.dat" in files]
         if batches:
-            parts = [_read_batch(files[f"{batch}.dat"], batch) for batch in batches]
+            parts = [_read_batch(files[f"{batch}.dat"], batch, schema) for batch in batches]
             collected = Collected(Examples.joined(parts))
             counts = copies.domain_counts(collected)
             copies.note_counts("Gas Sensor Array Drift", counts, _FULL_COUNTS)
@@ -37,12 +37,15 @@ def collect(root: Path, schema: VectorSchema, seed: int) -> Collected:
     raise copies.missing(root / _PLACES[0], _NEED)
 
 
-def _read_batch(file: File, batch: str) -> Examples:
+def _read_batch(file: File, batch: str, schema: VectorSchema) -> Examples:
     """A line is `class;concentration 1:value ... 128:value`. Some copies lack the concentration."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
     with file.open() as stream:
-        lines = io.BytesIO(re.sub(rb";\S*", b"", stream.read()))
+        text = stream.read()
+    if schema.outcome == "number" and b";" not in text:
+        raise InputError(f"{file.path} has no concentrations. Put in its place {_NEED}.")
+    lines = io.BytesIO(re.sub(rb"\b\d+;" if schema.outcome == "number" else rb";\S*", b"", text))
     try:
         x, y = load_svmlight_file(lines, n_features=_FEATURES, zero_based=False, dtype=np.float32)
     except ValueError as error:

@@ -4,18 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyro_dg.datasets.association import has_the_order_of
+from pyro_dg.datasets.labels.numbers import numbers_of
 from pyro_dg.datasets.signals import clocks
 from pyro_dg.datasets.signals.windows import Stretch
 from pyro_dg.datasets.tables import counters
+from pyro_dg.datasets.tables.columns import TableSchema
 
 _NEARLY_ALL = 0.95
+_ROWS_SAMPLED = 2000
 _FEWEST_CHANGES = 100
 _CHANGES_OF_A_CODE = 2
 """In a stretch, on average. A code that was logged apart from the label may switch a row late."""
 
 
-def leaking_channels(stretches: Sequence[Stretch], names: Sequence[str]) -> dict[str, str]:
+def leaking_channels(
+    stretches: Sequence[Stretch], names: Sequence[str], draft: TableSchema
+) -> dict[str, str]:
     """Each with its reason."""
+    if any(stretch.labels is not None for stretch in stretches):
+        return _leaking_numbers(stretches, names, draft) if draft.outcome else {}
     labels = np.unique([s.label.casefold() for s in stretches], return_inverse=True)[1]
     is_labelled = [bool(stretch.label) for stretch in stretches]
     reasons = {
@@ -24,6 +32,23 @@ def leaking_channels(stretches: Sequence[Stretch], names: Sequence[str]) -> dict
         if stretches
     }
     return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _leaking_numbers(
+    stretches: Sequence[Stretch], names: Sequence[str], draft: TableSchema
+) -> dict[str, str]:
+    """A channel that only rises, such as the hours run, may well be what tells of the number."""
+    labelled = [(s.samples, s.labels) for s in stretches if s.labels is not None]
+    x, labels = (np.concatenate(each, axis=-1) for each in zip(*labelled, strict=True))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(labels != ""))[:_ROWS_SAMPLED]
+    numbers = numbers_of(labels[rows].tolist(), draft)
+    x, numbers = x[:, rows[np.isfinite(numbers)]], numbers[np.isfinite(numbers)]
+    if draft.keep_recodings or not len(numbers):
+        return {}
+    pairs = zip(names, x, strict=True)
+    return {
+        name: "the label in other words" for name, own in pairs if has_the_order_of(own, numbers)
+    }
 
 
 def _reason(parts: list[np.ndarray], labels: np.ndarray, is_labelled: list[bool]) -> str | None:

@@ -18,7 +18,7 @@ from pyro_dg.datasets.layouts.folders import (
     without_second_copies,
 )
 from pyro_dg.datasets.layouts.manifest import read_manifest
-from pyro_dg.datasets.layouts.records import Record, source_rows
+from pyro_dg.datasets.layouts.records import Record, source_rows, with_strata
 from pyro_dg.datasets.reader import CHUNK, Collected, Reader
 from pyro_dg.datasets.signals import arrays, axes, leaks, recordings, sounds, survey
 from pyro_dg.datasets.signals.recordings import Recordings
@@ -53,7 +53,7 @@ class SignalReader(Reader[SignalSchema]):
         if not isinstance(collected, Recordings) or draft.feature_columns:
             return collected
         channels = collected.settled["feature_columns"]
-        if not (leaking := leaks.leaking_channels(collected.items, channels)):
+        if not (leaking := leaks.leaking_channels(collected.items, channels, draft)):
             return collected
         if not (kept := tuple(name for name in channels if name not in leaking)):
             reasons = listed(f"{name} ({reason})" for name, reason in leaking.items())
@@ -65,6 +65,19 @@ class SignalReader(Reader[SignalSchema]):
             again = self.collect(source, draft.updated(feature_columns=kept))
         skipped = list(dict.fromkeys(again.skipped))
         return replace(again, skipped=skipped, left_out=collected.left_out | leaking)
+
+    def outcome(self, collected: Collected, draft: SignalSchema, split: SplitSettings) -> str:
+        if isinstance(collected, Recordings):
+            sources = recordings.source_stretches(collected.items, split)
+            if 2 * sum(len(s.rows) for s in sources if s.labels is not None) > sum(
+                len(s.rows) for s in sources if s.label or s.labels is not None
+            ):
+                return "number"
+        return super().outcome(collected, draft, split)
+
+    def reads_again(self, collected: Collected, draft: SignalSchema) -> bool:
+        stretches = collected.items if isinstance(collected, Recordings) else ()
+        return super().reads_again(collected, draft) or any(s.labels is not None for s in stretches)
 
     def preview(self, collected: Collected, draft: SignalSchema, split: SplitSettings) -> Examples:
         """A stretch may be shorter than any window."""
@@ -102,8 +115,8 @@ class SignalReader(Reader[SignalSchema]):
 
     def fit(self, collected: Collected, draft: SignalSchema, split: SplitSettings) -> SignalSchema:
         if isinstance(collected, Sounds):
-            records = collected.items
-            return survey.fit_sounds([records[row] for row in source_rows(records, split)], draft)
+            sources = [collected.items[row] for row in source_rows(collected.items, split)]
+            return survey.fit_sounds(with_strata(sources, draft), draft)
         if isinstance(collected, Recordings):
             return recordings.fit_recordings(collected, draft, split)
         return arrays.fit_arrays(collected.items, draft)

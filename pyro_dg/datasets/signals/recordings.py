@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import quietly, track
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, number_names
 from pyro_dg.datasets.layouts.folders import read_layout, with_groups, without_second_copies
 from pyro_dg.datasets.layouts.records import Record
 from pyro_dg.datasets.reader import Collected
@@ -28,12 +28,26 @@ from pyro_dg.datasets.tables.names import SPLITS, folded, one_spelling
 from pyro_dg.errors import InputError, listed, quoted
 
 _STEPS_SAMPLED = 4096
+_WINDOWS_OF_A_CHANGE = 6
+_ENOUGH_WINDOWS = 20_000
 _SHORTEST_CLASS = 8
 """In time steps. A label that lasts for fewer is a marker or a slip."""
 
 
 class Recordings(Collected):
     """Its items are stretches."""
+
+    def named(self, x: np.ndarray | None = None) -> Examples:
+        """A stretch with a changing number gives an example for each of its labels."""
+        examples = super().named(x)
+        labels = [[s.label] if s.labels is None else pd.unique(s.labels) for s in self.items]
+        y, classes = number_names(np.concatenate([[], *labels], dtype=object))
+        owners = np.repeat(np.arange(len(labels)), list(map(len, labels)))
+        return replace(examples.take(owners), y=y, classes=classes)
+
+
+def source_stretches(stretches: list[Stretch], split: SplitSettings) -> list[Stretch]:
+    return [s for s in stretches if s.domain not in split.test_domains and s.split != "test"]
 
 
 def read_recordings(
@@ -111,11 +125,11 @@ def _layout(
     files = list(stretches)
     if len(files) == 1:
         return Collected([Record(files[0])])
-    labels = {file: {s.label.casefold() for s in stretches[file]} - {""} for file in files}
+    labels = {file: set().union(*map(_labels_in, stretches[file])) for file in files}
     are_in_class_folders = all(
         labels[file] <= {folder.casefold() for folder in file.folders[-1:]} for file in files
     )
-    if are_in_class_folders or "class" in schema.folders:
+    if (are_in_class_folders and schema.has_label_folders) or "class" in schema.folders:
         return read_layout(root, files, schema, skipped, "recordings")
     if len({file.folders for file in files}) == 1:
         stems = [file.name.rpartition(".")[0] for file in files]
@@ -131,7 +145,14 @@ def _layout(
     return Collected([r._replace(file=deeper[r.file], label="") for r in laid_out.items])
 
 
+def _labels_in(stretch: Stretch) -> set[str]:
+    labels = [stretch.label] if stretch.labels is None else pd.unique(stretch.labels)
+    return {label.casefold() for label in labels} - {""}
+
+
 def _named(stretch: Stretch, record: Record) -> Stretch:
+    if record.label and not _labels_in(stretch):
+        stretch = stretch._replace(labels=None)
     return stretch._replace(
         label=stretch.label or record.label,
         domain=stretch.domain or record.domain,
@@ -145,17 +166,22 @@ def fit_recordings(
 ) -> SignalSchema:
     """Window and rate, if not set, follow from the source recordings."""
     stretches: list[Stretch] = recordings.items
-    if not any(stretch.label for stretch in stretches):
+    if not any(map(_labels_in, stretches)):
         raise InputError(
             f"The recordings in {recordings.name} have no labels. Name their column with "
             "--set label_column=NAME, or lay the files out as class/file or domain/class/file."
         )
-    sources = [s for s in stretches if s.domain not in split.test_domains and s.split != "test"]
+    sources = source_stretches(stretches, split)
     lengths = [stretch.samples.shape[1] for stretch in sources or stretches]
     steps = [stretch.time_step for stretch in sources if stretch.time_step]
     usual_step = float(np.quantile(steps, 0.5, method="higher")) if steps else None
-    length = draft.window_length or max(2, min(USUAL_WINDOW, int(np.median(lengths))))
-    length = _fitting_each_class(length, sources, draft.time_step or usual_step, draft)
+    # A number that changes is wanted early in a recording too, and each window tells of another.
+    changes = draft.outcome == "number" and any(len(_labels_in(s)) > 1 for s in sources)
+    longest = int(np.median(lengths) / (_WINDOWS_OF_A_CHANGE if changes else 1))
+    length = draft.window_length or max(2, min(USUAL_WINDOW, longest))
+    if draft.outcome != "number":
+        length = _fitting_each_class(length, sources, draft.time_step or usual_step, draft)
+    step = min(length // 2, sum(lengths) // _ENOUGH_WINDOWS + 1) if changes else length // 2
     samples = [stretch.samples for stretch in sources or stretches]
     every = sum(lengths) // _STEPS_SAMPLED + 1
     is_precise = any(each.dtype == np.float64 for each in samples)
@@ -163,7 +189,7 @@ def fit_recordings(
         offsets=offsets_of(np.hstack([each[:, ::every] for each in samples])) if is_precise else (),
         shape=(len(draft.feature_columns), length),
         window_length=length,
-        window_step=draft.window_step or length // 2,
+        window_step=draft.window_step or step,
         time_step=draft.time_step or usual_step,
         # The pauses and gaps of these recordings were judged before the window was chosen.
         layout=draft.layout | {"window_length": draft.window_length},

@@ -9,17 +9,20 @@ import pandas as pd
 
 from pyro_dg.console import log
 from pyro_dg.datasets.labels.finding import roles_of
+from pyro_dg.datasets.labels.numbers import DRESSED
 from pyro_dg.datasets.signals import clocks
 from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.datasets.signals.timing import Span
 from pyro_dg.datasets.signals.windows import USUAL_WINDOW, Stretch
-from pyro_dg.datasets.tables.cells import texts
+from pyro_dg.datasets.tables.cells import is_missing_number, texts
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.frames import as_frame
 from pyro_dg.datasets.tables.names import split_meanings, split_name
 from pyro_dg.errors import InputError, listed
 
+_LABELS_JUDGED = 100
+_FEWEST_NUMBERS = 8
 _RECORDING_NAMES = (
     "recording",
     "record",
@@ -32,6 +35,8 @@ _RECORDING_NAMES = (
     "experiment",
     "unit",
 )
+_WEARING_PARTS = ("engine", "machine", "battery", "cell", "bearing", "unitnumber", "unitnr")
+_SHORTEST_LIFE = 8
 
 
 class TimeSteps:
@@ -85,7 +90,7 @@ class TimeSteps:
         }
 
     def stretches(self) -> Iterator[Stretch]:
-        """Each ends at a change of label or recording, at a pause, or at a gap in the values."""
+        """Each ends at a change of class or recording, at a pause, or at a gap in the values."""
         names = {role: self._cells(role) for role in ("label", "domain", "group", "split")}
         meanings = split_meanings(names["split"], self.schema, self.path)
         values = self.frame.iloc[:, self.channels].to_numpy()
@@ -97,10 +102,13 @@ class TimeSteps:
                 "Fill them in, or say how they are written with date_format.",
                 self.path,
             )
+        if self.schema.outcome == "number":  # so that a gap has one spelling
+            names["label"] = np.where(_gaps_among(names["label"]), "", names["label"])
         for number, rows in enumerate(self._recordings(names, times), start=1):
+            labels = names["label"][rows] if self._has_numbers(names["label"][rows]) else None
             samples, is_gap = self._without_short_gaps(values, rows)
             ends = np.diff(is_gap)
-            for role in ("label", "split"):
+            for role in ("label", "split") if labels is None else ("split",):
                 cells = names[role][rows]
                 ends |= cells[1:] != cells[:-1]
             for start, end, time_step, uneven in self._parts(rows, times, ends):
@@ -110,13 +118,26 @@ class TimeSteps:
                         samples[:, start:end],
                         self.path,
                         range(rows[start:end].min(), rows[start:end].max() + 1),
-                        label,
+                        label if labels is None else labels[end - 1],
                         domain,
                         group or self._recording_name(rows[0], number),
                         split_name(split, self._place(rows[start]), meanings),
                         time_step,
                         uneven,
+                        labels=None if labels is None else labels[start:end],
                     )
+
+    def _has_numbers(self, labels: np.ndarray) -> bool:
+        """While the outcome is open: whether numerals change too often to be classes."""
+        if self.schema.outcome:
+            return self.schema.outcome == "number"
+        labels = labels[labels != ""]
+        if 4 * (labels[1:] != labels[:-1]).sum() < len(labels):
+            return False
+        distinct = pd.unique(labels)[:_LABELS_JUDGED]
+        return sum(map(bool, map(DRESSED.fullmatch, distinct))) >= max(
+            _FEWEST_NUMBERS, len(distinct) / 2
+        )
 
     def _parts(
         self, rows: np.ndarray, times: np.ndarray | None, ends: np.ndarray
@@ -163,14 +184,16 @@ class TimeSteps:
         chosen = self.schema.recording_column
         if chosen and (self.columns.matches(chosen) or not self.schema.has_optional_roles):
             return [self.columns.index(chosen)]
-        names = self.columns.names
+        names, known, rows = self.columns.names, set(_RECORDING_NAMES), self.window
+        if self.schema.outcome == "number":
+            known, rows = known.union(_WEARING_PARTS), min(rows, _SHORTEST_LIFE)
         return [
             column
             for column in (*free, *([self.roles["path"]] if "path" in self.roles else []))
-            if loose(names[column]).removesuffix("id") in _RECORDING_NAMES
+            if loose(names[column]).removesuffix("id") in known
             or bookkeeping(names[column]) == "an identifier"
             or self._is_interleaving_key(column)
-            if self._column(column).nunique() <= max(1, len(self.frame) // self.window)
+            if self._column(column).nunique() <= max(1, len(self.frame) // rows)
         ]
 
     def _why_no_channel(self, column: int) -> str | None:
@@ -241,3 +264,8 @@ class TimeSteps:
                 *(f"{is_gap.sum():,}", self._place(rows[is_gap.argmax()]), longest),
             )
         return samples, is_gap
+
+
+def _gaps_among(labels: np.ndarray) -> np.ndarray:
+    codes, distinct = pd.factorize(labels)
+    return np.array(list(map(is_missing_number, distinct)))[codes]

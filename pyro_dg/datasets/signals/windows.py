@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, number_names
 from pyro_dg.datasets.signals.resampling import interpolated, resampled
 from pyro_dg.errors import InputError, listed
 
@@ -20,7 +20,7 @@ _MOST_RESAMPLING = 50
 
 
 class Stretch(NamedTuple):
-    """A part of one recording without a break or a change of label. What is not known is ""."""
+    """A part of one recording without a break or a change of class. What is not known is ""."""
 
     samples: np.ndarray
     """[channels, time]"""
@@ -38,6 +38,8 @@ class Stretch(NamedTuple):
     places: np.ndarray | None = None
     """If so, and once they are resampled: how many of the `rows` lie before each, and in all."""
     flag: str = ""
+    labels: np.ndarray | None = None
+    """For a number that changes along it: the label of each of its rows. `label` is the last."""
 
     def summary(self) -> np.ndarray:
         """Of each channel: its level, its spread, and the size of its steps."""
@@ -54,13 +56,12 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
     long_enough = [stretch for stretch in stretches if stretch.samples.shape[1] >= length]
     _check_losses(stretches, long_enough, length)
     lengths = np.array([stretch.samples.shape[1] for stretch in long_enough])
-    starts = [np.arange(0, steps - length + 1, step) for steps in lengths]
+    starts = [_starts(stretch, length, step) for stretch in long_enough]
     owners = np.repeat(np.arange(len(starts)), [len(own) for own in starts])
     samples = np.concatenate([s.samples for s in long_enough], axis=1, dtype=np.float32)
     named = Examples.from_names(
         lengths,
         "signal",
-        labels=[stretch.label for stretch in long_enough],
         domains=[stretch.domain for stretch in long_enough],
         groups=[stretch.group for stretch in long_enough],
         splits=[stretch.split for stretch in long_enough],
@@ -71,8 +72,12 @@ def cut(stretches: Sequence[Stretch], length: int, step: int) -> Examples:
         for name in _window_names(s, own, length)
     ]
     named = replace(named, flags=flags_or_none([stretch.flag for stretch in long_enough]))
+    labels = [_last_labels(s, own + length) for s, own in zip(long_enough, starts, strict=True)]
+    y, classes = number_names(np.concatenate(labels))
     return replace(
         named.take(owners),
+        y=y,
+        classes=classes,
         store=sliding_window_view(samples, length, axis=1).transpose(1, 0, 2),
         rows=(lengths.cumsum() - lengths)[owners] + np.concatenate(starts),
         paths=np.array(paths),
@@ -114,6 +119,34 @@ def _evenly_spaced(stretch: Stretch, times: np.ndarray, time_step: float | None)
     return stretch._replace(samples=samples, times=None, places=places)
 
 
+def _starts(stretch: Stretch, length: int, step: int) -> np.ndarray:
+    """Where a number changes, a window ends at the latest row, and at each of a few with labels."""
+    last = stretch.samples.shape[1] - length
+    if stretch.labels is None:
+        return np.arange(0, last + 1, step)
+    starts, rows = np.arange(last % step, last + 1, step), np.flatnonzero(stretch.labels != "")
+    if 2 * len(rows) > len(stretch.labels):
+        return starts
+    every = np.arange(length, last + length + 1)
+    ends = np.searchsorted(_last_rows(stretch, every), rows[rows >= _last_rows(stretch, every[0])])
+    ends = ends[np.unique(ends // step, return_index=True)[1]].clip(max=last)
+    return np.union1d(starts[~np.isin(starts // step, ends // step) | (starts == last)], ends)
+
+
+def _last_labels(stretch: Stretch, ends: np.ndarray) -> np.ndarray:
+    if stretch.labels is None:
+        return np.full(len(ends), stretch.label, object)
+    return stretch.labels[_last_rows(stretch, ends)].astype(object)
+
+
+def _last_rows(stretch: Stretch, ends: np.ndarray) -> np.ndarray:
+    """Of the windows that end before these samples, as places among the stretch's `labels`."""
+    assert stretch.labels is not None
+    count, places = len(stretch.labels), stretch.places
+    rows = ends * count // stretch.samples.shape[1] if places is None else places[ends]
+    return np.clip(rows - 1, 0, count - 1)
+
+
 def _window_names(stretch: Stretch, starts: np.ndarray, length: int) -> list[str]:
     """The file, and the window's first and last row in it, counted from 1."""
     steps, count = np.c_[starts, starts + length], stretch.samples.shape[1]
@@ -134,7 +167,7 @@ def _check_losses(stretches: Sequence[Stretch], kept: Sequence[Stretch], length:
             "Give longer recordings, or train with a lower window_length."
         )
     total, used = (sum(s.samples.shape[1] for s in part) for part in (stretches, kept))
-    lost = {s.label for s in stretches} - {s.label for s in kept} - {""}
+    lost = {s.label for s in stretches if s.labels is None} - {s.label for s in kept} - {""}
     if used < total:
         log.warning(
             "Left out %s of %s time steps, in stretches shorter than a window of %s%s.",

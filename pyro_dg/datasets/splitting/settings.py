@@ -44,6 +44,8 @@ class SplitSettings(DataOptions):
     """Source domains held out whole for validation, in place of `val_fraction`."""
     earlier_only: bool = False
     """Train only on the domains that come before the first test domain, such as earlier periods."""
+    marked_test_only: bool = False
+    """Test only on what the data marks as test: in the test domains, or else in the sources."""
     val_fraction: float = Field(0.2, ge=0, lt=1)
     """Share of the source examples held out for validation. No group is divided."""
     test_fraction: float = Field(1.0, gt=0, le=1)

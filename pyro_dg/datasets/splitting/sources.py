@@ -73,6 +73,9 @@ def sources_and_test(examples: Examples, settings: SplitSettings) -> tuple[np.nd
     if settings.source_domains:
         in_domains(examples, settings.source_domains + settings.val_domains)
     is_source = source_mask(examples, settings)
+    if settings.marked_test_only:
+        named = settings.test_domains or settings.source_domains
+        is_test = is_marked & in_domains(examples, named) if named else is_marked
     for setting in ("source_domains", "val_domains"):
         if both := [name for name in getattr(settings, setting) if name in settings.test_domains]:
             raise InputError(
