@@ -47,6 +47,11 @@ def explain(error: Exception, if_unexpected: str) -> str:
     return f"{type(error).__name__}: {error}{if_unexpected}"
 
 
+def summary(error: Exception) -> str:
+    """A library's error, on one short line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt `kind` of thing, with the nearest right name."""
     by_folded = {choice.casefold(): choice for choice in known}

@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.text.strings import are_strings
 from pyro_dg.devices import choose_device
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
@@ -117,7 +118,7 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def _examples(self, X: Any, *, reset: bool, **names: Any) -> Examples:
         is_list = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
-        if self._kind == "signal" and is_list:  # of recordings, whose lengths may differ
+        if (self._kind in ("signal", "text") and is_list) or are_strings(X):  # of any lengths
             return from_arrays(X, kind=self._kind, **names)
         checked = validate_data(
             self,

@@ -131,6 +131,9 @@ def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
     config["data"] = config["data"] if config["data"] in NAMED else None
     config["settings"] |= {"init_from": None, "backbone_weights": None}
     config["settings"]["backbone"] = without_folders(config["settings"]["backbone"])
+    for holder in (config["settings"], config.get("schema", {})):
+        if "text_encoder" in holder:
+            holder["text_encoder"] = without_folders(holder["text_encoder"])
     for holder in (*config["code"].values(), config["backbone_recipe"] or {}):
         holder |= {key: without_folders(own) for key, own in holder.items() if isinstance(own, str)}
     return config

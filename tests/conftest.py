@@ -36,3 +36,10 @@ def shared_data():
     if not (REAL_DATA / "malaria").is_dir():
         pytest.skip("needs the real data sets: set PYRO_DG_DATA")
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    from tests.texts import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("encoders") / "tiny")

@@ -89,6 +89,10 @@ class Examples:
     """For columns of text that are not yet encoded: the values whose places the store holds."""
     flags: np.ndarray | None = None
     """For each example, why no model can judge it, or "". None if its reader saw no reason."""
+    texts: np.ndarray | None = None
+    """Each example's text, where the inputs were made of texts."""
+    digests: np.ndarray | None = None
+    """Of what each input was made of, where another machine would round the input otherwise."""
     is_minus_one: np.ndarray | None = None
     """From `from_arrays`: the rows of the store whose label was given as -1, if any were."""
     outcome: str = "class"
@@ -146,6 +150,8 @@ class Examples:
         )
         flags = np.concatenate([part.flags_or_blanks for part in parts])
         shared: dict[str, Any] = {"features": parts[0].features, "outcome": parts[0].outcome}
+        for name in ("texts", "digests") if parts[0].digests is not None else ():
+            shared[name] = np.concatenate([getattr(part, name) for part in parts])
         return replace(examples, flags=flags if flags.any() else None, **shared)
 
     def __len__(self) -> int:
@@ -217,9 +223,9 @@ class Examples:
 
     def take(self, index: np.ndarray | slice) -> Self:
         """The examples that a mask, indices or a slice choose."""
-        columns = ("rows", "y", "d", "paths", "groups", "splits", "schemes")
-        flags = None if self.flags is None else self.flags[index]
-        return replace(self, flags=flags, **{name: getattr(self, name)[index] for name in columns})
+        names = ("rows", "y", "d", "paths", "groups", "splits", "schemes")
+        columns = {name: getattr(self, name) for name in (*names, "flags", "texts", "digests")}
+        return replace(self, **{k: v[index] for k, v in columns.items() if v is not None})
 
     def in_chunks(self, size: int) -> Iterator[Self]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))

@@ -96,6 +96,9 @@ def columns_in_words(summary: dict[str, Any]) -> dict[str, str]:
         )
     if summary["left_out"]:
         lines["Left out"] = by_reason(summary["left_out"])
+        if texts := [name for name, why in summary["left_out"].items() if why == "free text"]:
+            cure = "kind=text" if summary["kind"] == "vector" else "text_column=NAME,NAME"
+            lines["Left out"] += f". To learn from {listed(map(repr, texts))}, use --set {cure}"
     return lines
 
 

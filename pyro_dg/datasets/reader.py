@@ -13,7 +13,7 @@ from pyro_dg.datasets.arrays import as_numpy
 from pyro_dg.datasets.examples import Examples, Shape
 from pyro_dg.datasets.labels.outcome import outcome_of
 from pyro_dg.datasets.schema import Schema
-from pyro_dg.datasets.sources import Place, Source, Values
+from pyro_dg.datasets.sources import Place, Source, Values, open_inputs
 from pyro_dg.datasets.splitting.domains import resolved
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.sources import source_mask
@@ -158,6 +158,10 @@ class Reader(ABC, Generic[S]):
             return self.of_kind(one, schema, "the Dataset").store[0]
 
         return items.copied(convert, schema)
+
+    def open_inputs(self, inputs: Any) -> Source | list[Place] | Values:
+        """What `predict` was given."""
+        return open_inputs(inputs)
 
     def stream(self, source: Source | list[Place] | Values, schema: S) -> Iterator[Examples]:
         """New inputs, a chunk at a time. Each chunk numbers its own labels and domains."""

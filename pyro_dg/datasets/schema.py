@@ -24,7 +24,7 @@ class SourceSettings(DataOptions):
     """For every kind of input. A `frozen` setting cannot be changed for new data."""
 
     kind: str | None = Field(None, frozen=True)
-    """The kind of input, where the data leaves it open: signal reads rows as time steps."""
+    """The kind of input, where the data leaves it open: signal for time steps, or text."""
     domain_by: Literal["hospital", "patient"] = Field("hospital", frozen=True)
     """With patient, each group is a domain. A hospital's name then stands for its patients."""
     group_pattern: str | None = None

@@ -17,8 +17,8 @@ from pyro_dg.datasets.torch_data import TorchItems
 from pyro_dg.errors import InputError
 
 _FORMS = (
-    "Give a folder or zip of class/image or domain/class/image, "
-    "or a table of images or of features (.csv, .tsv, .xlsx, .parquet, .npz, .mat)."
+    "Give a folder or zip of class/file or domain/class/file, "
+    "or a table of images, texts or features (.csv, .tsv, .xlsx, .parquet, .npz, .mat)."
 )
 
 

@@ -1,6 +1,6 @@
 """Inputs as values that a person can name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,7 @@ class Traits:
     names: Sequence[str]
     values: np.ndarray
     """[examples, traits], with NaN for a gap. A category is its place in `levels`."""
-    levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """The categories of each trait that has some, by its place."""
 
     def readable(self, trait: int, value: float) -> float | str | None:

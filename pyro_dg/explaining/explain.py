@@ -28,9 +28,9 @@ def explain(run: FinishedRun, inputs: Any, reading: Mapping[str, Any], sample: b
         raise InputError(f"Answers for {run.kind.plural} cannot be explained.")
     parts, shape = run.kind.parts(run.config.data_schema), run.config.data_shape
     is_slow = run.config.backbone_recipe is not None
-    parts = parts.coarser() if is_slow else parts
+    parts = parts.coarser() if is_slow else parts if inputs is None else parts.finer()
     usual = np.clip(_SAMPLED_VALUES // math.prod(shape), _FEWEST_SAMPLED, _MOST_SAMPLED)
-    size = MOST_SHOWN if is_slow else int(usual)
+    size = MOST_SHOWN if is_slow or parts.is_costly else int(usual)
     if inputs is not None:
         stored, basis = run.read(inputs, reading), "inputs"
     elif reading:
@@ -118,13 +118,13 @@ def _explained(
         for step in track(
             steps, f"Explaining inputs {len(paths) + 1:,} to {len(paths) + len(chunk):,}"
         ):
-            inputs = step.inputs()
+            inputs = parts.inputs(step)
             paths += step.paths.tolist()
             flags.append(run.predictor.flags(step))
             if own := parts.values(inputs):
                 values.append(own)
             shown += [row.copy() for row in inputs[: MOST_SHOWN - len(shown)]]
-            found.append(_by_domain(attributor, step, held) if held else attributor(inputs))
+            found.append(_by_domain(attributor, step, inputs, held) if held else attributor(inputs))
     if not paths:
         raise InputError("There is nothing to explain. Give at least one input.")
     p, scores, baseline_scores, contributions = _joined(found)
@@ -152,10 +152,10 @@ def _explained(
 
 
 def _by_domain(
-    attributor: Attributor, stored: Examples, held: Mapping[str, list[Tensor]]
+    attributor: Attributor, stored: Examples, inputs: np.ndarray, held: Mapping[str, list[Tensor]]
 ) -> Attributions:
     names, groups = names_of(stored.d, stored.domains), indices_by(stored.d)
-    found = _joined([attributor(stored.inputs(rows), held[names[rows[0]]]) for rows in groups])
+    found = _joined([attributor(inputs[rows], held[names[rows[0]]]) for rows in groups])
     back = np.argsort(np.concatenate(groups))
     return Attributions(*(column[back] for column in found))
 

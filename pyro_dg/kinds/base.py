@@ -34,6 +34,8 @@ class Kind(ABC):
     """Whether the scaled inputs themselves are fit to be a part of their embedding."""
     generates_draws: ClassVar[bool] = False
     """Whether a generated input is a draw from the likelihood, and not its centre."""
+    why_no_graph: ClassVar[str | None] = None
+    """Why its runs cannot be exported as ONNX or .pt2, if they cannot."""
     picture: Callable[[np.ndarray], np.ndarray] | None = None
     """From inputs [..., *shape], stored or as in `batch.x`, to images [..., C, H, W] in [0, 1]."""
     parts: Callable[[Any], Parts] | None = None

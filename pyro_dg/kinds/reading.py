@@ -21,12 +21,13 @@ from pyro_dg.datasets.places import stream_by_source
 from pyro_dg.datasets.reader import Collected, Reader, sources_among
 from pyro_dg.datasets.schema import Schema, SourceSettings
 from pyro_dg.datasets.settings import DataSettings, PreprocessingSettings
-from pyro_dg.datasets.sources import Place, Source, open_inputs, open_source
+from pyro_dg.datasets.sources import Place, Source, open_source
 from pyro_dg.datasets.splitting import domains
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.sources import require_sortable
 from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.datasets.tables.settings import TableSettings
+from pyro_dg.datasets.text.strings import are_strings
 from pyro_dg.datasets.torch_data import TorchItems
 from pyro_dg.errors import InputError, quoted, unknown_name
 from pyro_dg.host import isolated
@@ -102,8 +103,8 @@ def read(
 
 def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:
     """What `predict` was given, in any layout and a chunk at a time, with the names that it has."""
-    source, reader = open_inputs(with_minus_one_open(inputs)), _reader(schema)
-    schema = schema.for_inputs()
+    reader, schema = _reader(schema), schema.for_inputs()
+    source = reader.open_inputs(with_minus_one_open(inputs))
     if isinstance(source, list):
         chunks = stream_by_source(source, reader, schema)
     else:
@@ -121,17 +122,18 @@ def from_arrays(
         x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W].
             Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
             so they may be mapped from disk. Vectors may be sparse, and NaN in them is missing.
-            A DataFrame's columns name the features, and may hold categories.
+            A DataFrame's columns name the features, and may hold categories. Strings are texts.
         y: One label per example, of any type. None, NaN and "" mean unknown. So does -1, unless
             the other labels or the run's classes show it to be a class. In doubt, training asks.
             Measured floats are numbers to predict, and among those -1 is one like any other.
         domains: One domain per example. None, NaN, "" and -1 mean unknown.
         groups: One patient, or other unit that no split may divide, per example.
         kind: With "signal", x is [N, channels, time], or [N, time] for one channel, or a list
-            of recordings [channels, time] of any lengths.
+            of recordings [channels, time] of any lengths. With "text", a DataFrame's text joins
+            its other features.
     """
     _check_kind(kind)
-    examples = KINDS[kind or "vector"].reader.from_array(x)
+    examples = KINDS[kind or ("text" if are_strings(x) else "vector")].reader.from_array(x)
     if kind and examples.kind != kind:
         raise InputError(
             f"x has the shape of {KINDS[examples.kind].plural}, but kind is {kind!r}. "

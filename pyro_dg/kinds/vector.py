@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
+from pyro_dg.datasets.reader import Reader
 from pyro_dg.datasets.traits import Traits
 from pyro_dg.datasets.vectors.encoding import (
     STEPS_IN_WORDS,
@@ -35,7 +36,7 @@ MOST_REPEATS = 8
 
 class VectorKind(Kind):
     name = "vector"
-    reader = VectorReader()
+    reader: ClassVar[Reader] = VectorReader()
     parts = Columns
     has_features = True
 

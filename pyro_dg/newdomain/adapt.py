@@ -75,7 +75,7 @@ def adapt(
     p = adaptation.p[seen.rows_of(embedded)]
     shifts = monitor.shifts(embedded.domains, p) if monitor else {}
     found = findings(adaptation, run.config.classes, {d: s.distance for d, s in shifts.items()})
-    found["adapted_to"] = list(dict.fromkeys(map(str, paths_in(run.adapted_to, inputs))))
+    found["adapted_to"] = list(dict.fromkeys(map(str, paths_in(*run.adapted_to, inputs))))
     head = adaptation.head()
     plain = {k: v for k, v in run.predictor.state_dict().items() if not k.startswith("adapted.")}
     weights = plain | head.state_dict(prefix="adapted.")

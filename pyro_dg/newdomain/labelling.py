@@ -135,7 +135,7 @@ def split_off_answers(
 
 def holds_questions(path: str | os.PathLike) -> bool:
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~1.png)
-    if not is_table(path) or path.suffix.lower() in ARRAY_SUFFIXES:
+    if not (os.path.isfile(path) and is_table(path)) or path.suffix.lower() in ARRAY_SUFFIXES:  # noqa: PTH113
         return False
     with suppress(InputError):  # its own reader will say what is wrong with it
         return {"inputkey", "readfrom"} <= set(

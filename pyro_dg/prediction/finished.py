@@ -91,7 +91,7 @@ class FinishedRun:
     def sources(self, *inputs: Any) -> list[Path]:
         """The files and folders that it learnt from and of `inputs`, which no output may spoil."""
         trained_on = data_paths(self.config.data, self.config.data_dir)
-        return [*trained_on, *paths_in(self.adapted_to, *inputs)]
+        return [*trained_on, *paths_in(*self.adapted_to, *inputs)]
 
     def cached(self, file: str, get: Callable[[], T]) -> T:
         """The content of one of its files, which is read or made anew only once."""

@@ -23,11 +23,18 @@ _HEAD_BYTES = 256
 
 
 def paths_in(*given: Any) -> list[Path]:
-    """The files and folders among a call's arguments, such as its inputs or "FILE.py:Class"."""
-    items = [i for each in given for i in (each if isinstance(each, list | tuple) else [each])]
-    names = [str(item) for item in items if isinstance(item, str | Path)]
-    names = [name.rpartition(":")[0] if is_file_reference(name) else name for name in names]
-    return [Path(os.path.expanduser(name)).absolute() for name in names]  # noqa: PTH111
+    """The files and folders among a call's arguments, such as its inputs or "FILE.py:Class".
+
+    A list with a string that names nothing is one of texts, and no record may hold those.
+    """
+    paths = []
+    for each in given:
+        items = each if isinstance(each, list | tuple) else [each]
+        names = [str(item) for item in items if isinstance(item, str | Path)]
+        names = [name.rpartition(":")[0] if is_file_reference(name) else name for name in names]
+        if all(map(os.path.exists, names := list(map(os.path.expanduser, names)))):
+            paths += [Path(name).absolute() for name in names]
+    return paths
 
 
 def data_paths(data: Any, data_dir: str | Path | None) -> list[Path]:

@@ -7,6 +7,7 @@ from scipy.special import pdtrc
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.datasets.splitting.settings import EqualInputs
 from pyro_dg.datasets.storage.fingerprint import input_digests
+from pyro_dg.datasets.tables.names import folded
 
 _EXCESS = 3.0
 """A table holds copies if its rows recur this many times as much as chance explains."""
@@ -15,6 +16,7 @@ _FEW_ROWS = 12
 """So few distinct rows, each several times over, are the levels of a factor."""
 _COMMON = 12
 """A row that occurs this often, and about as often as expected, is no copy in any table."""
+_WORDS_OF_NO_STOCK_PHRASE = 15
 _FEW_COUNTED = 5
 _MOST_CUTS = 32
 _NEGLIGIBLE = 1e-6
@@ -30,8 +32,13 @@ def copy_numbers(examples: Examples, equal_inputs: EqualInputs) -> np.ndarray:
 
 
 def input_numbers(examples: Examples) -> np.ndarray:
-    """Equal where the inputs are."""
-    return pd.factorize(np.array(input_digests(examples), object))[0]
+    """Equal where the inputs are, or their texts, unless those may be stock phrases."""
+    inputs = np.array(input_digests(examples), object)
+    if examples.texts is not None and examples.digests is not None:
+        codes, texts = pd.factorize(np.array(list(map(folded, examples.texts)), object))
+        is_long = np.array([len(text.split()) >= _WORDS_OF_NO_STOCK_PHRASE for text in texts], bool)
+        inputs = np.where((is_long & (np.bincount(codes) < _COMMON))[codes], texts[codes], inputs)
+    return pd.factorize(inputs)[0]
 
 
 def recur_by_chance(

@@ -25,6 +25,8 @@ def fingerprint(examples: Examples) -> str:
             digest.update(examples.store[row].tobytes())
         return digest.digest()
 
+    if examples.digests is not None:
+        return hashlib.sha256(digest.digest() + b"".join(examples.digests)).hexdigest()[:32]
     stamp = cache_stamp(examples.store)
     if stamp is None:
         return add_inputs().hex()[:32]
@@ -42,13 +44,19 @@ def store_digest(store: np.ndarray) -> str:
 
 def input_digests(examples: Examples) -> list[bytes]:
     """One digest per example, equal where the inputs are."""
-    return row_digests(examples.store, examples.rows).tolist()
+    return _digests(examples).tolist()
+
+
+def _digests(examples: Examples) -> np.ndarray:
+    if examples.digests is not None:
+        return np.frombuffer(b"".join(examples.digests), _DIGEST)
+    return row_digests(examples.store, examples.rows)
 
 
 def domain_digests(examples: Examples) -> dict[int, str]:
     """For each domain, one digest of its inputs in any order, but for those marked as test."""
     examples = examples.take(examples.splits != "test")
-    digests = row_digests(examples.store, examples.rows)
+    digests = _digests(examples)
     return {
         int(examples.d[rows[0]]): hashlib.sha256(np.sort(digests[rows]).tobytes()).hexdigest()[:16]
         for rows in indices_by(examples.d)

@@ -96,6 +96,10 @@ class TableSchema(TableSettings):
         named += [*self.feature_columns, *self.ignore_columns, "y", "category"]
         return (_BOOKKEEPING | {loose(name) for name in named + self.outcome_names()}) - {""}
 
+    def one_column_names(self) -> tuple[str, ...]:
+        """A file whose first line is one of these has no other column, whatever its cells hold."""
+        return ()
+
     def other_group_columns(self, columns: "Columns", holds: Content) -> list[int]:
         """Where none is named as the group. A table of examples is judged by its values too."""
         if holds == "examples" or self.found_groups:

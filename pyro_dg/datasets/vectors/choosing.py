@@ -53,7 +53,7 @@ def choose_features(
             if reason and wanted and counts and len(counts) > 1:
                 raise InputError(
                     f"In {name}, {column!r} cannot be a feature: it holds {reason}. Take it out of "
-                    "feature_columns, or name it in category_columns too."
+                    "feature_columns, or name it in category_columns too, or in text_column."
                 )
             if not reason:
                 categories[column] = _levels(counts)

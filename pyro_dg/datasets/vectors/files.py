@@ -119,6 +119,11 @@ def holds_tables(folder: Path) -> bool:
     return folder.is_dir() and bool(_tables_in(folder) or partitions_in(folder))
 
 
+def first_table(source: TableSource) -> TableSource:
+    is_folder = isinstance(source, Path) and source.is_dir() and not partitions_in(source)
+    return _files_in(source)[0] if is_folder else source
+
+
 def _tables_in(folder: Path) -> list[Path]:
     """Files such as .dat count only where there are no others, and .txt where there is no more."""
     files = sorted(folder.iterdir(), key=lambda file: natural_order(file.name))

@@ -41,6 +41,10 @@ from pyro_dg.datasets.vectors.unpacking import with_items
 from pyro_dg.errors import InputError, unknown_name
 
 
+class NoFeatures(InputError):
+    """A table that has none."""
+
+
 class VectorReader(Reader[VectorSchema]):
     plural = "feature vectors"
     schema = VectorSchema
@@ -82,10 +86,11 @@ class VectorReader(Reader[VectorSchema]):
             collected.left_out.update(unfit)
         names = input_names(schema)
         if not names and (examples.features or not examples.shape[0]):
-            raise InputError(
+            raise NoFeatures(
                 f"{name} has no column of numbers or categories. Left out: "
                 f"{by_reason(collected.left_out) or 'nothing'}. If it lists images, name their "
-                "column with --set path_column=NAME, and any features in feature_columns."
+                "column with --set path_column=NAME, and any features in feature_columns. If it "
+                "holds texts, name theirs with --set text_column=NAME."
             )
         if names and not examples.features and examples.shape[0] not in (0, len(names)):
             raise InputError(
@@ -134,18 +139,24 @@ class VectorReader(Reader[VectorSchema]):
         for table in tables:
             name = str(table) if isinstance(table, Path) else FRAME_NAME
             encode = Encoder(schema, name)
-            for part in read_parts(table, schema, known_features):
-                y = part.column("label")
-                d, groups = (spell(part.column(role)) for role, spell in spellings.items())
-                paths = part.column("path")
-                examples = Examples.from_names(
-                    part.values, "vector", labels=y, domains=d, groups=groups, paths=paths
-                )
-                examples = replace(examples, features=part.origin.features, levels=part.levels)
+            for examples in rows_of(table, schema, spellings):
                 if examples.features and not schema.feature_columns:
                     examples = _without_counters(examples, schema)
                 yield from self.of_shape(encode(examples), schema, name).in_chunks(CHUNK)
             encode.note()
+
+
+def rows_of(
+    table: TableSource, schema: VectorSchema, spellings: dict[str, Spelling]
+) -> Iterator[Examples]:
+    """New rows, some at a time and not yet encoded. `spellings` are of domains and groups."""
+    for part in read_parts(table, schema, known_features):
+        y, paths = part.column("label"), part.column("path")
+        d, groups = (spell(part.column(role)) for role, spell in spellings.items())
+        examples = Examples.from_names(
+            part.values, "vector", labels=y, domains=d, groups=groups, paths=paths
+        )
+        yield replace(examples, features=part.origin.features, levels=part.levels)
 
 
 def _tables_of(source: Place | pd.DataFrame) -> TableSource:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyro_dg.datasets.examples import UNKNOWN, Shape
+from pyro_dg.datasets.examples import UNKNOWN, Examples, Shape
 from pyro_dg.datasets.feeding.batches import Batch, Preprocessor
 from pyro_dg.datasets.traits import Traits
 
@@ -36,6 +36,8 @@ class Parts(ABC):
     panel_inches: ClassVar[tuple[float, float]] = (4.4, 3.0)
     rows_are_groups: ClassVar[bool] = False
     """Whether the total of each row of the grid is of interest too, as a channel's is."""
+    is_costly: ClassVar[bool] = False
+    """Whether masking takes so long that a sample of inputs should be small."""
 
     @property
     def shape(self) -> Shape:
@@ -51,6 +53,14 @@ class Parts(ABC):
     def coarser(self) -> "Parts":
         """For slow networks. With few passes, fewer parts get truer values."""
         return self
+
+    def finer(self) -> "Parts":
+        """For inputs that a user gives, where parts may differ from one input to the next."""
+        return self
+
+    def inputs(self, examples: Examples) -> np.ndarray:
+        """The stored inputs, as the methods below take them."""
+        return examples.inputs()
 
     @abstractmethod
     def masking(self, stored: Tensor, batch_of: BatchOf) -> Masked: ...

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from pyro_dg.errors import InputError
+from pyro_dg.errors import InputError, summary
 
 BackboneRecipe = dict[str, Any]
 """JSON that rebuilds an architecture offline. Each has `name`, `mean` and `std`.
@@ -96,8 +96,3 @@ def failed_download(name: str, error: Exception) -> InputError:
         "the connection, or download the weights on another machine and give the file with "
         "--set backbone_weights=FILE."
     )
-
-
-def summary(error: Exception) -> str:
-    """A library's error, on one short line."""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from pyro_dg.console import log
-from pyro_dg.errors import InputError
-from pyro_dg.nets.backbones.backbone import Backbone, BackboneRecipe, summary
+from pyro_dg.errors import InputError, summary
+from pyro_dg.nets.backbones.backbone import Backbone, BackboneRecipe
 from pyro_dg.nets.backbones.weights import load_weights
 from pyro_dg.usercode import load_object
 

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from pyro_dg.console import log
-from pyro_dg.errors import InputError, import_extra
-from pyro_dg.nets.backbones.backbone import IMAGENET_STATISTICS, Backbone, BackboneRecipe, summary
+from pyro_dg.errors import InputError, summary
+from pyro_dg.hub import TIMEOUT_SECONDS, quiet_transformers
+from pyro_dg.nets.backbones.backbone import IMAGENET_STATISTICS, Backbone, BackboneRecipe
 from pyro_dg.nets.backbones.weights import check_names, misfit, read_weights
 
 # An "implementation" may name code on the Hub, which a saved run must not be able to start.
 _NOT_ARCHITECTURE = re.compile(r"_.*|.*implementation.*|transformers_version|id2label|label2id")
 _WEIGHTS_FILES = {"model.safetensors", "pytorch_model.bin"}
-_TIMEOUT_SECONDS = 10
 
 
 class _Pooled(nn.Module):
@@ -51,7 +51,7 @@ def _rename_older_tensors(pooled: _Pooled, state: dict[str, Tensor], prefix: str
     saved = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
     if saved.keys() <= (own := model.state_dict().keys()):
         return
-    with _quiet_transformers(type(model).__name__), torch.random.fork_rng(devices=[]):
+    with quiet_transformers(), torch.random.fork_rng(devices=[]):
         renamed, report = type(model).from_pretrained(
             None, config=model.config, state_dict=dict(saved), output_loading_info=True
         )
@@ -63,7 +63,7 @@ def _rename_older_tensors(pooled: _Pooled, state: dict[str, Tensor], prefix: str
 
 def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbone:
     location = _locate(name, weights)
-    with _quiet_transformers(name) as transformers:
+    with quiet_transformers() as transformers:
         with _fetching(name):
             config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
         config = getattr(config, "vision_config", config)  # the image half of CLIP and the like
@@ -88,7 +88,7 @@ def load(name: str, input_shape: Sequence[int], weights: Path | None) -> Backbon
 
 
 def build(recipe: BackboneRecipe, input_shape: Sequence[int]) -> nn.Module:
-    with _quiet_transformers(recipe["name"]) as transformers:
+    with quiet_transformers() as transformers:
         config = transformers.AutoConfig.for_model(**_architecture(recipe["config"]))
         return _Pooled(_model_class(transformers, recipe["name"], config)(config), recipe)
 
@@ -108,7 +108,7 @@ def _locate(name: str, weights: Path | None) -> str:
             files = {file.name for file in Path(config).parent.iterdir()}
             if "preprocessor_config.json" in files and (weights or files & _WEIGHTS_FILES):
                 return str(Path(config).parent)
-        hub.get_hf_file_metadata(hub.hf_hub_url(location, "config.json"), timeout=_TIMEOUT_SECONDS)
+        hub.get_hf_file_metadata(hub.hf_hub_url(location, "config.json"), timeout=TIMEOUT_SECONDS)
     return location
 
 
@@ -185,18 +185,3 @@ def _fetching(name: str) -> Iterator[None]:
             f"Could not get the backbone {name} ({summary(error)}). Check the name and the "
             "connection, or download the model on another machine and give it as hf:FOLDER."
         ) from error
-
-
-@contextmanager
-def _quiet_transformers(name: str) -> Iterator[Any]:
-    transformers = import_extra("transformers", f"The backbone {name}")
-    logging = transformers.utils.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield transformers
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()

@@ -6,12 +6,11 @@ from typing import Any
 
 from torch import nn
 
-from pyro_dg.errors import InputError, import_extra, unknown_name
+from pyro_dg.errors import InputError, import_extra, summary, unknown_name
 from pyro_dg.nets.backbones.backbone import (
     Backbone,
     BackboneRecipe,
     failed_download,
-    summary,
     wrong_size,
 )
 from pyro_dg.nets.backbones.weights import load_weights, matching_weights, misfit

@@ -8,8 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pyro_dg.errors import InputError
-from pyro_dg.nets.backbones.backbone import summary
+from pyro_dg.errors import InputError, summary
 
 State = dict[str, Tensor]
 

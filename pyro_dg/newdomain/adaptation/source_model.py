@@ -87,5 +87,7 @@ def _labelled_sources(splits: Splits) -> Examples:
     joined: dict[str, Any] = {
         name: np.concatenate([getattr(val, name), getattr(train, name)]) for name in columns
     }
-    both = replace(train, flags=None, **joined)  # the splits share one store
+    both = replace(
+        train, flags=None, texts=None, digests=None, **joined
+    )  # the splits share one store
     return both.take(both.y != UNKNOWN)

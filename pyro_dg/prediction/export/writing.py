@@ -83,6 +83,11 @@ def export(run: FinishedRun, path: Path) -> Path:
 
 
 def _require_single_inputs(run: FinishedRun) -> None:
+    if reason := run.kind.why_no_graph:
+        raise InputError(
+            f"This run cannot be exported as one file: {reason}. Give --out a folder's name, for a "
+            "copy of the run that holds no record of an example."
+        )
     if sites := run.predictor.domain_sites:
         raise InputError(
             f"This run cannot be exported: its guide infers site {min(sites)!r} from all inputs "

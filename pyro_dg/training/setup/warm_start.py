@@ -19,6 +19,7 @@ from pyro_dg.training.setup.moving import NEW, Axis, Match, Tensors, counting_ax
 
 _OWN_SCALING = {f"preprocessor.{name}" for name in ("lowest", "highest", "keeps_far", "codes")}
 """Which values are far, and which are codes, is for the new data to say."""
+_OF_TEXT_INPUTS = ("encoder_digest", "text_prefix", "other_columns", "categories")
 
 
 def warm_start(experiment: Experiment) -> None:
@@ -65,6 +66,13 @@ def _shared_inputs(
 ) -> SharedInputs | None:
     """None unless both runs have names for their inputs."""
     old, new = config.data_schema, experiment.dataset.schema
+    if "text" in (old.kind, new.kind):
+        if any(dict(old).get(name) != dict(new).get(name) for name in _OF_TEXT_INPUTS):
+            raise InputError(
+                f"The run in {experiment.settings.training.init_from} has other inputs than this "
+                "one. Use its text_encoder and its other columns, or train without init_from."
+            )
+        return None
     if old.kind != new.kind or not (old.feature_columns and new.feature_columns):
         return None
     if not any(Columns("", new.feature_columns, new).matches(name) for name in old.feature_columns):

@@ -110,7 +110,7 @@ def test_a_bad_value_is_named_by_line_and_column(read, cell, fault):
         ("1,2,0\n3,4,1\n", {}, "The header of .* is missing"),
         ("a,label\n1,\n", {}, "Every label"),
         ("a,label\n", {}, "no rows"),
-        ("note,label\nfine,x\n", {}, "no column of numbers"),
+        ("ward,label\neast,x\n", {}, "no column of numbers"),
         ("a,a,label\n1,2,x\n3,5,z\n", {}, "2 columns named 'a'"),
         ("a,label\n5 mm,x\n", {}, "'5 mm' is not a number"),
         ("a,label\n0,5,x\n1,5,z\n", {}, "line 2, has 3 cells"),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log
-from pyro_dg.datasets.tables.columns import Columns, TableSchema
+from pyro_dg.datasets.tables.columns import Columns, TableSchema, loose
 from pyro_dg.datasets.tables.files.header import find_header, is_enough, known_names, likely_row
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.files.top import Top, width
@@ -52,6 +52,7 @@ class DelimitedTable(Table):
             if _has_row_names(names, list(below.values()), self.delimiter, is_quoted):
                 names.insert(0, "")
         self.first_row = row + 1
+        self._is_spaced = f"{self.delimiter} " in lines[max(row - 1, 0)]
         self.columns = Columns(path, names, schema)
         # Room for trailing delimiters, and to notice a row with a cell too many.
         self._slots = max(len(top.rows[likely]), len(names) + 1)
@@ -108,7 +109,10 @@ class DelimitedTable(Table):
                 raise self._too_wide(chunk.index[row], count + extra)
         if "\n" in "".join(cells.ravel().tolist()):
             for (row, _), cell in np.ndenumerate(cells):
-                if 0 < cell.count("\n") * (count - 1) <= cell.count(self.delimiter) > 1:
+                parted = cell.count(self.delimiter)
+                if not self._is_spaced:  # a space follows the commas of prose
+                    parted -= cell.count(f"{self.delimiter} ")
+                if 0 < cell.count("\n") * (count - 1) <= parted > 1:
                     raise self._stray_quote(chunk.index[row])  # it has swallowed whole rows
 
     def _too_wide(self, line: int, cells: int) -> InputError:
@@ -187,7 +191,8 @@ def _layout(path: Path, lines: list[str], schema: TableSchema) -> tuple[str, Top
     if "\0" in text:
         raise _not_text(path, "Unicode or Windows-1252")
     layouts = []
-    for delimiter in (*_DELIMITERS, _WHITESPACE):
+    is_one_column = bool(lines) and loose(lines[0]) in map(loose, schema.one_column_names())
+    for delimiter in "\t" if is_one_column else (*_DELIMITERS, _WHITESPACE):
         if delimiter in ",;|" and delimiter not in text:
             continue  # it would give one column, as the tab does
         if (top := Top(enumerate(_split(lines, delimiter), 1))).rows:

@@ -88,7 +88,7 @@ class Table(ABC):
     def _data_rows(self, chunk: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Without empty rows, the headers of joined files and the fences of pasted Markdown."""
         starts = _first_filled(chunk)
-        is_data = (starts.cell != "") & ~starts.cell.str.startswith("```")
+        is_data = (starts.cell != "") & ~starts.cell.str.fullmatch(r"```\w*")
         names = self.columns.names
         for row in starts.index[starts.cell == next(filter(None, names), "")]:
             is_data[row] &= tuple(texts(chunk.loc[row])) != names

@@ -1,0 +1,1 @@
+"""Texts, which a frozen sentence encoder turns into feature vectors."""
