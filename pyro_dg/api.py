@@ -14,6 +14,7 @@ from pyro_dg.guides.ladder import LadderGuide
 from pyro_dg.guides.metavib import MetaVIBGuide
 from pyro_dg.guides.new_domain import NewDomainGuide
 from pyro_dg.guides.vbcls import LabelPriorGuide
+from pyro_dg.inference.given import given, predict_given
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.inference.relocation import location_and_scale, relocated
 from pyro_dg.inspection.opening import inspect
@@ -137,11 +138,13 @@ __all__ = [
     "VBCLSModel",
     "ZooClassifier",
     "from_arrays",
+    "given",
     "inspect",
     "joined",
     "load",
     "location_and_scale",
     "observe_known",
+    "predict_given",
     "prepare",
     "register",
     "relocated",

@@ -37,6 +37,15 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def as_text(cell: Any) -> str:
+    """For a table. None is a dash."""
+    if cell is None:
+        return "-"
+    if isinstance(cell, float):
+        return f"{cell:,.3f}"
+    return f"{cell:,}" if type(cell) is int else printable(str(cell))
+
+
 class Activity(NamedTuple):
     description: str
     share: float | None

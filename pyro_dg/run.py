@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import log
+from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
 from pyro_dg.explaining.explain import explain
 from pyro_dg.explaining.explanation import Explanation
@@ -17,15 +18,16 @@ from pyro_dg.models.base import Model
 from pyro_dg.models.new_domain import DomainBatch, NewDomainModel
 from pyro_dg.newdomain import adapt as adapting
 from pyro_dg.newdomain import check as checking
-from pyro_dg.newdomain.checking.result import Check
+from pyro_dg.newdomain.checking.result import Check, Checks
 from pyro_dg.prediction import evaluation, prevalence
 from pyro_dg.prediction.deciding import decide
 from pyro_dg.prediction.decisions.fitting import Targets
 from pyro_dg.prediction.decisions.rules import Rules, Unit
+from pyro_dg.prediction.display import run_as_html
 from pyro_dg.prediction.export.writing import export, names_a_file
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import open_finished
-from pyro_dg.prediction.own_data import OwnData
+from pyro_dg.prediction.own_data import AS_RECORDED, OwnData, own_batch
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.prediction.predictor import BATCH_SIZE
 from pyro_dg.runs.choices import GuideLike, MethodLike
@@ -38,14 +40,19 @@ from pyro_dg.sharing import export_folder
 class Run:
     """What `train` and `load` return."""
 
-    def __init__(self, finished: FinishedRun):
+    def __init__(self, finished: FinishedRun, own_data: OwnData = AS_RECORDED):
         self.finished = finished
+        self.own_data = own_data
+        """Data that came from Python stays at hand for as long as this object lives."""
         self.config, self.settings = finished.config, finished.settings
         self.predictor = finished.predictor
         self.domain_sites = finished.predictor.domain_sites
 
     def __repr__(self) -> str:
         return f"<Run of {self.config.method} in {self.path}>"
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self.finished)
 
     @property
     def path(self) -> Path:
@@ -72,6 +79,21 @@ class Run:
     @property
     def guide(self) -> Guide:
         return self.predictor.guide
+
+    def batch(
+        self,
+        split: str = "val",
+        size: int = 64,
+        *,
+        data: Any = None,
+        data_dir: str | Path | None = None,
+    ) -> Batch:
+        """Up to `size` clean examples of a split, always the same, for `model` and `guide`.
+
+        `data` is the run's data, if it has moved, or came from Python before `load`.
+        """
+        own_data = OwnData(self.own_data.data if data is None else data, data_dir)
+        return own_batch(self.finished, split, size, own_data)
 
     def predict(
         self,
@@ -146,7 +168,7 @@ class Run:
             batch_size=batch_size,
             own_data=OwnData(data, data_dir),
         )
-        return Run(adapted)
+        return Run(adapted, self.own_data)
 
     def new_domain(
         self, inputs: Any, *, class_prior: Mapping[Any, float] | None = None, **reading: Any
@@ -177,7 +199,8 @@ class Run:
             "guide": guide,
             "own_data": OwnData(data, data_dir),
         }
-        return checking.check(self.finished, inputs, reading, batch_size=batch_size, **options)
+        found = checking.check(self.finished, inputs, reading, batch_size=batch_size, **options)
+        return Checks(found)
 
     def decide(self, *, per: Unit = "input", **targets: Any) -> Rules:
         """Fit a threshold, prediction sets or a referral on validation data, and save them.

@@ -5,6 +5,7 @@ import pyro
 import pytest
 
 import pyro_dg
+from models import graphs
 from pyro_dg.datasets.named import NAMED
 from pyro_dg.kinds.reading import data_settings
 from pyro_dg.runs.settings import TrainingSettings
@@ -51,6 +52,12 @@ def test_links_lead_somewhere(page):
 def test_every_method_and_data_set_has_a_card():
     assert [name for name in BUILT_IN_METHODS if f"models/{name}.md" not in PAGES] == []
     assert [name for name in NAMED if f"datasets/{name}.md" not in PAGES] == []
+
+
+def test_each_card_has_the_graph_that_its_code_gives():
+    drawn = graphs.graphs()
+    stale = [name for name, block in drawn.items() if block not in PAGES[f"models/{name}.md"]]
+    assert stale == [], "Run python -m models.graphs"
 
 
 def test_every_setting_and_public_name_is_documented():

@@ -49,7 +49,7 @@ def inspect(
     """Show the terms of each RUN's loss, and diagnose its faults. It may still be training."""
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.inspection.comparison import compared
-    from pyro_dg.inspection.tables import all_clear, details, differences, run_names, side_by_side
+    from pyro_dg.inspection.tables import details, differences, in_words, run_names, side_by_side
 
     inspectors = [pyro_dg.inspect(run, **options) for run in runs]
     summaries = compared(inspectors, examples, samples)
@@ -65,8 +65,7 @@ def inspect(
         for table in details(summary):
             _print(table, prefix)
     for prefix, summary in zip(prefixes, summaries, strict=True):
-        faults = [f"{fault['finding']} {fault['advice']}" for fault in summary["diagnoses"]]
-        for line in [*summary["notes"], *(faults or [all_clear(summary)])]:
+        for line in in_words(summary):
             print_line(prefix + line)
 
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pyro_dg.console import printable
+from pyro_dg.console import as_text, printable
 
 MOST_ROWS = 50
 """Of a table that grows with the domains or the classes."""
@@ -49,8 +49,4 @@ def print_what_was_cut(count: int, what: str) -> None:
 
 
 def _cell(value: Any) -> Text:
-    if value is None:
-        return Text("-")
-    if isinstance(value, float):
-        return Text(f"{value:,.3f}")
-    return Text(f"{value:,}" if type(value) is int else printable(str(value)))
+    return Text(as_text(value))

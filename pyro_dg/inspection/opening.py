@@ -35,8 +35,8 @@ def inspect(subject: Run | str | Path, data: Any = None, **options: Any) -> RunI
 def inspect(subject: Any, data: Any = None, **options: Any) -> Inspector:
     """Look inside an experiment, a run, or a run's folder, even while it trains.
 
-    `data` is the run's own data, needed only if it has moved or came from Python. The options
-    are `data_dir`, and those of `load`.
+    `data` is the run's own data, needed only if it has moved or came from Python before `load`.
+    The options are `data_dir`, and those of `load`.
     """
     if not isinstance(subject, Experiment):
         return open_run(subject, data, **options)
@@ -65,6 +65,7 @@ def open_run(
         run = load(run, device=device, trust_code=consent)
     if isinstance(run, Run):
         saved, predictor = run.finished.saved, run.predictor
+        data = run.own_data.data if data is None else data
     else:
         saved = SavedRun.open(RunFolder(run), consent)
         predictor = rebuild_predictor(saved, device)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyro_dg import notebook
 from pyro_dg.datasets.examples import Examples, Splits
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated, with_isolated_methods
@@ -15,6 +16,7 @@ from pyro_dg.inspection.diagnoses import Symptoms, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.new_domain import new_domain_sites
 from pyro_dg.inspection.records import LOSS, Records
+from pyro_dg.inspection.tables import in_words, side_by_side
 from pyro_dg.outcomes.classes.chance import NearChance, near_chance
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.evaluation import evaluate, evaluate_saved
@@ -52,6 +54,15 @@ class RunInspector(Inspector):
 
     def __repr__(self) -> str:
         return f"<Inspector of {self.config.method} in {self.folder.path}>"
+
+    def _repr_html_(self) -> str:
+        summary = self.summary(examples=EXAMPLES_GLANCED_AT)
+        tables = side_by_side([self.folder.path.name], [summary])
+        return notebook.display(
+            f"Inside {self.config.chosen_name} in {self.folder.path}",
+            *(notebook.table(table.header, table.rows, table.title) for table in tables),
+            notebook.lines(in_words(summary)),
+        )
 
     @cached_property
     def records(self) -> Records:

@@ -51,6 +51,12 @@ def all_clear(summary: Summary) -> str:
     return "No fault was found."
 
 
+def in_words(summary: Summary) -> list[str]:
+    """A run's notes and diagnoses."""
+    faults = [f"{fault['finding']} {fault['advice']}" for fault in summary["diagnoses"]]
+    return [*summary["notes"], *(faults or [all_clear(summary)])]
+
+
 def side_by_side(names: Sequence[str], summaries: Sequence[Summary]) -> Iterator[SummaryTable]:
     columns = [_overview(summary) for summary in summaries]
     rows: list[list[Any]] = [

@@ -25,7 +25,7 @@ def find_own_data(
     folder: RunFolder, config: RunConfig, data_dir: str | Path | None, data: Any = None
 ) -> tuple[Examples, Rows]:
     if (source := config.data if data is None else data) is None:
-        raise InputError("This run's data was passed from Python. Pass the same data again.")
+        raise InputError("This run's data was passed from Python. Pass it again, as `data`.")
     schema, seed = config.data_schema.for_own_data(), config.settings["seed"]
     examples = read(source, schema, data_dir=data_dir or config.data_dir, seed=seed)
     rows = rows_of(folder, config, examples)

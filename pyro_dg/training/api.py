@@ -11,6 +11,7 @@ from pyro_dg.devices import process_count, process_rank
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
 from pyro_dg.memory import TRAINING_CURE, explaining_memory
+from pyro_dg.prediction.own_data import OwnData
 from pyro_dg.run import Run, load
 from pyro_dg.runs import claiming
 from pyro_dg.runs.choices import GuideLike, MethodLike
@@ -69,7 +70,7 @@ def train(
             config.candidates = candidates_for(experiment)
         return _job_type(experiment)(experiment, config, partial(_new_folder, out, overwrite))
 
-    return _fit(set_up)
+    return _holding(data, _fit(set_up))
 
 
 @isolated()
@@ -91,7 +92,7 @@ def resume(
     if folder.is_finished and claiming.destination(folder) is folder:
         if process_rank() == 0:
             log.info(f"The run in {folder.path} has already finished.")
-        return load(folder.path, device=device or "auto", trust_code=consent)
+        return _holding(data, load(folder.path, device=device or "auto", trust_code=consent))
 
     def set_up() -> TrainingJob:
         saved = SavedRun.open(folder, consent)
@@ -110,7 +111,12 @@ def resume(
         require_same_backbone(saved.config, experiment)
         return _job_type(experiment)(experiment, saved.config, partial(_stopped_folder, folder))
 
-    return _fit(set_up)
+    return _holding(data, _fit(set_up))
+
+
+def _holding(data: Any, run: Run) -> Run:
+    """A run finds a name or a path again by itself."""
+    return run if run.config.data is not None else Run(run.finished, OwnData(data))
 
 
 def _job_type(experiment: Experiment) -> type[TrainingJob]:

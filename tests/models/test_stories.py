@@ -61,7 +61,7 @@ def test_setting_a_given_site_gives_the_inputs_of_a_batch_that_has_that_value(
     [
         ("hduva", {"y": [], "z_y": ["y"], "x": ["z_y", "z_d", "z_x"], "y_aux": ["z_y"]}),
         ("diva", {"z_y": ["y"], "z_d": ["d"], "y_aux": ["z_y"], "d_aux": ["z_d"]}),
-        ("vbcls", {"x": ["d", "y", "y_hat", "z"], "y_aux": ["d", "y_hat", "z"]}),
+        ("vbcls", {"y": ["d"], "x": ["d", "y", "y_hat", "z"], "y_aux": ["d", "y_hat", "z"]}),
     ],
 )
 def test_pyro_finds_the_arrows_of_the_story(method, parents, is_labelled):

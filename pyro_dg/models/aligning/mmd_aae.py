@@ -46,7 +46,8 @@ class MMDAAEModel(ERMModel):
         features = to_features(batch.x_aug)
         code = to_code(features)
         errors = self.decoder(code) - features.detach()  # or the target would shrink to nothing
-        draw = dist.Laplace(torch.zeros_like(code), torch.full_like(code, PRIOR_SCALE)).sample()
+        zero = torch.zeros((), dtype=code.dtype, device=code.device)
+        draw = dist.Laplace(zero, zero + PRIOR_SCALE).sample(code.shape)
         is_draw = torch.arange(2, device=code.device).expand(*batch.y.shape, 2)
         guess, slope = self.adversary(torch.stack([code, draw], dim=-2), is_draw)
         with batch.domain_plate(), batch.example_plate():

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pyro_dg import notebook
 from pyro_dg.errors import listed
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
 from pyro_dg.prediction.predictions import Shift
@@ -41,6 +42,22 @@ class Check:
     labelled: int = 0
     """How many of the inputs have a label, which narrows the interval."""
     worth_labelling: list[str] = field(default_factory=list)
+
+    def _repr_html_(self) -> str:
+        return Checks([self])._repr_html_()
+
+
+class Checks(list[Check]):
+    """One for each domain, as a list that a notebook can show."""
+
+    def _repr_html_(self) -> str:
+        shown = sorted(self, key=lambda each: -(each.distance or 0))[:MOST_ROWS]
+        cut = f": the {len(shown)} furthest of {len(self):,} domains" * (len(shown) < len(self))
+        return notebook.display(
+            f"Check of new inputs{cut}",
+            notebook.table(*overview(shown)),
+            notebook.lines([legend(None), *map(in_words, shown)]),
+        )
 
 
 def too_few(domain: str, count: int) -> Check:
