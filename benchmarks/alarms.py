@@ -20,7 +20,7 @@ from pyro_dg.datasets.examples import indices_by, names_of
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.newdomain.checking.reference import Reference
 from pyro_dg.newdomain.checking.result import movements
-from pyro_dg.outcomes.classes.metrics import accuracy_of_the_rest
+from pyro_dg.outcomes.referral import mean_of_the_rest
 from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
 from pyro_dg.runs.own_data import read_own_data
 
@@ -51,7 +51,7 @@ def blur(run):
         predictions, is_right = row(run, f"Blur of {sigma:g} pixels", cells)
         if predictions.novelty is not None:
             trusts = (predictions.probabilities.max(1), -predictions.novelty)
-            rest = [accuracy_of_the_rest(is_right, t)[int(REFERRED * CELLS)] for t in trusts]
+            rest = [mean_of_the_rest(is_right, t)[int(REFERRED * CELLS)] for t in trusts]
             print(
                 "Referring by confidence {:.3f}, by novelty {:.3f}".format(*rest), file=sys.stderr
             )

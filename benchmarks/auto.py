@@ -19,7 +19,7 @@ from sklearn.metrics import accuracy_score, recall_score
 import pyro_dg
 from benchmarks import heart
 from pyro_dg.console import quietly
-from pyro_dg.training.folds.yardsticks import yardstick_probabilities
+from pyro_dg.training.folds.yardsticks import yardstick_predictions
 
 SEEDS = (0, 1, 2)
 YARDSTICKS = ["logistic-regression", "extra-trees", "boosting"]
@@ -53,7 +53,7 @@ def of_yardstick(name, data, settings):
     """With scikit-learn's defaults, on all the source rows."""
     splits = pyro_dg.prepare("erm", data, cross_validate=True, **settings).splits
     start, y = time.process_time(), splits.test.y
-    labels = yardstick_probabilities(name, splits.train, splits.test, settings["seed"]).argmax(1)
+    labels = yardstick_predictions(name, splits.train, splits.test, settings["seed"]).argmax(1)
     return {
         "accuracy": accuracy_score(y, labels),
         "balanced_accuracy": recall_score(y, labels, labels=list(set(y)), average="macro"),

@@ -59,7 +59,7 @@ from pyro_dg.zoo.robust import IRM, RSC, CrossGrad, EISNet, EpiFCR, GroupDRO, Me
 from pyro_dg.zoo.vbcls import VBCLS
 
 if TYPE_CHECKING:
-    from pyro_dg.estimator import ZooClassifier
+    from pyro_dg.estimator import ZooClassifier, ZooRegressor
 
 __all__ = [
     "CCSA",
@@ -137,6 +137,7 @@ __all__ = [
     "StyleEncoder",
     "VBCLSModel",
     "ZooClassifier",
+    "ZooRegressor",
     "from_arrays",
     "given",
     "inspect",
@@ -155,8 +156,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name != "ZooClassifier":
+    if name not in ("ZooClassifier", "ZooRegressor"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pyro_dg.estimator import ZooClassifier  # scikit-learn takes a second to import
+    from pyro_dg import estimator  # scikit-learn takes a second to import
 
-    return ZooClassifier
+    return getattr(estimator, name)

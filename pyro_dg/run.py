@@ -107,7 +107,7 @@ class Run:
         batch_size: int = BATCH_SIZE,
         **reading: Any,
     ) -> Predictions:
-        """Classify an array, PIL images, or files, folders, zips and tables.
+        """Predict for an array, PIL images, or files, folders, zips and tables.
 
         `class_prior` applies a known prevalence, and `adapt_prior` estimates it from the inputs.
         `adapt` first adapts to each domain of the inputs, which estimates the prevalence too.
@@ -118,6 +118,9 @@ class Run:
         run = self.finished
         prevalence.check_prior(run, class_prior, adapt_prior)
         rules, stored = run.decisions.rules_per(per), run.read(inputs, reading)
+        if adapt and not self.classes and rules != Rules():
+            log.warning("The run's decisions do not describe adapted numbers, and are left out.")
+            rules = Rules()
         if adapt:
             found = adapting.predict_adapted(run, stored, labels_only, batch_size, class_prior)
         else:
@@ -203,10 +206,11 @@ class Run:
         return Checks(found)
 
     def decide(self, *, per: Unit = "input", **targets: Any) -> Rules:
-        """Fit a threshold, prediction sets or a referral on validation data, and save them.
+        """Fit a threshold, sets, intervals or a referral on held-out sources, and save them.
 
         The targets are `sensitivity` or `specificity` for a `positive` class, `coverage`
-        (overall or for `each_class`), and the share to `refer`.
+        (overall or for `each_class`), and the share to `refer`. Numbers take only `coverage`
+        and `refer`.
         """
         return decide(self.finished.folder, self.config, Targets(**targets), per)
 

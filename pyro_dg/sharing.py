@@ -61,7 +61,7 @@ def _in_depth(run: FinishedRun) -> dict[str, dict[str, Any]]:
     """The figures that the receiver's report needs, and could not compute without records."""
     results = evaluate_saved(run) if run.has_records else {}
     return {
-        split: {key: result[key] for key in ("groups", "intervals", "by_class")}
+        split: {key: result[key] for key in ("groups", "intervals", "by_class") if key in result}
         | {
             "decisions": {
                 name: own | {"by_domain": {}} for name, own in result["decisions"].items()

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pyro_dg
-from pyro_dg import InputError, ZooClassifier
+from pyro_dg import InputError, ZooClassifier, ZooRegressor
 from pyro_dg.safe_csv import read_rows
 from tests import toys
 
@@ -20,13 +20,15 @@ SMALL = {"epochs": 3, "learning_rate": 0.05, "hidden_dim": 16, "latent_dim": 8}
 X, NAMES, SITES = toys.toy_arrays("vectors", 96)
 
 
-@parametrize_with_checks([ZooClassifier("erm", **SMALL)], legacy=False)
+@parametrize_with_checks(
+    [ZooClassifier("erm", **SMALL), ZooRegressor("erm", **SMALL)], legacy=False
+)
 def test_scikit_learns_checks_of_the_api(estimator, check):
     """benchmarks/estimator_checks.py runs the others too."""
     check(estimator)
 
 
-@pytest.mark.parametrize("labels", [(-1, 1), (10, 9), ("", " ")])
+@pytest.mark.parametrize("labels", [(-1, 1), (10.0, 9.0), ("", " ")])
 def test_labels_keep_their_type_and_their_meaning(labels):
     y = np.where(NAMES == "cat", *labels)
     classifier = ZooClassifier("erm", **SMALL, batch_size=16).fit(X, y)
@@ -106,3 +108,14 @@ def test_settings_are_parameters():
         classifier.set_params(epoch=1).fit(X, NAMES)
     with pytest.raises(InputError, match=r"call save\(path\)"):
         ZooClassifier(out="run").fit(X, NAMES)
+
+
+def test_the_regressor_takes_whole_numbers_and_gives_intervals():
+    y = (2 * X[:, 0] + X[:, 2]).round().astype(int) // 2
+    regressor = ZooRegressor("linear", epochs=40).fit(X, y)
+    assert regressor.score(X, y) > 0.95
+    (low, high), half = regressor.predict_interval(X).T, regressor.predict_interval(X, 0.5)
+    assert np.mean((low <= y) & (y <= high)) > 0.8
+    assert (low < half[:, 0]).all() and np.allclose(half.mean(1), regressor.predict(X))
+    with pytest.raises(InputError, match="Leave `outcome` out"):
+        ZooClassifier(outcome="number").fit(X, y)

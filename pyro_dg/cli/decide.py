@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.option("--sensitivity", type=float, metavar="P", help="The share of --positive to find.")
 @click.option("--specificity", type=float, metavar="P", help="The share of the rest to clear.")
 @click.option("--positive", metavar="CLASS", help="The class that those two are about.")
-@click.option("--coverage", type=float, metavar="P", help="How often a set holds the true class.")
+@click.option("--coverage", type=float, metavar="P", help="How often a set or interval is right.")
 @click.option("--each-class", is_flag=True, help="Reach that coverage within each class.")
 @click.option("--refer", type=float, metavar="P", help="Refer this share, the least confident.")
 @click.option(
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 )
 @common.json_option
 def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
-    """Fit a threshold, prediction sets or referrals on held-out sources, and save them in RUN."""
+    """Fit a threshold, sets, intervals or referrals on held-out sources, and save them in RUN."""
     from pyro_dg.cli.output import print_json, print_line, print_table
     from pyro_dg.console import log
     from pyro_dg.errors import listed
@@ -45,13 +45,19 @@ def decide(run: Path, per: "Unit", as_json: bool, **targets: Any) -> None:
     rules = deciding.decide(folder, config, Targets(**targets), per)
     val = calibration_rows(folder, config)
     assert val is not None
-    achieved = achieved_by(val.by_group(rules.positive) if per == "group" else val, rules)
+    achieved = achieved_by(
+        val.by_group(rules.positive) if per == "group" else val, rules.of_held_out()
+    )
     log.info(f"Wrote {folder.path / DECISIONS}, which predict and evaluate now apply.")
     if as_json:
         print_json(rules.model_dump() | {calibration_split(config): achieved})
         return
     if threshold := rules.threshold:
         print_line(f"{threshold.positive} is called from a probability of {threshold.cutoff:.4g}.")
+    if intervals := rules.intervals:
+        print_line(f"Conformal intervals are {intervals.factor:.3g} times as wide as 90% ones.")
+    if rules.referral and not config.classes:
+        print_line(f"A 90% interval is referred if wider than {rules.referral.cutoff:.4g}.")
     data = {"val": "validation data", "unseen": "held-out sources"}[calibration_split(config)]
     print_line(f"On the {data} that they were fitted on:")
     print_table(*result_tables.decisions(achieved))

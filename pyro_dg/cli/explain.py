@@ -3,7 +3,7 @@
 import json
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -75,7 +75,7 @@ def _print_overall(found: "Explanation") -> None:
     print_line(f"What matters overall, on {found.basis_in_words()}:\n")
     print_table(
         [found.parts.noun, f"mean size, in {found.unit}", "share"],
-        [[top["part"], top["importance"], top["share"]] for top in overall["top"]],
+        [[top["part"], found.amount(top["importance"]), top["share"]] for top in overall["top"]],
     )
     for axis, shares in overall.get("shares", {}).items():
         if len(shares) > 1:
@@ -94,17 +94,17 @@ def _print_inputs(found: "Explanation") -> None:
         print_line(f"{record['path']}: {found.answer_in_words(row)}{flag}")
         rest = record["score"] - record["baseline_score"]
         rest -= sum(top["contribution"] for top in record["top"])
-        table = [[found.parts.noun, "value", found.unit]]
+        table: list[list[Any]] = [[found.parts.noun, "value", found.unit]]
         table += [[t["part"], in_words(t.get("value")), t["contribution"]] for t in record["top"]]
         if others := len(found.parts) - len(record["top"]):
             table.append([f"({others:,} more)", "", rest])
         table += [["(baseline)", "", record["baseline_score"]], ["(in all)", "", record["score"]]]
+        table[1:] = [[*cells, found.amount(amount)] for *cells, amount in table[1:]]
         header, *rows = (cells if found.values else cells[::2] for cells in table)
         print_table(header, rows)
         print_line()
     if len(found):
-        print_line(
-            f"A positive number speaks for the answer. The baseline is {found.parts.baseline}."
-        )
+        effect = "speaks for the answer" if found.outcome.classes else "raises the value"
+        print_line(f"A positive number {effect}. The baseline is {found.parts.baseline}.")
     if found.count > len(found.shown) > 0:
         print_line(f"These are {len(found.shown)} of {found.count:,} inputs. --json has them all.")

@@ -116,7 +116,7 @@ def generate(
     seed: int,
     **options: Any,
 ) -> None:
-    """Draw every class in the style of each seed image."""
+    """Draw every class, or five numbers, in the style of each seed image."""
     from pyro_dg.cli.output import print_line
     from pyro_dg.inspection.opening import open_run
     from pyro_dg.inspection.reporting.report import write_generated

@@ -44,7 +44,7 @@ def predict(
     trust_code: "Trust",
     **options: Any,
 ) -> None:
-    """Classify images, sounds, folders, zips or tables, and write CSV."""
+    """Predict for images, sounds, folders, zips or tables, and write CSV."""
     from pyro_dg.console import log, printable
     from pyro_dg.newdomain.checking.result import shift_warning
     from pyro_dg.runs.outputs import require_room_for_table

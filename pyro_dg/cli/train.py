@@ -10,6 +10,7 @@ from pyro_dg.cli import common
 from pyro_dg.errors import listed, quoted
 
 if TYPE_CHECKING:
+    from pyro_dg.outcomes.base import Outcome
     from pyro_dg.run import Run
 
 _SELECTED_BY = {"elbo": "by extended ELBO on the training data", "last": "the last"}
@@ -45,14 +46,15 @@ def _print_summary(run: "Run") -> None:
     from pyro_dg.cli.output import print_line, print_table
     from pyro_dg.datasets.splitting.splits import left_out_in_words
     from pyro_dg.devices import process_rank
-    from pyro_dg.outcomes.classes.chance import near_chance
+    from pyro_dg.prediction.result_tables import cell
     from pyro_dg.prediction.saved_predictions import SCORED
 
     if process_rank() > 0:
         return
     metrics, selection = run.metrics, run.settings.training.selection
+    outcome = run.config.outcome
     if unseen := metrics.get("unseen"):
-        _print_folds(unseen, metrics.get("candidates"))
+        _print_folds(unseen, metrics.get("candidates"), outcome)
     where = "the folds' " * bool(unseen)
     how = _SELECTED_BY.get(selection, f"by {where}validation {selection.replace('_', ' ')}")
     guide = f" with guide {run.config.guide}" if run.config.guide else ""
@@ -65,16 +67,20 @@ def _print_summary(run: "Run") -> None:
     if encoder := run.config.chosen_encoder:
         print_line(f"Encoder: {encoder}")
     print_line(f"Inputs: {_inputs(run)}.\n")
-    columns = ("accuracy", "balanced_accuracy", "auroc")
-    rows = [
-        [name, listed(split.domains, most=4) or None, split.n]
-        + [(metrics.get(name) or {}).get(column) for column in columns]
+    columns = outcome.headline
+    rows: list[list[Any]] = [
+        [
+            name,
+            listed(split.domains, most=4) or None,
+            split.n,
+            *(cell(metrics.get(name) or {}, column) for column in columns),
+        ]
         for name, split in run.config.splits.items()
     ]
     if unseen:  # in place of the validation split
         held = listed(sorted(unseen["by_domain"], key=run.config.domains.index), most=4) or None
-        rows[1] = ["unseen", held, unseen["n"], *(unseen[column] for column in columns)]
-    print_table(["split", "domains", "examples", "accuracy", "balanced", "AUROC"], rows)
+        rows[1] = ["unseen", held, unseen["n"], *(cell(unseen, column) for column in columns)]
+    print_table(["split", "domains", "examples", *columns.values()], rows)
     for split, count in run.config.not_scored.items():
         print_line(left_out_in_words(split, count))
     if metrics["test"] is None and not unseen:
@@ -85,15 +91,17 @@ def _print_summary(run: "Run") -> None:
     elif note := run.predictor.adaptation_note:
         print_line(f"\n{note}")
     scored = {name: metrics[name] for name in SCORED if metrics.get(name)}
-    for found in near_chance(scored, len(run.config.classes))[:1]:
-        print_line(f"\nOn the split {found.split}, the run is near chance: {found}.")
+    for found in outcome.near_chance(scored)[:1]:
+        print_line(f"\nOn the split {found.split}, the run is {found.state}: {found}.")
     folder = quoted(run.path)
     runs_code = run.config.code or "file" in (run.config.backbone_recipe or {})
     trust = " --trust-code" if runs_code else ""
     print_line(f"\nSaved in {folder}. Next: pyro-dg evaluate {folder}{trust}")
 
 
-def _print_folds(unseen: dict[str, Any], compared: list[dict[str, Any]] | None) -> None:
+def _print_folds(
+    unseen: dict[str, Any], compared: list[dict[str, Any]] | None, outcome: "Outcome"
+) -> None:
     from pyro_dg.cli.output import print_line, print_table
     from pyro_dg.prediction.result_tables import candidates, unseen_in_words
 
@@ -101,8 +109,11 @@ def _print_folds(unseen: dict[str, Any], compared: list[dict[str, Any]] | None) 
         print_line(line)
     print_line()
     if compared:
-        print_table(*candidates(compared))
-        print_line("Yardsticks are for comparison. `majority` gives its fold's commonest class.")
+        print_table(*candidates(compared, outcome.headline))
+        blind = "`majority` gives its fold's commonest class"
+        if not outcome.classes:
+            blind = "`mean` gives that of its fold's training examples"
+        print_line(f"Yardsticks are for comparison. {blind}.")
         for row in compared:
             if row["failure"]:
                 print_line(f"{row['name']}: {row['failure']}")

@@ -76,7 +76,8 @@ class Attributor:
             # An input that goes alone has its own orders, so that their errors average out overall.
             seed = zlib.crc32(stored.tobytes()) if self.is_slow else 0
             contributions = self._divided(score, whole, rows, seed)
-            return Attributions(*map(as_array, (p, *ends, contributions)))
+            exact = (values.detach().cpu().numpy() for values in (p, *ends))
+            return Attributions._make([*exact, as_array(contributions)])
 
     def _divided(
         self, score: Callable[..., Tensor], whole: Tensor, rows: Tensor, seed: int

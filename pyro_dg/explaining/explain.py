@@ -142,7 +142,7 @@ def _explained(
         baseline_scores=baseline_scores,
         contributions=contributions,
         importance=np.abs(contributions).mean(0),
-        unit=run.outcome.explained_as,
+        outcome=run.outcome,
         explained=len(paths),
         count=len(paths),
         parts=parts,

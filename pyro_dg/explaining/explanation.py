@@ -11,6 +11,8 @@ from pyro_dg.datasets.traits import Traits
 from pyro_dg.files import without_folders
 from pyro_dg.host import with_isolated_methods
 from pyro_dg.kinds.parts.base import Parts
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.numbers.amounts import Amount
 from pyro_dg.runs.outputs import require_room_for_picture
 
 MOST_SHOWN = 8
@@ -30,10 +32,10 @@ class Explanation:
     scores: np.ndarray = field(repr=False)
     baseline_scores: np.ndarray = field(repr=False)
     contributions: np.ndarray = field(repr=False)
-    """[inputs, *axes]. A positive one speaks for the answer."""
+    """[inputs, *axes]. A positive one speaks for the class, or raises the number."""
     importance: np.ndarray = field(repr=False)
     """[*axes]: the mean size of each part's contribution."""
-    unit: str
+    outcome: Outcome = field(repr=False)
     explained: int
     """How many inputs the `importance` rests on, which were drawn from `count`."""
     count: int
@@ -48,6 +50,10 @@ class Explanation:
 
     def __len__(self) -> int:
         return len(self.paths)
+
+    @property
+    def unit(self) -> str:
+        return self.outcome.explained_as
 
     @property
     def axes(self) -> dict[str, list[str]]:
@@ -71,7 +77,7 @@ class Explanation:
             }
             for k in _largest(flat, _TOP_OVERALL)
         ]
-        return found | {"top": top, "importance": _rounded(self.importance)} | self._by_group()
+        return found | {"top": top, "importance": self._rounded(self.importance)} | self._by_group()
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Plain values for each input, with the parts that add or take away the most."""
@@ -84,12 +90,18 @@ class Explanation:
                 "score": float(self.scores[row]),
                 "baseline_score": float(self.baseline_scores[row]),
                 "top": [self._part(row, k, flat[k]) for k in _largest(flat, _TOP_OF_AN_INPUT)],
-                "contributions": _rounded(self.contributions[row]),
+                "contributions": self._rounded(self.contributions[row]),
             }
 
     def answer_in_words(self, row: int) -> str:
-        answer, *rest = ((name, column[row]) for name, column in self.answers.items())
-        return ", ".join([_short(answer[1]), *(f"{name} {_short(value)}" for name, value in rest)])
+        answer = [column[row] for column in self.answers.values()]
+        if self.outcome.classes:
+            return "{}, probability {:,.3f}".format(*answer)
+        return "{:f} (90%: {:f} to {:f})".format(*map(self.amount, answer))
+
+    def amount(self, value: float) -> float:
+        """A score or a contribution, such that a table shows it with fitting digits."""
+        return value if self.outcome.classes else Amount(value, self.outcome.decimals)
 
     def basis_in_words(self) -> str:
         drawn = f" of {self.count:,}" if self.count > self.explained else ""
@@ -106,7 +118,11 @@ class Explanation:
         for row, stored in enumerate(self.shown):
             title = without_folders(self.paths[row]), self.answer_in_words(row)
             panels.append(Panel(title, self.contributions[row], stored))
-        save(path, self.parts, self.unit, panels)
+        towards = "for the answer" if self.outcome.classes else "added to the value"
+        save(path, self.parts, self.unit, towards, panels)
+
+    def _rounded(self, amounts: np.ndarray) -> list[Any]:
+        return (amounts.astype(float).round(self.outcome.decimals + 2) + 0.0).tolist()
 
     def _part(self, row: int, part: int, contribution: float) -> dict[str, Any]:
         found: dict[str, Any] = {"part": self.parts.name(part)}
@@ -125,11 +141,3 @@ class Explanation:
 
 def _largest(amounts: np.ndarray, count: int) -> list[int]:
     return np.argsort(-np.abs(amounts), kind="stable")[:count].tolist()
-
-
-def _rounded(amounts: np.ndarray) -> list[Any]:
-    return (amounts.astype(float).round(5) + 0.0).tolist()
-
-
-def _short(value: Any) -> str:
-    return f"{value:,.3f}" if isinstance(value, float) else str(value)

@@ -24,7 +24,7 @@ class Panel(NamedTuple):
     """The input whose contributions these are. None for the importance over many."""
 
 
-def save(path: Path, parts: Parts, unit: str, shown: Sequence[Panel]) -> None:
+def save(path: Path, parts: Parts, unit: str, towards: str, shown: Sequence[Panel]) -> None:
     reaches = [np.abs(panel.amounts).max() for panel in shown if panel.stored is not None]
     with drawing():
         figure, grid = panels(len(shown), _COLUMNS, parts.panel_inches)
@@ -35,7 +35,7 @@ def save(path: Path, parts: Parts, unit: str, shown: Sequence[Panel]) -> None:
             else:  # an input in which nothing stands out stays pale beside the others
                 reach = max(np.abs(amounts).max(), np.mean(reaches)) or 1
                 colours = Colorizer("RdBu_r", Normalize(-reach, reach))
-                meaning = f"{unit} for the answer"
+                meaning = f"{unit} {towards}"
             parts.draw(axes, amounts, colours, stored)
             axes.set_title("\n".join(label(line, _LONGEST_TITLE) for line in title))
             if axes.collections:  # a heat map, where bars have their axis

@@ -8,7 +8,6 @@ import numpy as np
 
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.inspection.tables import Summary
-from pyro_dg.outcomes.classes.metrics import paired_differences
 from pyro_dg.outcomes.intervals import mean_with_interval
 from pyro_dg.outcomes.labelled import Labelled
 
@@ -18,16 +17,17 @@ def compared(runs: Sequence[RunInspector], examples: int | None, samples: int) -
     summaries = [run.summary(examples=examples, samples=samples) for run in runs]
     for run, summary in zip(runs[1:], summaries[1:], strict=True):
         summary["minus_first"] = {
-            "test": _test_differences(run.labelled.get("test"), runs[0].labelled.get("test")),
+            "test": _test_differences(run, runs[0]),
             "bounds": _bound_differences(run, runs[0], examples, samples),
         }
     return summaries
 
 
-def _test_differences(test: Labelled | None, first: Labelled | None) -> dict[str, Any] | None:
+def _test_differences(run: RunInspector, other: RunInspector) -> dict[str, Any] | None:
+    test, first = run.labelled.get("test"), other.labelled.get("test")
     if not (test and first and _identity(test) == _identity(first)):
         return None
-    return {"n": len(test)} | paired_differences(test.y, test.p, first.p, test.groups)
+    return {"n": len(test)} | run.config.outcome.paired_differences(test, first)
 
 
 def _identity(test: Labelled) -> list[Any]:

@@ -1,5 +1,6 @@
 """Faults of a run, in words, each with the setting to try."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from pyro_dg.errors import listed
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.records import LOSS, Records, distinct
 from pyro_dg.kinds.recipe import Inputs
-from pyro_dg.outcomes.classes.chance import NearChance
+from pyro_dg.outcomes.base import NearChance
 from pyro_dg.runs.settings import Settings
 from pyro_dg.zoo.method import ROWS_CURE, Method
 
@@ -22,6 +23,8 @@ STARVED_SHARE = 0.01
 UNLEARNT_SHARE = 0.9
 DIVERGED_FACTOR = 10
 CLASS_SITE = "y"
+NATS_OF_A_NUMBER = math.log(2 * math.pi * math.e) / 2
+"""The entropy of a standard Normal, which is what guessing a standardized number costs."""
 _PLACES = {"unseen": "on held-out source data", "val": "on validation data", "test": "on the test"}
 
 
@@ -51,6 +54,8 @@ class Symptoms:
     validation: Mapping[str, Any] | None = None
     """The finished run's metrics there."""
     near_chance: Sequence[NearChance] = ()
+    is_scored: bool = False
+    """Whether any split has figures."""
 
 
 def diagnose(symptoms: Symptoms) -> list[Diagnosis]:
@@ -82,7 +87,7 @@ def _near_chance(symptoms: Symptoms) -> Iterator[Diagnosis]:
         else:
             advice = "Check the labels with pyro-dg data, and try pyro-dg train auto."
         run = "Before adapting, the run" if symptoms.probe.predictor.adapted else "The run"
-        finding = f"{run} is near chance {_PLACES[found.split]}: {found}."
+        finding = f"{run} is {found.state} {_PLACES[found.split]}: {found}."
         yield Diagnosis("near_chance", None, finding, advice)
 
 
@@ -159,11 +164,12 @@ def _unlearnt_classes(symptoms: Symptoms) -> Iterator[Diagnosis]:
     if term is None or any(_overweight(symptoms)):
         return
     counts = np.array(symptoms.probe.model.problem.class_counts)
-    guessing = entr(counts / counts.sum()).sum()
+    guessing = entr(counts / counts.sum()).sum() if len(counts) else NATS_OF_A_NUMBER
+    outcome = symptoms.probe.predictor.outcome
     if symptoms.probe.roles.bound and term["share"] < STARVED_SHARE and term["raw"] > guessing / 2:
         largest = max(symptoms.terms, key=lambda site: symptoms.terms[site]["share"])
         finding = (
-            f"The term {largest} swamps the class term {CLASS_SITE}, which makes up "
+            f"The term {largest} swamps the {outcome.name} term {CLASS_SITE}, which makes up "
             f"{term['share']:.2%} of the loss and is still at {term['raw']:.2f} nats. "
             f"Guessing gives {guessing:.2f}."
         )
@@ -171,8 +177,8 @@ def _unlearnt_classes(symptoms: Symptoms) -> Iterator[Diagnosis]:
         yield Diagnosis("swamping_term", largest, finding, advice)
     elif term["raw"] > UNLEARNT_SHARE * guessing and not _validates_well(symptoms):
         finding = (
-            f"The classes are hardly learnt: the term {CLASS_SITE} is at {term['raw']:.2f} nats, "
-            f"and guessing gives {guessing:.2f}."
+            f"The {outcome.plural} are hardly learnt: the term {CLASS_SITE} is at "
+            f"{term['raw']:.2f} nats, and guessing gives {guessing:.2f}."
         )
         advice = "Try more epochs. If it stays there, check the labels with pyro-dg data."
         yield Diagnosis("unlearnt_classes", CLASS_SITE, finding, advice)
@@ -180,6 +186,8 @@ def _unlearnt_classes(symptoms: Symptoms) -> Iterator[Diagnosis]:
 
 def _validates_well(symptoms: Symptoms) -> bool:
     """Nearer to perfect than to chance. Label smoothing can keep the class term high even so."""
+    if not symptoms.probe.model.problem.classes:  # whose failure the held-out figures would show
+        return symptoms.is_scored
     chance = 1 / len(symptoms.probe.model.problem.classes)
     return ((symptoms.validation or {}).get("balanced_accuracy") or 0) > (1 + chance) / 2
 
@@ -261,7 +269,9 @@ def _default_method(symptoms: Symptoms) -> Method:
     method = symptoms.settings.method
     kind, is_fine_tuned = type(method), method.is_pretrained and not method.freeze
     problem, count = symptoms.probe.model.problem, symptoms.training_examples
-    inputs = Inputs(problem.input_shape, count, is_fine_tuned, kind=problem.kind)
+    inputs = Inputs(
+        problem.input_shape, count, is_fine_tuned, kind=problem.kind, outcome=problem.outcome.name
+    )
     preset = kind.preset("default", inputs)
     defaults = {name: preset.get(name, field.default) for name, field in kind.model_fields.items()}
     numbers = {name: value for name, value in defaults.items() if isinstance(value, float)}

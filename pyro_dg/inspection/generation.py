@@ -63,7 +63,7 @@ def _every_class(probe: Probe, batch: Batch, at_mean: bool) -> Tensor:
     inferred = probe.centres(batch.without_labels())
     labelled = [
         replace(batch, y=torch.full_like(batch.y, k), has_all_labels=True)
-        for k in range(len(model.problem.classes))
+        for k in probe.predictor.outcome.levels().values()
     ]
     first, last = (probe.model_sites(labelled[k], inferred) for k in (0, -1))
     of_class = {site for site in (*probe.roles.latents, likelihood) if _differs(first, last, site)}

@@ -75,6 +75,7 @@ class Inspector:
         """Each seed image's style with every class, as [seed, class, C, H, W] in [0, 1].
 
         The class code is drawn from its prior, or with `at_mean` set to that prior's mean.
+        For a number, five values around its mean stand for the classes.
         Signals come in the shape and scale of `batch.x`.
         Without `seeds`, a few source images of different styles are taken.
         """
@@ -119,21 +120,18 @@ class Inspector:
         if not isinstance(data, Examples):
             unknown = np.full(len(read), UNKNOWN)
             read = replace(read, y=unknown, d=read.d if predictor.domain_sites else unknown)
-        data = read
-        present = [data.classes[y] for y in np.unique(data.y) if y != UNKNOWN]
+        domains = tuple(dict.fromkeys(problem.domains + read.domains))
+        read = replace(read, d=renumbered(read.d, read.domains, domains), domains=domains)
+        if not problem.classes:
+            return predictor.outcome.encode(replace(read, outcome=predictor.outcome.name))
+        present = [read.classes[y] for y in np.unique(read.y) if y != UNKNOWN]
         if strangers := [name for name in present if name not in problem.classes]:
             raise InputError(
                 f"The model does not know these classes: {listed(strangers)}. It knows "
                 f"{listed(problem.classes)}. Rename them, or leave the labels out."
             )
-        domains = tuple(dict.fromkeys(problem.domains + data.domains))
-        return replace(
-            data,
-            y=renumbered(data.y, data.classes, problem.classes),
-            d=renumbered(data.d, data.domains, domains),
-            classes=problem.classes,
-            domains=domains,
-        )
+        y = renumbered(read.y, read.classes, problem.classes)
+        return replace(read, y=y, classes=problem.classes)
 
 
 def sample(examples: Examples, count: int) -> Examples:

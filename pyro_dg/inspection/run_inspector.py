@@ -17,7 +17,7 @@ from pyro_dg.inspection.inspector import Inspector, sample
 from pyro_dg.inspection.new_domain import new_domain_sites
 from pyro_dg.inspection.records import LOSS, Records
 from pyro_dg.inspection.tables import in_words, side_by_side
-from pyro_dg.outcomes.classes.chance import NearChance, near_chance
+from pyro_dg.outcomes.base import NearChance
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.evaluation import evaluate, evaluate_saved
 from pyro_dg.prediction.predictor import Arrays
@@ -94,7 +94,7 @@ class RunInspector(Inspector):
 
     @property
     def near_chance(self) -> list[NearChance]:
-        return near_chance(self.results, len(self.config.classes))
+        return self.config.outcome.near_chance(self.results)
 
     @property
     def trace(self) -> Arrays:
@@ -138,12 +138,14 @@ class RunInspector(Inspector):
             training_examples=self.config.splits["train"].n,
             validation=self.metrics and self.metrics["val"],
             near_chance=self.near_chance,
+            is_scored=bool(self.results),
             terms=terms,
             latents=latents if selected or is_warm else {},
             selected_epoch=selected or None,
             single_row_sites=self.config.single_row_sites,
         )
         on_training_data = [{"split": "train"} | row for row in records.by_domain(epoch)]
+        main, *_ = self.config.outcome.headline
         summary = {
             "run": str(self.folder.path),
             "method": self.config.method,
@@ -152,8 +154,8 @@ class RunInspector(Inspector):
             "finished": self.metrics is not None,
             "phase": phase or None,
             "epoch": epoch or None,
-            "accuracy": {
-                split: ((self.metrics or {}).get(split) or {}).get("accuracy")
+            main: {
+                split: ((self.metrics or {}).get(split) or {}).get(main)
                 for split in ("val", "unseen", "test")
             },
             LOSS: sum(term["weighted"] for term in terms.values()) if terms else None,

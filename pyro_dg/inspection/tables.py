@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from pyro_dg.outcomes.numbers.amounts import Amount, decimals_for
+from pyro_dg.outcomes.numbers.metrics import IN_UNITS
+
 Summary = dict[str, Any]
 
 MOST_EPOCHS = 10
@@ -46,8 +49,9 @@ def all_clear(summary: Summary) -> str:
     had_data = bool(summary["worst_examples"])
     if not (summary["finished"] and had_data):
         return "No diagnosis applies to the steps that have been recorded."
-    if all(accuracy is None for accuracy in summary["accuracy"].values()):
-        return "No diagnosis applies, but this run has no accuracy of its own to judge it by."
+    name, figures = _main_figures(summary)
+    if all(figure is None for figure in figures.values()):
+        return f"No diagnosis applies, but this run has no {name} of its own to judge it by."
     return "No fault was found."
 
 
@@ -55,6 +59,12 @@ def in_words(summary: Summary) -> list[str]:
     """A run's notes and diagnoses."""
     faults = [f"{fault['finding']} {fault['advice']}" for fault in summary["diagnoses"]]
     return [*summary["notes"], *(faults or [all_clear(summary)])]
+
+
+def _main_figures(summary: Summary) -> tuple[str, dict[str, float | None]]:
+    if "accuracy" in summary:
+        return "accuracy", summary["accuracy"]
+    return "RMSE", {split: rmse and Amount(rmse) for split, rmse in summary["rmse"].items()}
 
 
 def side_by_side(names: Sequence[str], summaries: Sequence[Summary]) -> Iterator[SummaryTable]:
@@ -78,7 +88,7 @@ def differences(names: Sequence[str], summaries: Sequence[Summary], of: str) -> 
         return None
     keys = [key for key in _all_keys(paired.values()) if key != "n"]
     rows = [
-        [name, figures["n"], *(_signed(**figures[key]) for key in keys)]
+        [name, figures["n"], *(_signed(key, **figures[key]) for key in keys)]
         for name, figures in paired.items()
     ]
     what = "Test metrics" if of == "test" else "Bounds"
@@ -86,9 +96,13 @@ def differences(names: Sequence[str], summaries: Sequence[Summary], of: str) -> 
     return SummaryTable(title, ["run", "n", *(key.replace("_", " ") for key in keys)], rows)
 
 
-def _signed(difference: float | None, interval: list[float] | None) -> str | None:
+def _signed(name: str, difference: float | None, interval: list[float] | None) -> str | None:
     if difference is None:
         return None
+    if name in IN_UNITS:
+        decimals = decimals_for(max(map(abs, [difference, *(interval or ())])), 3)
+        difference = Amount(difference, decimals)
+        interval = interval and [Amount(end, decimals) for end in interval]
     return f"{difference:+.3f}" + (" ({:+.3f} to {:+.3f})".format(*interval) if interval else "")
 
 
@@ -119,14 +133,15 @@ def _overview(summary: Summary) -> dict[str, Any]:
     held_out = summary["held_out"] or {}
     errors = held_out.get("standard_errors", {})
     epoch = f"{summary['epoch'] or 0} ({'selected' if summary['finished'] else 'unfinished'})"
+    name, figures = _main_figures(summary)
     overview = {
         "method": summary["method"],
         "guide": summary["guide"],
         "data": Path(summary["data"]).name if summary["data"] else "(from Python)",
         "epoch": epoch,
-        "validation accuracy": summary["accuracy"]["val"],
-        "unseen accuracy": summary["accuracy"]["unseen"],
-        "test accuracy": summary["accuracy"]["test"],
+        f"validation {name}": figures["val"],
+        f"unseen {name}": figures["unseen"],
+        f"test {name}": figures["test"],
         "training loss": summary["loss"],
         "bounds measured on": f"{held_out['n']:,} of {held_out['split']}" if held_out else None,
         "ELBO": held_out.get("elbo"),

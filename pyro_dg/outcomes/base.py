@@ -55,6 +55,26 @@ class CaptionedFigure(NamedTuple):
     figure: "Figure"
 
 
+@dataclass(frozen=True)
+class NearChance:
+    """A split on which a run does little better than one that ignores its inputs."""
+
+    split: str
+    figures: str
+    """Those that show it, in words."""
+    state: str = "near chance"
+    is_in_doubt: bool = False
+    """The figure is better than that, but too few examples stand behind it."""
+    ranks_well: bool = False
+    """The probabilities tell two classes apart, so that only a threshold is lacking."""
+
+    def __str__(self) -> str:
+        return (
+            self.figures
+            + ", and there are too few examples to tell the two apart" * self.is_in_doubt
+        )
+
+
 class Outcome(ABC):
     """The outcome of one run.
 
@@ -69,6 +89,15 @@ class Outcome(ABC):
     """The unit of `explained`."""
     selections: ClassVar[tuple[str, ...]]
     """The metrics by which validation can select an epoch. The first is the usual one."""
+    headline: ClassVar[Mapping[str, str]]
+    """The metrics of a short table with their headings, the main one first."""
+    exported_as: ClassVar[str]
+    """What an exported model calls `p`."""
+
+    @property
+    def decimals(self) -> int:
+        """With which an answer is shown."""
+        return 3
 
     @property
     @abstractmethod
@@ -152,6 +181,22 @@ class Outcome(ABC):
     @abstractmethod
     def metrics_in_depth(self, rows: Labelled) -> dict[str, Any]:
         """The same and more, with intervals, for `evaluate`."""
+
+    @abstractmethod
+    def paired_differences(self, rows: Labelled, first: Labelled) -> dict[str, dict[str, Any]]:
+        """Each metric's `difference` and `interval`, between two runs on the same examples."""
+
+    @abstractmethod
+    def merits(self, rows: Labelled) -> np.ndarray:
+        """Each example's part in the sum by which `auto` chooses. Higher is better."""
+
+    @abstractmethod
+    def near_chance(self, results: Mapping[str, Mapping[str, Any]]) -> list[NearChance]:
+        """From the metrics of each split, those that are."""
+
+    @abstractmethod
+    def levels(self) -> dict[str, float]:
+        """The labels that `generate` asks for, by name, as `batch.y` has them."""
 
     @abstractmethod
     def figures(

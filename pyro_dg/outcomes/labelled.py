@@ -63,12 +63,18 @@ class Labelled:
         return replace(self, **{name: getattr(self, name)[index] for name in _COLUMNS})
 
     def by_group(self, positive: str | None = None) -> Self:
-        """A row for each group whose examples share a class, or that holds one `positive`."""
+        """A row for each group whose examples share a class, or that holds one `positive`.
+
+        Of numbers, each group has the mean.
+        """
         members = self.take(self.groups != "")
         pool = Pool(members.domains, members.groups)
+        first = members.take(pool.firsts)
+        if not self.classes:
+            y, p = pool.mean(members.y, float), pool.mean(members.p, float)
+            return replace(first, y=y, p=p, paths=first.groups)
         holds = pool.mean(members.y[:, None] == np.arange(len(self.classes))) > 0
         is_positive = holds[:, np.array(self.classes) == positive].any(1)
         y = np.where(is_positive, self.classes.index(positive or self.classes[0]), holds.argmax(1))
-        first = members.take(pool.firsts)
         pooled = replace(first, y=y, p=pool.mean(members.p), paths=first.groups)
         return pooled.take(is_positive | (holds.sum(1) == 1))

@@ -7,7 +7,8 @@ from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 from pyro_dg.prediction.decisions.rules import Decisions, Rules, Unit
 from pyro_dg.prediction.saved_predictions import calibration_rows, calibration_split
 from pyro_dg.runs.config import RunConfig
-from pyro_dg.runs.folder import DECISIONS, RunFolder
+from pyro_dg.runs.folder import ADAPTATION, DECISIONS, RunFolder
+from pyro_dg.runs.saved import read_metrics
 
 
 def unscored_classes(config: RunConfig, rows: Labelled) -> list[str]:
@@ -21,6 +22,11 @@ def decide(folder: RunFolder, config: RunConfig, targets: Targets, per: Unit) ->
     """Fit rules to the held-out sources' predictions, and save them over those for that unit."""
     if per not in ("input", "group"):
         raise unknown_name("unit", per, ("input", "group"))
+    if not config.classes and folder.has(ADAPTATION):
+        raise InputError(
+            "This run is adapted, and rules from its sources would not describe its intervals. "
+            "Decide on the plain run, or take any coverage from predictions.distribution."
+        )
     val = calibration_rows(folder, config)
     if val is None:
         raise InputError(
@@ -33,7 +39,7 @@ def decide(folder: RunFolder, config: RunConfig, targets: Targets, per: Unit) ->
             "class, as happens when only one domain has it. Add examples of it from another "
             "domain, or train without cross_validate."
         )
-    rules = fit_rules(val, targets, per)
+    rules = fit_rules(val, targets, per, read_metrics(folder).get("width_percentiles", {}).get(per))
     decisions = Decisions(per=Decisions.read(folder, config.classes).per | {per: rules})
     try:
         with replacing(folder.path / DECISIONS) as scratch:

@@ -37,7 +37,7 @@ def evaluate_saved(run: FinishedRun) -> Results:
         if len(splits.get(name, ())) != (metrics[name] or {}).get("n", 0):
             raise run.folder.damaged(PREDICTIONS, f"{METRICS} counts other {name} examples")
     for name, rows in splits.items():
-        results[name] = evaluate(run.outcome, rows, run.decisions)
+        results[name] = evaluate(run.outcome, rows, run.decisions.of_split(name))
         if count := run.config.not_scored.get(name):
             results[name]["not_scored"] = count
     if unseen := results.get("unseen"):

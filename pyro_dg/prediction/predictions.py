@@ -14,6 +14,8 @@ from pyro_dg.errors import InputError
 from pyro_dg.files import is_stream, replacing
 from pyro_dg.host import with_isolated_methods
 from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.numbers.amounts import as_cells
+from pyro_dg.outcomes.numbers.metrics import COVERAGE
 from pyro_dg.outcomes.pooling import Pool
 from pyro_dg.prediction.decisions.rules import SET_SEPARATOR, Rules
 from pyro_dg.prediction.predictor import Outputs, Predictor
@@ -59,6 +61,8 @@ class Predictions:
     """The name of the class that the run's threshold calls, if it has one."""
     sets: np.ndarray | None = field(default=None, kw_only=True)
     """[inputs, classes], whether each class is in the prediction set, if the run has sets."""
+    conformal_intervals: np.ndarray | None = field(default=None, kw_only=True)
+    """[inputs, 2], at the coverage that `decide` was given for a run of numbers, if any."""
     refer: np.ndarray | None = field(default=None, kw_only=True)
     """Whether a person should look at each input, if the run has a rule for that."""
     shifts: dict[str, Shift] = field(default_factory=dict, kw_only=True)
@@ -106,6 +110,14 @@ class Predictions:
         """[inputs, 2]: each is meant to hold the true number with a probability of 90%."""
         return self._p_of("number", "intervals", "labels and probabilities")[:, 1:3]
 
+    @property
+    def distribution(self) -> Any:
+        """The numbers' Student's t from SciPy, with `cdf`, `ppf`, `interval` and `rvs`."""
+        from scipy.stats import t  # slow to import
+
+        value, _, upper, df = self._p_of("number", "distribution", "probabilities").T
+        return t(df, value, (upper - value) / t.ppf((1 + COVERAGE) / 2, df))
+
     def _p_of(self, outcome: str, asked: str, instead: str) -> np.ndarray:
         if self.outcome.name != outcome:
             raise AttributeError(f"Predicted {self.outcome.plural} have no {asked}. Use {instead}.")
@@ -152,6 +164,7 @@ class Predictions:
             self,
             decisions=np.array(classes)[rules.calls(p, classes)] if rules.threshold else None,
             sets=rules.sets.members(p, classes) if rules.sets else None,
+            conformal_intervals=rules.intervals.ends(p) if rules.intervals else None,
             refer=None if refer is None else refer | self.is_flagged,
         )
 
@@ -171,6 +184,9 @@ class Predictions:
             columns["decision"] = self.decisions.tolist()
         if self.sets is not None:
             columns["set"] = (SET_SEPARATOR.join(compress(self.classes, row)) for row in self.sets)
+        if self.conformal_intervals is not None:
+            ends = (as_cells(end, self.outcome.decimals) for end in self.conformal_intervals.T)
+            columns["conformal_lower"], columns["conformal_upper"] = ends
         if self.refer is not None:
             columns["refer"] = self.refer.astype(int)
         if self.is_flagged.any():

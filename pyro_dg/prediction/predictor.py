@@ -146,7 +146,8 @@ class Predictor(nn.Module):
     @cached_property
     def reliance(self) -> np.ndarray:
         def predict(batch: Batch) -> Tensor:
-            return self.outcome.predictive(self._logits(batch)[0])
+            p = self.outcome.predictive(self._logits(batch)[0])
+            return p if self.outcome.classes else p[..., :1]  # the value alone
 
         with evaluating(self), seeded(self.device, 0):
             return reliance(predict, self.model.problem.input_shape[0], self.device)

@@ -18,6 +18,11 @@ from pyro_dg.prediction.saved_predictions import calibration_rows
 
 def check_prior(run: FinishedRun, given: Mapping[Any, float] | None, estimate: bool) -> None:
     """Before the work of predicting."""
+    if (estimate or given is not None) and not run.config.classes:
+        raise InputError(
+            "This run predicts numbers, which have no class prior. Leave it out. To correct the "
+            "run for a new domain, use `pyro-dg adapt` with a few labels."
+        )
     if given is not None:
         if estimate:
             raise InputError("Give a class prior or ask for an estimate of it, but not both.")
@@ -44,8 +49,10 @@ def with_estimated_prior(run: FinishedRun, predictions: Predictions) -> Predicti
 
 def unsmoothing_temperature(run: FinishedRun) -> float | None:
     """None where label smoothing is not to be undone."""
+    if not run.config.classes or run.predictor.adapted or not run.is_calibrated:
+        return None
     temperature, smoothing = _temperature_and_smoothing(run)
-    if not smoothing or run.predictor.adapted or not run.is_calibrated:
+    if not smoothing:
         return None
     if not run.has_records:
         return run.metrics["unsmoothing_temperature"]

@@ -18,5 +18,5 @@ def reliance(predict: Callable[[Batch], Tensor], features: int, device: torch.de
     scaled = np.random.default_rng(0).standard_normal((1, rows, features), np.float32)
     x, unknown = torch.tensor(scaled, device=device), torch.full((1, rows), UNKNOWN, device=device)
     p = predict(Batch(x, x, unknown, unknown, False, False)).detach()[0]
-    covariances = x[0].T @ (p - p.mean(0)) / rows
+    covariances = x[0].T.to(p.dtype) @ (p - p.mean(0)) / rows
     return covariances.square().sum(1).cpu().numpy()

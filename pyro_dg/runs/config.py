@@ -43,7 +43,7 @@ class EncoderChoice(BaseModel):
     reason: str
     """A sentence for the user."""
     scores: dict[str, float] = {}
-    """The balanced accuracy of each candidate's probe, on held-out source images."""
+    """The balanced accuracy or R2 of each candidate's probe, on held-out source images."""
 
 
 class RunConfig(BaseModel):

@@ -29,12 +29,12 @@ class ERM(Method):
 
 
 class Linear(Method, LinearSettings):
-    """Logistic regression on the pooled domains; feature vectors only."""
+    """Logistic or ridge regression on the pooled domains; feature vectors only."""
 
     model: ClassVar[type[Model]] = LinearModel
 
     def needs(self) -> Needs:
-        return Needs(vectors=True)
+        return Needs(vectors=True, outcomes=ANY_OUTCOME)
 
     @classmethod
     def default_preset(cls, inputs: Inputs) -> Preset:

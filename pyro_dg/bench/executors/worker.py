@@ -13,18 +13,21 @@ import numpy as np
 
 from pyro_dg.bench.executors.progress import reporting
 from pyro_dg.bench.planning.job import Row
-from pyro_dg.bench.tables.results import METRICS
+from pyro_dg.bench.tables.results import COLUMNS
 from pyro_dg.console import log
 from pyro_dg.errors import explain
 from pyro_dg.files import replacing
 from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inspection.records import Records
 from pyro_dg.newdomain.adapt import own_test_metrics
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.numbers.amounts import decimals_for
+from pyro_dg.outcomes.numbers.metrics import IN_UNITS
 from pyro_dg.prediction.saved_predictions import calibration_split
 from pyro_dg.run import Run
 from pyro_dg.runs.folder import CONFIG, RunFolder
 from pyro_dg.training.api import resume, train
-from pyro_dg.training.folds.yardsticks import is_yardstick, yardstick_probabilities
+from pyro_dg.training.folds.yardsticks import is_yardstick, yardstick_predictions
 from pyro_dg.training.setup.experiment import prepare
 from pyro_dg.training.setup.record import config_of
 from pyro_dg.zoo import built_in_method, is_auto
@@ -99,9 +102,9 @@ class Task:
 def _row_of_yardstick(method: str, **arguments: Any) -> Row:
     experiment = prepare(built_in_method("erm"), **arguments)
     splits, started = experiment.splits, time.monotonic()
-    p = yardstick_probabilities(method, splits.train, splits.test, arguments["seed"])
+    p = yardstick_predictions(method, splits.train, splits.test, arguments["seed"])
     outcome = config_of(experiment, None, None).outcome
-    figures = _figures(outcome.metrics(outcome.labelled(splits.test, p)), None)
+    figures = _figures(outcome, test=outcome.metrics(outcome.labelled(splits.test, p)), val=None)
     context = {f"n_{name}": len(split) for name, split in vars(splits).items()} | {
         "train_seconds": round(time.monotonic() - started, 2),
         "scikit_learn": version("scikit-learn"),
@@ -111,11 +114,12 @@ def _row_of_yardstick(method: str, **arguments: Any) -> Row:
 
 def _row_of_run(run: Run) -> Row:
     metrics, config = run.metrics, run.config
-    figures = _figures(metrics["test"], metrics[calibration_split(config)])
+    figures = _figures(config.outcome, test=metrics["test"], val=metrics[calibration_split(config)])
     figures["train_elbo"] = _elbo(run)
     adapted = own_test_metrics(run.finished) or {}
-    figures |= {f"adapted_{name}": adapted.get(name) for name in METRICS}
-    figures |= {f"test_{name}": adapted.get(name) for name in ("majority_share", "classes")}
+    figures |= _figures(config.outcome, adapted=adapted)
+    if config.classes:
+        figures |= {f"test_{name}": adapted.get(name) for name in ("majority_share", "classes")}
     context = {f"n_{name}": split.n for name, split in config.splits.items()} | {
         "selected_epoch": metrics["selected_epoch"],
         "last_epoch": metrics["epochs"],
@@ -131,14 +135,20 @@ def _row_of_run(run: Run) -> Row:
     return _as_row(figures, context)
 
 
-def _figures(test: dict[str, Any], val: dict[str, Any] | None) -> dict[str, float | None]:
-    splits = {"test": test, "val": val or {}}
-    return {f"{split}_{name}": own.get(name) for split, own in splits.items() for name in METRICS}
+def _figures(outcome: Outcome, **splits: dict[str, Any] | None) -> dict[str, float | None]:
+    return {
+        f"{split}_{name}": (own or {}).get(name)
+        for split, own in splits.items()
+        for name in COLUMNS[outcome.name]
+    }
 
 
 def _as_row(figures: dict[str, float | None], context: dict[str, Any]) -> Row:
-    rounded = {name: "" if x is None else str(round(x, 5)) for name, x in figures.items()}
-    return rounded | {name: str(value) for name, value in context.items()}
+    def rounded(name: str, x: float) -> float:
+        return round(x, decimals_for(x, 6) if name.endswith(IN_UNITS) else 5)
+
+    cells = {name: "" if x is None else rounded(name, x) for name, x in figures.items()}
+    return {name: str(value) for name, value in (cells | context).items()}
 
 
 def _elbo(run: Run) -> float | None:

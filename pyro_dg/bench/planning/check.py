@@ -13,7 +13,7 @@ import torch
 
 from pyro_dg.bench.planning.grid import Variant, anchored, check_names, variants
 from pyro_dg.bench.planning.job import Job, Place, as_cells, identify
-from pyro_dg.bench.planning.spec import DataEntry, MethodEntry, Spec
+from pyro_dg.bench.planning.spec import METRICS_OF, DataEntry, MethodEntry, Spec
 from pyro_dg.console import log, track
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Splits
@@ -28,7 +28,7 @@ from pyro_dg.runs.choices import Choice, Choices, choose
 from pyro_dg.runs.settings import Settings, default_settings
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.training.folds.dividing import Folds
-from pyro_dg.training.folds.yardsticks import yardsticks_for
+from pyro_dg.training.folds.yardsticks import BY_OUTCOME, yardsticks_for
 from pyro_dg.training.setup.encoder_choice import choose_encoder, is_open
 from pyro_dg.training.setup.experiment import build
 from pyro_dg.training.setup.inheritance import split_after_init_from
@@ -162,7 +162,8 @@ class _Checker:
                 settings, given = settings | chosen, with_values(given, chosen)
                 dataset, splits, digest = self._read(source, given)
             plan = self._plan(choices, given, dataset, splits)
-            self._require_scores(plan, variant)
+            metric = self._metric(plan.splits.train)
+            self._require_scores(plan, variant, metric)
             if method.is_yardstick:
                 _require_features(method.method, plan)
             elif (seed, domains) == first_round:
@@ -170,7 +171,7 @@ class _Checker:
             identity = identify(choices, source, digest, plan.settings)
         name, guide = self._code(method)
         arguments = {"method": name, "data": source, "guide": guide, "data_dir": self.data_dir}
-        return Job(place, arguments | settings, identity, as_cells(default_settings(cls)))
+        return Job(place, arguments | settings, identity, as_cells(default_settings(cls)), metric)
 
     def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
         key = repr(sorted(given_values(*data_settings_of(given).groups).items()))
@@ -212,21 +213,30 @@ class _Checker:
         shape = (len(examples.store), backbone.out_features)
         return plan.with_features(np.random.default_rng(0).random(shape, np.float32))
 
-    def _require_scores(self, plan: Plan, variant: Variant) -> None:
-        if not _count_of_classes(plan.splits.test):
+    def _metric(self, train: Examples) -> str:
+        known = METRICS_OF[train.outcome]
+        if (metric := self.spec.metric or known[0]) not in known:
+            raise InputError(
+                f"This data's outcome is a {train.outcome}, which has no {metric}. Leave metric "
+                f"out, or choose from {', '.join(known)}."
+            )
+        return metric
+
+    def _require_scores(self, plan: Plan, variant: Variant, metric: str) -> None:
+        if not _distinct_labels(plan.splits.test):
             raise InputError(
                 "There are no labelled test examples, and so no figure for a table. Name labelled "
                 "domains in test_domains, or mark rows as test in a split column."
             )
-        metric, classes = self.spec.metric, 2 if self.spec.metric in ("auroc", "auprc") else 1
-        if _count_of_classes(plan.splits.test) < classes:
+        classes = 2 if metric in ("auroc", "auprc", "r2") else 1
+        if _distinct_labels(plan.splits.test) < classes:
             raise InputError(
-                f"The test examples are all of one class, and so have no {metric}. "
-                "Choose another metric, or other test_domains."
+                f"The test examples are all of one {plan.splits.test.outcome}, and so have no "
+                f"{metric}. Choose another metric, or other test_domains."
             )
         has_elbo = self.spec.select_by == "elbo" and plan.settings.method.model.classifies_from
         held_out = plan.splits.train if plan.settings.training.cross_validate else plan.splits.val
-        if variant.point and not has_elbo and _count_of_classes(held_out) < classes:
+        if variant.point and not has_elbo and _distinct_labels(held_out) < classes:
             raise InputError(
                 f"There is no validation {metric} to choose within the grid. Raise val_fraction."
             )
@@ -246,6 +256,10 @@ class _Checker:
 
 
 def _require_features(yardstick: str, plan: Plan) -> None:
+    if yardstick not in (suited := BY_OUTCOME[outcome := plan.splits.train.outcome]):
+        raise InputError(
+            f"{yardstick} cannot predict a {outcome}. Choose from {', '.join(suited)}."
+        )
     if yardstick not in yardsticks_for(plan.splits.train):
         raise InputError(
             f"{yardstick} needs feature vectors. For images, set a backbone and freeze = true; "
@@ -253,8 +267,8 @@ def _require_features(yardstick: str, plan: Plan) -> None:
         )
 
 
-def _count_of_classes(examples: Examples) -> int:
-    return len(examples.present_classes)
+def _distinct_labels(examples: Examples) -> int:
+    return len(np.unique(examples.labelled().y))
 
 
 def _check_paper(data: DataEntry, held_out: list[tuple[str, ...]]) -> None:

@@ -49,6 +49,8 @@ class Job:
     """The cells by which a row of the results is known to be this run's."""
     defaults: Row
     """The default settings, assumed for a row that was saved before a setting existed."""
+    metric: str
+    """The one that its table shows."""
 
     @property
     def fixed_settings(self) -> Row:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -20,7 +20,9 @@ from pyro_dg.runs.settings import read_toml
 from pyro_dg.training.folds.yardsticks import is_yardstick
 from pyro_dg.zoo import is_auto
 
-Metric = Literal["accuracy", "balanced_accuracy", "auroc", "auprc"]
+Metric = Literal["accuracy", "balanced_accuracy", "auroc", "auprc", "rmse", "mae", "r2"]
+METRICS_OF = {"class": get_args(Metric)[:4], "number": get_args(Metric)[4:]}
+"""By outcome, the default first."""
 
 _AsList = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Axes = dict[str, Annotated[list[Any], Field(min_length=1)]]
@@ -75,7 +77,8 @@ class Spec(Options):
     settings: dict[str, Any] = Field(default_factory=dict)
     grid: Axes = Field(default_factory=dict)
     conditions: Axes = Field(default_factory=dict)
-    metric: Metric = "accuracy"
+    metric: Metric | None = None
+    """By default, each data set has that of its outcome."""
     select_by: Literal["validation", "elbo"] = "validation"
     baseline: str | None = None
     adapt: bool = False

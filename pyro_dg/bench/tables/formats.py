@@ -67,7 +67,7 @@ def latex(tables: Sequence[WordedTable]) -> str:
 
 
 def csv(tables: Sequence[ResultTable], spec: Spec) -> str:
-    """A row for each test domain, and one without a domain for their mean. Figures are shares."""
+    """A row for each test domain, and one without a domain for their mean. None is in percent."""
     text = io.StringIO(newline="")
     rows = (row for table in tables for line in table.lines for row in _rows(table, line, spec))
     write_rows(text, [_CSV_COLUMNS, *rows])
@@ -88,10 +88,10 @@ def _rows(table: ResultTable, line: Line, spec: Spec) -> Iterator[list[Any]]:
     if len(parts) > 1:
         parts.append(("", line.overall, table.difference(line), line.oracle))
     by_title = {domain_title(d): spread for d, spread in line.adapted_by_domain.items()}
-    said = list(protocol([line], spec).values())
+    said = list(protocol([line], spec, table.metric).values())
     for domain, spread, difference, oracle in parts:
         row = [
-            *(table.data, describe(line.condition), line.method, domain, spec.metric),
+            *(table.data, describe(line.condition), line.method, domain, table.metric),
             *(spread.mean, spread.sd, spread.n, baseline and baseline.method, difference.mean),
             *(difference.interval or (None, None)),
             oracle.mean if table.has_grid else None,
@@ -101,7 +101,8 @@ def _rows(table: ResultTable, line: Line, spec: Spec) -> Iterator[list[Any]]:
         adapted = by_title.get(domain, line.adapted)
         row += [None] * (len(_CSV_COLUMNS) - 2 - len(row))
         row += [adapted.mean, adapted.sd] if spec.adapt else [None, None]
-        yield [round(float(cell), 5) if isinstance(cell, float) else cell for cell in row]
+        decimals = 5 if spread.decimals is None else spread.decimals + 3
+        yield [round(float(cell), decimals) if isinstance(cell, float) else cell for cell in row]
 
 
 def _one_line(text: str) -> str:

@@ -11,6 +11,7 @@ from pyro_dg.bench.planning.grid import Point, describe
 from pyro_dg.bench.planning.spec import Spec
 from pyro_dg.bench.tables.summary import ResultTable, Spread
 from pyro_dg.bench.tables.wording import METRIC_NAMES, domain_title
+from pyro_dg.outcomes.numbers.metrics import IN_UNITS
 from pyro_dg.plotting import COLOURS, drawing, encoded, label, panels
 
 _MARKERS = "osD^v"
@@ -26,7 +27,8 @@ def plot(tables: Sequence[ResultTable], spec: Spec) -> bytes:
         for axes, (draw, table) in zip(all_axes, drawers, strict=True):
             names = draw(axes, table, [entry.label for entry in spec.methods])
             axes.set_title(label(table.data, 70), loc="left")
-            axes.set_ylabel(f"{METRIC_NAMES[spec.metric]}, % (mean ± SD)")
+            unit = ", %" * (table.metric not in IN_UNITS)
+            axes.set_ylabel(f"{METRIC_NAMES[table.metric]}{unit} (mean ± SD)")
             axes.grid(axis="y", alpha=0.3)
             # Labels that are passed like this are shown even if they begin with an underscore.
             axes.legend(axes.containers, names, loc="center left", bbox_to_anchor=(1, 0.5))
@@ -81,7 +83,8 @@ def _series(
     """The methods stand side by side, within `width` of each tick."""
     place = methods.index(method)
     x = np.arange(len(spreads)) + width * ((place + 0.5) / len(methods) - 0.5)
-    mean, sd = 100 * np.array([(spread.mean, spread.sd) for spread in spreads], float).T
+    factor = 100 if all(spread.decimals is None for spread in spreads) else 1
+    mean, sd = factor * np.array([(spread.mean, spread.sd) for spread in spreads], float).T
     look |= {"color": COLOURS[place % len(COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
     axes.errorbar(x, mean, np.nan_to_num(sd), markersize=4, linewidth=1, **look)
 

@@ -6,20 +6,28 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import get_args
 
 from pyro_dg.bench.planning.job import Job, Row
-from pyro_dg.bench.planning.spec import Metric
 from pyro_dg.datasets.tables.cells import texts
 from pyro_dg.datasets.tables.columns import TableSchema
 from pyro_dg.datasets.tables.files import open_table
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
+from pyro_dg.outcomes.classes import metrics as class_metrics
+from pyro_dg.outcomes.numbers import metrics as number_metrics
 from pyro_dg.safe_csv import as_given, write_rows
 
-METRICS = (*get_args(Metric), "calibration_error")
-FIGURES = (*(f"{split}_{metric}" for split in ("test", "val") for metric in METRICS), "train_elbo")
-ADAPTED = (*(f"adapted_{metric}" for metric in METRICS), "test_majority_share", "test_classes")
+COLUMNS = {"class": class_metrics.METRICS, "number": number_metrics.METRICS}
+"""The metrics that a row has, by its outcome."""
+FIGURES = (
+    *(
+        f"{split}_{m}"
+        for split in ("test", "val", "adapted")
+        for own in COLUMNS.values()
+        for m in own
+    ),
+    *("train_elbo", "test_majority_share", "test_classes"),
+)
 COUNTS = ("n_train", "n_val", "n_test")
 
 _LEADING = ("method", "guide", "data", "test_domains", "seed")
@@ -76,7 +84,7 @@ def _plain(cell: str) -> str:
 
 
 def _read(path: Path) -> Iterable[Row]:
-    required = (*_LEADING, *FIGURES, *COUNTS)
+    required = (*_LEADING, "train_elbo", *COUNTS)
     table = open_table(path, TableSchema(feature_columns=required))
     header = [re.sub(r"[ -]", "_", name.lower()) for name in table.columns.names]
     cure = "Restore the file, or move it away: the rows of the runs beside it are written again."
@@ -87,8 +95,10 @@ def _read(path: Path) -> Iterable[Row]:
     for line, *cells in chain.from_iterable(lines):
         row = {name: as_given(cell) for name, cell in zip(header, cells, strict=True) if name}
         row |= {name: cell.replace(",", ".") for name, cell in row.items() if _is_number(cell)}
-        for name in (*FIGURES, *COUNTS, *(n for n in ADAPTED if n in row)):
-            is_optional = name not in (*COUNTS, "test_accuracy")
+        main = "test_rmse" if row.get("test_rmse") else "test_accuracy"
+        row.setdefault(main, "")
+        for name in (*COUNTS, *(n for n in FIGURES if n in row)):
+            is_optional = name not in (*COUNTS, main)
             if not (_is_number(row[name]) or (is_optional and not row[name])):
                 raise InputError(f"{path}, line {line}: {name} is {row[name]!r}, no number. {cure}")
         yield row

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 from scipy.stats import t as student
@@ -13,6 +13,8 @@ from pyro_dg.bench.planning.grid import Point
 from pyro_dg.bench.planning.job import Job, Place, Row
 from pyro_dg.bench.planning.spec import Spec
 from pyro_dg.bench.tables.results import Results
+from pyro_dg.outcomes.numbers.amounts import decimals_for
+from pyro_dg.outcomes.numbers.metrics import IN_UNITS
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -42,12 +44,15 @@ class Spread:
     """A figure for each seed."""
 
     by_seed: Mapping[int, float]
+    decimals: int | None = None
+    """Of a figure in the outcome's units. A share has none, and is shown in percent."""
 
     @classmethod
     def across(cls, domains: Sequence[Self]) -> Self:
         """The mean over domains, for the seeds that all of them have."""
         seeds = [seed for seed in domains[0].by_seed if all(seed in d.by_seed for d in domains)]
-        return cls({seed: statistics.fmean(d.by_seed[seed] for d in domains) for seed in seeds})
+        means = {seed: statistics.fmean(d.by_seed[seed] for d in domains) for seed in seeds}
+        return cls(means, domains[0].decimals)
 
     @property
     def n(self) -> int:
@@ -64,7 +69,8 @@ class Spread:
     @property
     def interval(self) -> tuple[float, float] | None:
         """Student's t interval of the mean. Seeds that agree by chance say nothing of its width."""
-        if self.mean is None or self.sd is None or self.sd < _ROUNDING:
+        rounding = _ROUNDING if self.decimals is None else 10.0 ** -(self.decimals + 3)
+        if self.mean is None or self.sd is None or self.sd < rounding:
             return None
         half = student.ppf((1 + CONFIDENCE) / 2, self.n - 1) * self.sd / math.sqrt(self.n)
         return self.mean - half, self.mean + half
@@ -72,7 +78,7 @@ class Spread:
     def minus(self, other: Self) -> Self:
         """The differences seed by seed, since two methods with one seed have the same split."""
         ours, theirs = self.by_seed, other.by_seed
-        return type(self)({seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs})
+        return replace(self, by_seed={s: ours[s] - theirs[s] for s in ours if s in theirs})
 
 
 @dataclass(frozen=True)
@@ -133,6 +139,7 @@ class ResultTable:
     paper: Mapping[str, Mapping[str, str]]
     baseline: str | None
     unfinished: int
+    metric: str
 
     @property
     def has_grid(self) -> bool:
@@ -155,26 +162,39 @@ def summarize(spec: Spec, jobs: Sequence[Job], results: Results) -> list[ResultT
         domains = list(_grouped(own, lambda job: job.place.test_domain))
         groups = _grouped(own, lambda job: (job.place.condition, job.place.method))
         conditions = list(dict.fromkeys(condition for condition, _ in groups))
+        metric, decimals = own[0].metric, None
+        if metric in IN_UNITS:
+            figures = [run.test for job in own if (run := _finished(job, spec, results))]
+            decimals = decimals_for(min(figures, default=1), 3)
         lines = [
-            _line(groups[condition, method.label], domains, spec, results)
+            _line(groups[condition, method.label], domains, spec, results, decimals)
             for condition in conditions
             for method in spec.methods
         ]
         unfinished = len({job.name for job in own if results.of(job) is None})
         tables.append(
-            ResultTable(entry.label, domains, lines, entry.paper, spec.baseline_label, unfinished)
+            ResultTable(
+                entry.label, domains, lines, entry.paper, spec.baseline_label, unfinished, metric
+            )
         )
     return tables
 
 
-def _line(jobs: list[Job], domains: list[str], spec: Spec, results: Results) -> Line:
+def sign_of_better(metric: str) -> int:
+    return -1 if metric in IN_UNITS else 1
+
+
+def _line(
+    jobs: list[Job], domains: list[str], spec: Spec, results: Results, decimals: int | None
+) -> Line:
     runs = [run for job in jobs if (run := _finished(job, spec, results))]
     # Each test domain and each seed chooses for itself, or it would learn from another's sources.
     begun = _grouped(runs, lambda run: (run.place.test_domain, run.place.seed)).values()
     points = list(_grouped(jobs, lambda job: job.place.point))
     trials = [trial for trial in begun if len(trial) == len(points)]  # or it is tuned less
     chosen = [max(trial, key=lambda run: run.merit) for trial in trials]
-    best = [max(trial, key=lambda run: run.test) for trial in trials]
+    sign = sign_of_better(jobs[0].metric)
+    best = [max(trial, key=lambda run: sign * run.test) for trial in trials]
     times_chosen = Counter(run.place.point for run in chosen)
 
     def by_domain(runs: Iterable[Finished], split: str) -> dict[str, Spread]:
@@ -182,7 +202,7 @@ def _line(jobs: list[Job], domains: list[str], spec: Spec, results: Results) -> 
         for run in runs:
             if (figure := getattr(run, split)) is not None:
                 figures[run.place.test_domain][run.place.seed] = figure
-        return {domain: Spread(by_seed) for domain, by_seed in figures.items()}
+        return {domain: Spread(by_seed, decimals) for domain, by_seed in figures.items()}
 
     def candidate(point: Point) -> Candidate:
         own = [run for run in runs if run.place.point == point]
@@ -209,10 +229,10 @@ def _finished(job: Job, spec: Spec, results: Results) -> Finished | None:
     row = results.of(job)
     if row is None:
         return None
-    cells = (row[f"test_{spec.metric}"], row[f"val_{spec.metric}"], row["train_elbo"])
-    after_adapting = row.get(f"adapted_{spec.metric}")
-    test, val, elbo, adapted = (float(c) if c else None for c in (*cells, after_adapting))
-    merit = elbo if spec.select_by == "elbo" and elbo is not None else val
+    cells = [row.get(f"{split}_{job.metric}") for split in ("test", "val", "adapted")]
+    test, val, adapted, elbo = (float(c) if c else None for c in (*cells, row["train_elbo"]))
+    merit = val and sign_of_better(job.metric) * val
+    merit = elbo if spec.select_by == "elbo" and elbo is not None else merit
     if test is None:
         return None
     names = ("adapted_balanced_accuracy", "test_balanced_accuracy", "test_majority_share")

@@ -1,4 +1,4 @@
-"""What a table says, as cells and sentences in no particular format. Figures are in percent."""
+"""What a table says, as cells and sentences in no particular format. Shares are in percent."""
 
 import json
 from collections import defaultdict
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pyro_dg.bench.planning.grid import describe
 from pyro_dg.bench.planning.job import Row
 from pyro_dg.bench.planning.spec import Spec
-from pyro_dg.bench.tables.summary import CONFIDENCE, Line, ResultTable, Spread
+from pyro_dg.bench.tables.summary import CONFIDENCE, Line, ResultTable, Spread, sign_of_better
 from pyro_dg.training.folds.yardsticks import is_yardstick
 
 METRIC_NAMES = {
@@ -16,6 +16,9 @@ METRIC_NAMES = {
     "balanced_accuracy": "balanced accuracy",
     "auroc": "AUROC",
     "auprc": "AUPRC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R2",
 }
 ORACLE = "Oracle: chosen on the test domain"
 ADAPTED = "Adapted: saw the test inputs"
@@ -41,7 +44,7 @@ def domain_title(domain: str) -> str:
     return domain or "test split"
 
 
-def protocol(lines: Iterable[Line], spec: Spec) -> dict[str, str]:
+def protocol(lines: Iterable[Line], spec: Spec, metric: str) -> dict[str, str]:
     """The protocol in words. It is read from the rows, so it tells what has really run."""
     lines = [line for line in lines if line.rows]
     if not lines:
@@ -58,7 +61,7 @@ def protocol(lines: Iterable[Line], spec: Spec) -> dict[str, str]:
         "Augmentation": _by_method(lines, lambda row: _names(row, "augment") or "none"),
     }
     if any(len(line.candidates) > 1 for line in lines):
-        by_val = f"source-validation {METRIC_NAMES[spec.metric]}"
+        by_val = f"source-validation {METRIC_NAMES[metric]}"
         by_elbo = f"the ELBO on training data (without one, by {by_val})"
         counts = {f"{len(line.candidates)} for {line.method}": None for line in lines}
         said["Settings"] += (
@@ -82,7 +85,7 @@ def _results(table: ResultTable, spec: Spec) -> WordedTable:
         columns[ADAPTED] = lambda line: _spread(line.adapted, line.overall.n)
         title = f"Adapted minus plain [{CONFIDENCE:.0%} interval]"
         columns[title] = lambda line: _difference(line.adapted.minus(line.overall))
-        if spec.metric == "accuracy" and any(line.has_unequal_classes for line in table.lines):
+        if table.metric == "accuracy" and any(line.has_unequal_classes for line in table.lines):
             columns["The same, in balanced accuracy"] = lambda line: _difference(line.balanced_gain)
             columns["Majority class"] = lambda line: _spread(line.majority_share, line.overall.n)
     if table.has_grid:
@@ -99,7 +102,8 @@ def _results(table: ResultTable, spec: Spec) -> WordedTable:
     ]
     header = [*conditions, "Method", *map(domain_title, table.domains), *columns]
     header += [f"Paper: {domain}" for domain in published]
-    notes = [f"Test {METRIC_NAMES[spec.metric]} in percent: mean ± SD over n seeds."]
+    scale = " in percent" if sign_of_better(table.metric) > 0 else ", where lower is better"
+    notes = [f"Test {METRIC_NAMES[table.metric]}{scale}: mean ± SD over n seeds."]
     if table.unfinished:
         waiting = " A seed counts once its whole grid has." if table.has_grid else ""
         notes.append(f"Incomplete: {table.unfinished:,} of its runs have not finished.{waiting}")
@@ -109,7 +113,9 @@ def _results(table: ResultTable, spec: Spec) -> WordedTable:
             "of its labels. They are not figures of domain generalization."
         )
     notes += _verdicts(table)
-    notes += [f"{topic}: {text}." for topic, text in protocol(table.lines, spec).items()]
+    notes += [
+        f"{topic}: {text}." for topic, text in protocol(table.lines, spec, table.metric).items()
+    ]
     return WordedTable(table.data, header, rows, len(conditions) + 1, notes)
 
 
@@ -132,7 +138,7 @@ def _grid(table: ResultTable, spec: Spec) -> WordedTable:
     header = ["Method", "Settings", "Source validation", *elbo_titles]
     header += ["Times chosen", "Test (oracle)", "n"]
     note = (
-        f"Mean {METRIC_NAMES[spec.metric]} over the test domains. Whoever picks settings by the "
+        f"Mean {METRIC_NAMES[table.metric]} over the test domains. Whoever picks settings by the "
         "test column has no held-out figure left."
     )
     return WordedTable(f"{table.data}: the grid", header, rows, 2, [note])
@@ -146,10 +152,11 @@ def _verdicts(table: ResultTable) -> list[str]:
             continue
         if (interval := difference.interval) is None:
             verdict = "Too few seeds, or too alike, to compare with {}"
-        elif interval[0] > 0:
-            verdict = "Better than {}"
+        elif interval[0] <= 0 <= interval[1]:
+            verdict = "Not shown to beat {}"
         else:
-            verdict = "Worse than {}" if interval[1] < 0 else "Not shown to beat {}"
+            is_better = sign_of_better(table.metric) * interval[0] > 0
+            verdict = "Better than {}" if is_better else "Worse than {}"
         condition = f" at {describe(line.condition)}" if line.condition else ""
         groups[verdict.format(table.baseline)].append(line.method + condition)
     return [f"{verdict}: {', '.join(methods)}." for verdict, methods in sorted(groups.items())]
@@ -158,8 +165,8 @@ def _verdicts(table: ResultTable) -> list[str]:
 def _spread(spread: Spread, usual_n: int) -> str:
     if spread.mean is None:
         return _NOTHING
-    sd = "" if spread.sd is None else f" ± {100 * spread.sd:.1f}"
-    return f"{100 * spread.mean:.1f}{sd}" + (f" (n={spread.n})" if spread.n != usual_n else "")
+    sd = "" if spread.sd is None else f" ± {_shown(spread, spread.sd)}"
+    return _shown(spread, spread.mean) + sd + (f" (n={spread.n})" if spread.n != usual_n else "")
 
 
 def _nats(spread: Spread) -> str:
@@ -170,8 +177,14 @@ def _difference(spread: Spread) -> str:
     if spread.mean is None:
         return _NOTHING
     interval = spread.interval
-    ends = f" [{100 * interval[0]:+.1f}, {100 * interval[1]:+.1f}]" if interval else ""
-    return f"{100 * spread.mean:+z.1f}{ends}"
+    ends = f" [{', '.join(_shown(spread, end, '+') for end in interval)}]" if interval else ""
+    return _shown(spread, spread.mean, "+z") + ends
+
+
+def _shown(spread: Spread, value: float, sign: str = "") -> str:
+    if spread.decimals is None:
+        return f"{100 * value:{sign}.1f}"
+    return f"{value:{sign}.{spread.decimals}f}"
 
 
 def _by_method(lines: list[Line], say: Callable[[Row], str]) -> str:

@@ -1,4 +1,4 @@
-"""Accuracy and shift over time."""
+"""Accuracy or error, and shift, over time."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,9 @@ _APART = 0.12
 """Of a period's width, so that one interval does not hide another."""
 
 
-def drift_chart(measured: Mapping[str, Points], estimated: Points, distances: Points) -> Figure:
+def drift_chart(
+    metric: str, measured: Mapping[str, Points], estimated: Points, distances: Points
+) -> Figure:
     series = {k: own for k, own in {**measured, "estimated": estimated}.items() if own}
     periods = sorted({point[0] for own in series.values() for point in own}, key=natural_order)
     places = {period: place for place, period in enumerate(periods)}
@@ -33,8 +35,10 @@ def drift_chart(measured: Mapping[str, Points], estimated: Points, distances: Po
         colour, style = (GREY, "D") if name == "estimated" else (COLOURS[number], "o-")
         top.vlines(x, low, high, color=colour, linewidth=1)
         top.plot(x, [point[1] for point in ordered], style, color=colour, ms=4, label=name)
-    top.set(ylabel="accuracy", ylim=(0, 1.03))
-    top.yaxis.set_major_formatter(PercentFormatter(1))
+    top.set(ylabel=metric, ylim=(0, top.get_ylim()[1]))
+    if metric == "accuracy":
+        top.set_ylim(0, 1.03)
+        top.yaxis.set_major_formatter(PercentFormatter(1))
     top.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(series))
     if distances:
         x, y = zip(*((places[period], value) for period, value, _ in distances), strict=True)

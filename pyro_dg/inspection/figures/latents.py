@@ -1,8 +1,13 @@
 """Where examples lie in the latent spaces."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorizer import Colorizer
 from matplotlib.figure import Figure
 
 from pyro_dg.plotting import GREY, label, panels, scatter
@@ -33,21 +38,38 @@ def topic_simplex(topics: np.ndarray, domains: np.ndarray, is_test: np.ndarray) 
 
 
 def latent_maps(
-    latents: Mapping[str, np.ndarray], classes: np.ndarray, domains: np.ndarray, is_test: np.ndarray
+    latents: Mapping[str, np.ndarray], labels: np.ndarray, domains: np.ndarray, is_test: np.ndarray
 ) -> Figure:
-    """Each latent on its first two principal components, by class and by domain."""
-    colourings = {"class": classes, "domain": domains} if any(domains) else {"class": classes}
+    """Each latent on its first two principal components, by class or number and by domain."""
+    colourings = {"number" if labels.dtype == float else "class": labels}
+    colourings |= {"domain": domains} if any(domains) else {}
     figure, all_axes = panels(len(latents) * len(colourings), len(colourings), (5.4, 3.6))
     remaining = iter(all_axes)
     for site, values in latents.items():
         points, share = _principal_plane(values.reshape(len(values), -1))
         for kind, names in colourings.items():
             axes = next(remaining)
-            scatter(axes, points, kind, names, is_test)
+            if kind == "number":
+                _shaded(axes, points, names, is_test)
+            else:
+                scatter(axes, points, kind, names, is_test)
             axes.locator_params(nbins=4)
             axes.set_title(f"{label(site)} by {kind}")
             axes.set_xlabel(f"this plane holds {share:.0%} of the variance", color="dimgrey")
     return figure
+
+
+def _shaded(axes: Axes, points: np.ndarray, values: np.ndarray, is_test: np.ndarray) -> None:
+    colours = Colorizer(colormaps["viridis"].with_extremes(bad=GREY))
+    if len(known := values[~np.isnan(values)]):
+        colours.set_clim(*np.quantile(known, [0.01, 0.99]))
+    look: dict[str, Any] = {"s": 13, "alpha": 0.75, "rasterized": True, "plotnonfinite": True}
+    for rows, marker, width in ((~is_test, "o", 0), (is_test, "x", 0.8)):
+        x, y = points[rows].T
+        axes.scatter(
+            x, y, c=values[rows], colorizer=colours, marker=marker, linewidths=width, **look
+        )
+    axes.figure.colorbar(ScalarMappable(colorizer=colours), ax=axes)
 
 
 def _principal_plane(values: np.ndarray) -> tuple[np.ndarray, float]:

@@ -52,7 +52,8 @@ def generation_grid(
         f"domain {d.removeprefix('domain ')}" if d else name
         for d, name in zip(domains, names, strict=True)
     ]
-    columns, first = ["seed", *run.probe.model.problem.classes[:most_classes]], int(not with_seeds)
+    levels = list(run.probe.predictor.outcome.levels())
+    columns, first = ["seed", *levels[:most_classes]], int(not with_seeds)
     return _grid(run, grid[:, first:], rows, columns[first:])
 
 
@@ -80,18 +81,20 @@ def _latents(run: RunInspector) -> Iterator[Section]:
     parts = [source, *test]
     found = [run.probe.latents(part) for part in parts]
     means = {site: np.concatenate([part[site] for part in found]) for site in found[0]}
-    classes = np.concatenate([names_of(part.y, part.classes) for part in parts])
+    has_classes = bool(model.problem.classes)
+    labels = np.concatenate([names_of(p.y, p.classes) if has_classes else p.values for p in parts])
     domains = np.concatenate([names_of(part.d, part.domains) for part in parts])
-    is_test = np.arange(len(classes)) >= len(source)
+    is_test = np.arange(len(labels)) >= len(source)
     if model.topic_site:
         yield _topics(means[model.topic_site], domains, is_test)
+    outcome = model.problem.outcome
     wanted = (*model.classifies_from, model.style_site)
     if shown := {site: means[site] for site in wanted if site in run.probe.roles.latents}:
         yield Section(
-            "Latents by class and by domain",
-            "The latent behind the prediction should part the classes and mix the domains, and a "
-            f"latent for style should do the opposite. {_MARKS}",
-            latents.latent_maps(shown, classes, domains, is_test),
+            f"Latents by {outcome.name} and by domain",
+            f"The latent behind the prediction should part the {outcome.plural} and mix the "
+            f"domains, and a latent for style should do the opposite. {_MARKS}",
+            latents.latent_maps(shown, labels, domains, is_test),
         )
 
 
@@ -119,9 +122,10 @@ def _topics(topics: np.ndarray, domains: np.ndarray, is_test: np.ndarray) -> Sec
 
 
 def _images(run: RunInspector, with_inputs: bool) -> Iterator[Section]:
+    name = run.probe.predictor.outcome.name
     if with_inputs:
         typical = sample(run.examples(), _RECONSTRUCTED)
-        caption = "Source inputs under their class, each decoded from the means of its latents."
+        caption = f"Source inputs under their {name}, each decoded from the means of its latents."
         yield Section("Reconstructions", caption, _reconstructions(run, typical))
         caption = "The source inputs with the lowest ELBO, the worst first."
         yield Section("Explained worst", caption, _reconstructions(run, run.worst_examples))
@@ -130,8 +134,8 @@ def _images(run: RunInspector, with_inputs: bool) -> Iterator[Section]:
     seeds = run.seeds()
     images = generate(run.probe, seeds, at_mean=False, seed=0)
     caption = (
-        "Each row keeps the style of its seed and asks for every class. If the latents are "
-        "disentangled, a column shows one class and a row one style."
+        f"Each row keeps the style of its seed and asks for every {name} in turn. If the latents "
+        f"are disentangled, a column shows one {name} and a row one style."
     )
     if images.shape[1] > _MOST_CLASSES_GENERATED:
         caption += f" These are the first {_MOST_CLASSES_GENERATED}; pyro-dg generate draws all."

@@ -26,7 +26,7 @@ from pyro_dg.newdomain.adaptation.findings import part_names
 from pyro_dg.plotting import drawing, encoded
 from pyro_dg.version import __version__
 
-_WITH_INTERVAL = re.compile(r"([-+]?[\d.]+) (\([-+\d. to]+\))")
+_WITH_INTERVAL = re.compile(r"([-+]?[\d.,]+) (\([-+\d., to]+\))")
 
 
 def render(
@@ -59,7 +59,7 @@ def render(
                 [("", [training.opening(names, runs)]), *for_each_run(training.folds)],
             ),
             Chapter(
-                "How well it classifies",
+                "How well it " + ("classifies" if runs[0].config.classes else "predicts"),
                 [
                     ("", list(_paired(names, summaries, "test"))),
                     *for_each_run(partial(performance.sections, with_names=with_names)),

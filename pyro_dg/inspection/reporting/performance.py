@@ -1,4 +1,4 @@
-"""The report's sections on how well a run classifies."""
+"""The report's sections on how well a run predicts."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +14,8 @@ from pyro_dg.inspection.tables import MOST_DOMAINS, SummaryTable
 from pyro_dg.kinds import KINDS
 from pyro_dg.outcomes.intervals import independent_units, rate_with_interval
 from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.outcomes.numbers import metrics
+from pyro_dg.outcomes.numbers.amounts import Amount
 from pyro_dg.prediction import result_tables
 from pyro_dg.prediction.decisions.rules import Rules
 
@@ -55,9 +57,11 @@ def _overall(results: Results) -> Section:
 
 def _by_domain(run: RunInspector, split: str) -> Iterator[Section]:
     if len(domains := run.results[split]["by_domain"]) > 1:
-        worst = sorted(domains, key=lambda name: domains[name]["accuracy"])[:MOST_DOMAINS]
+        worst = result_tables.worst_first(domains, result_tables.main_figure(run.results[split]))[
+            :MOST_DOMAINS
+        ]
         rows = run.labelled.get(split)
-        parts = {n: domains[n] | (_accuracy_interval(rows, n) if rows else {}) for n in worst}
+        parts = {n: domains[n] | (_intervals(rows, n) if rows else {}) for n in worst}
         caption = f"Of the {_TITLES[split]} examples, the least accurate domain first."
         caption += f" These are {len(worst)} of {len(domains):,}." * (len(worst) < len(domains))
         yield Section(
@@ -66,8 +70,9 @@ def _by_domain(run: RunInspector, split: str) -> Iterator[Section]:
 
 
 def _in_parts(result: dict[str, Any], title: str) -> Iterator[Section]:
-    caption = f"Each class against the rest, on the {title} examples."
-    yield Section("By class", caption, tables=[table(*result_tables.by_class(result))])
+    if "by_class" in result:
+        caption = f"Each class against the rest, on the {title} examples."
+        yield Section("By class", caption, tables=[table(*result_tables.by_class(result))])
     for unit, part in (("", result), (" per group", result.get("per_group", {}))):
         if decisions := part.get("decisions"):
             caption = f"Fitted on source data, and measured on the {title} examples."
@@ -76,40 +81,52 @@ def _in_parts(result: dict[str, Any], title: str) -> Iterator[Section]:
             )
 
 
-def _accuracy_interval(rows: Labelled, domain: str) -> dict[str, Any]:
+def _intervals(rows: Labelled, domain: str) -> dict[str, Any]:
     rows = rows.take(rows.domains == domain)
-    _, interval = rate_with_interval(rows.is_right, independent_units(rows.groups))
-    return {"intervals": {"accuracy": interval}}
+    name, _, interval = main_estimate(rows)
+    return {"intervals": {name: interval}}
+
+
+def main_estimate(rows: Labelled) -> tuple[str, float | None, list[float] | None]:
+    """The accuracy or the RMSE: its name, its value and its interval."""
+    if rows.classes:
+        return "accuracy", *rate_with_interval(rows.is_right, independent_units(rows.groups))
+    return "rmse", *metrics.rmse_with_interval(rows.y, rows.p, rows.groups)
 
 
 def _worst_mistakes(run: RunInspector, split: str, with_names: bool) -> Section:
     rows = run.labelled[split]
-    wrong = np.flatnonzero(~rows.is_right)
-    if not len(wrong):
+    if not rows.classes:
+        worst = np.argsort(-np.abs(rows.p[:, 0] - rows.y), kind="stable")[:WORST_MISTAKES]
+        caption = "The largest errors"
+    elif len(wrong := np.flatnonzero(~rows.is_right)):
+        worst = wrong[np.argsort(-rows.p[wrong].max(1), kind="stable")[:WORST_MISTAKES]]
+        caption = f"The most confident of the {len(wrong):,} wrong predictions"
+    else:
         return Section("Worst mistakes", f"No {_TITLES[split]} example is classified wrongly.")
-    worst = wrong[np.argsort(-rows.p[wrong].max(1), kind="stable")[:WORST_MISTAKES]]
     figure, picture = None, KINDS[run.config.kind].picture
     if with_names and run.stored and picture and split != "unseen":
         examples = getattr(run.stored, split)
         images = picture(examples.labelled().inputs(worst))
         figure = image_grid(images[None], [" "], [str(k + 1) for k in range(len(worst))])
-    caption = (
-        f"The most confident of the {len(wrong):,} wrong predictions on {_TITLES[split]} "
-        "examples. Some may be wrong labels."
-    )
-    return Section("Worst mistakes", caption, figure, [_mistakes(rows.take(worst), with_names)])
+    caption += f" on {_TITLES[split]} examples. Some may be wrong labels."
+    mistakes = _mistakes(rows.take(worst), run.config.outcome.decimals, with_names)
+    return Section("Worst mistakes", caption, figure, [mistakes])
 
 
-def _mistakes(rows: Labelled, with_names: bool) -> SummaryTable:
-    columns = {
-        "": list(range(1, len(rows) + 1)),
-        "true class": names_of(rows.y, rows.classes).tolist(),
-        "predicted": names_of(rows.p.argmax(1), rows.classes).tolist(),
-        "confidence": rows.p.max(1).tolist(),
-        "domain": rows.domains.tolist(),
-    }
+def _mistakes(rows: Labelled, decimals: int, with_names: bool) -> SummaryTable:
+    columns: dict[str, list[Any]] = {"": list(range(1, len(rows) + 1))}
+    if rows.classes:
+        columns["true class"] = names_of(rows.y, rows.classes).tolist()
+        columns["predicted"] = names_of(rows.p.argmax(1), rows.classes).tolist()
+        columns["confidence"] = rows.p.max(1).tolist()
+    else:
+        titles = ("true", "predicted", "90% from", "to")
+        for title, values in zip(titles, [rows.y, *rows.p.T], strict=False):
+            columns[title] = [Amount(value, decimals) for value in values]
+    names = {"domain": rows.domains.tolist()}
     if with_names:
-        columns["group"] = rows.groups.tolist()
-        columns["input"] = [without_folders(path) for path in rows.paths.tolist()]
-    columns = {title: values for title, values in columns.items() if any(values)}
+        names["group"] = rows.groups.tolist()
+        names["input"] = [without_folders(path) for path in rows.paths.tolist()]
+    columns |= {title: values for title, values in names.items() if any(values)}
     return table(list(columns), list(zip(*columns.values(), strict=True)))

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from pyro_dg.datasets.examples import indices_by, names_of, number_names
 from pyro_dg.inspection.figures.drift import Points, drift_chart
+from pyro_dg.inspection.reporting.performance import main_estimate
 from pyro_dg.inspection.reporting.section import Section
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.newdomain.checking.result import Check
-from pyro_dg.outcomes.intervals import independent_units, rate_with_interval
 from pyro_dg.outcomes.labelled import Labelled
 
 _DATE = re.compile(r"\d{4}-(Q[1-4]|W\d\d|[01]\d(-[0-3]\d(T\d\d)?)?)")
@@ -26,19 +26,20 @@ def has_periods(run: RunInspector) -> bool:
 def sections(run: RunInspector, checks: Sequence[Check]) -> Iterator[Section]:
     if not has_periods(run):
         return
-    measured = {_TITLES[s]: _accuracies(run.labelled[s]) for s in run.results if s in run.labelled}
+    measured = {_TITLES[s]: _measured(run.labelled[s]) for s in run.results if s in run.labelled}
     judged = [check for check in checks if check.domain and check.interval]
-    estimated = [(period_of(c.domain), c.accuracy or 0, c.interval) for c in judged]
+    main, title = next(iter(run.config.outcome.headline.items()))
+    estimated = [(period_of(c.domain), getattr(c, main) or 0, c.interval) for c in judged]
     distances = [(period_of(c.domain), c.distance or 0, None) for c in judged]
     if len({point[0] for points in (*measured.values(), estimated) for point in points}) < 2:
         return
-    caption = "Measured accuracy in each period, with 95% intervals." * bool(measured)
+    caption = f"Measured {title} in each period, with 95% intervals." * bool(measured)
     caption += " It is the one before adapting." * bool(measured and run.run and run.run.adaptation)
     caption += (
         " The estimates are those of pyro-dg check, with 90% intervals. Above a distance of 1, "
         "the inputs lie further from the sources than those do from each other."
     ) * bool(judged)
-    yield Section("", caption.strip(), drift_chart(measured, estimated, distances))
+    yield Section("", caption.strip(), drift_chart(title, measured, estimated, distances))
 
 
 def period_of(domain: str) -> str:
@@ -46,10 +47,10 @@ def period_of(domain: str) -> str:
     return domain.rpartition("/")[2]
 
 
-def _accuracies(rows: Labelled) -> Points:
+def _measured(rows: Labelled) -> Points:
     codes, names = number_names(rows.domains)
-    periods, is_right, points = names_of(codes, tuple(map(period_of, names))), rows.is_right, []
+    periods, points = names_of(codes, tuple(map(period_of, names))), []
     for members in indices_by(periods):
-        rate, ends = rate_with_interval(is_right[members], independent_units(rows.groups[members]))
-        points.append((str(periods[members[0]]), rate or 0, ends))
+        _, value, ends = main_estimate(rows.take(members))
+        points.append((str(periods[members[0]]), value or 0, ends))
     return [point for point in points if point[0]]

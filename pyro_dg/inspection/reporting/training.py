@@ -10,6 +10,8 @@ from pyro_dg.files import without_folders
 from pyro_dg.inspection.reporting.section import Section, table
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.kinds import KINDS
+from pyro_dg.outcomes.numbers.amounts import Amount
+from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.prediction import result_tables
 from pyro_dg.runs.config import SplitSummary
 
@@ -35,7 +37,8 @@ def folds(run: RunInspector) -> Iterator[Section]:
             "The simplest candidate within a standard error of the best was chosen. "
             "Yardsticks are there to compare with, and are never chosen."
         )
-        yield Section("Candidates", caption, tables=[table(*result_tables.candidates(rows))])
+        compared = result_tables.candidates(rows, run.config.outcome.headline)
+        yield Section("Candidates", caption, tables=[table(*compared)])
 
 
 def settings(run: RunInspector, with_names: bool) -> dict[str, str]:
@@ -60,7 +63,8 @@ def _facts(run: RunInspector) -> dict[str, Any]:
         "Data": PurePath(config.data).name if config.data else "not recorded",
         "Inputs": KINDS[config.kind].describe(config.data_schema),
         "Encoder": config.chosen_encoder,
-        "Classes": listed(config.classes),
+        "Classes": listed(config.classes) if config.classes else None,
+        "Outcome": (numbers := config.problem.numbers) and _described(numbers),
         "Trained on": _examples(config.splits["train"]),
         "Validated on": _examples(config.splits["val"])
         or ("the training examples, held out in turn" if "unseen" in run.results else None),
@@ -69,6 +73,11 @@ def _facts(run: RunInspector) -> dict[str, Any]:
         and f"{metrics['selected_epoch']} of {metrics['epochs']}"
         + ", by the first member" * (len(config.chosen) > 1),
     }
+
+
+def _described(numbers: Numbers) -> str:
+    centre, scale = (Amount(own, numbers.decimals) for own in (numbers.centre, numbers.scale))
+    return f"a number, with a mean of {centre:f} and a deviation of {scale:f} in training"
 
 
 def _examples(split: SplitSummary) -> str | None:

@@ -31,6 +31,8 @@ class Check:
     distance: float | None = None
     """1 is as far as the sources lie from each other."""
     accuracy: float | None = None
+    rmse: float | None = None
+    """For numbers, in place of the accuracy."""
     interval: list[float] | None = None
     """Meant to hold the accuracy for 90% of domains."""
     moved: list[dict[str, str]] = field(default_factory=list)

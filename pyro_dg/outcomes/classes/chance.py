@@ -1,8 +1,9 @@
 """Whether a run's answers are near chance."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from pyro_dg.outcomes.base import NearChance
 
 NEAR = 0.25
 """A `skill`: for two classes, a balanced accuracy of 62.5%."""
@@ -10,24 +11,6 @@ DOUBTFUL = 0.5
 """Under this, a figure must also stand clear of guessing by its interval."""
 RANKS_WELL = 0.7
 """The lower limit of an AUROC."""
-
-
-@dataclass(frozen=True)
-class NearChance:
-    split: str
-    balanced_accuracy: float
-    guessing: float
-    is_in_doubt: bool = False
-    """The figure is higher than near chance, but too few examples stand behind it."""
-    ranks_well: bool = False
-    """The probabilities tell two classes apart, so that only a threshold is lacking."""
-
-    def __str__(self) -> str:
-        doubt = ", and there are too few examples to tell the two apart" * self.is_in_doubt
-        return (
-            f"its balanced accuracy is {self.balanced_accuracy:.0%} where guessing gives "
-            f"{self.guessing:.0%}{doubt}"
-        )
 
 
 def skill(accuracy: float, classes: int) -> float:
@@ -42,11 +25,12 @@ def near_chance(results: Mapping[str, Mapping[str, Any]], classes: int) -> list[
         # A threshold may rescue a rare class. A demanding one is no fault of the model's.
         decided = at_the_threshold(result, classes)
         value, low = max(_ends(result, "balanced_accuracy"), decided or (0, 0))
+        figures = f"its balanced accuracy is {value:.0%} where guessing gives {1 / classes:.0%}"
         if skill(value, classes) < NEAR:
             ranks_well = classes == 2 and not decided and _ends(result, "auroc")[1] >= RANKS_WELL
-            found.append(NearChance(split, value, 1 / classes, ranks_well=ranks_well))
+            found.append(NearChance(split, figures, ranks_well=ranks_well))
         elif skill(value, classes) < DOUBTFUL and skill(low, classes) <= 0:
-            found.append(NearChance(split, value, 1 / classes, is_in_doubt=True))
+            found.append(NearChance(split, figures, is_in_doubt=True))
     return found
 
 

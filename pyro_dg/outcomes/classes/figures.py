@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from pyro_dg.datasets.examples import indices_by, natural_order
 from pyro_dg.outcomes.base import CaptionedFigure
-from pyro_dg.outcomes.classes.metrics import accuracy_of_the_rest, calibration_bins, score
+from pyro_dg.outcomes.classes.metrics import calibration_bins, score
 from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.outcomes.referral import mean_of_the_rest
 from pyro_dg.plotting import COLOURS, GREY, label, panels
 
 MOST_PARTS = 8
@@ -117,7 +118,7 @@ def referral(splits: Mapping[str, Labelled]) -> Figure:
     figure, [axes] = panels(1, 1, (5.2, 3))
     shares = np.linspace(0, _MOST_REFERRED, 61)
     for (split, rows), colour in zip(splits.items(), COLOURS, strict=False):
-        rest = accuracy_of_the_rest(rows.is_right, rows.p.max(1))
+        rest = mean_of_the_rest(rows.is_right, rows.p.max(1))
         axes.plot(shares, rest[(shares * len(rest)).astype(int)], color=colour, label=split)
     axes.set(xlabel="share referred", ylabel="accuracy of the rest", xlim=(0, _MOST_REFERRED))
     axes.xaxis.set_major_formatter("{x:.0%}")

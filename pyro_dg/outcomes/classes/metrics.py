@@ -18,7 +18,6 @@ METRICS = ("accuracy", "balanced_accuracy", "auroc", "auprc", "calibration_error
 CALIBRATION_BINS = 10
 BOOTSTRAP_DRAWS = 1000
 FEWEST_DRAWS = 100
-REFERRED_SHARES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
 _AREAS = ("auroc", "auprc")
 _WEIGHTS_AT_ONCE = 2**19
 
@@ -244,22 +243,6 @@ def _variance_of_balanced_mean(values: np.ndarray, y: np.ndarray, unit: np.ndarr
     sizes = np.bincount(y)[y]
     residuals = np.bincount(unit, (values - np.bincount(y, values)[y] / sizes) / sizes)
     return float(residuals @ residuals) / len(np.unique(y)) ** 2
-
-
-def accuracy_of_the_rest(is_right: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """Entry k is the accuracy after the k examples of the least `confidence` were referred."""
-    _, level, ties = np.unique(confidence, return_inverse=True, return_counts=True)
-    # Tied examples share their mean, so that their order does not matter.
-    in_order = np.repeat(np.bincount(level, is_right) / ties, ties)
-    return (in_order[::-1].cumsum() / np.arange(1, len(confidence) + 1))[::-1]
-
-
-def referral_curve(is_right: np.ndarray, confidence: np.ndarray) -> list[dict[str, float]]:
-    rest = accuracy_of_the_rest(is_right, confidence)
-    return [
-        {"referred": share, "accuracy": float(rest[int(share * len(rest))])}
-        for share in REFERRED_SHARES
-    ]
 
 
 def _bootstrap(unit: np.ndarray) -> Iterator[np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,11 +12,12 @@ from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import InputError, listed
 from pyro_dg.inference.conditional_prior import ConditionalPrior, Shares
 from pyro_dg.nets.heads import Classifier
-from pyro_dg.outcomes.base import CaptionedFigure, Outcome
-from pyro_dg.outcomes.classes import metrics
+from pyro_dg.outcomes.base import CaptionedFigure, NearChance, Outcome
+from pyro_dg.outcomes.classes import chance, metrics
 from pyro_dg.outcomes.classes.calibration import TemperatureScaling
 from pyro_dg.outcomes.labelled import Labelled, widened
 from pyro_dg.outcomes.pooling import Pool
+from pyro_dg.outcomes.referral import mean_of_the_rest, referral_curve
 
 _LOG_OF_NEVER = -1e3  # finite, so that two odds have a difference
 
@@ -27,6 +28,8 @@ class Classes(Outcome):
     plural = "classes"
     explained_as = "log-odds"
     selections = ("accuracy", "balanced_accuracy", "auroc")
+    headline: ClassVar = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "auroc": "AUROC"}
+    exported_as = "probabilities"
 
     names: tuple[str, ...]
     counts: tuple[float, ...] = ()
@@ -126,7 +129,22 @@ class Classes(Outcome):
 
     def metrics_in_depth(self, rows: Labelled) -> dict[str, Any]:
         found = metrics.measure_in_depth(rows.y, rows.p, rows.domains, rows.groups, rows.classes)
-        return found | {"referral": metrics.referral_curve(rows.is_right, rows.p.max(1))}
+        rest = mean_of_the_rest(rows.is_right, rows.p.max(1))
+        return found | {"referral": referral_curve("accuracy", rest)}
+
+    def paired_differences(self, rows: Labelled, first: Labelled) -> dict[str, dict[str, Any]]:
+        return metrics.paired_differences(rows.y, rows.p, first.p, rows.groups)
+
+    def merits(self, rows: Labelled) -> np.ndarray:
+        """They add up to the mean of plain and balanced accuracy."""
+        sizes = np.bincount(rows.y)
+        return rows.is_right * (1 / len(rows) + 1 / (np.count_nonzero(sizes) * sizes[rows.y])) / 2
+
+    def near_chance(self, results: Mapping[str, Mapping[str, Any]]) -> list[NearChance]:
+        return chance.near_chance(results, len(self.names))
+
+    def levels(self) -> dict[str, float]:
+        return {name: k for k, name in enumerate(self.names)}
 
     def figures(
         self, splits: Mapping[str, Labelled], threshold: tuple[str, float] | None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,23 +11,31 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.errors import InputError
 from pyro_dg.nets.regression import Regressor, StudentT, as_logits, upper_quantile
-from pyro_dg.outcomes.base import CaptionedFigure, Outcome
+from pyro_dg.outcomes.base import CaptionedFigure, NearChance, Outcome
+from pyro_dg.outcomes.intervals import independent_units
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.outcomes.numbers import metrics
+from pyro_dg.outcomes.numbers.amounts import Amount, as_cells, decimals_for
 from pyro_dg.outcomes.numbers.calibration import ErrorCalibration
 from pyro_dg.outcomes.numbers.prior import PriorGivenNumber, Standardized
 from pyro_dg.outcomes.pooling import Pool
+from pyro_dg.outcomes.referral import referral_curve
 
 COLUMNS = ("value", "lower", "upper", "df")
 """Of `p`: a Student's t by its centre, its 90% interval and its degrees of freedom."""
+NEAR_THE_MEAN = 0.95
+"""An RMSE above this share of that of the training mean is little better."""
+_LEVELS = (-1.5, -0.75, 0.0, 0.75, 1.5)
 
 
 @dataclass(frozen=True)
 class Numbers(Outcome):
     name = "number"
     plural = "numbers"
-    explained_as = "the outcome's units"
+    explained_as = "units of the outcome"
     selections = ("rmse",)
+    headline: ClassVar = {"rmse": "RMSE", "mae": "MAE", "r2": "R2", "coverage": "coverage"}
+    exported_as = "prediction"
 
     centre: float
     scale: float
@@ -44,6 +52,10 @@ class Numbers(Outcome):
     @property
     def logit_count(self) -> int:
         return 3
+
+    @property
+    def decimals(self) -> int:
+        return decimals_for(self.scale)
 
     def encode(self, examples: Examples) -> Examples:
         return examples
@@ -89,14 +101,15 @@ class Numbers(Outcome):
         return pool.mean(p, float)
 
     def columns(self, p: np.ndarray) -> dict[str, Any]:
-        return dict(zip(COLUMNS, p.T, strict=True))
+        *amounts, df = p.T
+        cells = [as_cells(own, self.decimals) for own in amounts]
+        return dict(zip(COLUMNS, [*cells, df.round(3)], strict=True))
 
     def answers(self, p: np.ndarray) -> dict[str, list[Any]]:
         return {name: own.tolist() for name, own in zip(COLUMNS[:3], p.T, strict=False)}
 
     def explained(self, logits: Tensor, p: Tensor) -> Tensor:
-        """The value, less the training mean."""
-        return self.scale * logits[..., 0]
+        return self.centre + self.scale * logits[..., 0].double()
 
     def label_cells(self, examples: Examples) -> list[Any]:
         return ["" if np.isnan(value) else value for value in examples.values.tolist()]
@@ -114,12 +127,40 @@ class Numbers(Outcome):
         return Labelled(examples.values, p, *names, ()).take(examples.is_labelled)
 
     def metrics(self, rows: Labelled) -> dict[str, Any]:
-        return metrics.measure(rows.y, rows.p, rows.domains)
+        return metrics.measure(rows.y, rows.p, rows.domains, self.centre)
 
     def metrics_in_depth(self, rows: Labelled) -> dict[str, Any]:
-        return self.metrics(rows)
+        return self.metrics(rows) | {
+            "groups": int(independent_units(rows.groups).max() + 1),
+            "intervals": metrics.intervals(rows.y, rows.p, rows.groups),
+            "referral": referral_curve("rmse", metrics.rmse_of_the_rest(rows.y, rows.p)),
+        }
+
+    def paired_differences(self, rows: Labelled, first: Labelled) -> dict[str, dict[str, Any]]:
+        return metrics.paired_differences(rows.y, rows.p, first.p, rows.groups)
+
+    def merits(self, rows: Labelled) -> np.ndarray:
+        return -np.square(rows.p[:, 0] - rows.y) / len(rows)
+
+    def near_chance(self, results: Mapping[str, Mapping[str, Any]]) -> list[NearChance]:
+        found = []
+        for split, result in results.items():
+            ours, theirs = Amount(result["rmse"]), Amount(result["rmse_of_the_mean"])
+            if ours > NEAR_THE_MEAN * theirs:
+                figures = (
+                    f"its RMSE is {ours:f} where always giving the training mean has {theirs:f}"
+                )
+                state = f"{'little' if ours < theirs else 'no'} better than the mean"
+                found.append(NearChance(split, figures, state))
+        return found
+
+    def levels(self) -> dict[str, float]:
+        decimals = decimals_for(self.scale, 2)
+        return {f"{Amount(self.centre + self.scale * y, decimals):f}": y for y in _LEVELS}
 
     def figures(
         self, splits: Mapping[str, Labelled], threshold: tuple[str, float] | None
     ) -> Iterator[CaptionedFigure]:
-        return iter(())
+        from pyro_dg.outcomes.numbers.figures import captioned  # matplotlib is slow to import
+
+        return captioned(splits)

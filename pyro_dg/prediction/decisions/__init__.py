@@ -1,1 +1,1 @@
-"""From probabilities to decisions: a threshold, prediction sets, and referral to a person."""
+"""From predictions to decisions: a threshold, sets, intervals, and referral to a person."""

@@ -1,16 +1,20 @@
 """Choosing cutoffs on held-out examples, as split conformal prediction does."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pyro_dg.errors import InputError, listed, unknown_name
 from pyro_dg.outcomes.labelled import Labelled
-from pyro_dg.prediction.decisions.rules import Referral, Rules, Sets, Threshold, Unit
+from pyro_dg.outcomes.numbers.metrics import widths
+from pyro_dg.prediction.decisions.rules import Intervals, Referral, Rules, Sets, Threshold, Unit
 
 _MORE_DATA = "train with more data or, without cross_validate, a higher val_fraction"
 _ROUNDING = 1e-9
+_ALIKE = 1.05
+"""Of a run's wide intervals to its narrow ones."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,31 @@ class Targets:
             raise InputError("--positive needs a target. Give --sensitivity or --specificity.")
 
 
-def fit_rules(val: Labelled, targets: Targets, per: Unit = "input") -> Rules:
+def fit_rules(
+    val: Labelled,
+    targets: Targets,
+    per: Unit = "input",
+    final_widths: Sequence[float] | None = None,
+) -> Rules:
+    """`final_widths` are the run's `width_percentiles`, where `val` comes from its folds."""
+    if not val.classes and (targets.sensitivity or targets.specificity or targets.each_class):
+        raise InputError(
+            "This run predicts numbers, and so has no sensitivity, specificity or classes. Give "
+            "--coverage for intervals, or --refer."
+        )
     positive = _positive(targets, val.classes)
     unit = "validation groups" if per == "group" else "validation examples"
     if per == "group" and not len(val := val.by_group(positive)):
         raise InputError(
             "The validation data has no groups of a single class. Train on data with a group "
             "column; where groups mix classes, give --positive and --sensitivity."
+            if val.classes
+            else "The validation data has no groups. Train on data with a group column."
+        )
+    if not val.classes:
+        return Rules(
+            intervals=_intervals(val, targets.coverage, unit) if targets.coverage else None,
+            referral=_widest(val, targets.refer, unit, final_widths) if targets.refer else None,
         )
     rules = Rules()
     if positive is not None:
@@ -60,6 +82,33 @@ def fit_rules(val: Labelled, targets: Targets, per: Unit = "input") -> Rules:
         cutoff = _reached_by(val.p.max(1), val.weights, 1 - targets.refer, target, unit)
         rules.referral = Referral(share=targets.refer, cutoff=cutoff)
     return rules
+
+
+def width_percentiles(rows: Labelled) -> dict[Unit, list[float]]:
+    """Of the 90% intervals. A run keeps its own, since its folds have other widths."""
+    each: dict[Unit, Labelled] = {"input": rows, "group": rows.by_group()}
+    return {
+        unit: np.percentile(widths(own.p), range(101)).tolist() for unit, own in each.items() if own
+    }
+
+
+def _intervals(val: Labelled, coverage: float, unit: str) -> Intervals:
+    errors = np.abs(val.y - val.p[:, 0]) / (widths(val.p) / 2)
+    factor = -_reached_by(-errors, val.weights, coverage, f"A coverage of {coverage:g}", unit)
+    return Intervals(coverage=coverage, factor=factor)
+
+
+def _widest(val: Labelled, share: float, unit: str, final: Sequence[float] | None) -> Referral:
+    cutoff = -_reached_by(-widths(val.p), val.weights, 1 - share, f"--refer {share:g}", unit)
+    narrow, wide, own = np.quantile(final or widths(val.p), [0.02, 0.98, 1 - share]).tolist()
+    if wide < _ALIKE * narrow:
+        raise InputError(
+            "This run's intervals are all about equally wide, so it cannot tell which inputs to "
+            "refer. Leave out --refer."
+        )
+    if final:
+        return Referral(share=share, cutoff=own, cutoff_of_folds=cutoff)
+    return Referral(share=share, cutoff=cutoff)
 
 
 def _reached_by(

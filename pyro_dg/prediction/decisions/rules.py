@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from pyro_dg.console import log
 from pyro_dg.errors import unknown_name
-from pyro_dg.runs.folder import DECISIONS, RunFolder
+from pyro_dg.outcomes.numbers.metrics import widths
+from pyro_dg.runs.folder import ADAPTATION, DECISIONS, RunFolder
 
 Unit = Literal["input", "group"]
 SET_SEPARATOR = "|"
@@ -41,11 +42,26 @@ class Sets(BaseModel):
         return (p >= cutoffs) | (p.argmax(1)[:, None] == np.arange(len(classes)))
 
 
+class Intervals(BaseModel):
+    """A number's conformal interval is its 90% interval, stretched about its value by `factor`."""
+
+    coverage: float
+    factor: float
+
+    def ends(self, p: np.ndarray) -> np.ndarray:
+        return p[:, :1] + self.factor * (p[:, 1:3] - p[:, :1])
+
+
 class Referral(BaseModel):
-    """An input is referred where its highest probability is under `cutoff`."""
+    """Refers where the highest probability is under `cutoff`, or the 90% interval is wider."""
 
     share: float
     cutoff: float
+    cutoff_of_folds: float | None = None
+    """What refers that share of the folds' intervals, which are wider than the final model's."""
+
+    def applies(self, p: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+        return p.max(1) < np.float32(self.cutoff) if classes else widths(p) > self.cutoff
 
 
 class Rules(BaseModel):
@@ -53,11 +69,20 @@ class Rules(BaseModel):
 
     threshold: Threshold | None = None
     sets: Sets | None = None
+    intervals: Intervals | None = None
     referral: Referral | None = None
 
     @property
     def positive(self) -> str | None:
         return self.threshold.positive if self.threshold else None
+
+    def of_held_out(self) -> Self:
+        """As they apply to the rows that they were fitted on."""
+        if not (self.referral and (cutoff := self.referral.cutoff_of_folds)):
+            return self
+        return self.model_copy(
+            update={"referral": Referral(share=self.referral.share, cutoff=cutoff)}
+        )
 
     def calls(self, p: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         return self.threshold.calls(p, classes) if self.threshold else p.argmax(1)
@@ -68,7 +93,7 @@ class Rules(BaseModel):
         if self.sets:
             reasons.append(self.sets.members(p, classes).sum(1) > 1)
         if self.referral:
-            reasons.append(p.max(1) < np.float32(self.referral.cutoff))
+            reasons.append(self.referral.applies(p, classes))
         return np.any(reasons, axis=0) if reasons else None
 
 
@@ -77,8 +102,8 @@ class Decisions(BaseModel):
 
     @classmethod
     def read(cls, folder: RunFolder, classes: Sequence[str]) -> Self:
-        """Without the file, there are no rules."""
-        if not folder.has(DECISIONS):
+        """Without the file, there are no rules. Those for numbers do not outlast adapting."""
+        if not folder.has(DECISIONS) or (not classes and folder.has(ADAPTATION)):
             return cls()
         content = folder.read_json(DECISIONS)
         with folder.reading(DECISIONS):
@@ -88,6 +113,11 @@ class Decisions(BaseModel):
                 if names_others or rules.positive not in (None, *classes):
                     raise ValueError("its classes are not the run's")
         return decisions
+
+    def of_split(self, split: str) -> Self:
+        if split == "test":
+            return self
+        return type(self)(per={unit: rules.of_held_out() for unit, rules in self.per.items()})
 
     def rules_per(self, row: str) -> Rules:
         """For predictions with a row for each "input", "group" or "folder"."""

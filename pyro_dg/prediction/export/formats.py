@@ -9,7 +9,7 @@ import torch
 from torch.export import ExportedProgram
 
 from pyro_dg.errors import InputError, import_extra
-from pyro_dg.prediction.export.graph import INPUT, OUTPUT, keeping_precisions, movable
+from pyro_dg.prediction.export.graph import INPUT, keeping_precisions, movable
 
 NOTES = "pyro-dg.json"
 """The name under which a file holds its own description."""
@@ -27,7 +27,7 @@ class Format(ABC):
         pass
 
     @abstractmethod
-    def serialize(self, program: ExportedProgram, notes: str) -> bytes: ...
+    def serialize(self, program: ExportedProgram, output: str, notes: str) -> bytes: ...
 
     @abstractmethod
     def runner(self, content: bytes) -> Runner:
@@ -40,14 +40,14 @@ class Onnx(Format):
             import_extra(module, "Export to ONNX")
 
     @keeping_precisions()
-    def serialize(self, program: ExportedProgram, notes: str) -> bytes:
+    def serialize(self, program: ExportedProgram, output: str, notes: str) -> bytes:
         tensors = [t for t in program.constants.values() if isinstance(t, torch.Tensor)]
         if sum(tensor.nbytes for tensor in tensors) >= _MOST_ONNX_BYTES:
             raise InputError("An ONNX file holds at most 2 GB of weights. Export to FILE.pt2.")
         converted = torch.onnx.export(
             program,
             input_names=[INPUT],
-            output_names=[OUTPUT],
+            output_names=[output],
             dynamic_shapes=({0: "batch"},),
             opset_version=_OPSET,
             verbose=False,
@@ -63,11 +63,11 @@ class Onnx(Format):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        return lambda inputs: session.run([OUTPUT], {INPUT: inputs})[0]
+        return lambda inputs: session.run(None, {INPUT: inputs})[0]
 
 
 class TorchProgram(Format):
-    def serialize(self, program: ExportedProgram, notes: str) -> bytes:
+    def serialize(self, program: ExportedProgram, output: str, notes: str) -> bytes:
         torch.export.save(movable(program), stream := io.BytesIO(), extra_files={NOTES: notes})
         return stream.getvalue()
 

@@ -13,13 +13,13 @@ from torch.export import Dim, ExportedProgram
 from pyro_dg.inference.modes import evaluating
 from pyro_dg.prediction.finished import FinishedRun
 
-INPUT, OUTPUT = "input", "probabilities"
+INPUT = "input"
 
 aten = torch.ops.aten
 
 
-class Classify(nn.Module):
-    """Raw inputs to probabilities.
+class Predict(nn.Module):
+    """Raw inputs to predictions.
 
     The predictor is no submodule, for two reasons. The graph keeps only the tensors that it uses:
     no decoder, and nothing that the run remembers of its training examples. And the tracer cannot
@@ -38,7 +38,7 @@ def trace(run: FinishedRun, inputs: np.ndarray) -> ExportedProgram:
     """A graph for any batch size. Give two or more `inputs`: torch takes a size of 1 as fixed."""
     predictor = run.predictor.requires_grad_(False)
     with evaluating(predictor):
-        return _exported(Classify(run), torch.tensor(inputs))
+        return _exported(Predict(run), torch.tensor(inputs))
 
 
 def movable(program: ExportedProgram) -> ExportedProgram:

@@ -17,11 +17,13 @@ import torch
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
+from pyro_dg.outcomes.numbers.outcome import COLUMNS
 from pyro_dg.prediction.export.formats import FORMATS, Runner
-from pyro_dg.prediction.export.graph import INPUT, OUTPUT, trace
+from pyro_dg.prediction.export.graph import INPUT, trace
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
 from pyro_dg.prediction.predicting import predict
+from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.runs.outputs import require_harmless
 from pyro_dg.usercode import explained
 from pyro_dg.version import __version__
@@ -60,14 +62,16 @@ def export(run: FinishedRun, path: Path) -> Path:
     inputs = run.kind.made_up(sum(_BATCH_SIZES), run.config.data_shape, run.predictor.preprocessor)
     with _quiet():
         _, expected = predict(run.predictor, run.read(inputs))
-    notes = json.dumps(_description(run, inputs, expected.class_prior), indent=2) + "\n"
+    notes = json.dumps(_description(run, inputs, expected), indent=2) + "\n"
     with _explaining_failure(run, path.suffix), _quiet():
-        content = form.serialize(trace(run, inputs[:_TRACED]), notes)
-        difference = _largest_difference(form.runner(content), inputs, expected.p)
-    if not difference <= TOLERANCE:
+        content = form.serialize(trace(run, inputs[:_TRACED]), run.outcome.exported_as, notes)
+        difference = _largest_difference(form.runner(content), inputs, expected)
+    numbers = run.config.problem.numbers
+    if not difference <= TOLERANCE * (numbers.scale if numbers else 1):
         raise InputError(
             f"The exported {_culprit(run)} differs from predict by {difference:.2g} in a "
-            "probability, so nothing was written. Make each answer depend on its own input alone, "
+            f"{'value' if numbers else 'probability'}, so nothing was written. "
+            "Make each answer depend on its own input alone, "
             f"and not on chance or on the rest of the batch. {_OTHERWISE}."
         )
 
@@ -77,7 +81,7 @@ def export(run: FinishedRun, path: Path) -> Path:
         scratch.write_bytes(content)
     log.info(
         f"Wrote {path}, and its description to {notes_path.name}. On {len(inputs)} made-up inputs, "
-        f"its probabilities lie within {difference:.1g} of predict's."
+        f"its {'values' if numbers else 'probabilities'} lie within {difference:.1g} of predict's."
     )
     return path
 
@@ -96,27 +100,31 @@ def _require_single_inputs(run: FinishedRun) -> None:
         )
 
 
-def _description(run: FinishedRun, inputs: np.ndarray, prior: dict[str, float]) -> dict[str, Any]:
-    config, head, shares = run.config, run.predictor.adapted, torch.tensor(list(prior.values()))
-    # Cutoffs do not hold for probabilities at another prevalence.
-    has_cutoffs = head is None or torch.allclose(head.at_trained_shares(shares), shares, atol=1e-5)
+def _description(run: FinishedRun, inputs: np.ndarray, made: Predictions) -> dict[str, Any]:
+    config, head, prior, p = run.config, run.predictor.adapted, made.class_prior, made.p
+    has_cutoffs = True
+    if head is not None and prior:  # cutoffs do not hold for probabilities at another prevalence
+        shares = torch.tensor(list(prior.values()))
+        has_cutoffs = torch.allclose(head.at_trained_shares(shares), shares, atol=1e-5)
+    output = run.outcome.exported_as
     return {
         "pyro_dg": __version__,
         "method": config.method,
-        "adapted": run.predictor.adapted is not None,
+        "adapted": head is not None,
         "kind": config.kind,
         "input": {"name": INPUT, "dtype": inputs.dtype.name, "shape": ["batch", *inputs.shape[1:]]},
-        "output": {"name": OUTPUT, "dtype": "float32", "shape": ["batch", len(config.classes)]},
-        "classes": config.classes,
-        "class_prior": prior,
+        "output": {"name": output, "dtype": p.dtype.name, "shape": ["batch", p.shape[1]]},
+        **({"classes": config.classes, "class_prior": prior} if prior else {"columns": COLUMNS}),
         **run.kind.input_notes(config.data_schema),
         "decisions": run.decisions.model_dump(exclude_none=True)["per"] if has_cutoffs else {},
     }
 
 
-def _largest_difference(runner: Runner, inputs: np.ndarray, expected: np.ndarray) -> float:
+def _largest_difference(runner: Runner, inputs: np.ndarray, expected: Predictions) -> float:
     batches = np.split(inputs, np.cumsum(_BATCH_SIZES)[:-1])
-    return float(np.abs(np.concatenate([runner(batch) for batch in batches]) - expected).max())
+    differences = np.abs(np.concatenate([runner(batch) for batch in batches]) - expected.p)
+    # The degrees of freedom have other units, and show in the interval.
+    return float((differences if expected.classes else differences[:, :-1]).max())
 
 
 def _culprit(run: FinishedRun) -> str:

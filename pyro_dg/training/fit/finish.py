@@ -13,6 +13,7 @@ from pyro_dg.newdomain.checking.reference import Reference
 from pyro_dg.newdomain.preparing import fit_source_model, integrate_domain
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.labelled import row_weights
+from pyro_dg.prediction.decisions.fitting import width_percentiles
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.prediction.saved_predictions import domain_weights, save_predictions
@@ -22,6 +23,7 @@ from pyro_dg.training.fit.selection import training_sample
 from pyro_dg.training.setup.experiment import Experiment
 
 STYLES_REMEMBERED = 1024
+WIDTHS_MEASURED = 4096
 EPOCHS_COUNTED = 5
 MOST_TEST_EMBEDDINGS = 50_000
 
@@ -90,6 +92,8 @@ def finish(
     metrics = _save_and_score(predictor, outcome, examples, outputs, folder)
     if unseen:
         metrics |= _of_folds(unseen, metrics["unseen"])
+    if unseen and not outcome.classes:
+        metrics["width_percentiles"] = _width_percentiles(experiment)
     if source_model:
         source_model.write(folder)
         stored = splits.with_store_of(experiment.examples)
@@ -104,6 +108,12 @@ def finish(
         "domain_sites": sorted(predictor.domain_sites),
     }
     folder.write_json(METRICS, summary | metrics)
+
+
+def _width_percentiles(experiment: Experiment) -> dict[Any, list[float]]:
+    predictor, some = experiment.predictor, training_sample(experiment, WIDTHS_MEASURED)
+    p = Predictions.of(predictor, predictor.outputs(some, labels_only=True), []).p
+    return width_percentiles(predictor.outcome.labelled(some, p))
 
 
 def _as_drawn(experiment: Experiment) -> Examples:

@@ -18,7 +18,9 @@ from pyro_dg.runs.folder import FOLDS, InnerFolder
 from pyro_dg.training.fit.supervise import Progress
 from pyro_dg.training.folds.assessing import overall
 from pyro_dg.training.folds.training import Contender, FoldFailed, FoldTrainer
-from pyro_dg.training.folds.yardsticks import yardstick_probabilities, yardsticks_for
+from pyro_dg.training.folds.yardsticks import MAJORITY, yardstick_predictions, yardsticks_for
+
+_OF_THE_CALIBRATION = ("calibration_error", "coverage", "width")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Comparison:
 
     def add_averages(self) -> None:
         """Of the best two, and of all. More would only fit the folds' noise."""
-        scores = {entry: merits(entry.rows).sum() for entry in self.entries if entry.rows}
+        scores = {e: self.outcome.merits(e.rows).sum() for e in self.entries if e.rows}
         if not scores:
             raise InputError(f"Every candidate failed. {self.entries[0].failure}")
         ranked = sorted(scores, key=lambda entry: -scores[entry])
@@ -73,18 +75,18 @@ class Comparison:
         names, seed = yardsticks_for(whole.splits.train), whole.settings.training.seed
         folds = [fold.with_store_of(whole.splits.train) for fold in self.trainer.folds]
 
-        def probabilities(name: str, part: Progress) -> np.ndarray:
+        def predictions(name: str, part: Progress) -> np.ndarray:
             p = []
             for done, fold in enumerate(folds):
                 part.titled(name).show(f"fold {done + 1}/{len(folds)}", done / len(folds))
                 try:
-                    p += [yardstick_probabilities(name, fold.train, fold.test, seed, is_quick=True)]
+                    p += [yardstick_predictions(name, fold.train, fold.test, seed, is_quick=True)]
                 except ValueError as error:  # scikit-learn refuses some data that networks take
                     raise FoldFailed(done + 1, str(error).split(".")[0], "") from error
             return np.concatenate(p)
 
         for name, part in zip(names, progress.parts([1] * len(names)), strict=True):
-            found = self._once(name, partial(probabilities, name, part))
+            found = self._once(name, partial(predictions, name, part))
             if isinstance(found, str):
                 self.entries.append(Entry(name, "yardstick", failure=found))
             else:
@@ -93,7 +95,8 @@ class Comparison:
     @property
     def winner(self) -> Entry:
         eligible = [entry for entry in self.entries if entry.members]
-        return eligible[simplest_of_the_best([entry.rows for entry in eligible if entry.rows])]
+        merits = [self.outcome.merits(entry.rows) for entry in eligible if entry.rows]
+        return eligible[simplest_of_the_best(merits)]
 
     def table(self) -> list[dict[str, Any]]:
         winner = self.winner
@@ -123,18 +126,12 @@ class Comparison:
 
 def comparable(entry: Entry, figures: dict[str, Any]) -> dict[str, Any]:
     """Only the winner gets calibrated. The majority ranks nothing: only its folds differ."""
-    figures = figures | ({"auroc": None, "auprc": None} if entry.name == "majority" else {})
-    return {name: value for name, value in figures.items() if name != "calibration_error"}
+    figures = figures | ({"auroc": None, "auprc": None} if entry.name == MAJORITY else {})
+    return {name: value for name, value in figures.items() if name not in _OF_THE_CALIBRATION}
 
 
-def merits(rows: Labelled) -> np.ndarray:
-    """Each example's part in the mean of plain and balanced accuracy."""
-    sizes = np.bincount(rows.y)
-    return rows.is_right * (1 / len(rows) + 1 / (np.count_nonzero(sizes) * sizes[rows.y])) / 2
-
-
-def simplest_of_the_best(simplest_first: Sequence[Labelled]) -> int:
-    """The first that lies within one standard error of the best, by their paired differences."""
-    parts = np.stack([merits(rows) for rows in simplest_first])
+def simplest_of_the_best(simplest_first: Sequence[np.ndarray]) -> int:
+    """The first whose merits lie within one standard error of the best, by paired differences."""
+    parts = np.stack(simplest_first)
     behind = parts[parts.sum(1).argmax()] - parts
     return int(np.argmax(behind.sum(1) <= behind.std(1) * np.sqrt(parts.shape[1])))

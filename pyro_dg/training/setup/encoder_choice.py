@@ -130,13 +130,14 @@ def _by_probe(
     log.info("Comparing the compact encoder with %s on the sources", settings["backbone"])
     where = f"On held-out source {probe.held_out},"
     compact = probe.hits_of_compact(given.data.preprocessing.augment, device).astype(float)
-    if compact.all():
+    if (compact == 1).all():
         return _compact(f"{where} its probe made no mistake.", {"compact": 1.0})
     pretrained = probe.hits_of_features(extract_features(sample, backbone, device).inputs())
     hits = {"compact": compact[: probe.size], "pretrained": pretrained}
     scores = {name: round(probe.score(values)[0], 4) for name, values in hits.items()}
+    scored = "had an R2 of" if sample.outcome == "number" else "scored"
     reason = (
-        f"{where} a probe scored {scores['pretrained']:.3f} with the pretrained encoder and "
+        f"{where} a probe {scored} {scores['pretrained']:.3f} with the pretrained encoder and "
         f"{scores['compact']:.3f} with the compact one"
     )
     gain, standard_error = probe.score(pretrained - hits["compact"])
@@ -152,7 +153,7 @@ def _by_probe(
 
 
 def _preset(given: Settings, images: Examples) -> Preset:
-    inputs = Inputs(images.shape, len(images), kind=images.kind)
+    inputs = Inputs(images.shape, len(images), kind=images.kind, outcome=images.outcome)
     return given.method.preset(given.training.preset, inputs)
 
 

@@ -1,14 +1,17 @@
 """A quick estimate of what each of two encoders would score at a new domain.
 
-Both predict one sample of the sources, a fold at a time. A logistic regression learns from the
+Both predict one sample of the sources, a fold at a time. A linear model learns from the
 frozen features of the sample's other folds. The compact encoder costs far less for each image and
 needs far more of them, so it learns from the other folds of all the sources.
+
+An image's hit is whether its class is right, or for a number its part in the R2.
 """
 
 import hashlib
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -27,6 +30,7 @@ from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.devices import arithmetic_of, seeded
 from pyro_dg.kinds import image_augmentation
 from pyro_dg.nets import encoders
+from pyro_dg.training.setup.requirements import outcome_of
 from pyro_dg.version import __version__
 
 FOLDS = 3
@@ -53,28 +57,39 @@ class EncoderProbe:
     @classmethod
     def of(cls, sources: Examples) -> Self | None:
         """None if the labelled `sources` are too few to hold any out. No run's seed has a say."""
+        strata = sources.strata
         for held_out, units in _units(sources):
-            if (folds := _folds(sources.y, units)) is not None:
+            if (folds := _folds(strata, units)) is not None:
                 size = max(SAMPLE, LEAST_OF_A_CLASS * len(sources.present_classes))
-                scored = _evenly(sources.y * FOLDS + folds, SCORED_SAMPLES * size)
+                scored = _evenly(strata * FOLDS + folds, SCORED_SAMPLES * size)
                 return cls(sources, folds, held_out, scored, size)
         return None
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Classes, or standardized numbers."""
+        return outcome_of(self.sources).targets(self.sources)
 
     @property
     def sample(self) -> Examples:
         return self.sources.take(self.scored[: self.size])
 
     def hits_of_features(self, features: np.ndarray) -> np.ndarray:
-        """Whether each image of the sample is classified right, from its frozen `features`."""
-        from sklearn.linear_model import LogisticRegression
+        """For each image of the sample, from its frozen `features`."""
+        from sklearn.linear_model import LogisticRegression, RidgeCV
         from sklearn.model_selection import PredefinedSplit, cross_val_predict
         from sklearn.pipeline import make_pipeline
         from sklearn.preprocessing import StandardScaler
 
-        model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-        y, folds = self.sample.y, self.folds[self.scored[: self.size]]
+        y, folds = (own[self.scored[: self.size]] for own in (self.targets, self.folds))
+        linear = (
+            RidgeCV(np.logspace(0, 5, 6))
+            if _are_numbers(y)
+            else LogisticRegression(class_weight="balanced")
+        )
+        model = make_pipeline(StandardScaler(), linear)
         with warnings.catch_warnings(action="ignore"):
-            return cross_val_predict(model, features, y, cv=PredefinedSplit(folds)) == y
+            return _hits(cross_val_predict(model, features, y, cv=PredefinedSplit(folds)), y)
 
     def hits_of_compact(self, augment: Collection[str], device: torch.device) -> np.ndarray:
         """The same for all that are scored. Other methods, seeds and processes find it cached."""
@@ -85,20 +100,30 @@ class EncoderProbe:
                 train = self.sources.take(self.folds != fold)
                 test = self.sources.take(self.scored[is_held_out])
                 with seeded(device, 0):
-                    hits[is_held_out] = _predict(train, test, augment, device) == test.y
+                    found = _predict(train, self.targets[self.folds != fold], test, augment, device)
+                hits[is_held_out] = _hits(found, self.targets[self.scored[is_held_out]])
 
         folds = hashlib.sha256(self.folds.tobytes() + self.scored.tobytes()).hexdigest()
         key = f"compact probe {__version__} with {STEPS} steps of {fingerprint(self.sources)}"
         key += f" in {folds} with {sorted(augment)} on {arithmetic_of(device)}"
-        return cached_array(key, self.scored.shape, bool, fill)
+        key += f" for a {self.sources.outcome}"
+        return cached_array(key, self.scored.shape, np.float32, fill)
 
     def score(self, values: np.ndarray) -> tuple[float, float]:
-        """A mean in which each class counts the same, and its standard error."""
-        y = self.sources.y[self.scored[: len(values)]]
+        """A mean in which each stratum counts the same, and its standard error."""
+        y = self.sources.strata[self.scored[: len(values)]]
         _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)
         weights = 1 / (len(counts) * counts[classes])
         mean = float(weights @ values)
         return mean, float(np.linalg.norm(weights * (values - mean)))
+
+
+def _are_numbers(targets: np.ndarray) -> bool:
+    return targets.dtype.kind == "f"
+
+
+def _hits(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return 1 - np.square(predicted - y) if _are_numbers(y) else predicted == y
 
 
 def _units(sources: Examples) -> list[tuple[str, np.ndarray]]:
@@ -131,9 +156,9 @@ def _evenly(cells: np.ndarray, count: int) -> np.ndarray:
 
 
 def _predict(
-    train: Examples, test: Examples, augment: Collection[str], device: torch.device
+    train: Examples, y: np.ndarray, test: Examples, augment: Collection[str], device: torch.device
 ) -> np.ndarray:
-    """The classes of `test`, by a compact encoder that has had a short training."""
+    """The targets of `test`, by a compact encoder that has had a short training."""
     height, width = np.clip(train.shape[1:], pixels.SMALLEST_SIDE, pixels.DEFAULT_SIDE).tolist()
     shape = (train.shape[0], height, width)
 
@@ -142,20 +167,24 @@ def _predict(
         return F.adaptive_avg_pool2d(x, (height, width)) if x.shape[1:] != shape else x
 
     encoder = encoders.encoder(encoders.compact(shape), shape)
-    network = nn.Sequential(encoder, nn.Linear(encoder.out_features, len(train.classes))).to(device)
+    outputs = 1 if _are_numbers(y) else len(train.classes)
+    loss = F.huber_loss if _are_numbers(y) else F.cross_entropy
+    network = nn.Sequential(encoder, nn.Linear(encoder.out_features, outputs)).to(device)
     optimizer = torch.optim.Adam(network.parameters())
     steps = int(np.clip(EPOCHS * len(train) // BATCH_SIZE, *STEPS))
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=steps)
-    shares = 1 / np.bincount(train.y)[train.y]
+    shares = np.ones(len(y)) if _are_numbers(y) else 1 / np.bincount(y)[y]
     draws = np.random.default_rng(0).choice(len(train), (steps, BATCH_SIZE), p=shares / sum(shares))
     for step, index in enumerate(draws):
         # As in a run, clean images start the learning.
         x = image_augmentation.augment(scaled(train, index), augment if 4 * step > steps else ())
         optimizer.zero_grad()
-        F.cross_entropy(network(x), torch.from_numpy(train.y[index]).to(device)).backward()
+        loss(network(x).squeeze(1), torch.from_numpy(y[index]).to(device)).backward()
         optimizer.step()
         schedule.step()
     network.eval()
     with torch.no_grad():
-        logits = [network(scaled(part, slice(None))) for part in test.in_chunks(BATCH_SIZE)]
-    return torch.cat(logits).argmax(1).cpu().numpy()
+        found = torch.cat(
+            [network(scaled(part, slice(None))) for part in test.in_chunks(BATCH_SIZE)]
+        )
+    return (found[:, 0] if _are_numbers(y) else found.argmax(1)).cpu().numpy()

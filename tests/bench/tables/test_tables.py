@@ -1,7 +1,9 @@
+import pandas as pd
 import pytest
 from PIL import Image
 from scipy.stats import ttest_rel
 
+from pyro_dg import InputError
 from tests.bench.specs import add_rows, checked, rows, write_spec
 
 HDUVA = {"a": [0.90, 0.80, 0.85], "b": [0.70, 0.72, 0.77]}
@@ -168,3 +170,28 @@ def test_names_stay_text(tmp_path):
     assert r"=a\textbar{}\textless{}b\textgreater{}\_\$\textbackslash{}x\& & 50.0" in latex
     assert r"\caption{$\beta$$\lambda$$\Delta$." in latex
     assert r"5 $\pm$ 1 \\" in latex
+
+
+def test_of_numbers_the_lowest_error_is_chosen_and_is_better(tmp_path):
+    def figures(place):
+        rate = float(dict(place.point)["learning_rate"])
+        error = (1 + (place.method == "erm") + place.seed**2 * rate * (place.method == "erm")) / 1e6
+        return {"val_rmse": rate, "test_rmse": error + rate / 1e4, "adapted_rmse": 1e-6}
+
+    write_spec(tmp_path)
+    frame = pd.read_csv(tmp_path / "toy.csv")
+    frame.assign(label=frame.index / 7).to_csv(tmp_path / "numbers.csv", index=False)
+    keys = 'methods = ["hduva", "erm"]\nseeds = 3\ndata = "numbers.csv"\nadapt = true'
+    more = 'outcome = "number"\n[grid]\nlearning_rate = [0.01, 0.02]'
+    [sheet, _], table = tables(tmp_path, keys, figures, more)
+    assert sheet.rows[0][1] == "0.00000200 ± 0.00000000"
+    assert "Better than erm: hduva." in sheet.notes
+    assert sheet.notes[0].startswith("Test RMSE, where lower is better")
+    row = table["hduva", "c"]
+    assert [float(row[name]) for name in ("mean", "oracle_mean", "adapted_mean")] == [
+        2e-6,
+        2e-6,
+        1e-6,
+    ]
+    with pytest.raises(InputError, match="a number, which has no auroc"):
+        tables(tmp_path, keys + '\nmetric = "auroc"', figures, more)

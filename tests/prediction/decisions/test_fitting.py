@@ -3,8 +3,8 @@ import pytest
 from scipy.special import softmax
 
 from pyro_dg import InputError
-from pyro_dg.outcomes.classes.metrics import accuracy_of_the_rest
 from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.outcomes.referral import mean_of_the_rest
 from pyro_dg.prediction.decisions.achieved import achieved_by
 from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 
@@ -90,7 +90,7 @@ def test_a_model_that_knows_nothing_gets_no_rule(targets):
 
 
 def test_referral_takes_the_least_trusted_first_and_shares_out_ties():
-    rest = accuracy_of_the_rest(np.array([1, 0, 0, 1]), np.array([0.9, 0.5, 0.7, 0.7]))
+    rest = mean_of_the_rest(np.array([1, 0, 0, 1]), np.array([0.9, 0.5, 0.7, 0.7]))
     assert rest == pytest.approx([2 / 4, 2 / 3, 1.5 / 2, 1])
 
 

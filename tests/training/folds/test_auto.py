@@ -15,6 +15,7 @@ from pyro_dg.console import current_activity
 from pyro_dg.errors import Interrupted
 from pyro_dg.kinds.recipe import Candidate
 from pyro_dg.kinds.vector import VectorKind
+from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.runs.folder import FOLDS
 from pyro_dg.training.fit.loop import Trainer
@@ -82,7 +83,8 @@ def test_a_tie_goes_to_the_simpler_and_a_rare_class_counts():
     right = Labelled(y, np.eye(2)[y], blank, blank, blank, ("a", "b"))
 
     def wrong_at(rows):
-        return replace(right, p=np.eye(2)[y ^ np.isin(np.arange(200), rows)])
+        p = np.eye(2)[y ^ np.isin(np.arange(200), rows)]
+        return Classes(right.classes).merits(replace(right, p=p))
 
     assert simplest_of_the_best([wrong_at(range(10)), wrong_at(range(10, 18))]) == 0
     assert simplest_of_the_best([wrong_at(range(10)), wrong_at(range(2))]) == 1
@@ -176,3 +178,19 @@ def test_the_estimator_takes_auto_even_without_domains(offer, prefer_the_last):
     classifier = pyro_dg.ZooClassifier("auto", epochs=1).fit(x, y)
     copy = pickle.loads(pickle.dumps(classifier))
     assert np.array_equal(copy.predict_proba(x), classifier.predict_proba(x))
+
+
+def test_of_numbers_the_lowest_rmse_wins(offer, tmp_path):
+    offer(
+        replace(IDLE, settings=IDLE.settings | {"epochs": 1}),
+        Candidate("linear", {"epochs": 25}, "linear"),
+        with_yardsticks=True,
+    )
+    x, _, domains = toys.toy_arrays("vectors")
+    data = pyro_dg.from_arrays(x, 1e6 + 2.0 * x[:, 0].astype(float) + x[:, 2], domains)
+    run = pyro_dg.train("auto", data, out=tmp_path, test_domains="c")
+    rows = {row["name"]: row for row in run.metrics["candidates"]}
+    assert run.config.chosen_name == "linear"
+    assert rows["linear"]["rmse"] == run.metrics["unseen"]["rmse"] < 1
+    assert rows["ridge"]["rmse"] < 1 < rows["extra-trees"]["rmse"] < rows["mean"]["rmse"]
+    assert "boosting" in rows and "majority" not in rows

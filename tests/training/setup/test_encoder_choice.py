@@ -227,3 +227,13 @@ def test_the_probe_holds_out_the_largest_units_that_it_can(monkeypatch):
     probe = EncoderProbe.of(replace(sources, d=sources.y, groups=patients))
     assert probe.held_out == "groups" and len(set(zip(probe.folds, patients, strict=True))) == 10
     assert EncoderProbe.of(sources.take(slice(2))) is None
+
+
+def test_a_number_is_probed_by_its_r2():
+    x, shade = images(), np.random.default_rng(1).integers(50, 200, len(Y))
+    x[:, :, :2, :2] = shade[:, None, None, None]
+    choice = toys.prepare(
+        "erm", data=pyro_dg.from_arrays(x, 1e6 + shade / 7, DOMAINS)
+    ).encoder_choice
+    assert choice.settings["freeze"] and "an R2 of" in choice.reason
+    assert choice.scores["pretrained"] > 0.95 and choice.scores["compact"] < 0.3

@@ -9,6 +9,7 @@ from pyro_dg.datasets.examples import natural_order
 from pyro_dg.errors import listed
 from pyro_dg.inspection.reporting.periods import has_periods, period_of
 from pyro_dg.inspection.run_inspector import RunInspector
+from pyro_dg.prediction.result_tables import is_of_numbers
 
 MOST_NAMED = 4
 _KINDS = {"unseen": "held-out", "test": "test", "val": "validation"}
@@ -42,38 +43,42 @@ class Basis:
 
     @cached_property
     def sites(self) -> dict[str, tuple[float, int]]:
-        """The accuracy and the count of each. Nested domains of one period are pooled."""
-        right, counts = defaultdict[str, float](float), Counter[str]()
+        """The accuracy or RMSE, and the count, of each. Nested domains of one period are pooled."""
+        metric, power = ("rmse", 2) if is_of_numbers(self.result) else ("accuracy", 1)
+        sums, counts = defaultdict[str, float](float), Counter[str]()
         for domain, own in self.result["by_domain"].items():
             name = period_of(domain) if self.noun == "period" else domain
-            right[name] += own["accuracy"] * own["n"]
+            sums[name] += own[metric] ** power * own["n"]
             counts[name] += own["n"]
-        return {n: (right[n] / counts[n], counts[n]) for n in sorted(counts, key=natural_order)}
+        names = sorted(counts, key=natural_order)
+        return {n: ((sums[n] / counts[n]) ** (1 / power), counts[n]) for n in names}
 
     @property
-    def accuracies(self) -> dict[str, float]:
-        return {name: accuracy for name, (accuracy, _) in self.sites.items()}
+    def scores(self) -> dict[str, float]:
+        return {name: score for name, (score, _) in self.sites.items()}
 
     @property
     def place(self) -> str:
         """As in "It was right 80% of the time ..."."""
         if not self.are_new:
             return f"on its {_KINDS[self.split]} data"
-        nouns = self.noun + "s" * (len(self.accuracies) > 1)
+        nouns = self.noun + "s" * (len(self.scores) > 1)
         preposition = "in" if self.noun == "period" else "at"
-        return (
-            f"{preposition} the {_KINDS[self.split]} {nouns} {listed(self.accuracies, MOST_NAMED)}"
-        )
+        return f"{preposition} the {_KINDS[self.split]} {nouns} {listed(self.scores, MOST_NAMED)}"
 
     def __str__(self) -> str:
         count, groups = self.result["n"], self.result.get("groups", self.result["n"])
         cases = f"{count:,} cases" + f" in {groups:,} groups" * (groups < count)
-        noun, sites = self.noun, len(self.accuracies)
+        noun, sites = self.noun, len(self.scores)
         if not self.are_new:
+            worse = (
+                "errors are usually larger"
+                if is_of_numbers(self.result)
+                else "accuracy is usually lower"
+            )
             return (
                 f"Only familiar data: {cases} that were kept out of training, but are not known "
-                f"to come from other {noun}s. That is no promise for a new {noun}, where accuracy "
-                "is usually lower."
+                f"to come from other {noun}s. That is no promise for a new {noun}, where {worse}."
             )
         if self.split == "unseen":
             is_ordered = self.result["held_out"] == "periods"

@@ -41,10 +41,10 @@ def majority(result: dict[str, Any]) -> tuple[str, float] | None:
 
 
 def measured(basis: Basis) -> Iterator[KeyFigure]:
-    result, accuracies = basis.result, basis.accuracies
+    result, accuracies = basis.result, basis.scores
     intervals = result["intervals"]
     note = "without the threshold" * _has_threshold(result)
-    yield _rate(result["accuracy"], "Accuracy", intervals.get("accuracy"), note)
+    yield rate(result["accuracy"], "Accuracy", intervals.get("accuracy"), note)
     if len(accuracies) > 1:
         worst = min(accuracies, key=accuracies.__getitem__)
         detail = f"{label(worst)}, {basis.sites[worst][1]:,} cases"
@@ -55,14 +55,14 @@ def measured(basis: Basis) -> Iterator[KeyFigure]:
         )
     if commonest := majority(result):
         balanced = result["balanced_accuracy"]
-        yield _rate(balanced, "Balanced accuracy", intervals.get("balanced_accuracy"))
+        yield rate(balanced, "Balanced accuracy", intervals.get("balanced_accuracy"))
         name, share = commonest
         yield KeyFigure(percent(share), "Commonest class", f"always answering “{label(name)}”")
     if len(by_class := result["by_class"]) == 2 and not _has_threshold(result):
         for (name, own), other in zip(by_class.items(), reversed(by_class), strict=True):
             if own["n"]:
                 title, note = f"Sensitivity for {label(name)}", f"= specificity for {label(other)}"
-                yield _rate(own["sensitivity"], title, own["intervals"]["sensitivity"], note)
+                yield rate(own["sensitivity"], title, own["intervals"]["sensitivity"], note)
 
 
 def decided(result: dict[str, Any], positives: dict[str, str | None]) -> Iterator[KeyFigure]:
@@ -72,14 +72,14 @@ def decided(result: dict[str, Any], positives: dict[str, str | None]) -> Iterato
         titles = {
             "sensitivity": f"Sensitivity{of_class}",
             "specificity": f"Specificity{of_class}",
-            "coverage": "Coverage of the sets",
+            "coverage": "Coverage of the sets" if "by_class" in result else "Conformal coverage",
             "referred": "Referred to a person",
         }
         for name, title in titles.items():
             if (own := part.get("decisions", {}).get(name)) and own["value"] is not None:
                 note = f"{percent(own['target'])} was asked for" if own["target"] else ""
                 title += ", per group" * (unit == "group")
-                yield _rate(own["value"], title, own["interval"], note)
+                yield rate(own["value"], title, own["interval"], note)
 
 
 def estimated(checks: Sequence[Check]) -> Iterator[KeyFigure]:
@@ -109,6 +109,6 @@ def _range(ends: Sequence[float], title: str) -> str:
     return f"{title} " + between(ends).replace("% to ", "\N{EN DASH}")
 
 
-def _rate(value: float, title: str, interval: Sequence[float] | None, note: str = "") -> KeyFigure:
+def rate(value: float, title: str, interval: Sequence[float] | None, note: str = "") -> KeyFigure:
     lines = [_range(interval, "95% CI") if interval else "", note]
     return KeyFigure(percent(value), title, "\n".join(filter(None, lines)))

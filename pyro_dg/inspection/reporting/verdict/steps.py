@@ -8,7 +8,7 @@ from pyro_dg.inspection.reporting.verdict.basis import Basis
 from pyro_dg.inspection.run_inspector import RunInspector
 from pyro_dg.newdomain.checking.result import Check
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
-from pyro_dg.outcomes.classes.chance import NearChance
+from pyro_dg.outcomes.base import NearChance
 
 
 class Step(NamedTuple):
@@ -55,7 +55,7 @@ def for_a_plain_run(
         yield from _when_near_chance(run, near[basis.split])
         return
     yield from _after(checks) if checks else [_WATCH if has_periods(run) else _CHECK]
-    if basis and basis.are_new and len(basis.accuracies) > 1:
+    if basis and basis.are_new and len(basis.scores) > 1:
         yield from [_EXPLAIN] if run.splits else []
     elif len(run.config.splits["train"].domains) > 1 and "unseen" not in run.results:
         yield Step("To learn what to expect, have each source held out in turn.", _AUTO)
@@ -82,10 +82,17 @@ def _when_near_chance(run: RunInspector, found: NearChance) -> Iterator[Step]:
     if found.ranks_well and run.labelled:
         text = "It ranks the cases better than it answers: set a threshold for the missed class."
         yield Step(text, _DECIDE.command)
-    elif found.split == "test" and len(run.near_chance) == 1:
+    elif _fails_only_at_new_domains(run, found):
         yield from [_MEASURE] * found.is_in_doubt
         yield from _LABEL
     else:
         yield _LOOK
         if "candidates" not in (run.metrics or {}):
             yield Step("See whether any model can learn these labels.", _AUTO)
+
+
+def _fails_only_at_new_domains(run: RunInspector, found: NearChance) -> bool:
+    if found.split == "unseen" and not run.config.classes:
+        familiar = run.results["unseen"]["familiar"]
+        return bool(familiar) and not run.config.outcome.near_chance({"familiar": familiar})
+    return found.split == "test" and len(run.near_chance) == 1
