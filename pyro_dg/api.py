@@ -14,6 +14,7 @@ from pyro_dg.guides.ladder import LadderGuide
 from pyro_dg.guides.metavib import MetaVIBGuide
 from pyro_dg.guides.new_domain import NewDomainGuide
 from pyro_dg.guides.vbcls import LabelPriorGuide
+from pyro_dg.inference.autoguides import AutoPosterior
 from pyro_dg.inference.given import given, predict_given
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.inference.relocation import location_and_scale, relocated
@@ -47,14 +48,14 @@ from pyro_dg.models.vbcls import VBCLSModel
 from pyro_dg.nets.heads import Classifier, DirichletHead, NormalHead, joined
 from pyro_dg.prediction.predictions import Predictions
 from pyro_dg.run import Run, load
-from pyro_dg.training.api import resume, train
+from pyro_dg.training.api import finish, resume, train
 from pyro_dg.training.setup.experiment import Experiment, prepare
 from pyro_dg.zoo import register
 from pyro_dg.zoo.aligning import CCSA, CIDDG, CORAL, DANN, MMDAAE, MMLD
 from pyro_dg.zoo.baselines import ERM, JiGen, Linear, MatchDG
 from pyro_dg.zoo.diva import DIVA
 from pyro_dg.zoo.hduva import HDUVA, HDUVACTR, LHDUVA, WHDUVA, HDUVANoZx
-from pyro_dg.zoo.method import AutoencoderMethod, Method, Needs, Phase
+from pyro_dg.zoo.method import AutoencoderMethod, Method, Needs, Phase, Step
 from pyro_dg.zoo.robust import IRM, RSC, CrossGrad, EISNet, EpiFCR, GroupDRO, MetaVIB
 from pyro_dg.zoo.vbcls import VBCLS
 
@@ -78,6 +79,7 @@ __all__ = [
     "VBCLS",
     "WHDUVA",
     "AmortizedGuide",
+    "AutoPosterior",
     "AutoencoderMethod",
     "Batch",
     "CCSAModel",
@@ -134,10 +136,12 @@ __all__ = [
     "Run",
     "RunError",
     "Sampler",
+    "Step",
     "StyleEncoder",
     "VBCLSModel",
     "ZooClassifier",
     "ZooRegressor",
+    "finish",
     "from_arrays",
     "given",
     "inspect",

@@ -20,6 +20,7 @@ from pyro_dg.newdomain import adapt as adapting
 from pyro_dg.newdomain import check as checking
 from pyro_dg.newdomain.checking.result import Check, Checks
 from pyro_dg.prediction import evaluation, prevalence
+from pyro_dg.prediction.averaging import check_samples
 from pyro_dg.prediction.deciding import decide
 from pyro_dg.prediction.decisions.fitting import Targets
 from pyro_dg.prediction.decisions.rules import Rules, Unit
@@ -103,6 +104,7 @@ class Run:
         adapt_prior: bool = False,
         adapt: bool = False,
         per: str = "input",
+        samples: int | None = None,
         labels_only: bool = False,
         batch_size: int = BATCH_SIZE,
         **reading: Any,
@@ -112,11 +114,13 @@ class Run:
         `class_prior` applies a known prevalence, and `adapt_prior` estimates it from the inputs.
         `adapt` first adapts to each domain of the inputs, which estimates the prevalence too.
         `per` "group" or "folder" gives one row for each, such as for each patient.
+        `samples` averages over so many draws of the latents, and gives the `uncertainty`.
         `labels_only` skips topics and novelty, and the networks behind them. Other keywords are
         settings for reading files, such as `skip_unreadable`.
         """
         run = self.finished
         prevalence.check_prior(run, class_prior, adapt_prior)
+        check_samples(samples, adapt)
         rules, stored = run.decisions.rules_per(per), run.read(inputs, reading)
         if adapt and not self.classes and rules != Rules():
             log.warning("The run's decisions do not describe adapted numbers, and are left out.")
@@ -124,7 +128,7 @@ class Run:
         if adapt:
             found = adapting.predict_adapted(run, stored, labels_only, batch_size, class_prior)
         else:
-            found = checking.predict_with_shifts(run, stored, labels_only, batch_size)
+            found = checking.predict_with_shifts(run, stored, labels_only, batch_size, samples)
         found = replace(found.pooled(per).decided(rules), sources=run.sources(inputs))
         if count := found.is_flagged.sum():
             log.warning(f"The model cannot judge {count:,} of {len(found):,} rows: see their flag.")

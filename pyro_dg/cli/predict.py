@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     show_default=True,
     help="One row for each, such as for each patient or recording.",
 )
+@click.option(
+    "--samples", type=int, metavar="N", help="Average over N draws, and add the uncertainty."
+)
 @click.option("--labels-only", is_flag=True, help="Skip topics and novelty.")
 @common.reading_option
 @click.option("--batch-size", type=int, default=64, show_default=True)

@@ -1,8 +1,8 @@
 """TraceMeanField_ELBO, keeping the term of each site."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,12 @@ from torch import Tensor
 from torch.distributions import kl_divergence
 
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.inference.enumeration import (
+    DiscretePosterior,
+    enumerated,
+    is_summed_out,
+    sites_in_the_sum,
+)
 from pyro_dg.inference.given import term_name
 from pyro_dg.inference.weights import Program
 
@@ -67,48 +73,77 @@ class SiteELBO(TraceMeanField_ELBO):
 
     def site_terms(self, model_trace: Trace, guide_trace: Trace) -> dict[str, Term]:
         model_sites, guide_sites = sample_sites(model_trace), sample_sites(guide_trace)
-        terms = {
-            name: _term(site, _scaled(site, -_log_prob(site)))
-            if site["is_observed"]
-            else self._divergence(guide_sites[name], site)
-            for name, site in model_sites.items()
-        }
+        sums_out = any(map(is_summed_out, model_sites.values()))
+        summed, terms = discrete_posterior(model_sites).terms() if sums_out else {}, {}
+        for name, site in model_sites.items():
+            if name in summed:
+                own = guide_sites.get(name)
+                terms[name] = _term(site, summed[name] + (_log_density(own) if own else 0))
+            elif site["is_observed"]:
+                terms[name] = _term(site, _scaled(site, -_log_prob(site)))
+            else:
+                terms[name] = self._divergence(guide_sites[name], site)
         for name, site in guide_sites.items():
             if name not in model_sites:
-                terms[name] = _term(site, _scaled(site, _log_prob(site)))
+                terms[name] = _term(site, _log_density(site))
         return terms
+
+    def is_sampled(self, guide_site: Any) -> bool:
+        return guide_site["name"] in self.sampled
+
+    def differentiable_loss(self, model: Any, guide: Any, *args: Any, **kwargs: Any) -> Tensor:
+        return self._differentiable_loss_particle(*self._get_trace(model, guide, args, kwargs))[1]
 
     def loss_and_grads(self, model: Any, guide: Any, *args: Any, **kwargs: Any) -> Any:
         # Returns a tensor, so that the read at the end of SVI.step is a step's only device sync.
-        traces = self._get_trace(model, guide, args, kwargs)
-        loss, differentiable_loss = self._differentiable_loss_particle(*traces)
-        differentiable_loss.backward()
-        return loss
+        loss = self.differentiable_loss(model, guide, *args, **kwargs)
+        loss.backward()
+        return loss.detach()
 
     def _differentiable_loss_particle(
         self, model_trace: Trace, guide_trace: Trace
     ) -> tuple[Tensor, Tensor]:
         self.terms = self.site_terms(model_trace, guide_trace)
-        parts = [term.total * (term.weight / term.examples) for term in self.terms.values()]
-        loss = torch.stack(parts).sum()
+        loss = weighted_sum(self.terms)
         return loss.detach(), loss
 
     def _get_trace(self, model: Any, guide: Any, args: Any, kwargs: Any) -> tuple[Trace, Trace]:
         # The stock method also scores every latent, which an analytic KL never uses.
         guide_trace = poutine.trace(guide).get_trace(*args, **kwargs)
-        model_trace = poutine.trace(poutine.replay(model, guide_trace)).get_trace(*args, **kwargs)
+        replayed = poutine.replay(enumerated(model), guide_trace)
+        model_trace = poutine.trace(replayed).get_trace(*args, **kwargs)
         if is_validation_enabled():
             _validate(model_trace, guide_trace)
         return prune_subsample_sites(model_trace), prune_subsample_sites(guide_trace)
 
     def _divergence(self, guide_site: Any, model_site: Any) -> Term:
         """As in Pyro: the guide's scale and mask if analytic, and else each side's own."""
-        if guide_site["name"] not in self.sampled:
+        if not self.is_sampled(guide_site):
             with suppress(NotImplementedError):
                 nats = kl_divergence(guide_site["fn"], model_site["fn"])
                 return _term(guide_site, _scaled(guide_site, nats), is_analytic=True)
         log_q, log_p = (_scaled(s, _log_prob(s), guide_site) for s in (guide_site, model_site))
         return _term(guide_site, log_q - log_p)
+
+
+def weighted_sum(terms: Mapping[str, Term]) -> Tensor:
+    """The loss."""
+    return torch.stack([t.total * (t.weight / t.examples) for t in terms.values()]).sum()
+
+
+def pooled_terms(parts: Sequence[tuple[int, Mapping[str, Term]]]) -> dict[str, Term]:
+    """Of several batches, each with its size and its terms, as if they were one."""
+    examples, pooled = sum(size for size, _ in parts), {}
+    for site, term in {site: term for _, terms in parts for site, term in terms.items()}.items():
+        nats = [terms[site].value * size for size, terms in parts if site in terms]
+        pooled[site] = replace(term, nats=torch.stack(nats), examples=examples)
+    return pooled
+
+
+def discrete_posterior(model_sites: Mapping[str, Any]) -> DiscretePosterior:
+    """Of the latents that are summed out. The sites' weights play no part."""
+    sites = sites_in_the_sum(model_sites)
+    return DiscretePosterior(sites, {name: _log_density(site) for name, site in sites.items()})
 
 
 def sample_sites(trace: Trace) -> dict[str, Any]:
@@ -119,6 +154,10 @@ def sample_sites(trace: Trace) -> dict[str, Any]:
 
 def _log_prob(site: Any) -> Tensor:
     return site["fn"].log_prob(site["value"])
+
+
+def _log_density(site: Any) -> Tensor:
+    return _scaled(site, _log_prob(site))
 
 
 def _scaled(site: Any, nats: Tensor, weighed_as: Any = None) -> Tensor:

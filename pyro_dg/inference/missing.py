@@ -56,16 +56,22 @@ def _log_densities(z: Tensor, normals: dist.Normal) -> Tensor:
     return (wide @ (loc * precision).T - wide**2 / 2 @ precision.T - constants).to(z.dtype)
 
 
-def sum_out(*log_factors: Tensor) -> Tensor:
-    """Multiply factors that are given as logs, and sum their last dimension out exactly."""
-    # Imported late: it takes a second, and fully labelled data never needs it.
-    import funsor
-    from funsor.sum_product import sum_product
+def torch_funsor() -> Any:
+    # Imported late: it takes a second, and most models on fully labelled data never need it.
+    import funsor.sum_product
 
     if funsor.get_backend() != "torch":
         funsor.set_backend("torch")
+    return funsor
+
+
+def sum_out(*log_factors: Tensor) -> Tensor:
+    """Multiply factors that are given as logs, and sum their last dimension out exactly."""
+    funsor = torch_funsor()
     tables = torch.broadcast_tensors(*log_factors)
     *plates, values = tables[0].shape
     factors = [funsor.Tensor(table.reshape(-1, values))["example", "k"] for table in tables]
-    total = sum_product(funsor.ops.logaddexp, funsor.ops.add, factors, eliminate=frozenset({"k"}))
+    total = funsor.sum_product.sum_product(
+        funsor.ops.logaddexp, funsor.ops.add, factors, eliminate=frozenset({"k"})
+    )
     return total.data.reshape(plates)

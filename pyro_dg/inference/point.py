@@ -1,11 +1,12 @@
 """Point estimates of latents, from which predictions are made."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
 import pyro
 import torch
+from pyro import poutine
 from pyro.distributions import MixtureOfDiagNormals, MixtureOfDiagNormalsSharedCovariance
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
@@ -14,21 +15,37 @@ from torch.distributions import Distribution, Independent, TransformedDistributi
 
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.errors import InputError
+from pyro_dg.inference.elbo import discrete_posterior, sample_sites
+from pyro_dg.inference.enumeration import DiscretePosterior, enumerated
 from pyro_dg.inference.weights import Program
 
 DRAWS_FOR_A_MEAN = 256
 
 
 def point_estimates(
-    guide: Program, batch: Batch, sites: Collection[str] | None = None
+    guide: Any, batch: Batch, sites: Collection[str] | None = None
 ) -> dict[str, Tensor]:
-    """Run the guide with each latent at its centre, and stop once it has passed all `sites`."""
+    """Run the guide with each latent at its centre, and stop once it has passed all `sites`.
+
+    For one of them that is summed out, the model runs too, and gives its probabilities.
+    """
     if sites is not None and not sites:
         return {}
     handler = _AtTheCentre(sites)
     with pyro.get_param_store().scope(), suppress(_Enough), handler:
         guide(batch)
-    return handler.values
+    if all(site in handler.values for site in sites or ()):
+        return handler.values
+    return handler.values | posterior_given(handler.values, guide.model, batch).responsibilities()
+
+
+def posterior_given(
+    latents: Mapping[str, Tensor], model: Program, batch: Batch
+) -> DiscretePosterior:
+    """That of the latents that the model sums out, given the guide's."""
+    with pyro.get_param_store().scope(), poutine.block():
+        trace = poutine.trace(enumerated(poutine.condition(model, dict(latents)))).get_trace(batch)
+    return discrete_posterior(sample_sites(trace))
 
 
 def centre(distribution: Distribution) -> Tensor:

@@ -21,14 +21,14 @@ class SiteWeights:
     warmup_progress: float = 1.0
     """How far the warm-up has come, from 0 to 1. It multiplies the weight of every latent."""
 
-    def apply(self, program: Program) -> Program:
+    def apply(self, program: Program, per_example: bool = True) -> Program:
         """The model or guide with its sites weighted, and its loss averaged over the batch.
 
         Apply the same weights to both: a sampled KL takes a term from each side.
         """
 
         def weighted(batch: Batch) -> Any:
-            with _Weigh(self, batch.size):
+            with _Weigh(self, batch.size if per_example else 1):
                 return program(batch)
 
         return weighted

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import entr
 
 from pyro_dg.errors import listed
+from pyro_dg.inference.objective import FREE_BITS, IWAE
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.inspection.records import LOSS, Records, distinct
 from pyro_dg.kinds.recipe import Inputs
@@ -96,7 +97,7 @@ def _idle_terms(symptoms: Symptoms) -> Iterator[Diagnosis]:
         finding = f"The term {site} compares the rows of a batch, but each batch had only one."
         yield Diagnosis("single_row", site, finding, ROWS_CURE)
     trace = symptoms.records.trace
-    explained = (*symptoms.single_row_sites, *symptoms.probe.roles.unscored, LOSS)
+    explained = (*symptoms.single_row_sites, *symptoms.probe.roles.unscored, LOSS, FREE_BITS, IWAE)
     for site in distinct(trace["site"]):
         if site not in explained and not trace["value"][trace["site"] == site].any():
             finding = f"The term {site} was 0 in every step, so its weight changes nothing."
@@ -111,6 +112,7 @@ def _collapsed(symptoms: Symptoms) -> Iterator[Diagnosis]:
         nats, use = symptoms.terms[site]["raw"], symptoms.latents.get(site)
         if site in symptoms.probe.predictor.domain_sites:  # from an example's share to a domain's
             nats *= symptoms.training_examples / max(1, len(symptoms.probe.model.problem.domains))
+            use = None  # it need not follow the inputs: a guide may look it up by batch.d
         elif site in (together := symptoms.probe.predictor.global_sites):
             # No input moves them, and of a joint posterior's terms only the sum is a KL.
             nats = sum(symptoms.terms[name]["raw"] for name in together)

@@ -20,9 +20,10 @@ from pyro_dg.errors import InputError
 from pyro_dg.inference.checks.sites import auxiliary_sites, is_point
 from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.inference.enumeration import is_summed_out
 from pyro_dg.inference.importance import importance_weighted_bound
 from pyro_dg.inference.modes import evaluating
-from pyro_dg.inference.point import estimated_centre
+from pyro_dg.inference.point import estimated_centre, posterior_given
 from pyro_dg.inference.weights import Program
 from pyro_dg.inspection.sites import innermost
 from pyro_dg.nets.distributions import DiscretizedLogistic
@@ -97,9 +98,8 @@ class Probe:
 
     def centres(self, batch: Batch) -> dict[str, Tensor]:
         """Each posterior's centre, given what labels `batch` has. Call it while `running`."""
-        return {
-            name: site["value"] for name, site in _latents(_AtCentres()(self.guide), batch).items()
-        }
+        found = {n: site["value"] for n, site in _latents(_AtCentres()(self.guide), batch).items()}
+        return found | (posterior_given(found, self.model, batch).modes() if self._sums_out else {})
 
     def tighter_bound(self, data: Examples | Batch, samples: int) -> np.ndarray:
         def of(batch: Batch) -> dict[str, Tensor]:
@@ -130,10 +130,19 @@ class Probe:
         """All of the examples as one row."""
         return self.predictor.feed(examples).batch(np.arange(len(examples))[None])
 
+    @cached_property
+    def _sums_out(self) -> bool:
+        model_trace, _ = self.traces(self.predictor.blank_batch())
+        return any(map(is_summed_out, sample_sites(model_trace).values()))
+
     def _of_latents(self, guide: Program, batch: Batch) -> dict[str, Tensor]:
         """A latent outside of a plate gets that plate's dimension, of size 1."""
-        sites = _latents(guide, batch.without_labels())
-        return {
+        sites = _latents(guide, batch := batch.without_labels())
+        found = {name: site["value"] for name, site in sites.items()}
+        summed = (
+            posterior_given(found, self.model, batch).responsibilities() if self._sums_out else {}
+        )
+        return summed | {
             name: site["value"][(None,) * (2 - len(site["fn"].batch_shape))]
             for name, site in sites.items()
         }

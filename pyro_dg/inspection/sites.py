@@ -12,6 +12,7 @@ from pyro_dg.devices import seeded
 from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.inference.enumeration import is_summed_out
 from pyro_dg.inference.modes import rehearsing
 from pyro_dg.models.base import Model
 from pyro_dg.training.setup.experiment import Experiment
@@ -53,6 +54,7 @@ def site_rows(elbo: SiteELBO, traces: tuple[Trace, Trace], examples: int) -> lis
         is_kl = name in in_model and not site["is_observed"]
         is_factor = isinstance(site["fn"], dist.Unit)
         kl = "analytic KL" if term.is_analytic else "sampled KL"
+        kl = "summed out" if is_summed_out(site) else kl
         plates = sorted(site["cond_indep_stack"], key=lambda plate: plate.dim or 0)
         rows.append(
             {

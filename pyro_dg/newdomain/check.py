@@ -37,12 +37,16 @@ from pyro_dg.runs.outputs import require_harmless
 
 
 def predict_with_shifts(
-    run: FinishedRun, stored: Iterable[Examples], labels_only: bool, batch_size: int
+    run: FinishedRun,
+    stored: Iterable[Examples],
+    labels_only: bool,
+    batch_size: int,
+    samples: int | None = None,
 ) -> Predictions:
     """The run's predictions, with their `shifts` if it has saved a reference."""
     monitor = monitor_of(run) if run.folder.has(REFERENCE) else None
     chunks = monitor.over(stored) if monitor else stored
-    _, predictions = predict(run.predictor, chunks, labels_only, batch_size)
+    _, predictions = predict(run.predictor, chunks, labels_only, batch_size, samples=samples)
     if monitor is None:
         return predictions
     shifts = monitor.shifts(np.asarray(predictions.domains), predictions.p)

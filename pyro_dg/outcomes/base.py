@@ -137,6 +137,10 @@ class Outcome(ABC):
         """From those of an ensemble's members, [members, ...], the logits of their mean."""
 
     @abstractmethod
+    def mutual_information(self, logits: Tensor) -> Tensor:
+        """In nats, of the outcome and which of the draws [draws, ..., logits] is true."""
+
+    @abstractmethod
     def calibration(self) -> Calibration: ...
 
     @abstractmethod

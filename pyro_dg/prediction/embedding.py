@@ -31,8 +31,13 @@ def find_layers(networks: nn.Module, predict: Callable[[], Any]) -> list[nn.Modu
     ]
     with forward_hooks(candidates) as recorded:
         predict()
-    encoders: list[nn.Module] = [module for module in recorded if isinstance(module, Network)]
-    return encoders or list(recorded)[-1:]
+    layers = [module for module, seen in recorded.items() if not _is_enumerated(seen)]
+    return [module for module in layers if isinstance(module, Network)] or layers[-1:]
+
+
+def _is_enumerated(values: Tensor) -> bool:
+    """Whether the values of a discrete latent lie to the left of the batch's one row."""
+    return len(values) > 1 and 1 in values.shape[1:-2]
 
 
 @contextmanager

@@ -20,6 +20,7 @@ def predict(
     labels_only: bool = True,
     batch_size: int = BATCH_SIZE,
     embed: Embed | None = None,
+    samples: int | None = None,
 ) -> tuple[Outputs, Predictions]:
     """`stored` is as it was read, before any frozen backbone."""
     if batch_size < 1:
@@ -44,7 +45,11 @@ def predict(
             names.append((names_of(chunk.d, chunk.domains), chunk.groups))
             parts.append(
                 predictor.outputs(
-                    chunk, labels_only=labels_only, batch_size=batch_size, embed=embed
+                    chunk,
+                    labels_only=labels_only,
+                    batch_size=batch_size,
+                    embed=embed,
+                    samples=samples,
                 )
             )
     if not paths:
@@ -53,7 +58,11 @@ def predict(
     outputs = _joined(parts)
     predictions = Predictions.of(predictor, outputs, paths)
     return outputs, replace(
-        predictions, domains=domains, groups=groups, flags=np.concatenate(flags)
+        predictions,
+        domains=domains,
+        groups=groups,
+        flags=np.concatenate(flags),
+        uncertainty=outputs.uncertainty,
     )
 
 

@@ -48,6 +48,8 @@ class Predictions:
     """[inputs, topics], if the method has topics."""
     novelty: np.ndarray | None = None
     """How far each input's z_d lies from those of the training data, if the method has one."""
+    uncertainty: np.ndarray | None = field(default=None, kw_only=True)
+    """With `samples`: the mutual information of each input's outcome and the latents, in nats."""
     domains: np.ndarray | None = field(default=None, kw_only=True)
     """The names that the inputs give, "" where they give none. So are the groups."""
     groups: np.ndarray | None = field(default=None, kw_only=True)
@@ -149,6 +151,7 @@ class Predictions:
             self.outcome.pooled(self.p, pool),
             self.class_prior,
             *means,
+            uncertainty=None if self.uncertainty is None else pool.mean(self.uncertainty),
             domains=domains[pool.firsts],
             flags=None if self.flags is None else _pooled_flags(self.flags, pool),
             p_for_decisions=None if deciding is None else self.outcome.pooled(deciding, pool),
@@ -180,6 +183,8 @@ class Predictions:
             columns |= {f"topic_{k}": share for k, share in enumerate(self.topics.T)}
         if self.novelty is not None:
             columns["novelty"] = self.novelty
+        if self.uncertainty is not None:
+            columns["uncertainty"] = self.uncertainty
         if self.decisions is not None:
             columns["decision"] = self.decisions.tolist()
         if self.sets is not None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, cast
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
@@ -15,13 +15,14 @@ from pyro_dg.datasets.feeding.batches import Batch, Feed
 from pyro_dg.devices import seeded
 from pyro_dg.errors import listed
 from pyro_dg.guides.base import Guide
-from pyro_dg.inference.domain_latents import is_global, is_of_a_domain
+from pyro_dg.inference.domain_latents import is_global, is_shared
 from pyro_dg.inference.modes import evaluating
 from pyro_dg.inference.point import point_estimates
 from pyro_dg.kinds import KINDS
 from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import Backbone
 from pyro_dg.outcomes.base import Features, Head
+from pyro_dg.prediction.averaging import drawn_logits
 from pyro_dg.prediction.embedding import (
     Embed,
     feature_blocks,
@@ -52,6 +53,7 @@ class Outputs:
     embeddings: np.ndarray | None = None
     plain: np.ndarray | None = None
     """Beside the embeddings: the prediction before any adaptation."""
+    uncertainty: np.ndarray | None = None
 
 
 class Predictor(nn.Module):
@@ -104,12 +106,12 @@ class Predictor(nn.Module):
     @cached_property
     def domain_sites(self) -> frozenset[str]:
         """The latents that all examples of a domain share, in prediction as in training."""
-        return self._sites_that(is_of_a_domain)
+        return frozenset(self._shared_sites) - self.global_sites
 
     @cached_property
     def global_sites(self) -> frozenset[str]:
         """The latents that all examples share."""
-        return self._sites_that(is_global)
+        return frozenset(filter(self._shared_sites.get, self._shared_sites))
 
     @property
     def adaptation_note(self) -> str | None:
@@ -180,9 +182,17 @@ class Predictor(nn.Module):
         labels_only: bool = False,
         batch_size: int | None = None,
         embed: Embed | None = None,
+        samples: int | None = None,
     ) -> Outputs:
-        """With `labels_only`, the networks behind topics and novelty run only if they must."""
-        of = partial(self.batch_outputs, labels_only=labels_only, embed=embed)
+        """With `labels_only`, the networks behind topics and novelty run only if they must.
+
+        With `samples`, the logits are those of the mean prediction of so many draws of the latents.
+        """
+
+        def of(batch: Batch) -> Tensors:
+            found = self.batch_outputs(batch, labels_only=labels_only, embed=embed)
+            return found | self._averaged(batch, samples) if samples else found
+
         usual = VECTORS_IN_A_BATCH if self.kind.has_features else BATCH_SIZE
         return Outputs(**self.gather(of, examples, batch_size or usual))
 
@@ -232,10 +242,19 @@ class Predictor(nn.Module):
 
             self.novelty.fit(torch.from_numpy(self.gather(of, examples)[site]))
 
-    def _sites_that(self, holds: Callable[[Any], bool]) -> frozenset[str]:
+    @cached_property
+    def _shared_sites(self) -> dict[str, bool]:
+        """Whether each is global."""
         with evaluating(self), seeded(self.device, 0), poutine.block():
             sites = poutine.trace(self.guide).get_trace(self.blank_batch()).nodes
-        return frozenset(name for name, site in sites.items() if holds(site))
+        return {name: is_global(site) for name, site in sites.items() if is_shared(site)}
+
+    def _averaged(self, batch: Batch, samples: int) -> Tensors:
+        def logits() -> Tensor:
+            return self.batch_outputs(batch, labels_only=True)["logits"]
+
+        draws, outcome = drawn_logits(logits, samples, self, batch), self.outcome
+        return {"logits": outcome.mixture(draws), "uncertainty": outcome.mutual_information(draws)}
 
     def _run_networks(
         self, batch: Batch, sites: list[str | None], with_blocks: bool

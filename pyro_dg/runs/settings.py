@@ -13,12 +13,13 @@ from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.devices import device_name
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.files import as_text
+from pyro_dg.inference.objective import ObjectiveSettings
 from pyro_dg.kinds.reading import data_settings
 from pyro_dg.options import Options, given_values, parse_group
 from pyro_dg.zoo.method import Method
 
 
-class TrainingSettings(SamplingSettings):
+class TrainingSettings(ObjectiveSettings, SamplingSettings):
     preset: Literal["default", "paper"] = "default"
     """The values that all other settings start from."""
     seed: int = Field(0, ge=0, lt=2**32)
@@ -85,10 +86,11 @@ class Settings:
     def parse(cls, method: type[Method], values: Mapping[str, Any]) -> Self:
         """Check flat values. Text is converted to each setting's type."""
         require_known(values, [method])
+        taken = _taken_by(method)
         return cls(
             parse_group(method, values),
             data_settings(**values),
-            parse_group(TrainingSettings, values),
+            parse_group(TrainingSettings, {k: v for k, v in values.items() if k not in taken}),
         )
 
     @property
@@ -122,7 +124,13 @@ class Settings:
 
     def flat(self) -> dict[str, Any]:
         """As JSON values, which `parse` reads back."""
-        return {k: v for group in self.groups for k, v in group.model_dump(mode="json").items()}
+        flat = {k: v for group in self.groups for k, v in group.model_dump(mode="json").items()}
+        return flat | self.method.model_dump(mode="json", include=_taken_by(type(self.method)))
+
+
+def _taken_by(method: type[Method]) -> set[str]:
+    """A method may well have a `kl` or `particles` of its own. The name then means that."""
+    return method.model_fields.keys() & ObjectiveSettings.model_fields.keys()
 
 
 def setting_names(method: type[Method]) -> list[str]:

@@ -1,6 +1,6 @@
-"""`train` and `resume`."""
+"""`train`, `resume` and `finish`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from pyro_dg.runs.saved import SavedRun
 from pyro_dg.runs.tensorboard import require_tensorboard
 from pyro_dg.runs.trust import Consent, Trust
 from pyro_dg.training.fit.job import TrainingJob
+from pyro_dg.training.fit.own_loop import FinishingJob, copy_to_finish
 from pyro_dg.training.folds.candidates import candidates_for, prepare_auto
 from pyro_dg.training.folds.job import CrossValidationJob
 from pyro_dg.training.folds.yardsticks import is_yardstick
@@ -51,10 +52,7 @@ def train(
     """
 
     def set_up() -> TrainingJob:
-        if out is not None:
-            RunFolder(out).require_apart_from(data)
-            sources = paths_in(data, settings.get("init_from"), settings.get("backbone_weights"))
-            require_room_for_run(RunFolder(out), overwrite, sources)
+        _require_room(out, overwrite, data, settings)
         if isinstance(method, str) and is_yardstick(method):
             raise InputError(
                 f"{method} is a yardstick, and gives no run. Train auto, whose table has it, or "
@@ -117,6 +115,30 @@ def resume(
 def _holding(data: Any, run: Run) -> Run:
     """A run finds a name or a path again by itself."""
     return run if run.config.data is not None else Run(run.finished, OwnData(data))
+
+
+@isolated()
+def finish(
+    experiment: Experiment, out: str | Path | None = None, *, overwrite: bool = False
+) -> Run:
+    """Make a run of an experiment that your own loop has trained: calibrate, test and save it.
+
+    The experiment stays as it is. `out` and `overwrite` are as for `train`.
+    """
+    place = experiment.place
+    _require_room(out, overwrite, place.data, experiment.settings.flat())
+    copy = copy_to_finish(experiment)
+    config = config_of(copy, place.data, place.data_dir)
+    return FinishingJob(copy, config, partial(_new_folder, out, overwrite)).fit()
+
+
+def _require_room(
+    out: str | Path | None, overwrite: bool, data: Any, settings: Mapping[str, Any]
+) -> None:
+    if out is not None:
+        RunFolder(out).require_apart_from(data)
+        sources = paths_in(data, settings.get("init_from"), settings.get("backbone_weights"))
+        require_room_for_run(RunFolder(out), overwrite, sources)
 
 
 def _job_type(experiment: Experiment) -> type[TrainingJob]:

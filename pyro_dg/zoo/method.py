@@ -1,13 +1,13 @@
 """The contract between a method and the training loop."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch
@@ -18,6 +18,8 @@ from pyro_dg.datasets.feeding.sampling import (
     SamplingSettings,
 )
 from pyro_dg.guides.base import Guide
+from pyro_dg.inference.checks.sites import auxiliary_sites
+from pyro_dg.inference.objective import Objective, ObjectiveSettings
 from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.recipe import Inputs, Preset, Recipe
 from pyro_dg.models.base import Model
@@ -46,8 +48,35 @@ class Phase:
     sampler: SamplerFactory = Sampler
     share_of_epochs: float = 1.0
     """Its length, as a multiple of the `epochs` setting."""
+
+    # The rest is filled in before training, and is not for a method to set.
     has_domain_latents: bool = False
-    """Found by running the guide, and not for a method to set."""
+    global_parameters: frozenset[Tensor] = frozenset()
+    """Those of the global latents' posterior. Their prior takes the place of weight decay."""
+    objective: ObjectiveSettings = field(default_factory=ObjectiveSettings)
+    update: "Callable[[Step, Batch], None] | None" = None
+    """The method's own, if it has one."""
+
+    def new_objective(self, sampled: Collection[str] = ()) -> Objective:
+        return Objective(self.objective, sampled, auxiliary_sites(self.model, self.guide))
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a method's own `update` works with."""
+
+    phase: Phase
+    parameters: list[nn.Parameter]
+    learning_rate: float
+    """Of this step, by the schedule."""
+    loss: Callable[[Batch], Tensor]
+    """The weighted objective for each example, ready for `backward`."""
+    apply: Callable[[], None]
+    """Has the run's optimizer apply each parameter's `grad`, and then clears it."""
+
+    def descend(self, batch: Batch) -> None:
+        self.loss(batch).backward()
+        self.apply()
 
 
 @dataclass(frozen=True)
@@ -98,12 +127,20 @@ class Method(EncoderSettings):
     def before_epoch(self, phase: Phase, epoch: int, batches: Iterator[Batch]) -> None:
         """A hook, in evaluation mode. `batches` are the clean training examples, in order."""
 
+    def update(self, step: Step, batch: Batch) -> None:
+        """One step of training. Override it to change the weights in another way than SVI does."""
+        step.descend(batch)
+
+    @property
+    def owns_update(self) -> bool:
+        return type(self).update is not Method.update
+
     @classmethod
     def preset(cls, name: str, inputs: Inputs) -> Preset:
         """An inherited preset gives way to the defaults that a subclass declares."""
         function = f"{name}_preset"
         heirs = takewhile(lambda heir: function not in vars(heir), cls.__mro__)
-        declared = {field for heir in heirs for field in inspect.get_annotations(heir)}
+        declared = {name for heir in heirs for name in inspect.get_annotations(heir)}
         preset = {k: v for k, v in getattr(cls, function)(inputs).items() if k not in declared}
         if inputs.outcome == "class":
             return preset

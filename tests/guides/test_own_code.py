@@ -254,7 +254,7 @@ def test_a_method_from_a_file_on_the_command_line():
     ("old", "new", "message"),
     [
         ('("z",)', '("zz",)', "predicts from: 'zz'. Did you mean 'z'"),
-        ('["z"]).logits', '["z"]).logits[0]', r"must be \[domain, batch, classes\]"),
+        ('["z"]).logits', '["z"]).logits[0]', r"must be \[domain, batch, logits\]"),
         ("def logits", "def scores", "logits failed at prediction: NotImplementedError"),
         ('pyro.module("model", self)', "", r'pyro.module\("model", self\)'),
         ('{"y": self', '{"yy": self', "weights: 'yy'. Did you mean 'y'"),

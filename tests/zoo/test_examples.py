@@ -17,6 +17,9 @@ from tests import toys
 EXAMPLES = Path(__file__).parents[2] / "examples"
 VREX = f"{EXAMPLES / 'vrex.py'}:VREx"
 OFFSET = f"{EXAMPLES / 'domain_offset.py'}:DomainOffset"
+FISH = f"{EXAMPLES / 'fish.py'}:Fish"
+LATENT_DOMAIN = f"{EXAMPLES / 'latent_domain.py'}:LatentDomain"
+LAST_LAYER = f"{EXAMPLES / 'last_layer.py'}:LastLayer"
 
 
 def offset_arrays(sizes=(60, 40, 20, 50)):
@@ -28,7 +31,10 @@ def offset_arrays(sizes=(60, 40, 20, 50)):
     return x.astype(np.float32), y, np.array(list("abdc"))[d]
 
 
-@pytest.mark.parametrize(("method", "site"), [(VREX, "variance"), (OFFSET, "u")])
+@pytest.mark.parametrize(
+    ("method", "site"),
+    [(VREX, "variance"), (OFFSET, "u"), (FISH, "y"), (LATENT_DOMAIN, "k"), (LAST_LAYER, "w")],
+)
 def test_an_example_goes_through_every_command(method, site, tmp_path):
     def command(*arguments):
         result = CliRunner().invoke(main, list(map(str, arguments)))
@@ -49,6 +55,12 @@ def test_an_example_goes_through_every_command(method, site, tmp_path):
     assert (
         f'"{site}"' in inspected and "zero_term" not in inspected and "single_row" not in inspected
     )
+    np.savez(tmp_path / "new.npz", x=x[domains == "c"])
+    command("adapt", run, tmp_path / "new.npz", "--out", tmp_path / "adapted", "--trust-code")
+    table = command(
+        "predict", tmp_path / "adapted", tmp_path / "new.npz", "--samples", 3, "--trust-code"
+    )
+    assert "uncertainty" in table.splitlines()[0].split(",")
     command("report", run, "--trust-code")
     assert f">{site}<" in (run / "report.html").read_text()
 

@@ -1,6 +1,6 @@
 """The batch that models and guides see, and the feed that makes it from stored examples."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -63,6 +63,20 @@ class Batch:
 
     def example_plate(self) -> pyro.plate:
         return self._plates[1]
+
+    def row(self, number: int) -> Self:
+        """One row, as a batch of its own."""
+        kept = [int(number)]
+        return replace(
+            self.mapped(lambda part: part[kept]),
+            context=self.context and self.context.row(number),
+            whole_sizes=None if self.whole_sizes is None else self.whole_sizes[kept],
+        )
+
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """With the examples chosen or arranged anew. Its rows stand only for themselves."""
+        x, x_aug, y, d = map(change, (self.x, self.x_aug, self.y, self.d))
+        return replace(self, x=x, x_aug=x_aug, y=y, d=d, context=None, whole_sizes=None)
 
     def without_labels(self) -> Self:
         """The batch as prediction sees it: no label and no domain is known."""

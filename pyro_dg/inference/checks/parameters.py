@@ -4,10 +4,12 @@ from collections.abc import Collection
 from typing import Any
 
 import pyro
+from pyro.infer.autoguide import AutoGuide
 from pyro.poutine import Trace
 from torch import Tensor, nn
 
 from pyro_dg.errors import InputError, listed
+from pyro_dg.inference.autoguides import AutoPosterior
 from pyro_dg.inference.checks.dependencies import gradient_leaves
 from pyro_dg.inference.checks.trial import Trial
 from pyro_dg.nets.backbones import Backbone
@@ -51,6 +53,17 @@ def check_ownership(model: nn.Module, guide: nn.Module, trial: Trial) -> None:
                     "model nor the guide owns, so it would be neither trained nor saved. Create "
                     "it in __init__, as an nn.Parameter or in a module; keep a list of modules "
                     "in an nn.ModuleList."
+                )
+
+
+def refuse_bare_autoguides(guide: nn.Module) -> None:
+    for owner in guide.modules():
+        for name, child in owner.named_children():
+            if isinstance(child, AutoGuide) and not isinstance(owner, AutoPosterior):
+                raise InputError(
+                    f"The guide's {name} is a bare {type(child).__name__}, whose parameters would "
+                    "be neither trained nor saved. Build it on a function without arguments that "
+                    "draws the global latents, and wrap it in pyro_dg.AutoPosterior(...)."
                 )
 
 

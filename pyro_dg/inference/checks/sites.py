@@ -1,23 +1,26 @@
 """What a guide's sites must be for the loss to be an ELBO. A site is a Pyro message."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyro.distributions as dist
 from torch.distributions import Distribution, Independent, TransformedDistribution, constraints
 
 from pyro_dg.errors import InputError, listed
+from pyro_dg.inference.domain_latents import is_latent, is_of_each_example
+from pyro_dg.inference.enumeration import is_summed_out
 
 SHAPE_CURE = (
     "Its parameters must have the shape [domain, batch, ...], and .to_event(n) must mark the last "
     "n dimensions as one draw."
 )
+SUM_CURE = 'To sum it out, give the model\'s site infer={"enumerate": "parallel"}.'
 _SIMPLEX = type(constraints.simplex)
 
 
-def check_alone(site: Any, owner: str) -> None:
-    """A site of the model or the guide, before it is drawn."""
+def check_alone(site: Any, owner: str, summed_out: int = 0) -> None:
+    """A site of the model or the guide, before it is drawn. So many earlier ones are summed out."""
     name, fn = site["name"], site["fn"]
     if not isinstance(fn, dist.torch_distribution.TorchDistributionMixin):
         cure = (
@@ -38,22 +41,58 @@ def check_alone(site: Any, owner: str) -> None:
             "batch.domain_plate() and batch.example_plate(), and .to_event(n) for the rest."
         )
     shape = fn.batch_shape
-    if any(shape[dim] > 1 and dim not in plates for dim in range(-len(shape), 0)):
+    allowed = {*plates, *range(-2 - summed_out, -2)}
+    if any(shape[dim] > 1 and dim not in allowed for dim in range(-len(shape), 0)):
         raise InputError(
             f"The {owner}'s site {name!r} has the batch shape {list(shape)}, but lies in "
             f"{_described(plates)}. Put it in batch.domain_plate() and batch.example_plate(). "
             f"{SHAPE_CURE}"
         )
     if owner == "guide" and not fn.has_rsample:
-        cure = (
-            "Give pyro.factor has_rsample=True."
-            if isinstance(fn, dist.Unit)
-            else "Choose a distribution that has rsample, such as a relaxed one."
-        )
+        cure = "Choose a distribution that has rsample, such as a relaxed one."
+        if isinstance(fn, dist.Unit):
+            cure = "Give pyro.factor has_rsample=True."
+        elif fn.has_enumerate_support:
+            cure = f"Remove it from the guide. {SUM_CURE}"
         raise InputError(
-            f"The guide's {_family(fn)} at site {name!r} cannot be reparameterized, so no "
+            f"The guide's {family(fn)} at site {name!r} cannot be reparameterized, so no "
             f"gradient would pass through it. {cure}"
         )
+
+
+def check_summed_out(site: Any) -> None:
+    """A site of the model that is marked to be enumerated, before it is."""
+    if not site["fn"].has_enumerate_support:
+        raise InputError(
+            f"Site {site['name']!r} is marked to be summed out, but the values of its "
+            f"{family(site['fn'])} cannot be listed. Use a Categorical or a Bernoulli, without "
+            ".to_event(). Or take the mark away, and draw the site in the guide."
+        )
+    if "_markov_scope" in site["infer"]:
+        raise InputError(
+            f"Site {site['name']!r} cannot be summed out under pyro.markov. Leave that out, or "
+            "observe a chain with a distribution such as DiscreteHMM."
+        )
+
+
+def check_in_the_sum(site: Any) -> None:
+    if not is_of_each_example(site):
+        raise InputError(
+            f"Site {site['name']!r} is summed out, or depends on a site that is, but lies outside "
+            "batch.example_plate(). Such a sum spans many examples, and a batch has only a few. "
+            "Put the site in both plates, or give it a continuous distribution and a guide."
+        )
+
+
+def check_plate_sizes(site: Any, shape: Sequence[int]) -> None:
+    """Any other plate would be taken for one of the batch's."""
+    for plate in site["cond_indep_stack"]:
+        if plate.size != shape[plate.dim]:
+            raise InputError(
+                f"Site {site['name']!r} lies in the plate {plate.name!r}, which is not one of the "
+                "batch's. Use only batch.domain_plate() and batch.example_plate(), and "
+                ".to_event(n) for the rest."
+            )
 
 
 def check_pair(guide_site: Any, model_site: Any) -> None:
@@ -65,6 +104,8 @@ def check_pair(guide_site: Any, model_site: Any) -> None:
         raise InputError(
             f"The guide has a site {name!r}, but the model observes it. Remove it from the guide."
         )
+    if is_summed_out(model_site):
+        raise InputError(f"The model sums site {name!r} out. Remove it from the guide.")
     if guide_site["is_observed"] or guide_site["infer"].get("is_auxiliary"):
         raise InputError(
             f"The guide observes site {name!r} or marks it auxiliary, but it is a latent of the "
@@ -85,8 +126,8 @@ def check_pair(guide_site: Any, model_site: Any) -> None:
         )
     if not _fits_support(q, p, guide_site["value"]):
         raise InputError(
-            f"At site {name!r} the guide's {_family(q)} has the support {_support(q)}, and the "
-            f"model's {_family(p)} has {_support(p)}. Choose a distribution on the model's "
+            f"At site {name!r} the guide's {family(q)} has the support {_support(q)}, and the "
+            f"model's {family(p)} has {_support(p)}. Choose a distribution on the model's "
             "support, or map onto it with a TransformedDistribution."
         )
 
@@ -94,7 +135,9 @@ def check_pair(guide_site: Any, model_site: Any) -> None:
 def check_names(
     guide_sites: Mapping[str, Any], model_sites: Mapping[str, Any], auxiliary: Collection[str]
 ) -> None:
-    latents = [name for name, site in model_sites.items() if not site["is_observed"]]
+    latents = [
+        name for name, site in model_sites.items() if is_latent(site) and not is_summed_out(site)
+    ]
     extra = [
         name
         for name, site in guide_sites.items()
@@ -104,6 +147,7 @@ def check_names(
         if name not in guide_sites:
             near = difflib.get_close_matches(name, extra, n=1)
             cure = f"Rename its site {near[0]!r}." if near else f"Add pyro.sample({name!r}, ...)."
+            cure = SUM_CURE if model_sites[name]["fn"].has_enumerate_support else cure
             raise InputError(
                 f"The guide has no site {name!r}. {cure} The model's latents are {listed(latents)}."
             )
@@ -135,7 +179,7 @@ def check_density(guide_site: Any, auxiliary: Collection[str]) -> None:
         )
     if not fn.log_prob(guide_site["value"]).isfinite().all():
         raise InputError(
-            f"The guide's {_family(fn)} at site {name!r} gives its own draw a density that is not "
+            f"The guide's {family(fn)} at site {name!r} gives its own draw a density that is not "
             "finite. Keep its scales above 0, and give its transforms cache_size=1."
         )
 
@@ -192,7 +236,7 @@ def _unwrapped(fn: Any) -> Distribution:
     return fn
 
 
-def _family(fn: Distribution) -> str:
+def family(fn: Distribution) -> str:
     return "factor" if isinstance(fn, dist.Unit) else type(_unwrapped(fn)).__name__
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.special import entr
 
 from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
 from pyro_dg.errors import InputError, listed
@@ -84,6 +85,10 @@ class Classes(Outcome):
 
     def mixture(self, logits: Tensor) -> Tensor:
         return logits.log_softmax(-1).logsumexp(0)
+
+    def mutual_information(self, logits: Tensor) -> Tensor:
+        p = logits.double().softmax(-1)
+        return (entr(p.mean(0)) - entr(p).mean(0)).sum(-1).clamp(min=0)
 
     def calibration(self) -> TemperatureScaling:
         return TemperatureScaling(self.counts)

@@ -17,6 +17,7 @@ from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.outcomes.numbers import metrics
 from pyro_dg.outcomes.numbers.amounts import Amount, as_cells, decimals_for
 from pyro_dg.outcomes.numbers.calibration import ErrorCalibration
+from pyro_dg.outcomes.numbers.information import mutual_information
 from pyro_dg.outcomes.numbers.prior import PriorGivenNumber, Standardized
 from pyro_dg.outcomes.pooling import Pool
 from pyro_dg.outcomes.referral import referral_curve
@@ -85,6 +86,9 @@ class Numbers(Outcome):
         loc, log_scale, log_excess = logits.unbind(-1)
         squared = ((2 * log_scale).exp() + (loc - loc.mean(0)).square()).mean(0)
         return as_logits(loc.mean(0), squared.log() / 2, log_excess.mean(0))
+
+    def mutual_information(self, logits: Tensor) -> Tensor:
+        return mutual_information(StudentT(logits.double()))
 
     def calibration(self) -> ErrorCalibration:
         return ErrorCalibration()

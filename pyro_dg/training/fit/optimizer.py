@@ -1,6 +1,7 @@
 """One fused optimizer for all parameters, and its learning-rate schedule."""
 
 import math
+from collections.abc import Set
 from typing import Any
 
 import torch
@@ -24,18 +25,21 @@ class FusedOptimizer(PyroOptim):
     It calls torch's functions, since their classes import the compiler, which takes seconds.
     """
 
-    def __init__(self, networks: nn.Module, settings: TrainingSettings):
+    def __init__(
+        self, networks: nn.Module, settings: TrainingSettings, undecayed: Set[Tensor] = frozenset()
+    ):
         super().__init__(torch.optim.AdamW if settings.optimizer == "adam" else torch.optim.SGD, {})
         self.settings = settings
         backbones = [module for module in networks.modules() if isinstance(module, Backbone)]
         pretrained = {parameter for module in backbones for parameter in module.parameters()}
         trained = [p for p in networks.parameters() if p.requires_grad]
-        self.groups = [
-            (1.0, [p for p in trained if p not in pretrained]),
-            (settings.backbone_lr_factor, [p for p in trained if p in pretrained]),
-        ]
-        """Each group's factor on the rate, and its parameters."""
-        self.parameters = [p for _, group in self.groups for p in group]
+        self.parameters = sorted(trained, key=lambda parameter: parameter in pretrained)
+        self.groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        """By their factor on the rate, and their weight decay."""
+        for parameter in self.parameters:
+            factor = settings.backbone_lr_factor if parameter in pretrained else 1.0
+            decay = 0.0 if parameter in undecayed else settings.weight_decay
+            self.groups.setdefault((factor, decay), []).append(parameter)
         self.memory: dict[Tensor, dict[str, Tensor]] = {}
         self.set_progress(0.0)
         self.skipped = torch.zeros(())
@@ -47,9 +51,9 @@ class FusedOptimizer(PyroOptim):
         norms = torch._foreach_norm(gradients) if gradients else [torch.zeros(())]
         self.skipped = (~torch.stack(norms).norm().isfinite()).float()
         with torch.no_grad():
-            for factor, group in self.groups:
+            for (factor, decay), group in self.groups.items():
                 if reached := [p for p in group if p.grad is not None]:
-                    self._update(reached, self.rate * factor)
+                    self._update(reached, self.rate * factor, decay)
         for parameter in self.parameters:
             parameter.grad = None
 
@@ -69,7 +73,7 @@ class FusedOptimizer(PyroOptim):
             place, name = key.split(".")
             self._memory_of(self.parameters[int(place)])[name].copy_(value)
 
-    def _update(self, parameters: list[Any], rate: float) -> None:
+    def _update(self, parameters: list[Any], rate: float, decay: float) -> None:
         # A GPU reads `found_inf` without making us wait. On a CPU, that costs a call a tensor.
         found_inf = None if self.skipped.is_cpu else self.skipped
         if found_inf is None and self.skipped:
@@ -79,7 +83,7 @@ class FusedOptimizer(PyroOptim):
         kept = {name: [memory[name] for memory in memories] for name in names}
         gradients = [p.grad for p in parameters]
         shared: Any = {"lr": rate, "fused": True, "found_inf": found_inf, "maximize": False}
-        shared["weight_decay"] = self.settings.weight_decay
+        shared["weight_decay"] = decay
         if self.settings.optimizer == "sgd":
             sgd(parameters, gradients, [*kept["momentum_buffer"]], **shared, **_SGD)
         else:

@@ -47,6 +47,8 @@ class EpochScorer:
     def terms(self) -> dict[str, np.ndarray]:
         """Each site's term for each example of the sample, with the same noise every time."""
         experiment, elbo = self.experiment, SiteELBO(self.experiment.sampled_sites)
+        if self.selection == "elbo" and experiment.settings.training.objective == "iwae":
+            elbo = experiment.objective()  # a guide that it trains may lose ELBO as it gains
 
         def of(batch: Batch) -> dict[str, Tensor]:
             terms = elbo.evaluate(*over_whole_domains(experiment.model, experiment.guide), batch)

@@ -79,7 +79,12 @@ def _require_agreement(group: ProcessGroup, experiment: Experiment, config: RunC
             "The folds of cross_validate and auto cannot be shared among processes. Train in one "
             "process, without torchrun; or train one method without cross_validate."
         )
-    if reason := experiment.settings.method.needs().one_process:
+    method = experiment.settings.method
+    if (
+        reason := "it has an update of its own"
+        if method.owns_update
+        else method.needs().one_process
+    ):
         raise InputError(
             f"{experiment.choices['method'].name} cannot be shared among processes, because "
             f"{reason}. Train it in one process, without torchrun."

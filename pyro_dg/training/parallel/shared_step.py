@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from pyro_dg.datasets.feeding.batches import Batch
-from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.inference.elbo import pooled_terms
+from pyro_dg.inference.objective import Objective
 from pyro_dg.runs.settings import TrainingSettings
 from pyro_dg.training.fit.step import Stepper
 from pyro_dg.training.parallel.process_group import ProcessGroup
@@ -31,15 +32,15 @@ class SharedStepper(Stepper):
         with self._isolated(batch, key):
             self.elbo.loss_and_grads(self.svi.model, self.svi.guide, batch)
 
-    def _new_elbo(self, sampled_sites: Collection[str]) -> SiteELBO:
-        return SharedELBO(sampled_sites, self.networks, self.group)
+    def _new_elbo(self, sampled_sites: Collection[str]) -> Objective:
+        return SharedELBO(super()._new_elbo(sampled_sites), self.networks, self.group)
 
 
-class SharedELBO(SiteELBO):
+class SharedELBO(Objective):
     """Leaves the whole batch's terms with every process, and its gradient with the leader alone."""
 
-    def __init__(self, sampled: Collection[str], networks: nn.Module, group: ProcessGroup):
-        super().__init__(sampled)
+    def __init__(self, own: Objective, networks: nn.Module, group: ProcessGroup):
+        super().__init__(own.settings, own.sampled, own.auxiliary)
         self.parameters = [p for p in networks.parameters() if p.requires_grad]
         self.group = group
 
@@ -47,8 +48,7 @@ class SharedELBO(SiteELBO):
         loss = super().loss_and_grads(model, guide, *args, **kwargs)
         own_size = args[0].size
         own_terms = {
-            site: replace(term, nats=term.value.detach().cpu() * own_size, examples=own_size)
-            for site, term in self.terms.items()
+            site: replace(term, nats=term.total.detach().cpu()) for site, term in self.terms.items()
         }
         own_use = [parameter.grad is not None for parameter in self.parameters]
         sizes, terms, uses = zip(*self.group.exchange((own_size, own_terms, own_use)), strict=True)
@@ -56,10 +56,8 @@ class SharedELBO(SiteELBO):
         # The optimizer must still pass over a parameter that no share has used.
         used = [p for p, *by_rank in zip(self.parameters, *uses, strict=True) if any(by_rank)]
         self._add_up_gradients(used, own_size / sum(sizes))
-        self.terms = {}
-        for site, term in {site: term for share in terms for site, term in share.items()}.items():
-            nats = torch.stack([share[site].nats for share in terms if site in share])
-            self.terms[site] = replace(term, nats=nats.to(loss.device), examples=sum(sizes))
+        pooled = pooled_terms(list(zip(sizes, terms, strict=True)))
+        self.terms = {site: replace(t, nats=t.nats.to(loss.device)) for site, t in pooled.items()}
         return sum(term.weight * term.value for term in self.terms.values())
 
     def _add_up_gradients(self, used: list[nn.Parameter], share: float) -> None:

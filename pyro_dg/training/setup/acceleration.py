@@ -23,6 +23,11 @@ def accelerate(owner: nn.Module, settings: TrainingSettings, device: torch.devic
                 "This model takes gradients of its own, which compiled networks cannot "
                 "differentiate again. Train with --set compile=false."
             )
+        if settings.objective == "iwae":
+            raise InputError(
+                "The gradient of objective=iwae passes through the decoder twice, which a compiled "
+                "one cannot do. Train with --set compile=false."
+            )
         require_compiler(device)
     for network in owner.modules():
         if isinstance(network, Network):

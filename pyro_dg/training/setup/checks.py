@@ -1,6 +1,6 @@
 """Trying a phase on a few examples before it trains."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import replace
 
 import pyro
@@ -12,13 +12,21 @@ from pyro_dg.console import log
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, unknown_name
-from pyro_dg.inference.checks.parameters import check_ownership, no_gradient, without_gradient
+from pyro_dg.inference.checks.parameters import (
+    check_ownership,
+    no_gradient,
+    refuse_bare_autoguides,
+    without_gradient,
+)
 from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inference.checks.trial import DOMAIN, LABEL, Trial, run_trial
+from pyro_dg.inference.domain_latents import is_of_a_domain
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.modes import evaluating, rehearsing
 from pyro_dg.inference.point import point_estimates
 from pyro_dg.models.base import Model
+from pyro_dg.training.setup.pooling import refuse_pooling
+from pyro_dg.training.setup.supported_objective import check_objective
 from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import ROWS_CURE, Phase
 
@@ -32,6 +40,7 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
     """
     model, guide = phase.model, phase.guide
     networks = nn.ModuleList([model, guide])
+    refuse_bare_autoguides(guide)
     with (
         rehearsing(networks),
         seeded(batch.x.device, 0),
@@ -49,6 +58,7 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
                         f"{ROWS_CURE}"
                     )
                 raise unknown_name("site in the method's weights:", site, trials[0].terms)
+        check_objective(phase.new_objective(), trials[0])
         for role, network in (("guide", guide), ("model", model)):
             if without_gradient(network, trials) and len(trials) == 1:
                 trials.append(run_trial(model, guide, batch))  # it may serve other examples
@@ -64,6 +74,7 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
                 trials.append(_pooled_trial(model, guide, pooled, batch.by_domain))
                 _check_predicted_sites(model, trials[-1])
                 _check_prediction(model, guide, pooled, trials[-1])
+                _check_pooling(model, guide, batch, trials[-1])
 
     return {site for trial in trials for site in trial.wrong_analytic_sites()}
 
@@ -74,7 +85,7 @@ def single_row_sites(phase: Phase, batch: Batch) -> set[str]:
     if rows > 1 or columns < 4:
         return set()
     one_row = _a_few(batch, rows=1, columns=min(columns // 2 * 2, 16))
-    two_rows = _mapped(one_row, lambda part: part.reshape(2, -1, *part.shape[2:]))
+    two_rows = one_row.mapped(lambda part: part.reshape(2, -1, *part.shape[2:]))
     classes = type(phase.model), type(phase.guide)
     with blaming(f"{classes[0].__name__} failed on a batch of two rows", *classes):
         try:
@@ -134,10 +145,11 @@ def _warn_of_factors_in_the_bound(model: Model, guide: nn.Module, trial: Trial) 
 
 def _check_predicted_sites(model: Model, trial: Trial) -> None:
     for site in _predicted_sites(model):
-        if site not in trial.latents:
+        if site in trial.latents:
+            _refuse_labels(trial, site)
+        elif site not in trial.summed_out:
             kind = f"latent that {type(model).__name__} predicts from:"
-            raise unknown_name(kind, site, trial.latents)
-        _refuse_labels(trial, site)
+            raise unknown_name(kind, site, [*trial.latents, *trial.summed_out])
 
 
 def _check_prediction(model: Model, guide: nn.Module, batch: Batch, trial: Trial) -> None:
@@ -160,6 +172,13 @@ def _check_prediction(model: Model, guide: nn.Module, batch: Batch, trial: Trial
         )
 
 
+def _check_pooling(model: Model, guide: nn.Module, batch: Batch, trial: Trial) -> None:
+    """With a latent of each domain, prediction takes a whole domain at a time, and may pool."""
+    if not any(map(is_of_a_domain, trial.latents.values())):
+        with blaming(f"{type(model).__name__} failed at prediction", type(model), type(guide)):
+            refuse_pooling(model, guide, batch, _predicted_sites(model))
+
+
 def _predicted_sites(model: Model) -> list[str]:
     return [*model.classifies_from, *filter(None, (model.topic_site, model.style_site))]
 
@@ -179,9 +198,4 @@ def _a_few(batch: Batch, rows: int, columns: int) -> Batch:
     """A small batch, from both ends of each row, since unlabelled examples come last."""
     length = batch.y.shape[1]
     chosen = torch.linspace(0, length - 1, min(columns, length)).long().tolist()
-    return _mapped(batch, lambda part: part[:rows, chosen])
-
-
-def _mapped(batch: Batch, change: Callable[[Tensor], Tensor]) -> Batch:
-    x, x_aug, y, d = map(change, (batch.x, batch.x_aug, batch.y, batch.d))
-    return replace(batch, x=x, x_aug=x_aug, y=y, d=d, context=None, whole_sizes=None)
+    return batch.mapped(lambda part: part[:rows, chosen])

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from pyro import poutine
+from torch import Tensor
 
 from pyro_dg.console import quietly
 from pyro_dg.datasets.dataset import Dataset
@@ -20,7 +22,12 @@ from pyro_dg.devices import choose_device, process_rank, seeded
 from pyro_dg.errors import InputError
 from pyro_dg.guides.base import Guide
 from pyro_dg.host import isolated
+from pyro_dg.inference.checks.dependencies import gradient_leaves
 from pyro_dg.inference.domain_latents import over_whole_domains
+from pyro_dg.inference.elbo import sample_sites
+from pyro_dg.inference.modes import evaluating
+from pyro_dg.inference.objective import Objective
+from pyro_dg.inference.stock import for_stock_losses
 from pyro_dg.inference.weights import Program, SiteWeights
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.models.base import Model
@@ -79,6 +86,8 @@ class Experiment:
     left_out: LeftOut = field(default_factory=LeftOut)
     inheritance: Inheritance = field(default_factory=Inheritance)
     encoder_choice: EncoderChoice | None = None
+    place: DataPlace = DataPlace(None, None)  # noqa: RUF009
+    """The data as `prepare` was given it."""
 
     @property
     def examples(self) -> Examples:
@@ -96,7 +105,11 @@ class Experiment:
         """The model and the guide with their sites weighted, for any `pyro.infer.SVI`."""
         weights = SiteWeights(self.phases[-1].weights)
         model, guide = over_whole_domains(self.model, self.guide)
-        return weights.apply(model), weights.apply(guide)
+        return for_stock_losses(weights, model), for_stock_losses(weights, guide)
+
+    def objective(self) -> Objective:
+        """The loss that `train` gives the `weighted` pair, with all of its settings."""
+        return self.phases[-1].new_objective(self.sampled_sites)
 
     def batches(self, epoch: int = 0, *, phase: int = -1) -> Iterator[Batch]:
         """One epoch of augmented training batches."""
@@ -163,6 +176,7 @@ def prepare(
     elif encoder:
         dataset = replace(dataset, settings=dataset.settings.updated(encoder.settings))
     experiment = _prepare_on(dataset, splits, choices, asked, device)
+    experiment = replace(experiment, place=DataPlace(data, data_dir))
     return replace(
         experiment, given=given, left_out=left_out, inheritance=inheritance, encoder_choice=encoder
     )
@@ -210,7 +224,7 @@ def build(plan: Plan, device: torch.device) -> Experiment:
         model, guide = build_networks(settings.method, choices.get("guide"), problem)
         fault = f"{choices['method'].name} cannot use {type(guide).__name__}"
         with blaming(fault, type(settings.method), type(guide)):
-            phases = settings.method.phases(model, guide)
+            phases = _completed(settings.method.phases(model, guide), settings)
     predictor = Predictor(model, guide, plan.frozen_backbone)
     predictor.preprocessor.fit(train, settings.data.preprocessing)
     experiment = Experiment(
@@ -220,12 +234,30 @@ def build(plan: Plan, device: torch.device) -> Experiment:
     _fit_layers(experiment)
     _networks(experiment).to(device)
     experiment = _checked(experiment)
+    if predictor.global_sites:
+        phases = [*phases[:-1], replace(phases[-1], global_parameters=_of_globals(predictor))]
+        experiment = replace(experiment, phases=phases)
     if predictor.domain_sites:
         phases = [*phases[:-1], _over_whole_domains(phases[-1], experiment)]
         experiment = _checked(replace(experiment, phases=phases))
     # After the checks, which watch each operation.
     accelerate(_networks(experiment), settings.training, device)
     return experiment
+
+
+def _completed(phases: list[Phase], settings: Settings) -> list[Phase]:
+    """An earlier phase may have no latents at all, and keeps the plain ELBO."""
+    update = settings.method.update if settings.method.owns_update else None
+    *earlier, last = (replace(phase, update=update) for phase in phases)
+    return [*earlier, replace(last, objective=settings.training)]
+
+
+def _of_globals(predictor: Predictor) -> frozenset[Tensor]:
+    """The guide's parameters that its global latents depend on."""
+    guide, sites = predictor.guide, predictor.global_sites
+    with evaluating(predictor), torch.enable_grad(), seeded(predictor.device, 0):
+        nodes = sample_sites(poutine.trace(guide).get_trace(predictor.blank_batch()))
+    return frozenset(gradient_leaves(nodes[s]["value"] for s in sites) & set(guide.parameters()))
 
 
 def _networks(experiment: Experiment) -> torch.nn.Module:
