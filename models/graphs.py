@@ -15,6 +15,7 @@ from pyro.ops.provenance import get_provenance
 
 import pyro_dg
 from pyro_dg.inference.given import term_name
+from pyro_dg.models.effects import EffectsBatch, EffectsModel, EffectsPrior
 from pyro_dg.zoo import BUILT_IN_METHODS
 
 CARDS = Path(__file__).parent
@@ -22,9 +23,9 @@ BLOCK = re.compile(r"```mermaid\n.*?```\n", re.DOTALL)
 SMALL = {"backbone": "compact", "latent_dim": 4, "hidden_dim": 8, "batch_size": 8}
 
 
-def toy(shape):
+def toy(shape, y=(0, 1)):
     x = np.random.default_rng(0).random((40, *shape), np.float32)
-    return pyro_dg.from_arrays(x, np.arange(40) % 2, np.arange(40) // 20)
+    return pyro_dg.from_arrays(x, np.resize(y, 40), np.arange(40) // 20)
 
 
 def with_networks(model, batch):
@@ -82,11 +83,14 @@ def models():
     vectors, images = toy([4]), toy([3, 12, 12])
     for name, method in BUILT_IN_METHODS.items():
         data = images if method().needs().images else vectors
+        data = data if "class" in method().needs().outcomes else toy([4], np.arange(40) ** 0.5)
         experiment = pyro_dg.prepare(name, data, **SMALL)
         yield name, experiment.model, next(experiment.batches())
     with TemporaryDirectory() as folder:
         run = pyro_dg.train("erm", vectors, out=folder, epochs=1, **SMALL)
         yield "new-domain", *run.new_domain(vectors.inputs())
+    prior, ones = EffectsPrior(scales=[1, 1, 1], noise=[0, 1], df=5), torch.ones(3).double()
+    yield "effects", EffectsModel(prior, [1]), EffectsBatch(ones, ones, ones[:, None], ones, ones)
 
 
 def graphs():

@@ -9,9 +9,11 @@ from pyro_dg.explaining.explanation import Explanation
 from pyro_dg.guides.amortized import AmortizedGuide
 from pyro_dg.guides.base import Guide
 from pyro_dg.guides.diva import DIVAGuide
+from pyro_dg.guides.effects import EffectsGuide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
 from pyro_dg.guides.ladder import LadderGuide
 from pyro_dg.guides.metavib import MetaVIBGuide
+from pyro_dg.guides.mixed import MixedGuide
 from pyro_dg.guides.new_domain import NewDomainGuide
 from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.inference.autoguides import AutoPosterior
@@ -31,11 +33,13 @@ from pyro_dg.models.aligning.mmd_aae import MMDAAEModel
 from pyro_dg.models.aligning.mmld import MMLDModel
 from pyro_dg.models.base import Model, Problem
 from pyro_dg.models.diva import DIVAModel
+from pyro_dg.models.effects import EffectsModel
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.hduva import HDUVAModel
 from pyro_dg.models.jigen import JiGenModel
 from pyro_dg.models.linear import LinearModel
 from pyro_dg.models.matchdg import MatchDGModel
+from pyro_dg.models.mixed import MixedModel
 from pyro_dg.models.new_domain import NewDomainModel
 from pyro_dg.models.robust.crossgrad import CrossGradModel
 from pyro_dg.models.robust.eisnet import EISNetModel
@@ -56,6 +60,7 @@ from pyro_dg.zoo.baselines import ERM, JiGen, Linear, MatchDG
 from pyro_dg.zoo.diva import DIVA
 from pyro_dg.zoo.hduva import HDUVA, HDUVACTR, LHDUVA, WHDUVA, HDUVANoZx
 from pyro_dg.zoo.method import AutoencoderMethod, Method, Needs, Phase, Step
+from pyro_dg.zoo.mixed import Mixed
 from pyro_dg.zoo.robust import IRM, RSC, CrossGrad, EISNet, EpiFCR, GroupDRO, MetaVIB
 from pyro_dg.zoo.vbcls import VBCLS
 
@@ -96,6 +101,8 @@ __all__ = [
     "EISNet",
     "EISNetModel",
     "ERMModel",
+    "EffectsGuide",
+    "EffectsModel",
     "EpiFCR",
     "EpiFCRModel",
     "Experiment",
@@ -124,6 +131,9 @@ __all__ = [
     "MetaVIBGuide",
     "MetaVIBModel",
     "Method",
+    "Mixed",
+    "MixedGuide",
+    "MixedModel",
     "Model",
     "Needs",
     "NewDomainGuide",

@@ -15,7 +15,6 @@ from pyro_dg.exposure.scoring import scored_apart
 from pyro_dg.guides.base import Guide
 from pyro_dg.host import isolated, with_isolated_methods
 from pyro_dg.models.base import Model
-from pyro_dg.models.new_domain import DomainBatch, NewDomainModel
 from pyro_dg.newdomain import adapt as adapting
 from pyro_dg.newdomain import check as checking
 from pyro_dg.newdomain.checking.result import Check, Checks
@@ -47,7 +46,7 @@ class Run:
         """Data that came from Python stays at hand for as long as this object lives."""
         self.config, self.settings = finished.config, finished.settings
         self.predictor = finished.predictor
-        self.domain_sites = finished.predictor.domain_sites
+        self.domain_sites = finished.predictor.transductive_sites
 
     def __repr__(self) -> str:
         return f"<Run of {self.config.method} in {self.path}>"
@@ -179,7 +178,7 @@ class Run:
 
     def new_domain(
         self, inputs: Any, *, class_prior: Mapping[Any, float] | None = None, **reading: Any
-    ) -> tuple[NewDomainModel, DomainBatch]:
+    ) -> tuple[Any, Any]:
         """The Pyro model that `adapt` infers, and `inputs` as one domain for it to take."""
         return adapting.new_domain(self.finished, self.finished.read(inputs, reading), class_prior)
 

@@ -13,7 +13,7 @@ from pyro_dg.errors import InputError
 from pyro_dg.files import without_folders
 from pyro_dg.models.base import Model
 from pyro_dg.newdomain.adaptation.files import copy_without_inputs
-from pyro_dg.newdomain.of_run import reference_of, source_model_of
+from pyro_dg.newdomain.of_run import either_model_of, reference_of
 from pyro_dg.prediction.evaluation import evaluate_saved
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
@@ -149,7 +149,7 @@ def _copy_of_backbone(reference: str, out: RunFolder) -> str:
 def _write_for_new_domains(run: FinishedRun, out: RunFolder) -> None:
     """The receiver has no training data to fit these to."""
     try:
-        source_model_of(run).write(out)
+        either_model_of(run).write(out)
         reference_of(run).write(out)
     except InputError:
         log.warning(

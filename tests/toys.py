@@ -35,11 +35,19 @@ def usual_kind(method):
     return "vectors" if method == "linear" else "images"
 
 
+def suited_to(method, data):
+    """For `mixed`, the class becomes a number with some noise."""
+    if method != "mixed" or data.outcome == "number":
+        return data
+    y = data.y + np.random.default_rng(0).normal(0, 0.1, len(data))
+    return pyro_dg.from_arrays(data.inputs(), y, np.array(data.domains)[data.d], kind=data.kind)
+
+
 def prepare(method="hduva", kind=None, data=None, **settings):
     data = toy(kind or usual_kind(method)) if data is None else data
-    return pyro_dg.prepare(method, data, **QUICK | settings)
+    return pyro_dg.prepare(method, suited_to(method, data), **QUICK | settings)
 
 
 def train(out, method="hduva", kind=None, data=None, **settings):
     data = toy(kind or usual_kind(method)) if data is None else data
-    return pyro_dg.train(method, data, out=out, **QUICK | settings)
+    return pyro_dg.train(method, suited_to(method, data), out=out, **QUICK | settings)

@@ -60,6 +60,7 @@ def adapt(
 def print_findings(found: dict[str, Any]) -> None:
     from pyro_dg.cli.output import MOST_ROWS, print_line, print_table, print_what_was_cut
     from pyro_dg.newdomain.adaptation.findings import about_the_sources, part_names, summary
+    from pyro_dg.newdomain.checking.result import offsets
 
     parts = list(zip(part_names(found), found["parts"], strict=True))
     print_line(summary(found) + "\n")
@@ -70,13 +71,16 @@ def print_findings(found: dict[str, Any]) -> None:
     print_line()
     for line in about_the_sources(found):
         print_line(line + "\n")
-    shares = [
-        [name, label, share["share"], "{:.3f}-{:.3f}".format(*share["interval"])]
-        for name, part in parts
-        for label, share in part["shares"].items()
-    ]
-    print_table(("domain", "class", "share", "90% interval"), shares[:MOST_ROWS])
-    print_what_was_cut(len(shares), "shares")
+    if "offset" in found["parts"][0]:
+        print_table(*offsets(part_names(found), found["parts"]))
+    else:
+        shares = [
+            [name, label, share["share"], "{:.3f}-{:.3f}".format(*share["interval"])]
+            for name, part in parts
+            for label, share in part["shares"].items()
+        ]
+        print_table(("domain", "class", "share", "90% interval"), shares[:MOST_ROWS])
+        print_what_was_cut(len(shares), "shares")
     if found["worth_labelling"]:
         print_line("\nMost worth labelling:")
         for path in found["worth_labelling"][:MOST_ROWS]:

@@ -43,7 +43,7 @@ def check(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Say whether the inputs have shifted and what accuracy to expect. It needs no labels."""
+    """Say whether the inputs have shifted, and what accuracy or error to expect."""
     from pyro_dg.cli.output import print_json
     from pyro_dg.console import log
     from pyro_dg.runs.settings import read_assignments
@@ -70,8 +70,9 @@ def _print(checks: list["Check"], val: dict[str, Any] | None) -> None:
         checks = sorted(checks, key=lambda each: -(each.distance or 0))[:MOST_ROWS]
     print_in_parts(*result.overview(checks))
     names = [result.domain_title(each.domain) for each in checks]
-    print_in_parts(*result.class_shares(names, [each.shares for each in checks]))
-    print_line(result.legend(val["accuracy"] if val else None))
+    if any(shares := [each.shares for each in checks]):
+        print_in_parts(*result.class_shares(names, shares))
+    print_line(result.legend(val))
     for each in checks:
         print_line(result.in_words(each))
         if each.action == "label" and each.worth_labelling:

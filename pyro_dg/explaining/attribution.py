@@ -62,7 +62,7 @@ class Attributor:
                 # Captum turns gradients off, which some models take as they predict.
                 with (
                     torch.set_grad_enabled(mask.requires_grad or needs_gradients),
-                    _DomainLatents(predictor.domain_sites, held),
+                    _DomainLatents(predictor.transductive_sites, held),
                 ):
                     found = predictor.batch_outputs(masked(rows, mask), labels_only=True)
                 return found["logits"][0]
@@ -111,7 +111,7 @@ def _paired_orders(seed: int, parts: int, count: int) -> Iterator[list[int]]:
 
 def domain_latents(predictor: Predictor, domain: Examples) -> list[Tensor]:
     """What `predict` infers from all stored inputs of one domain."""
-    with _DomainLatents(predictor.domain_sites) as latents:
+    with _DomainLatents(predictor.transductive_sites) as latents:
         predictor.outputs(predictor.past_frozen_backbone(domain), labels_only=True)
     return latents.seen
 

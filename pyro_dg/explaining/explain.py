@@ -41,7 +41,7 @@ def explain(run: FinishedRun, inputs: Any, reading: Mapping[str, Any], sample: b
 
     with explaining_memory("Give fewer inputs at a time."):
         held = {}
-        if run.predictor.domain_sites and (chunks := list(stored)):
+        if run.predictor.transductive_sites and (chunks := list(stored)):
             held, stored = _latents_by_domain(run, Examples.joined(chunks)), iter(chunks)
         count = None
         if sample or inputs is None:

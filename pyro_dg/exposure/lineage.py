@@ -96,7 +96,12 @@ def _adapted_to(folder: RunFolder, config: RunConfig, is_coarse: np.bool_) -> Ro
     # Equal inputs were given consecutive keys.
     is_first = np.diff(inputs.keys, prepend=inputs.keys[:1]) != 1
     keys = inputs.keys[is_first][is_first.cumsum() - 1]
-    labels, blank = names_of(inputs.y, config.scored_classes), np.full(len(keys), "")
+    blank, numbers = np.full(len(keys), ""), config.problem.numbers
+    labels = (
+        np.where(inputs.is_labelled, numbers.in_units(inputs.y).astype(str), "")
+        if numbers
+        else names_of(inputs.y, config.scored_classes)
+    )
     rows = Rows.learnt(keys.view(np.uint8).reshape(-1, 8), labels, inputs.domains, blank)
     splits = np.where(labels == "", "", "adapt")
     return replace(rows, splits=splits, may_recur=np.full(len(keys), is_coarse))

@@ -103,7 +103,7 @@ class Matcher:
             pd.DataFrame(
                 {
                     "input": np.ascontiguousarray(own[:, :8]).view(np.int64)[:, 0],
-                    "label": side.labels,
+                    "label": self._comparable(side.labels),
                     "domain": side.domains,
                     "group": side.groups,
                 }
@@ -111,6 +111,12 @@ class Matcher:
             for own, side in sides
         )
         return ours, theirs
+
+    def _comparable(self, labels: np.ndarray) -> np.ndarray:
+        """A number is the same however it is written."""
+        if self.examples.outcome == "class":
+            return labels
+        return pd.to_numeric(labels, errors="coerce").astype(np.float32).astype(str)
 
     @cached_property
     def _digests(self) -> np.ndarray:

@@ -14,6 +14,8 @@ class Guide(nn.Module):
 
     auxiliary: ClassVar[frozenset[str]] = frozenset()
     """The guide's own `pyro.factor` sites: part of the objective, but not of the bound."""
+    is_amortized: ClassVar[bool] = True
+    """Whether it infers a domain's latents from the inputs. False if it looks them up by `d`."""
 
     model: Any
 

@@ -65,7 +65,7 @@ class _Shares(Messenger):
 
     def _pyro_sample(self, msg: Any) -> None:
         batch = self.batch
-        if batch.context is not None and is_of_a_domain(msg):
+        if batch.whole_sizes is not None and is_of_a_domain(msg):
             msg["scale"] = msg["scale"] * (batch.y.shape[1] / batch.domain_sizes)
         elif batch.data_size and is_global(msg):
             msg["scale"] = msg["scale"] * (batch.size / batch.data_size)

@@ -22,7 +22,7 @@ from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.kinds import flags
 from pyro_dg.kinds.base import Kind
 from pyro_dg.kinds.parts.columns import Columns, numbered_features
-from pyro_dg.kinds.recipe import Candidate, Inputs, Recipe
+from pyro_dg.kinds.recipe import Candidate, Inputs, Preset, Recipe
 from pyro_dg.kinds.vector_scaling import Standardizer
 from pyro_dg.nets import decoders, encoders
 from pyro_dg.nets.backbones import BackboneRecipe
@@ -32,6 +32,7 @@ from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
 MOST_REPEATS = 8
 """Domains are not drawn equally if an epoch would repeat the smallest more often than this."""
+_FOR_NUMBERS = {"dropout": 0.1, "balance_domains": False, "stack_linear": True}
 
 
 class VectorKind(Kind):
@@ -121,6 +122,8 @@ class VectorKind(Kind):
             "balance_domains": is_wide and inputs.imbalance <= MOST_REPEATS,
             "integrate_domain": 0.5 if is_wide else 0.0,
         }
+        if inputs.outcome == "number":
+            shared |= _with_embeddings(inputs) | _FOR_NUMBERS
         return Recipe(
             shared,
             autoencoder={"log_scale": None},
@@ -129,24 +132,26 @@ class VectorKind(Kind):
         )
 
     def candidates(self, inputs: Inputs) -> list[Candidate]:
-        features = inputs.shape[0]
-        # A wide table gets coarser embeddings and fewer steps, or it would take many times as long.
-        seen = 120_000 if features < 256 else 40_000
-        epochs = min(max(10, math.ceil(seen / inputs.count)), 80)
-        embedded = {
-            "feature_bins": min(max(4, 4096 // features), 32),
-            "feature_dim": 4 if features < 256 else 2,
-            "hidden_layers": 2,
-            "hidden_dim": 128,
-            "epochs": epochs,
-            "batch_size": 256,
-            "learning_rate": 0.015,
-            "weight_decay": round(0.7 * min(1.0, 120_000 / (epochs * inputs.count)), 4),
-            "dropout": 0.3,
-            "input_dropout": 0.0,
-        }
-        return [
-            Candidate("linear", method="linear"),
-            Candidate("network"),
-            Candidate("embeddings", embedded),
-        ]
+        linear = Candidate("linear", method="linear")
+        if inputs.outcome == "number":
+            return [linear, Candidate("network"), Candidate("mixed", method="mixed")]
+        return [linear, Candidate("network"), Candidate("embeddings", _with_embeddings(inputs))]
+
+
+def _with_embeddings(inputs: Inputs) -> Preset:
+    """A wide table gets coarser embeddings and fewer steps, or it would take many times as long."""
+    features = inputs.shape[0]
+    seen = 120_000 if features < 256 else 40_000
+    epochs = min(max(10, math.ceil(seen / inputs.count)), 80)
+    return {
+        "feature_bins": min(max(4, 4096 // features), 32),
+        "feature_dim": 4 if features < 256 else 2,
+        "hidden_layers": 2,
+        "hidden_dim": 128,
+        "epochs": epochs,
+        "batch_size": 256,
+        "learning_rate": 0.015,
+        "weight_decay": round(0.7 * min(1.0, 120_000 / (epochs * inputs.count)), 4),
+        "dropout": 0.3,
+        "input_dropout": 0.0,
+    }

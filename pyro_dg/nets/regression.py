@@ -17,9 +17,15 @@ class StudentT(dist.StudentT):
     """From `logits` [..., 3]: the location, the log scale, and log(df - LEAST_DF)."""
 
     def __init__(self, logits: Tensor):
-        loc, log_scale, log_excess = logits.unbind(-1)
-        super().__init__(LEAST_DF + log_excess.exp(), loc, log_scale.exp(), validate_args=False)
+        loc, log_scale, log_excess = logits[..., :3].unbind(-1)
+        self.df, self.loc, self.scale = LEAST_DF + log_excess.exp(), loc, log_scale.exp()
         self.logits = logits
+        torch.distributions.Distribution.__init__(self, loc.shape, validate_args=False)
+
+    @property
+    def _chi2(self) -> dist.Chi2:
+        """Only draws need it, and building it makes the host wait for a GPU."""
+        return dist.Chi2(self.df)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "StudentT":
         return type(self)(self.logits.expand(*batch_shape, -1))
@@ -37,13 +43,28 @@ def upper_quantile(df: Tensor) -> Tensor:
 class Regressor(nn.Module):
     """A location that is linear in the features, and noise whose scale depends on them."""
 
+    undecayed = ("log_usual_scale", "log_excess")
+
     def __init__(self, in_features: int):
         super().__init__()
         self.location = nn.Linear(in_features, 1)
-        self.log_scale = nn.Linear(in_features, 1)
-        self.log_excess = nn.Parameter(torch.tensor(math.log(5.0)))
+        self.log_scale = nn.Linear(in_features, 1, bias=False)
+        self.log_usual_scale = nn.Parameter(torch.tensor(-0.5))
+        self.log_excess = nn.Parameter(torch.tensor(math.log(20.0)))
 
-    def forward(self, *inputs: Tensor) -> StudentT:
+    def forward(self, *inputs: Tensor, offset: Tensor | float = 0.0) -> StudentT:
         features = joined(*inputs)
-        loc, log_scale = self.location(features), self.log_scale(features.detach()).clamp(-5, 3)
-        return StudentT(as_logits(loc[..., 0], log_scale[..., 0], self.log_excess))
+        loc = self.location(features)[..., 0] + offset
+        log_scale = (self.log_usual_scale + self.log_scale(features)[..., 0]).clamp(-5, 3)
+        if self.training:
+            loc = _with_even_gradients(loc, log_scale)
+        return StudentT(as_logits(loc, log_scale, self.log_excess))
+
+
+def _with_even_gradients(loc: Tensor, log_scale: Tensor) -> Tensor:
+    """The same values, but an input's noise no longer weakens its gradient (Seitzer et al. 2022).
+
+    Otherwise a network calls noise what it has not learnt yet, and then never learns it.
+    """
+    variance = (2 * log_scale.detach()).exp()
+    return loc.detach() + variance / variance.mean() * (loc - loc.detach())

@@ -9,28 +9,38 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
+from pyro_dg.datasets.examples import Examples, indices_by
 from pyro_dg.datasets.reader import CHUNK
 from pyro_dg.errors import InputError
 from pyro_dg.guides.amortized import AmortizedGuide
-from pyro_dg.models.new_domain import DomainBatch, NewDomainModel
+from pyro_dg.models.new_domain import NewDomainModel
 from pyro_dg.newdomain.adaptation import files
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs, continued, with_earlier
-from pyro_dg.newdomain.adaptation.findings import findings, summary
+from pyro_dg.newdomain.adaptation.findings import summary
 from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of, as_batch
+from pyro_dg.newdomain.adaptation.numbers import fitting as number_fitting
 from pyro_dg.newdomain.adaptation.own_guides import GuideLike
-from pyro_dg.newdomain.adaptation.source_model import SourceModel
+from pyro_dg.newdomain.inferring import (
+    Infer,
+    findings_of,
+    inference_of,
+    refuse_options_of_classes,
+    with_known_shares,
+)
 from pyro_dg.newdomain.labelling import split_off_answers
 from pyro_dg.newdomain.of_run import (
     earlier_inputs,
+    either_model_of,
     embedded_inputs,
     monitor_of,
+    number_model_of,
     require_adaptable,
     source_model_of,
 )
 from pyro_dg.outcomes.classes.metrics import overall_metrics
-from pyro_dg.outcomes.classes.prior_shift import complete_prior
 from pyro_dg.outcomes.labelled import Labelled, widened
+from pyro_dg.outcomes.numbers import metrics as number_metrics
+from pyro_dg.prediction.decisions.rules import Decisions
 from pyro_dg.prediction.evaluation import evaluate, evaluate_predictions
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
@@ -62,19 +72,19 @@ def adapt(
     if out is not None:
         sources = run.sources(run.path, inputs, own_data.data)
         require_room_for_run(RunFolder(out), overwrite, sources)
-    source_model = _with_known_shares(run, source_model_of(run, own_data), class_prior)
-    inputs, answers = split_off_answers(inputs, run.config.classes, labels)
+    infer = inference_of(run, own_data, class_prior, guide)
+    inputs, answers = split_off_answers(inputs, run.predictor.outcome, labels)
     stored, monitor = run.read(inputs, reading), monitor_of(run, own_data)
     embedded, _ = embedded_inputs(run, monitor.over(stored) if monitor else stored, batch_size)
     require_adaptable(run, embedded := answers.applied_to(embedded))
     seen = embedded.numbered()
     if earlier := earlier_inputs(run):
         seen = continued(earlier, seen)
-    adaptation = Adaptation.fitted(source_model, seen, guide)
+    adaptation = infer(seen)
 
     p = adaptation.p[seen.rows_of(embedded)]
     shifts = monitor.shifts(embedded.domains, p) if monitor else {}
-    found = findings(adaptation, run.config.classes, {d: s.distance for d, s in shifts.items()})
+    found = findings_of(run, adaptation, {d: s.distance for d, s in shifts.items()})
     found["adapted_to"] = list(dict.fromkeys(map(str, paths_in(*run.adapted_to, inputs))))
     head = adaptation.head()
     plain = {k: v for k, v in run.predictor.state_dict().items() if not k.startswith("adapted.")}
@@ -96,22 +106,27 @@ def predict_adapted(
     class_prior: Mapping[Any, float] | None,
 ) -> Predictions:
     """Each domain of the inputs by an adaptation to it alone."""
-    source_model = _with_known_shares(run, source_model_of(run), class_prior)
+    infer = inference_of(run, class_prior=class_prior)
     embedded, plain = embedded_inputs(run, stored, batch_size, labels_only)
     require_adaptable(run, embedded)
-    p, for_decisions, found = _each_domain(run, embedded, source_model, earlier_inputs(run))
+    p, for_decisions, found = _each_domain(run, embedded, infer, earlier_inputs(run))
     log.info(summary(found))
+    if not run.config.classes:
+        return replace(plain, p=p)
     shares = dict(zip(run.config.classes, p.mean(0).tolist(), strict=True))
     return replace(plain, p=p, p_for_decisions=for_decisions, class_prior=shares)
 
 
 def new_domain(
     run: FinishedRun, stored: Iterable[Examples], class_prior: Mapping[Any, float] | None
-) -> tuple[NewDomainModel, DomainBatch]:
-    """The inputs as one domain. The model's `start` is the amortized guide's answer."""
-    prior = _with_known_shares(run, source_model_of(run), class_prior).prior
+) -> tuple[Any, Any]:
+    """The inputs as one domain. A model of classes has the amortized guide's answer as `start`."""
     embedded, _ = embedded_inputs(run, stored, BATCH_SIZE)
     require_adaptable(run, embedded)
+    if not run.config.classes:
+        refuse_options_of_classes(class_prior, None)
+        return number_model_of(run).model(), number_fitting.as_batch(embedded)
+    prior = with_known_shares(run, source_model_of(run), class_prior).prior
     model, batch = NewDomainModel(prior), as_batch(prior, embedded)
     model.start = AmortizedGuide(model).infer(batch).posterior
     return model, batch
@@ -119,7 +134,7 @@ def new_domain(
 
 def evaluate_examples(run: FinishedRun, examples: Examples, own_data: OwnData) -> dict[str, Any]:
     """The plain figures as `test`, and beside them the `adapted` ones."""
-    source_model_of(run, own_data)
+    either_model_of(run, own_data)
     embedded, own = embedded_inputs(run, examples.in_chunks(CHUNK), BATCH_SIZE)
     test = evaluate_predictions(run, examples, own)
     return {"val": None, "test": test, "adapted": _evaluate(run, embedded, examples.groups)}
@@ -130,24 +145,31 @@ def evaluate_own_test(run: FinishedRun, own_data: OwnData) -> dict[str, Any]:
         raise InputError(
             "This run is adapted, or has no labelled test data. Name some with --data."
         )
-    source_model = source_model_of(run, own_data)
+    either_model_of(run, own_data)
     if run.folder.has(TEST_EMBEDDINGS):
-        return _evaluate(run, *files.read_test_embeddings(run.folder, run.config.scored_classes))
+        return _evaluate(run, *files.read_test_embeddings(run.folder, run.outcome))
     test = past_frozen_backbone(own_data.splits(run.saved, "adapt"), run.predictor).test
-    return _evaluate(run, files.embed(run.predictor, source_model, test), test.groups)
+    embedded = files.embed(run.predictor, either_model_of(run), test)
+    if numbers := run.config.problem.numbers:
+        embedded = replace(embedded, y=numbers.standardized(test.values))
+    return _evaluate(run, embedded, test.groups)
 
 
 def own_test_metrics(run: FinishedRun) -> dict[str, Any] | None:
     """The overall figures of `evaluate_own_test`, if the run's folder is enough for them."""
     if run.metrics["test"] is None or not run.folder.has(TEST_EMBEDDINGS):
         return None
-    rows, *_ = _scored(run, *files.read_test_embeddings(run.folder, run.config.scored_classes))
+    rows, *_ = _scored(run, *files.read_test_embeddings(run.folder, run.outcome))
+    if not rows.classes:
+        return number_metrics.overall_metrics(rows.y, rows.p)
     shares = {"majority_share": majority_share(rows.y), "classes": len(np.unique(rows.y))}
     return overall_metrics(rows.y, rows.p) | shares
 
 
 def _evaluate(run: FinishedRun, embedded: EmbeddedInputs, groups: np.ndarray) -> dict[str, Any]:
     rows, for_decisions, found = _scored(run, embedded, groups)
+    if not rows.classes:  # their decisions describe the plain run's intervals
+        return evaluate(run.outcome, rows, Decisions()) | {"saw": SAW, "found": found}
     figures = evaluate(run.outcome, rows, run.decisions, for_decisions)
     for name, own in figures["by_domain"].items():
         own["majority_share"] = majority_share(rows.y[rows.domains == name])
@@ -163,42 +185,35 @@ def _scored(
     run: FinishedRun, embedded: EmbeddedInputs, groups: np.ndarray
 ) -> tuple[Labelled, Labelled, dict[str, Any]]:
     """The labels are scored. They, and any earlier ones, are never adapted to."""
-    *both, found = _each_domain(run, embedded.without_labels(), source_model_of(run), None)
-    classes = run.config.scored_classes
+    *both, found = _each_domain(run, embedded.without_labels(), inference_of(run), None)
+    classes, y = run.config.scored_classes, embedded.y
+    if numbers := run.config.problem.numbers:
+        y = numbers.in_units(y)
+    else:
+        both = [widened(p, classes) for p in both]
     rows, for_decisions = (
-        Labelled(embedded.y, widened(p, classes), embedded.domains, groups, embedded.paths, classes)
+        Labelled(y, p, embedded.domains, groups, embedded.paths, classes).take(embedded.is_labelled)
         for p in both
     )
-    return rows.take(embedded.y != UNKNOWN), for_decisions.take(embedded.y != UNKNOWN), found
+    return rows, for_decisions, found
 
 
 def _each_domain(
-    run: FinishedRun,
-    embedded: EmbeddedInputs,
-    source_model: SourceModel,
-    earlier: EmbeddedInputs | None,
+    run: FinishedRun, embedded: EmbeddedInputs, infer: Infer, earlier: EmbeddedInputs | None
 ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
-    """The probabilities at each domain's own prevalence, and those at that of training."""
-    (p, for_decisions), each = np.zeros((2, *embedded.log_p.shape), np.float32), []
-    domains = indices_by(embedded.domains)
+    """The predictions at each domain's own prevalence, and those at that of training."""
+    domains, answers, each = indices_by(embedded.domains), [], []
     for rows in domains:
         inputs = embedded.take(rows)
         seen = with_earlier(inputs, earlier, is_alone=len(domains) == 1)
-        adaptation = Adaptation.fitted(source_model, seen)
-        p[rows] = for_decisions[rows] = adaptation.p[seen.rows_of(inputs)]
-        if run.decisions.per:
+        adaptation = infer(seen)
+        own = deciding = adaptation.p[seen.rows_of(inputs)]
+        if isinstance(adaptation, Adaptation) and run.decisions.per:
             head = adaptation.head()
-            for_decisions[rows] = head.at_trained_shares(answers_of(head, inputs))
-        each.append(findings(adaptation, run.config.classes))
+            deciding = head.at_trained_shares(answers_of(head, inputs)).numpy()
+        answers.append(np.array([own, deciding], np.float32 if run.config.classes else float))
+        each.append(findings_of(run, adaptation))
+    p, for_decisions = np.concatenate(answers, 1)[:, np.argsort(np.concatenate(domains))]
     summed = {name: sum(one[name] for one in each) for name in ("inputs", "labelled", "changed")}
     lists = {n: [v for one in each for v in one[n]] for n in ("parts", "worth_labelling")}
     return p, for_decisions, each[0] | summed | lists
-
-
-def _with_known_shares(
-    run: FinishedRun, source_model: SourceModel, class_prior: Mapping[Any, float] | None
-) -> SourceModel:
-    if class_prior is None:
-        return source_model
-    trained = dict(zip(run.config.classes, source_model.prior.shares.tolist(), strict=True))
-    return source_model.given(known_shares=complete_prior(class_prior, trained))

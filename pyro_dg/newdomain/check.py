@@ -15,10 +15,12 @@ from pyro_dg.newdomain.adaptation.embedded import with_earlier
 from pyro_dg.newdomain.adaptation.findings import findings, worth_labelling
 from pyro_dg.newdomain.adaptation.fitting import Adaptation, answers_of
 from pyro_dg.newdomain.adaptation.own_guides import names_weights
+from pyro_dg.newdomain.checking import error
 from pyro_dg.newdomain.checking.accuracy import Estimate, Judged, explains
 from pyro_dg.newdomain.checking.monitor import ShiftMonitor
 from pyro_dg.newdomain.checking.result import Check, next_step, too_few
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
+from pyro_dg.newdomain.inferring import inference_of
 from pyro_dg.newdomain.of_run import (
     earlier_inputs,
     embedded_inputs,
@@ -29,6 +31,7 @@ from pyro_dg.newdomain.of_run import (
 )
 from pyro_dg.outcomes.classes.chance import near_chance
 from pyro_dg.prediction.finished import FinishedRun
+from pyro_dg.prediction.heads import AdaptedHead
 from pyro_dg.prediction.own_data import AS_RECORDED, OwnData
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions, Shift
@@ -69,12 +72,9 @@ def check(
         raise InputError("`check` takes no other guide than weights that `amortize` wrote.")
     if out is not None:
         _require_room(out := Path(out).expanduser(), run.sources(inputs))
-    inputs, answers = labelling.split_off_answers(inputs, run.config.classes, labels)
-    monitor, source_model = (
-        ShiftMonitor(reference_of(run, own_data), run.with_gaps),
-        source_model_of(run, own_data),
-    )
-    has_label = []
+    inputs, answers = labelling.split_off_answers(inputs, run.predictor.outcome, labels)
+    monitor = ShiftMonitor(reference_of(run, own_data), run.with_gaps)
+    infer, has_label = inference_of(run, own_data, guide=guide), []
 
     def stored() -> Iterator[Examples]:
         for chunk in monitor.over(run.read(inputs, reading)):
@@ -82,11 +82,13 @@ def check(
             yield chunk.with_classes(run.config.classes)
 
     embedded, own = embedded_inputs(run, stored(), batch_size)
-    is_trained = np.isin(embedded.y, np.flatnonzero(source_model.prior.shares))
+    is_trained = embedded.is_labelled
+    if embedded.has_classes:
+        is_trained = np.isin(embedded.y, np.flatnonzero(source_model_of(run).prior.shares))
+        embedded = replace(embedded, y=np.where(is_trained, embedded.y, UNKNOWN))
+    embedded = answers.applied_to(embedded)
     # Where no label is a class of the run's, they name something else, such as folders of days.
-    is_of_new_class = np.concatenate(has_label) & ~is_trained & is_trained.any()
-    embedded = answers.applied_to(replace(embedded, y=np.where(is_trained, embedded.y, UNKNOWN)))
-    is_of_new_class &= embedded.y == UNKNOWN
+    is_of_new_class = np.concatenate(has_label) & ~embedded.is_labelled & is_trained.any()
     embedded = replace(embedded, paths=np.where(is_of_new_class, "", embedded.paths))
     require_adaptable(run, embedded)
     domains, earlier = indices_by(embedded.domains), earlier_inputs(run)
@@ -104,16 +106,20 @@ def check(
             continue
         domain = embedded.take(rows)
         seen = with_earlier(domain, earlier, is_alone=len(domains) == 1)
-        seen = seen.take(np.isin(seen.keys, domain.numbered_keys) | (seen.y != UNKNOWN))
-        adaptation, places = Adaptation.fitted(source_model, seen, guide), seen.rows_of(domain)
+        seen = seen.take(np.isin(seen.keys, domain.numbered_keys) | seen.is_labelled)
+        adaptation, places = infer(seen), seen.rows_of(domain)
         shift = monitor.shifts(domain.domains, adaptation.p[places])[name]
-        marks = (np.isin(np.arange(len(seen)), places[m[rows]]) for m in marked)
-        checks.append(_check_domain(run, adaptation, Judged(places, *marks), shift))
-        is_answered = answers.holds(seen)
-        asked = worth_labelling(adaptation)[: labelling.ROWS_FOR_A_DOMAIN]
+        if isinstance(adaptation, Adaptation):
+            marks = (np.isin(np.arange(len(seen)), places[m[rows]]) for m in marked)
+            checks.append(_check_domain(run, adaptation, Judged(places, *marks), shift))
+            asked = worth_labelling(adaptation)
+        else:
+            checks.append(error.check_domain(run, adaptation, places, shift))
+            asked = adaptation.worth_labelling()
+        is_answered, asked = answers.holds(seen), asked[: labelling.ROWS_FOR_A_DOMAIN]
         questions.append(seen.take(np.r_[asked, np.flatnonzero(is_answered)]))
     if out is not None:
-        labelling.write_questions(Path(out), questions, run.config.classes, inputs)
+        labelling.write_questions(Path(out), questions, run.predictor.outcome, inputs)
     return sorted(checks, key=lambda check: natural_order(check.domain))
 
 
@@ -129,7 +135,9 @@ def _require_room(out: Path, sources: list[Path]) -> None:
 
 def _check_domain(run: FinishedRun, adaptation: Adaptation, judged: Judged, shift: Shift) -> Check:
     seen, head = adaptation.embedded, run.predictor.adapted
-    answers = (seen.log_p if head is None else answers_of(head, seen).numpy()).argmax(1)
+    answers = (
+        answers_of(head, seen).numpy() if isinstance(head, AdaptedHead) else seen.log_p
+    ).argmax(1)
     has_labels = bool((seen.y != UNKNOWN).any())
     is_explained = explains(adaptation, reference_of(run).spreads)
     now = Estimate.of(adaptation, answers, judged, is_explained)

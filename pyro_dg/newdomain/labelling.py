@@ -1,5 +1,6 @@
 """The table of inputs that are worth labelling: `check` writes it, and `adapt` takes it back."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -19,6 +20,8 @@ from pyro_dg.datasets.tables.names import folded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.files import replacing
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.runs.outputs import paths_in
 from pyro_dg.safe_csv import as_given, write_rows
 
@@ -30,14 +33,16 @@ _LONGEST_REPEATED = 1000
 
 
 def write_questions(
-    path: Path, inputs: Iterable[EmbeddedInputs], classes: Sequence[str], read_from: Any
+    path: Path, inputs: Iterable[EmbeddedInputs], outcome: Outcome, read_from: Any
 ) -> None:
     """Without the run's own answers, which would sway whoever labels them."""
     paths = _BETWEEN_PATHS.join(map(str, paths_in(read_from)))
     rows = [
-        [name, str(domain), "" if y == UNKNOWN else classes[y], _as_text(int(key)), paths]
+        [name, str(domain), label, _as_text(int(key)), paths]
         for own in inputs
-        for name, domain, y, key in zip(own.paths, own.domains, own.y, own.keys, strict=True)
+        for name, domain, label, key in zip(
+            own.paths, own.domains, _as_cells(own, outcome), own.keys, strict=True
+        )
     ]
     if not rows:
         raise InputError("Every input has a label already. Leave --out out.")
@@ -57,30 +62,21 @@ def write_questions(
 
 @dataclass
 class Answers:
-    labels: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """By an input's key: its name, and its class."""
+    labels: dict[str, tuple[str, float]] = field(default_factory=dict)
+    """By an input's key: its name, and its label as `EmbeddedInputs` has it."""
     read_from: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, tables: Sequence[Path], classes: Sequence[str]) -> Self:
+    def of(cls, tables: Sequence[Path], outcome: Outcome) -> Self:
         answers = cls()
-        places = {folded(name): k for k, name in enumerate(classes)} | {
-            n: k for k, n in enumerate(classes)
-        }
         for path in tables:
             table = open_table(path, TableSchema())
             columns = [table.columns.index(name) for name in HEADER]
             for row, cells in (each for chunk in table.chunks() for each in chunk.iterrows()):
                 name, _, label, key, read_from = (as_given(text_of(cells[c])) for c in columns)
                 answers.read_from += filter(None, read_from.split(_BETWEEN_PATHS))
-                if not label:
-                    continue
-                if (k := places.get(label, places.get(folded(label)))) is None:
-                    raise InputError(
-                        f"{table.place(row)}: the run has no class {label!r}. Write one of "
-                        f"{listed(classes)}, or leave the cell empty."
-                    )
-                answers.labels[key.casefold()] = name, k
+                if label:
+                    answers.labels[key.casefold()] = name, _parsed(label, outcome, table.place(row))
         if tables and not answers.labels:
             raise InputError(f"{tables[0]} has no labels yet. Fill in its column `label`.")
         return answers
@@ -104,7 +100,7 @@ class Answers:
 
 
 def split_off_answers(
-    inputs: Any, classes: Sequence[str], labels: str | Path | None = None
+    inputs: Any, outcome: Outcome, labels: str | Path | None = None
 ) -> tuple[Any, Answers]:
     """The inputs without any such table among them. A table alone brings its own inputs."""
     given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
@@ -122,7 +118,7 @@ def split_off_answers(
         raise InputError(
             f"{labels} is no table that `check --out` wrote. Give that, with its columns."
         )
-    answers = Answers.of([Path(t).expanduser() for t in (*tables, labels) if t], classes)
+    answers = Answers.of([Path(t).expanduser() for t in (*tables, labels) if t], outcome)
     if not tables:
         return inputs, answers
     if others := [each for each in given if each not in tables]:
@@ -142,6 +138,31 @@ def holds_questions(path: str | os.PathLike) -> bool:
             map(loose, open_table(path, TableSchema()).columns.names)
         )
     return False
+
+
+def _as_cells(inputs: EmbeddedInputs, outcome: Outcome) -> list[Any]:
+    if isinstance(outcome, Numbers):
+        return ["" if np.isnan(y) else float(f"{y:.12g}") for y in outcome.in_units(inputs.y)]
+    return ["" if y == UNKNOWN else outcome.classes[y] for y in inputs.y]
+
+
+def _parsed(label: str, outcome: Outcome, place: str) -> float:
+    if isinstance(outcome, Numbers):
+        with suppress(ValueError):
+            if math.isfinite(number := float(label)):
+                return outcome.standardized(number)
+        raise InputError(
+            f"{place}: {label!r} is no number. Write one such as 12.5, without a unit, or leave "
+            "the cell empty."
+        )
+    classes = outcome.classes
+    alike = [name for name in classes if folded(name) == folded(label)]
+    if label in classes or alike:
+        return classes.index(label if label in classes else alike[-1])
+    raise InputError(
+        f"{place}: the run has no class {label!r}. Write one of {listed(classes)}, or leave the "
+        "cell empty."
+    )
 
 
 def _as_text(key: int) -> str:

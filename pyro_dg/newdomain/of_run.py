@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pyro_dg.console import log
-from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.examples import Examples
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds.flags import EMPTY, INCOMPLETE
 from pyro_dg.newdomain.adaptation.embedded import LEAST_WEIGHT, EmbeddedInputs, keys_of
 from pyro_dg.newdomain.adaptation.files import as_embedded, read_adapted_to
+from pyro_dg.newdomain.adaptation.numbers.source_model import NumberSourceModel
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.newdomain.checking.monitor import ShiftMonitor
 from pyro_dg.newdomain.checking.reference import Reference
@@ -31,13 +32,30 @@ def source_model_of(run: FinishedRun, own_data: OwnData = AS_RECORDED) -> Source
     return run.cached(DOMAIN_PRIOR, get).given(validation_accuracy=accuracy)
 
 
+def number_model_of(run: FinishedRun) -> NumberSourceModel:
+    if not run.folder.has(DOMAIN_PRIOR):
+        raise InputError(
+            f"The run in {run.path} has no {DOMAIN_PRIOR}, which adapting and checking need. "
+            "Restore that file, or train again."
+        )
+    return run.cached(
+        DOMAIN_PRIOR, lambda: NumberSourceModel.read(run.folder, run.predictor.device)
+    )
+
+
+def either_model_of(
+    run: FinishedRun, own_data: OwnData = AS_RECORDED
+) -> SourceModel | NumberSourceModel:
+    return source_model_of(run, own_data) if run.config.classes else number_model_of(run)
+
+
 def reference_of(run: FinishedRun, own_data: OwnData = AS_RECORDED) -> Reference:
     def get() -> Reference:
         if run.folder.has(REFERENCE):
             return Reference.read(run.folder)
         stored = own_data.splits(run.saved, "check")
         splits = past_frozen_backbone(stored, run.predictor)
-        return Reference.fit(run.predictor, source_model_of(run, own_data), stored, splits)
+        return Reference.fit(run.predictor, either_model_of(run, own_data), stored, splits)
 
     return run.cached(REFERENCE, get)
 
@@ -60,15 +78,17 @@ def embedded_inputs(
     run: FinishedRun, stored: Iterable[Examples], batch_size: int, labels_only: bool = True
 ) -> tuple[EmbeddedInputs, Predictions]:
     """A row for each input, with its label if it has one, and the run's own predictions."""
-    keys, labels = [], []
+    keys, labels, numbers = [], [], run.config.problem.numbers
 
     def noted() -> Iterator[Examples]:
         for chunk in stored:
             keys.append(keys_of(chunk.inputs()))
-            labels.append(run.outcome.encode(chunk).y)
+            labels.append(
+                numbers.standardized(chunk.values) if numbers else run.outcome.encode(chunk).y
+            )
             yield chunk
 
-    embedder = source_model_of(run).embedder
+    embedder = either_model_of(run).embedder
     outputs, predictions = predict(run.predictor, noted(), labels_only, batch_size, embedder)
     columns = {"y": np.concatenate(labels), "keys": np.concatenate(keys)}
     columns |= {
@@ -82,15 +102,20 @@ def embedded_inputs(
 
 
 def require_adaptable(run: FinishedRun, embedded: EmbeddedInputs) -> None:
-    labels = np.unique(embedded.y[embedded.y != UNKNOWN])
+    if run.config.classes:
+        _require_trained_classes(run, embedded)
+    if not (is_finite := np.isfinite(embedded.e).all(1)).all():
+        raise InputError(
+            f"The networks overflow on input {embedded.paths[~is_finite][0]}, which would "
+            "spoil all others. Check its values and units, or leave it out."
+        )
+
+
+def _require_trained_classes(run: FinishedRun, embedded: EmbeddedInputs) -> None:
+    labels = np.unique(embedded.y[embedded.is_labelled])
     trained, classes = source_model_of(run).prior.shares, run.config.scored_classes
     if unseen := [classes[k] for k in labels if k >= len(trained) or not trained[k]]:
         raise InputError(
             f"The run saw no example of {listed(unseen)} in training, and adapting adds no "
             "class. Remove those inputs, or train with them."
-        )
-    if not (is_finite := np.isfinite(embedded.e).all(1)).all():
-        raise InputError(
-            f"The networks overflow on input {embedded.paths[~is_finite][0]}, which would "
-            "spoil all others. Check its values and units, or leave it out."
         )

@@ -136,6 +136,10 @@ class Outcome(ABC):
     def mixture(self, logits: Tensor) -> Tensor:
         """From those of an ensemble's members, [members, ...], the logits of their mean."""
 
+    def restated(self, logits: np.ndarray, theirs: "Outcome") -> np.ndarray:
+        """From the logits of a fold, whose own training examples have settled `theirs`."""
+        return logits
+
     @abstractmethod
     def mutual_information(self, logits: Tensor) -> Tensor:
         """In nats, of the outcome and which of the draws [draws, ..., logits] is true."""

@@ -38,7 +38,7 @@ def predict(
     parts: list[Outputs] = []
     names: list[tuple[np.ndarray, np.ndarray]] = []
     with explaining_memory("Use a lower --batch-size, or give fewer inputs at a time."):
-        if predictor.domain_sites and (chunks := list(chunks)):
+        if predictor.transductive_sites and (chunks := list(chunks)):
             chunks = [Examples.joined(chunks)]
         for chunk in chunks:
             paths += chunk.paths.tolist()

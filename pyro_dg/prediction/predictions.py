@@ -18,6 +18,7 @@ from pyro_dg.outcomes.numbers.amounts import as_cells
 from pyro_dg.outcomes.numbers.metrics import COVERAGE
 from pyro_dg.outcomes.pooling import Pool
 from pyro_dg.prediction.decisions.rules import SET_SEPARATOR, Rules
+from pyro_dg.prediction.heads import AdaptedHead
 from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.runs.outputs import require_room_for_table
 from pyro_dg.safe_csv import write_rows
@@ -78,12 +79,13 @@ class Predictions:
         p = outcome.predictive(torch.from_numpy(outputs.logits))
         if not classes:
             return cls(paths, outcome, p.numpy(), {}, outputs.topics, outputs.novelty)
-        shares = predictor.adapted.shares if predictor.adapted else predictor.class_prior
+        head = predictor.adapted if isinstance(predictor.adapted, AdaptedHead) else None
+        shares = head.shares if head else predictor.class_prior
         prior = dict(zip(classes, shares.tolist(), strict=True))
         found = cls(paths, outcome, p.numpy(), prior, outputs.topics, outputs.novelty)
-        if predictor.adapted is None:
+        if head is None:
             return found
-        return replace(found, p_for_decisions=predictor.adapted.at_trained_shares(p).numpy())
+        return replace(found, p_for_decisions=head.at_trained_shares(p).numpy())
 
     def __len__(self) -> int:
         return len(self.paths)

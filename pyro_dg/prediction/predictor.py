@@ -33,6 +33,7 @@ from pyro_dg.prediction.embedding import (
 from pyro_dg.prediction.frozen import backbone_features
 from pyro_dg.prediction.heads import AdaptedHead, IntegratedHead, adapted_head, within
 from pyro_dg.prediction.novelty import Novelty
+from pyro_dg.prediction.number_heads import EffectsHead, LinearHead
 from pyro_dg.prediction.reliance import reliance
 
 BATCH_SIZE = 64
@@ -52,7 +53,7 @@ class Outputs:
     novelty: np.ndarray | None = None
     embeddings: np.ndarray | None = None
     plain: np.ndarray | None = None
-    """Beside the embeddings: the prediction before any adaptation."""
+    """Beside the embeddings: the probabilities before any adaptation, or a number's logits."""
     uncertainty: np.ndarray | None = None
 
 
@@ -75,12 +76,13 @@ class Predictor(nn.Module):
         self.further_members = nn.ModuleList()
         """An ensemble's other models and guides. Topics and novelty are the first's alone."""
         self.integrated: IntegratedHead | None = None
+        self.linear: LinearHead | None = None
         self.calibration = self.outcome.calibration()
-        self.adapted: AdaptedHead | None = None
+        self.adapted: AdaptedHead | EffectsHead | None = None
 
     @property
     def heads(self) -> list[Head]:
-        heads = (self.integrated, self.calibration, self.adapted)
+        heads = (self.integrated, self.linear, self.calibration, self.adapted)
         return [head for head in heads if head is not None]
 
     @property
@@ -93,12 +95,17 @@ class Predictor(nn.Module):
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         self.novelty.styles = tensors["novelty.styles"].to(self.device)  # its length varies
-        integrated, adapted = within(tensors, "integrated"), within(tensors, "adapted")
-        self.integrated = IntegratedHead(integrated).to(self.device) if integrated else None
-        self.adapted = adapted_head(adapted).to(self.device) if adapted else None
+        for name, build in self._optional_heads.items():
+            own = within(tensors, name)
+            setattr(self, name, build(own).to(self.device) if own else None)
         self.load_state_dict(tensors)
         if any(head.uses_features for head in self.heads):
             _ = self.embedding_layers  # found now, since an export could not trace the search
+
+    @property
+    def _optional_heads(self) -> dict[str, Callable[[Tensors], Head]]:
+        adapted: Callable[[Tensors], Head] = adapted_head if self.outcome.classes else EffectsHead
+        return {"integrated": IntegratedHead, "linear": LinearHead, "adapted": adapted}
 
     def add_member(self, model: Model, guide: Guide) -> None:
         self.further_members.append(nn.ModuleDict({"model": model, "guide": guide}).to(self.device))
@@ -114,9 +121,14 @@ class Predictor(nn.Module):
         return frozenset(filter(self._shared_sites.get, self._shared_sites))
 
     @property
+    def transductive_sites(self) -> frozenset[str]:
+        """The `domain_sites`, if the guide infers them from the inputs that it is to predict."""
+        return self.domain_sites if self.guide.is_amortized else frozenset()
+
+    @property
     def adaptation_note(self) -> str | None:
         """What must be said beside the figures of a model with a latent for each domain."""
-        sites = listed(sorted(self.domain_sites))
+        sites = listed(sorted(self.transductive_sites))
         return f"These figures are adapted: {sites} saw each domain's inputs." if sites else None
 
     @cached_property
@@ -165,12 +177,17 @@ class Predictor(nn.Module):
 
         With a latent for each domain, a batch is a whole domain, whatever the `batch_size`.
         """
+        return self._gather(of, examples, batch_size, bool(self.domain_sites))
+
+    def _gather(
+        self, of: Callable[[Batch], Tensors], examples: Examples, batch_size: int, by_domain: bool
+    ) -> Arrays:
         feed = self.feed(examples)
-        batches = feed.whole_domains() if self.domain_sites else feed.in_order(batch_size)
+        batches = feed.whole_domains() if by_domain else feed.in_order(batch_size)
         with evaluating(self):
             parts = [{k: _rows(v, batch) for k, v in of(batch).items()} for batch in batches]
         rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if not self.domain_sites:
+        if not by_domain:
             return rows
         back = np.argsort(np.argsort(examples.d, kind="stable"))
         return {name: values[back] for name, values in rows.items()}
@@ -194,7 +211,8 @@ class Predictor(nn.Module):
             return found | self._averaged(batch, samples) if samples else found
 
         usual = VECTORS_IN_A_BATCH if self.kind.has_features else BATCH_SIZE
-        return Outputs(**self.gather(of, examples, batch_size or usual))
+        by_domain = bool(self.transductive_sites)
+        return Outputs(**self._gather(of, examples, batch_size or usual, by_domain))
 
     def batch_outputs(
         self, batch: Batch, *, labels_only: bool = False, embed: Embed | None = None
@@ -219,7 +237,8 @@ class Predictor(nn.Module):
         if style:
             outputs["novelty"] = self.novelty(latents[style])
         if embed is not None:
-            outputs |= {"embeddings": embed(blocks), "plain": self.outcome.predictive(plain)}
+            plain = self.outcome.predictive(plain) if self.outcome.classes else plain
+            outputs |= {"embeddings": embed(blocks), "plain": plain}
         return outputs
 
     def forward(self, stored: Tensor) -> Tensor:

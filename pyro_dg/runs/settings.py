@@ -60,6 +60,8 @@ class TrainingSettings(ObjectiveSettings, SamplingSettings):
     """Hold source domains out in turn, to measure and calibrate. Then train on all of them."""
     integrate_domain: float = Field(0.0, ge=0, le=1)
     """The say in a prediction of adapt's model, with the unseen domain's effects integrated out."""
+    stack_linear: bool = False
+    """For numbers from feature vectors: mix a ridge regression in, as held-out data advises."""
     self_training: float | None = Field(None, gt=0, le=1)
     """Train an unlabelled example on its predicted class once that is at least this probable."""
     init_from: Path | None = None

@@ -14,7 +14,7 @@ from pyro_dg.memory import TRAINING_CURE, explaining_memory
 from pyro_dg.prediction.own_data import OwnData
 from pyro_dg.run import Run, load
 from pyro_dg.runs import claiming
-from pyro_dg.runs.choices import GuideLike, MethodLike
+from pyro_dg.runs.choices import GuideLike, MethodLike, choose
 from pyro_dg.runs.environment import warn_of_other_arithmetic
 from pyro_dg.runs.folder import CHECKPOINT, FOLDS, RunFolder, fresh_folder
 from pyro_dg.runs.outputs import paths_in, require_room_for_run
@@ -26,7 +26,7 @@ from pyro_dg.training.fit.own_loop import FinishingJob, copy_to_finish
 from pyro_dg.training.folds.candidates import candidates_for, prepare_auto
 from pyro_dg.training.folds.job import CrossValidationJob
 from pyro_dg.training.folds.yardsticks import is_yardstick
-from pyro_dg.training.setup.experiment import Experiment, prepare, prepare_again
+from pyro_dg.training.setup.experiment import Experiment, prepare_again, set_up_experiment
 from pyro_dg.training.setup.record import config_of, require_same_backbone, write_rows
 from pyro_dg.training.setup.warm_start import warm_start
 from pyro_dg.zoo import is_auto
@@ -58,8 +58,11 @@ def train(
                 f"{method} is a yardstick, and gives no run. Train auto, whose table has it, or "
                 "name it in the spec of a bench."
             )
-        prepared = prepare_auto if is_auto(method) else partial(prepare, method)
-        experiment = prepared(data, guide=guide, data_dir=data_dir, **settings)
+        if is_auto(method):
+            experiment = prepare_auto(data, guide=guide, data_dir=data_dir, **settings)
+        else:
+            choices = choose(method, guide)
+            experiment = set_up_experiment(choices, data, data_dir, settings, may_fold=True)
         if experiment.settings.training.tensorboard:
             require_tensorboard()
         warm_start(experiment)

@@ -10,9 +10,10 @@ from pyro_dg.guides.diva import DIVAGuide
 from pyro_dg.guides.hierarchical import HierarchicalGuide
 from pyro_dg.guides.ladder import LadderGuide
 from pyro_dg.guides.metavib import MetaVIBGuide
+from pyro_dg.guides.mixed import MixedGuide
 from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.models.base import Model
-from pyro_dg.zoo import aligning, baselines, diva, hduva, robust, vbcls
+from pyro_dg.zoo import aligning, baselines, diva, hduva, mixed, robust, vbcls
 from pyro_dg.zoo.method import Method
 
 M = TypeVar("M", bound=type[Method])
@@ -28,6 +29,7 @@ FAMILIES: dict[str, dict[str, type[Method]]] = {
         "diva": diva.DIVA,
         "vbcls": vbcls.VBCLS,
     },
+    "random effects": {"mixed": mixed.Mixed},
     "aligning domains": {
         "coral": aligning.CORAL,
         "mmd-aae": aligning.MMDAAE,
@@ -63,6 +65,7 @@ GUIDES: dict[str, type[Guide]] = {
     "independent": DIVAGuide,
     "label-prior": LabelPriorGuide,
     "episodic": MetaVIBGuide,
+    "effects": MixedGuide,
 }
 
 

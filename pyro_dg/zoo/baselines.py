@@ -50,6 +50,7 @@ class Linear(Method, LinearSettings):
             "label_smoothing": 0.0,
             "balance_domains": False,
             "integrate_domain": 0.0,
+            "stack_linear": False,
         }
 
     @classmethod

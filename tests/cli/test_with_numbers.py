@@ -26,7 +26,7 @@ def cli(*words):
 def table(tmp_path_factory):
     rng, rows = np.random.default_rng(0), np.arange(360)
     frame = pd.DataFrame(rng.normal(size=(360, 3)), columns=["dose", "age", "noise"])
-    y = 3 * frame.dose + rows % 3 / 2 + rng.normal(size=360) * np.exp(frame.age / 2) / 2
+    y = 3 * frame.dose + rows % 3 / 2 + rng.normal(size=360) * np.exp(frame.dose / 2) / 2
     frame = frame.assign(domain=np.array(list("abc"))[rows % 3], group=rows % 60)
     path = tmp_path_factory.mktemp("data") / "doses.csv"
     frame.assign(target=ORIGIN + UNIT * y).to_csv(path, index=False)

@@ -222,3 +222,22 @@ def jigen(model, guide, batch):
     classes = cross_entropy(model.classifier.linear(hidden), batch.y) * (order == 0)
     puzzles = cross_entropy(model.puzzle_classifier.linear(hidden), order)
     return (classes + model.settings.gamma_order * puzzles).mean()
+
+
+def mixed(model, guide, batch):
+    d, regressor = batch.d[:, 0], model.regressor
+    mean = guide.means[d] - guide.means.mean(0)
+    root = (guide.couplings[d].tril(-1) + torch.eye(6)) @ guide.log_diagonals[d].exp().diag_embed()
+    u = mean + (root @ torch.randn(len(d), 6, 1))[..., 0]
+    squares = (root.square().sum(-1) + mean**2) / model.scales**2
+    kl = ((squares - 1) / 2 + model.log_scales - guide.log_diagonals[d]).sum(-1)
+
+    h = model.encoder(batch.x_aug)
+    f = regressor.location(h)[..., 0]
+    value = f + u[:, :1] + u[:, 1:2] * f + (h @ model.projection @ u[:, 2:, None])[..., 0]
+    scale = (regressor.log_usual_scale + regressor.log_scale(h)[..., 0]).exp()
+    value.register_hook(lambda gradient: gradient * scale**2 / scale.square().mean())
+    nats = -torch.distributions.StudentT(3 + regressor.log_excess.exp(), value, scale).log_prob(
+        batch.y
+    )
+    return nats.mean() + (kl / batch.domain_sizes[:, 0]).mean()

@@ -7,6 +7,7 @@ import pytest
 import torch
 from pyro.infer import TraceMeanField_ELBO
 
+from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO
 from pyro_dg.inference.weights import SiteWeights
 from pyro_dg.zoo import METHODS
@@ -45,6 +46,7 @@ CASES = {
     "vbcls no consistency": ("vbcls", by_hand.vbcls, {"label_consistency": False}),
     "erm": ("erm", by_hand.erm, SMOOTHED),
     "linear": ("linear", by_hand.linear, SMOOTHED | {"prior_precision": 30}),
+    "mixed": ("mixed", by_hand.mixed, {}),
     "matchdg": ("matchdg", by_hand.matchdg, {"gamma_match": 3}),
     "matchdg first phase": ("matchdg", by_hand.contrastive, {}),
     "jigen": ("jigen", by_hand.jigen, {"shuffled_share": 0.5}),
@@ -94,7 +96,8 @@ class Case:
             for parameter in self.parameters.values():
                 parameter += 0.02 * torch.randn_like(parameter)
         weights = SiteWeights(self.phase.weights)
-        self.weighted = weights.apply(self.phase.model), weights.apply(self.phase.guide)
+        programs = over_whole_domains(self.phase.model, self.phase.guide)
+        self.weighted = tuple(map(weights.apply, programs))
         if name in ("groupdro", "metavib", "eisnet"):  # their state must not be the blank one
             with pyro.get_param_store().scope():
                 SiteELBO().evaluate(*self.weighted, next(experiment.batches(epoch=1)))

@@ -14,7 +14,7 @@ from pyro_dg.training.fit.loop import Trainer
 from pyro_dg.zoo import BUILT_IN, METHODS
 from tests import toys
 
-NAMES = sorted(BUILT_IN & set(METHODS))
+NAMES = sorted(BUILT_IN & set(METHODS) - {"mixed"})  # which takes no classes
 ALIGNING = ("dann", "ciddg", "coral", "ccsa", "mmd-aae")
 BY_ROWS = ("irm", "groupdro", "epi-fcr", "metavib")
 OF_IMAGES = ("jigen", "eisnet")

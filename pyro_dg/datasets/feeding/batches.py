@@ -190,6 +190,14 @@ class Feed:
         batch = self.preprocessor(inputs, y[index], d[index], augmentations, by_domain)
         return replace(batch, data_size=self.data_size)
 
+    def batch_of_domains(
+        self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = True
+    ) -> Batch:
+        """For rows of one domain each, which stand for all of it."""
+        sizes = np.array([[len(self._by_domain[d])] for d in self.examples.d[index[:, 0]]])
+        batch = self.batch(index, augmentations, by_domain)
+        return replace(batch, whole_sizes=upload(sizes.astype(np.float32), self.source.device))
+
     def batch_with_context(
         self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = True
     ) -> Batch:
@@ -199,10 +207,8 @@ class Feed:
         others = [
             np.resize(rng.choice(p, min(length, len(p)), replace=False), length) for p in pools
         ]
-        sizes = upload(np.array([[len(pool)] for pool in pools], np.float32), self.source.device)
-        context = replace(self.batch(np.stack(others), augmentations, by_domain), whole_sizes=sizes)
-        batch = self.batch(index, augmentations, by_domain)
-        return replace(batch, context=context, whole_sizes=sizes)
+        context = self.batch_of_domains(np.stack(others), augmentations, by_domain)
+        return replace(self.batch_of_domains(index, augmentations, by_domain), context=context)
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:
         """Every example once: pooled and clean."""

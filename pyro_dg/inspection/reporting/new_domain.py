@@ -76,31 +76,37 @@ def _can_be_found(inspector: RunInspector) -> bool:
 
 
 def _check(title: str, run: Run, checks: list[Check], test: dict[str, Any] | None) -> Section:
-    caption = result.legend((run.finished.validation or {}).get("accuracy"))
+    caption = result.legend(run.finished.validation)
     if len(checks) > MOST_DOMAINS:
         caption += f" These are the {MOST_DOMAINS} furthest of {len(checks):,} domains."
         checks = sorted(checks, key=lambda check: -(check.distance or 0))[:MOST_DOMAINS]
     header, rows = result.overview(checks)
     if test:
-        measured = test["by_domain"] or {"": test}
+        measured, main = test["by_domain"] or {"": test}, next(iter(run.finished.outcome.headline))
         header.insert(-1, "measured with labels")
         for row, check in zip(rows, checks, strict=True):
-            row.insert(-1, measured.get(check.domain, {}).get("accuracy"))
+            row.insert(-1, result_tables.cell(measured.get(check.domain, {}), main))
     names = [result.domain_title(check.domain) for check in checks]
-    shares = result.class_shares(names, [check.shares for check in checks])
+    tables = [table(header, rows)]
+    if run.classes:
+        tables.append(table(*result.class_shares(names, [check.shares for check in checks])))
     remarks = [("healthy" if c.action == "use" else "caution", result.in_words(c)) for c in checks]
-    return Section(title, caption, tables=[table(header, rows), table(*shares)], remarks=remarks)
+    return Section(title, caption, tables=tables, remarks=remarks)
 
 
 def _adaptation(found: dict[str, Any]) -> Section:
     parts, names = found["parts"][:MOST_DOMAINS], findings.part_names(found)[:MOST_DOMAINS]
     keys = ("inputs", "labelled", "changed", "distance")
     rows = [[name, *(part[key] for key in keys)] for name, part in zip(names, parts, strict=True)]
-    shares = result.class_shares(names, [part["shares"] for part in parts])
+    inferred = (
+        result.offsets(names, parts)
+        if "offset" in parts[0]
+        else result.class_shares(names, [part["shares"] for part in parts])
+    )
     return Section(
         "What adapting found",
         " ".join([findings.summary(found), *findings.about_the_sources(found)]),
-        tables=[table(["domain", *keys], rows), table(*shares)],
+        tables=[table(["domain", *keys], rows), table(*inferred)],
     )
 
 

@@ -20,11 +20,11 @@ class EmbeddedInputs:
     e: np.ndarray
     """[inputs, embedding]."""
     log_p: np.ndarray
-    """[inputs, classes]: the plain run's log-probabilities."""
+    """[inputs, classes]: the plain run's log-probabilities. Of a number, its logits."""
     topics: np.ndarray
     """[inputs, topics]. Without any columns if the method has none."""
     y: np.ndarray
-    """Index into the run's classes, or UNKNOWN."""
+    """Index into the run's classes, or UNKNOWN. Or the standardized number, or NaN."""
     weights: np.ndarray
     """1, and less for the inputs from before a drift."""
     keys: np.ndarray
@@ -58,8 +58,16 @@ class EmbeddedInputs:
     def take(self, index: np.ndarray) -> Self:
         return type(self)(*(column[index] for column in vars(self).values()))
 
+    @property
+    def has_classes(self) -> bool:
+        return self.y.dtype.kind != "f"
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        return self.y != UNKNOWN if self.has_classes else ~np.isnan(self.y)
+
     def without_labels(self) -> Self:
-        return replace(self, y=np.full(len(self), UNKNOWN))
+        return replace(self, y=np.full_like(self.y, UNKNOWN if self.has_classes else np.nan))
 
     def numbered(self) -> Self:
         """With a key for each row. Equal rows of one call are separate cases, as in a survey."""
@@ -84,11 +92,11 @@ class EmbeddedInputs:
         """Both are `numbered`. A later label counts, but no input counts twice."""
         _, here, there = np.intersect1d(self.keys, later.keys, True, return_indices=True)
         fresh = later.take(~np.isin(later.keys, self.keys))
-        if len(np.unique(fresh.y[fresh.y != UNKNOWN])) < self.log_p.shape[1]:
-            fresh = fresh.take(fresh.y == UNKNOWN)  # a choice of classes would pass for a drift
+        if not self.has_classes or len(np.unique(fresh.y[fresh.is_labelled])) < self.log_p.shape[1]:
+            fresh = fresh.take(~fresh.is_labelled)  # a choice of labels would pass for a drift
         earlier = replace(self, weights=self.weights * self._discount_after(fresh))
         y, weights = later.y.copy(), later.weights.copy()
-        y[there] = np.where(y[there] == UNKNOWN, self.y[here], y[there])
+        y[there] = np.where(later.is_labelled[there], y[there], self.y[here])
         weights[there] = np.maximum(earlier.weights[here], LEAST_WEIGHT)
         only_earlier = earlier.take(~np.isin(self.keys, later.keys))
         both = self.joined([only_earlier, replace(later, y=y, weights=weights)])

@@ -8,11 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyro_dg.datasets.examples import UNKNOWN, Examples, names_of
+from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.models.new_domain import DomainPrior, Posterior
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs, keys_of
 from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.numbers.fitting import NumberAdaptation
+from pyro_dg.newdomain.adaptation.numbers.source_model import NumberSourceModel
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
+from pyro_dg.outcomes.base import Outcome
+from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.prediction.heads import LEAST_PROBABILITY, within
 from pyro_dg.prediction.predictor import Outputs, Predictor
 from pyro_dg.prediction.saved_predictions import SCORED, saved_predictions
@@ -29,7 +33,9 @@ def save_test_embeddings(outputs: Outputs, test: Examples, folder: RunFolder) ->
     _write_embedded(folder, names.TEST_EMBEDDINGS, _with_names(outputs, test).without_labels(), {})
 
 
-def embed(predictor: Predictor, source_model: SourceModel, examples: Examples) -> EmbeddedInputs:
+def embed(
+    predictor: Predictor, source_model: SourceModel | NumberSourceModel, examples: Examples
+) -> EmbeddedInputs:
     """Examples whose classes are numbered as the run's."""
     outputs = predictor.outputs(examples, labels_only=True, embed=source_model.embedder)
     return _with_names(outputs, examples)
@@ -38,48 +44,50 @@ def embed(predictor: Predictor, source_model: SourceModel, examples: Examples) -
 def _with_names(outputs: Outputs, examples: Examples) -> EmbeddedInputs:
     keys = np.concatenate([keys_of(chunk.inputs()) for chunk in examples.in_chunks(256)])
     domains = names_of(examples.d, examples.domains)
-    return as_embedded(outputs, y=examples.y, keys=keys, domains=domains, paths=examples.paths)
+    y = examples.y if examples.outcome == "class" else np.full(len(examples), np.nan)
+    return as_embedded(outputs, y=y, keys=keys, domains=domains, paths=examples.paths)
 
 
 def as_embedded(outputs: Outputs, **columns: np.ndarray) -> EmbeddedInputs:
     assert outputs.embeddings is not None and outputs.plain is not None
     if outputs.topics is not None:
         columns["topics"] = outputs.topics
-    log_p = np.log(np.maximum(outputs.plain, LEAST_PROBABILITY))
+    is_number = columns["y"].dtype.kind == "f"
+    log_p = outputs.plain if is_number else np.log(np.maximum(outputs.plain, LEAST_PROBABILITY))
     return EmbeddedInputs.of(outputs.embeddings, log_p, **columns)
 
 
-def read_test_embeddings(
-    folder: RunFolder, classes: tuple[str, ...]
-) -> tuple[EmbeddedInputs, np.ndarray]:
+def read_test_embeddings(folder: RunFolder, outcome: Outcome) -> tuple[EmbeddedInputs, np.ndarray]:
     """The test split, with the labels that `predictions.csv` gives it, and its groups."""
     embedded, columns = _read_embedded(folder, names.TEST_EMBEDDINGS)[0], saved_predictions(folder)
-    places = {name: place for place, name in enumerate(classes)} | {"": UNKNOWN}
     with folder.reading(names.PREDICTIONS):
-        rows = columns["split"] == "test"
-        y = np.array([places[label] for label in columns["true_label"][rows].tolist()])
-        if len(y) != len(embedded):
+        test = {name: values[columns["split"] == "test"] for name, values in columns.items()}
+        if len(is_known := test["true_label"] != "") != len(embedded):
             raise ValueError(f"{names.TEST_EMBEDDINGS} counts other test examples")
-        return replace(embedded, y=y, domains=columns["domain"][rows]), columns["group"][rows]
+        known = {name: values[is_known] for name, values in test.items()}
+        y, labels = embedded.without_labels().y, outcome.from_table(known, known["true_label"]).y
+        y[is_known] = outcome.standardized(labels) if isinstance(outcome, Numbers) else labels
+        return replace(embedded, y=y, domains=test["domain"]), test["group"]
 
 
 def write_adapted_run(
     source: RunFolder,
     out: RunFolder,
     weights: dict[str, Tensor],
-    adaptation: Adaptation,
+    adaptation: Adaptation | NumberAdaptation,
     found: dict[str, Any],
 ) -> None:
     """The source's files, and those of the adaptation."""
-    parts = adaptation.parts
     tensors = {"part": torch.zeros(len(adaptation.embedded), dtype=torch.int64)}
-    for number, part in enumerate(parts):
-        tensors["part"][part.rows] = number
-    for field in fields(Posterior):
-        values = [getattr(part.posterior, field.name)[0] for part in parts]
-        tensors[f"posterior.{field.name}"] = torch.cat(values)
-    known = adaptation.source_model.prior.known_shares
-    notes = {"known_shares": None if known is None else known.tolist()}
+    notes: dict[str, Any] = {}
+    if isinstance(adaptation, Adaptation):
+        for number, part in enumerate(adaptation.parts):
+            tensors["part"][part.rows] = number
+        for field in fields(Posterior):
+            values = [getattr(part.posterior, field.name)[0] for part in adaptation.parts]
+            tensors[f"posterior.{field.name}"] = torch.cat(values)
+        known = adaptation.source_model.prior.known_shares
+        notes = {"known_shares": None if known is None else known.tolist()}
     rewritten = (names.CHECKPOINT, names.MODEL, names.EVIDENCE, names.TEST_EMBEDDINGS)
     copy_files((path for path in source.files() if path.name not in rewritten), out)
     out.write_tensors(names.MODEL, weights)

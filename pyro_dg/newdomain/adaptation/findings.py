@@ -99,12 +99,20 @@ def part_names(found: dict[str, Any]) -> list[str]:
 
 def summary(found: dict[str, Any]) -> str:
     labels = f"{found['labelled']:,}" if found["labelled"] else "none"
-    return (
-        f"Adapted to {found['inputs']:,} inputs, {labels} of them labelled. "
-        f"That changed {found['changed']:,} of their predictions."
-    )
+    adapted = f"Adapted to {found['inputs']:,} inputs, {labels} of them labelled."
+    if "centring" in found["sources"] and not found["changed"]:
+        return f"{adapted} Held-out sources showed no gain without labels, so nothing changed."
+    return f"{adapted} That changed {found['changed']:,} of their predictions."
 
 
 def about_the_sources(found: dict[str, Any]) -> Iterator[str]:
-    if (taken_from := found["sources"]["taken_from"]) in _PRIORS:
+    sources = found["sources"]
+    if (taken_from := sources.get("taken_from")) in _PRIORS:
         yield _PRIORS[taken_from]
+    if sources.get("held_out") == 0:
+        yield "No source domain was held out in training, so the prior is the default one."
+    if centring := sources.get("centring"):
+        yield (
+            f"At held-out sources, {centring:.0%} of a domain's mean prediction was an error, so "
+            "that is taken off. The inputs must be typical of their domain, and not picked."
+        )

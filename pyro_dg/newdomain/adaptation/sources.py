@@ -33,25 +33,32 @@ class EmbeddedSources:
     @classmethod
     def of(cls, predictor: Predictor, labelled: Examples, has_two_views: bool = False) -> Self:
         sample = _even_sample(labelled)
-        widths: list[int] = []
-
-        def side_by_side(blocks: Sequence[Tensor]) -> Tensor:
-            widths[:] = [block.shape[-1] for block in blocks]
-            return torch.cat(list(blocks), -1)
-
         # Features are many times as wide as embeddings, so only those of a few are ever held.
         few = np.sort(np.random.default_rng(0).permutation(len(sample))[:SAMPLE])
-        features, topics = _embedded(predictor, sample.take(few), side_by_side)
-        widths = widths[:-1] if predictor.kind.has_features else widths
-        count = sum(widths)
-        own = features[:, count:] if has_two_views and predictor.kind.has_features else None
-        embedder = Embedder.fitted(features[:, :count], widths, own)
+        embedder, features, topics = fit_embedder(predictor, sample.take(few), has_two_views)
         if len(few) == len(sample):
             e = embedder([features])
         else:
             e, topics = _embedded(predictor, sample, deepcopy(embedder).to(predictor.device))
         taken_from, d = _sources_of(sample, topics)
         return cls(embedder, e.numpy(), sample.y, d, taken_from)
+
+
+def fit_embedder(
+    predictor: Predictor, sample: Examples, has_two_views: bool
+) -> tuple[Embedder, Tensor, np.ndarray | None]:
+    """With the sample's features, side by side, and any topics."""
+    widths: list[int] = []
+
+    def side_by_side(blocks: Sequence[Tensor]) -> Tensor:
+        widths[:] = [block.shape[-1] for block in blocks]
+        return torch.cat(list(blocks), -1)
+
+    features, topics = _embedded(predictor, sample, side_by_side)
+    widths = widths[:-1] if predictor.kind.has_features else widths
+    count = sum(widths)
+    own = features[:, count:] if has_two_views and predictor.kind.has_features else None
+    return Embedder.fitted(features[:, :count], widths, own), features, topics
 
 
 def _embedded(

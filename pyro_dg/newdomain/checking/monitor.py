@@ -46,4 +46,6 @@ class ShiftMonitor:
         for rows in indices_by(domains):
             if (count := len(rows)) >= FEWEST_INPUTS:
                 name = str(domains[rows[0]])
-                yield name, self.sums[name] / count, p[rows].mean(0), count
+                # A number has no classes whose shares could explain a shift.
+                shares = p[rows].mean(0) if self.reference.has_classes else np.ones(1)
+                yield name, self.sums[name] / count, shares, count

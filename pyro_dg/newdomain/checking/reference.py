@@ -12,6 +12,7 @@ from pyro_dg.kinds import KINDS
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
 from pyro_dg.newdomain.adaptation.files import embed
 from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.numbers.source_model import NumberSourceModel
 from pyro_dg.newdomain.adaptation.source_model import SourceModel
 from pyro_dg.newdomain.checking.accuracy import spreads
 from pyro_dg.newdomain.checking.shift import (
@@ -41,6 +42,10 @@ class Reference:
     spreads: np.ndarray | None
     """Those that the guide leaves unexplained in validation data. None without enough of that."""
 
+    @property
+    def has_classes(self) -> bool:
+        return len(self.effects.class_means) > 1
+
     def measures(self, traits: np.ndarray) -> np.ndarray:
         return np.c_[self.scale(traits), gap_measures(traits)] if self.gaps else self.scale(traits)
 
@@ -60,7 +65,11 @@ class Reference:
 
     @classmethod
     def fit(
-        cls, predictor: Predictor, source_model: SourceModel, stored: Splits, splits: Splits
+        cls,
+        predictor: Predictor,
+        source_model: SourceModel | NumberSourceModel,
+        stored: Splits,
+        splits: Splits,
     ) -> Self:
         """From a sample of the sources. `stored` is `splits` before any frozen backbone."""
         kind, parts, traits, groups = KINDS[stored.train.kind], {}, [], []
@@ -74,7 +83,7 @@ class Reference:
         seen, all_traits = EmbeddedInputs.joined(list(parts.values())), np.concatenate(traits)
         sources, p = (
             _sources(seen.domains, np.concatenate(groups)),
-            np.exp(seen.log_p).astype(float),
+            np.exp(seen.log_p).astype(float) if seen.has_classes else np.ones((len(seen), 1)),
         )
         scale = TraitScale.fit(all_traits)
         return cls(
@@ -82,7 +91,9 @@ class Reference:
             scale,
             EffectPrior.fit(scale(all_traits), p, sources),
             EffectPrior.fit(gap_measures(all_traits), p, sources) if kind.has_features else None,
-            usual_spreads(source_model, parts.get("val")),
+            usual_spreads(source_model, parts.get("val"))
+            if isinstance(source_model, SourceModel)
+            else None,
         )
 
     def write(self, folder: RunFolder) -> None:

@@ -7,8 +7,9 @@ from typing import Any, Literal
 from pyro_dg import notebook
 from pyro_dg.errors import listed
 from pyro_dg.newdomain.checking.shift import FEWEST_INPUTS
+from pyro_dg.outcomes.numbers.amounts import Amount, decimals_for
 from pyro_dg.prediction.predictions import Shift
-from pyro_dg.prediction.result_tables import MOST_ROWS, Table, with_interval
+from pyro_dg.prediction.result_tables import MOST_ROWS, Table, cell, with_interval
 
 Action = Literal["use", "adapt", "label", "train", "collect"]
 
@@ -34,13 +35,13 @@ class Check:
     rmse: float | None = None
     """For numbers, in place of the accuracy."""
     interval: list[float] | None = None
-    """Meant to hold the accuracy for 90% of domains."""
+    """Meant to hold the accuracy, or the RMSE, for 90% of domains."""
     moved: list[dict[str, str]] = field(default_factory=list)
     """If it has shifted: each `trait` that clearly moved and its `way`, the furthest first."""
     shares: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each class's `share` with its `interval`."""
     gain: float | None = None
-    """By how much adapting is expected to raise the accuracy."""
+    """By how much adapting is expected to raise the accuracy, or to lower the RMSE."""
     labelled: int = 0
     """How many of the inputs have a label, which narrows the interval."""
     worth_labelling: list[str] = field(default_factory=list)
@@ -116,7 +117,8 @@ def movements(moved: Sequence[Mapping[str, str]]) -> str:
 
 
 def overview(checks: Sequence[Check]) -> Table:
-    header = ["domain", "n", "shifted", "distance", "expected accuracy (90%)", "next"]
+    figure = "RMSE" if any(c.rmse is not None for c in checks) else "accuracy"
+    header = ["domain", "n", "shifted", "distance", f"expected {figure} (90%)", "next"]
     answers = {True: "yes", False: "no", None: None}
     rows = [
         [
@@ -124,7 +126,9 @@ def overview(checks: Sequence[Check]) -> Table:
             c.n,
             answers[c.shifted],
             c.distance,
-            with_interval(c.accuracy, c.interval),
+            with_interval(c.accuracy, c.interval)
+            if c.rmse is None
+            else amount_with_interval(c.rmse, c.interval),
             c.action,
         ]
         for c in checks
@@ -146,9 +150,24 @@ def class_shares(names: Sequence[str], all_shares: Sequence[Mapping[str, Any]]) 
     ]
 
 
-def legend(validation: float | None) -> str:
-    compared = "" if validation is None else f" Accuracy on familiar data: {validation:.3f}."
-    return f"A distance of 1 is as far as the sources lie from each other.{compared}"
+def offsets(names: Sequence[str], parts: Sequence[Mapping[str, Any]]) -> Table:
+    """By how much adapting moves each domain's mean prediction of a number."""
+    cells = (amount_with_interval(part["offset"], part["interval"]) for part in parts)
+    return ["domain", "offset (90%)"], [list(row) for row in zip(names, cells, strict=True)]
+
+
+def legend(metrics: dict[str, Any] | None) -> str:
+    """`metrics` are those on familiar data."""
+    legend = "A distance of 1 is as far as the sources lie from each other."
+    if metrics and "rmse" in metrics:
+        return f"{legend} RMSE on familiar data: {cell(metrics, 'rmse'):f}."
+    return f"{legend} Accuracy on familiar data: {metrics['accuracy']:.3f}." if metrics else legend
+
+
+def amount_with_interval(value: float, interval: Sequence[float] | None) -> str:
+    assert interval is not None
+    decimals = decimals_for(interval[1] - interval[0] or abs(value), 2)
+    return "{:f} ({:f} to {:f})".format(*(Amount(own, decimals) for own in (value, *interval)))
 
 
 def in_words(check: Check) -> str:

@@ -16,7 +16,7 @@ from pyro_dg.outcomes.intervals import independent_units
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.outcomes.numbers import metrics
 from pyro_dg.outcomes.numbers.amounts import Amount, as_cells, decimals_for
-from pyro_dg.outcomes.numbers.calibration import ErrorCalibration
+from pyro_dg.outcomes.numbers.calibration import ErrorCalibration, restated
 from pyro_dg.outcomes.numbers.information import mutual_information
 from pyro_dg.outcomes.numbers.prior import PriorGivenNumber, Standardized
 from pyro_dg.outcomes.pooling import Pool
@@ -62,7 +62,17 @@ class Numbers(Outcome):
         return examples
 
     def targets(self, examples: Examples) -> np.ndarray:
-        return ((examples.values - self.centre) / self.scale).astype(np.float32)
+        return self.standardized(examples.values).astype(np.float32)
+
+    def standardized(self, values: Any) -> Any:
+        return (values - self.centre) / self.scale
+
+    def in_units(self, y: Any) -> Any:
+        return self.centre + self.scale * y
+
+    def restated(self, logits: np.ndarray, theirs: Outcome) -> np.ndarray:
+        assert isinstance(theirs, Numbers)
+        return restated(logits, theirs.scale / self.scale, self.standardized(theirs.centre))
 
     def require_learnable(self, train: Examples) -> None:
         if not self.scale:
@@ -83,7 +93,7 @@ class Numbers(Outcome):
 
     def mixture(self, logits: Tensor) -> Tensor:
         """The members' disagreement adds to the squared scale."""
-        loc, log_scale, log_excess = logits.unbind(-1)
+        loc, log_scale, log_excess = logits[..., :3].unbind(-1)
         squared = ((2 * log_scale).exp() + (loc - loc.mean(0)).square()).mean(0)
         return as_logits(loc.mean(0), squared.log() / 2, log_excess.mean(0))
 

@@ -21,6 +21,7 @@ from pyro_dg.outcomes.numbers.outcome import COLUMNS
 from pyro_dg.prediction.export.formats import FORMATS, Runner
 from pyro_dg.prediction.export.graph import INPUT, trace
 from pyro_dg.prediction.finished import FinishedRun
+from pyro_dg.prediction.heads import AdaptedHead
 from pyro_dg.prediction.loading import with_weights
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions
@@ -92,7 +93,7 @@ def _require_single_inputs(run: FinishedRun) -> None:
             f"This run cannot be exported as one file: {reason}. Give --out a folder's name, for a "
             "copy of the run that holds no record of an example."
         )
-    if sites := run.predictor.domain_sites:
+    if sites := run.predictor.transductive_sites:
         raise InputError(
             f"This run cannot be exported: its guide infers site {min(sites)!r} from all inputs "
             "of a domain together, but an exported model answers each input alone. Train with "
@@ -103,7 +104,7 @@ def _require_single_inputs(run: FinishedRun) -> None:
 def _description(run: FinishedRun, inputs: np.ndarray, made: Predictions) -> dict[str, Any]:
     config, head, prior, p = run.config, run.predictor.adapted, made.class_prior, made.p
     has_cutoffs = True
-    if head is not None and prior:  # cutoffs do not hold for probabilities at another prevalence
+    if isinstance(head, AdaptedHead):  # cutoffs do not hold at another prevalence
         shares = torch.tensor(list(prior.values()))
         has_cutoffs = torch.allclose(head.at_trained_shares(shares), shares, atol=1e-5)
     output = run.outcome.exported_as

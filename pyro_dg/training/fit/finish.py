@@ -1,5 +1,6 @@
 """After the last epoch: calibrate the selected weights, test them once, and write the results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +10,10 @@ import torch
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.errors import RunError
 from pyro_dg.newdomain.adaptation.files import save_test_embeddings
+from pyro_dg.newdomain.adaptation.numbers.held_out import HeldOutDomain
+from pyro_dg.newdomain.adaptation.numbers.source_model import NumberSourceModel
 from pyro_dg.newdomain.checking.reference import Reference
-from pyro_dg.newdomain.preparing import fit_source_model, integrate_domain
+from pyro_dg.newdomain.preparing import fit_number_model, fit_source_model, integrate_domain
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.labelled import row_weights
 from pyro_dg.prediction.decisions.fitting import width_percentiles
@@ -20,6 +23,7 @@ from pyro_dg.prediction.saved_predictions import domain_weights, save_prediction
 from pyro_dg.runs.checkpoint import Position
 from pyro_dg.runs.folder import METRICS, MODEL, RunFolder
 from pyro_dg.training.fit.selection import training_sample
+from pyro_dg.training.fit.stacking import linear_head
 from pyro_dg.training.setup.experiment import Experiment
 
 STYLES_REMEMBERED = 1024
@@ -41,6 +45,8 @@ class Unseen:
     """For `metrics.json`, beside the figures."""
     spreads: np.ndarray | None
     """As in `Reference`, from the folds' validation data."""
+    domains: Sequence[HeldOutDomain] = ()
+    """Samples of them, where the outcome is a number."""
     table: list[dict[str, Any]] | None = None
     """That of `auto`."""
 
@@ -55,6 +61,8 @@ def fit_heads(experiment: Experiment) -> None:
     experiment.predictor.calibration.fit_prior(_as_drawn(experiment))
     if experiment.mixing_weight:
         integrate_domain(experiment.predictor, experiment.splits.train, experiment.mixing_weight)
+    if experiment.settings.training.stack_linear:
+        experiment.predictor.linear = linear_head(experiment.predictor, experiment.splits.train)
 
 
 def finish(
@@ -77,7 +85,11 @@ def finish(
     if len(splits.val):
         uncalibrated = _finite(predictor.outputs(splits.val), "val", folder)
         outputs["val"] = calibrate(predictor, splits.val, uncalibrated)
-    source_model = fit_source_model(predictor, splits) if outcome.classes else None
+    source_model = (
+        fit_source_model(predictor, splits)
+        if outcome.classes
+        else fit_number_model(predictor, splits, unseen.domains if unseen else ())
+    )
     if len(test := splits.test):
         if predictor.frozen_backbone is None:
             [test] = predictor.preprocessor.noting_oddities([test], "the test data")
@@ -94,6 +106,8 @@ def finish(
         metrics |= _of_folds(unseen, metrics["unseen"])
     if unseen and not outcome.classes:
         metrics["width_percentiles"] = _width_percentiles(experiment)
+    if isinstance(source_model, NumberSourceModel):
+        metrics["adapting"] = source_model.summary()
     if source_model:
         source_model.write(folder)
         stored = splits.with_store_of(experiment.examples)
@@ -105,7 +119,7 @@ def finish(
         "train_seconds": round(position.seconds, 2),
         **predictor.calibration.summary(),
         "not_scored": experiment.left_out.counts,
-        "domain_sites": sorted(predictor.domain_sites),
+        "domain_sites": sorted(predictor.transductive_sites),
     }
     folder.write_json(METRICS, summary | metrics)
 

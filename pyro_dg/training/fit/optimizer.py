@@ -33,6 +33,7 @@ class FusedOptimizer(PyroOptim):
         backbones = [module for module in networks.modules() if isinstance(module, Backbone)]
         pretrained = {parameter for module in backbones for parameter in module.parameters()}
         trained = [p for p in networks.parameters() if p.requires_grad]
+        undecayed = {*undecayed, *_named_as_undecayed(networks)}
         self.parameters = sorted(trained, key=lambda parameter: parameter in pretrained)
         self.groups: dict[tuple[float, float], list[nn.Parameter]] = {}
         """By their factor on the rate, and their weight decay."""
@@ -99,6 +100,11 @@ class FusedOptimizer(PyroOptim):
                 for name in _MEMORIES[self.settings.optimizer]
             }
         return self.memory[parameter]
+
+
+def _named_as_undecayed(networks: nn.Module) -> list[Tensor]:
+    """A module names in `undecayed` those of its parameters that have a meaning of their own."""
+    return [m.get_parameter(n) for m in networks.modules() for n in getattr(m, "undecayed", ())]
 
 
 def rate_factor(schedule: str, progress: float) -> float:

@@ -19,6 +19,7 @@ EXAMPLES_TO_SELECT_BY = 1024
 EXAMPLES_TO_WATCH = 256
 SHARE_TO_WATCH = 0.1
 _LEAST_TO_WATCH = 64
+_MOST_DOMAINS_TO_WATCH = 4
 
 
 def training_sample(experiment: Experiment, count: int) -> Examples:
@@ -39,6 +40,10 @@ class EpochScorer:
         count = EXAMPLES_TO_SELECT_BY if self.selection == "elbo" else watched
         sample = training_sample(experiment, count)  # at least a step's, however large that is
         self.sample = sample.take(np.arange(min(len(sample), max(count, _LEAST_TO_WATCH))))
+        if self.selection != "elbo" and experiment.predictor.domain_sites:
+            # Each domain takes a pass of its own.
+            watched_domains = np.unique(self.sample.d)[:_MOST_DOMAINS_TO_WATCH]
+            self.sample = self.sample.take(np.isin(self.sample.d, watched_domains))
         # Or a tiny training set would spend nearly all of its time on validation.
         most = max(EXAMPLES_TO_SELECT_BY, 2 * len(experiment.splits.train))
         val = experiment.splits.val
@@ -46,6 +51,8 @@ class EpochScorer:
 
     def terms(self) -> dict[str, np.ndarray]:
         """Each site's term for each example of the sample, with the same noise every time."""
+        if self.experiment.is_fold and self.selection != "elbo":
+            return {}
         experiment, elbo = self.experiment, SiteELBO(self.experiment.sampled_sites)
         if self.selection == "elbo" and experiment.settings.training.objective == "iwae":
             elbo = experiment.objective()  # a guide that it trains may lose ELBO as it gains

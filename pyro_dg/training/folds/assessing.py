@@ -9,8 +9,9 @@ import torch
 from pyro_dg.console import quietly
 from pyro_dg.newdomain.adaptation.files import embed
 from pyro_dg.newdomain.adaptation.fitting import Adaptation
+from pyro_dg.newdomain.adaptation.numbers.held_out import HeldOutDomain
 from pyro_dg.newdomain.checking.reference import usual_spreads
-from pyro_dg.newdomain.preparing import fit_source_model
+from pyro_dg.newdomain.preparing import fit_source_model, sample_domains
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.training.fit.finish import Unseen, calibrate
@@ -23,6 +24,7 @@ def assess(
 ) -> tuple[Unseen, list[int]]:
     """With the epoch that each contender typically kept."""
     logits, is_usual, epochs, familiar, adapted, spreads = [], [], [], [], [], []
+    held_out: list[HeldOutDomain] = []
     for fold in trained:
         predictor, splits = fold.experiment.predictor, fold.experiment.splits
         logits.append(fold.logits)
@@ -33,11 +35,13 @@ def assess(
         accuracy = None
         if len(val := splits.val):
             outputs = calibrate(predictor, val, predictor.outputs(val, labels_only=True))
-            p = outcome.predictive(torch.from_numpy(outputs.logits)).numpy()
+            p = predictor.outcome.predictive(torch.from_numpy(outputs.logits)).numpy()
             familiar.append(outcome.labelled(val, p))
             accuracy = overall(outcome, familiar[-1]).get("accuracy")
         with quietly():
             source_model = fit_source_model(predictor, splits) if outcome.classes else None
+            if folds.are_domains and not outcome.classes:
+                held_out += sample_domains(predictor, splits, fold.logits, outcome)
         if source_model and len(val):
             spreads.append(usual_spreads(source_model, embed(predictor, source_model, val)))
         if source_model and folds.are_domains:
@@ -58,6 +62,7 @@ def assess(
         np.concatenate(is_usual),
         details,
         np.median(known, 0) if known else None,
+        held_out,
     )
     return unseen, np.ceil(np.median(epochs, 0)).astype(int).tolist()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -39,6 +40,9 @@ class Folds:
         divider, notes = _Divider(experiment, settings), []
         held_out: HeldOut = "periods" if divider.is_ordered else "domains"
         masks = list(divider.by_period() if divider.is_ordered else divider.by_domain())
+        if divider.sources.outcome == "number" and divider.obstacle(masks):
+            crossed = list(divider.crossed(masks))
+            masks = masks if divider.obstacle(crossed) else crossed
         if obstacle := divider.obstacle(masks):
             held_out = "groups" if (divider.sources.groups != "").any() else "examples"
             notes.append(
@@ -113,9 +117,15 @@ class _Divider:
     def by_domain(self) -> Iterator[Masks]:
         return self._dealt(self.sources.d)
 
-    def by_unit(self) -> Iterator[Masks]:
+    def by_unit(self, most: int = MOST_FOLDS) -> Iterator[Masks]:
         alone = len(self.units) + np.arange(len(self.units))
-        return self._dealt(np.where(self.units == "", alone, pd.factorize(self.units)[0]))
+        return self._dealt(np.where(self.units == "", alone, pd.factorize(self.units)[0]), most)
+
+    def crossed(self, of_domains: list[Masks]) -> Iterator[Masks]:
+        """Where all domains measure the same groups, a fold holds out a part of those too."""
+        count = len(of_domains) * (MOST_FOLDS // max(len(of_domains), 1))
+        for (is_learnt, is_held), (others, own) in zip(cycle(of_domains), self.by_unit(count)):
+            yield is_learnt & others, is_held & own
 
     def by_period(self) -> Iterator[Masks]:
         """The later periods, each predicted from those before it, as the future will be."""
@@ -165,12 +175,12 @@ class _Divider:
             is_scored &= ~copies_of(self.copies, is_learnt)
         return is_scored
 
-    def _dealt(self, units: np.ndarray) -> Iterator[Masks]:
+    def _dealt(self, units: np.ndarray, most: int = MOST_FOLDS) -> Iterator[Masks]:
         """Units go to the folds in turn, sorted by their commonest class and then by size."""
         known = (units != UNKNOWN) & self.sources.is_labelled
         cells = pd.DataFrame({"unit": units[known], "stratum": self.strata[known]}).value_counts()
         table = cells.reset_index().drop_duplicates("unit").sort_values("unit")
-        if (count := min(MOST_FOLDS, len(table))) < 2:
+        if (count := min(most, len(table))) < 2:
             return
         shuffled = np.random.default_rng(self.settings.training.seed).random(len(table))
         order = table["unit"].to_numpy()[np.lexsort((shuffled, -table["count"], table["stratum"]))]

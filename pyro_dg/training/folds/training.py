@@ -1,7 +1,7 @@
 """Training the folds. Each has a checkpoint in the run's folder, and so is trained only once."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -77,6 +77,7 @@ class FoldTrainer:
         logits = first.predictor.outputs(first.splits.test, labels_only=True).logits
         if not np.isfinite(logits.max(1)).all():
             raise Diverged("Its predictions are not finite")
+        logits = self.whole.predictor.outcome.restated(logits, first.predictor.outcome)
         return TrainedFold(first, logits, epochs)
 
     @quietly()
@@ -91,7 +92,7 @@ class FoldTrainer:
         except InputError as error:
             cause, _, cure = str(error).partition(". ")
             raise FoldFailed(number, cause.rstrip("."), cure) from error
-        return experiment
+        return replace(experiment, is_fold=True)
 
 
 def settings_of_fold(settings: Settings, fold: Splits) -> Settings:

@@ -53,6 +53,7 @@ from pyro_dg.training.setup.inheritance import Inheritance, split_after_init_fro
 from pyro_dg.training.setup.plan import Plan, load_frozen, make_plan, read_data, with_values
 from pyro_dg.training.setup.problem import describe_problem
 from pyro_dg.training.setup.requirements import check_kind, usable_examples
+from pyro_dg.training.setup.validation import with_default_validation
 from pyro_dg.usercode import blaming
 from pyro_dg.zoo.method import Phase
 
@@ -79,6 +80,8 @@ class Experiment:
     """The setting `integrate_domain`, or its mean over the candidates that are averaged."""
     last_epoch: int | None = None
     """Training stops after it, and keeps it. Folds choose it, where none is left to validate."""
+    is_fold: bool = False
+    """Nobody will see its terms by domain."""
     sampled_sites: frozenset[str] = frozenset()
     """Latents whose analytic KL would be wrong, and which so get a sampled one."""
     single_row_sites: frozenset[str] = frozenset()
@@ -119,7 +122,9 @@ class Experiment:
             yield self.training_batch(feed, index, sampler.is_by_domain(index), phase)
 
     def training_batch(self, feed: Feed, index: np.ndarray, by_domain: bool, phase: int) -> Batch:
-        draw = feed.batch_with_context if self.phases[phase].has_domain_latents else feed.batch
+        draw = feed.batch
+        if self.phases[phase].has_domain_latents:
+            draw = feed.batch_with_context if self.guide.is_amortized else feed.batch_of_domains
         return draw(index, self.settings.data.preprocessing.augment, by_domain)
 
     def feed(self, examples: Examples) -> Feed:
@@ -160,10 +165,21 @@ def prepare(
 
     `method` and `guide` are each a name, a class or "FILE.py:Class".
     """
-    choices = choose(method, guide)
+    return set_up_experiment(choose(method, guide), data, data_dir, settings, may_fold=False)
+
+
+def set_up_experiment(
+    choices: Choices,
+    data: Any,
+    data_dir: str | Path | None,
+    settings: dict[str, Any],
+    may_fold: bool,
+) -> Experiment:
+    """With `may_fold`, the caller cross-validates where that is the default."""
     given = Settings.parse(choices["method"].cls, settings)
     device = choose_device(given.training.device)
     dataset = read_data(data, given, data_dir)
+    given = with_default_validation(given, dataset) if may_fold else given
     if process_rank() == 0:
         note_columns(overview(dataset))
     splits, left_out, inheritance = split_after_init_from(dataset, given, data, data_dir)

@@ -73,9 +73,12 @@ def make_plan(
     kind = "vector" if backbone else dataset.examples.kind
     shape = (backbone.out_features,) if backbone else dataset.examples.shape
 
-    for setting in ("balance_classes", "self_training"):
+    for setting in ("balance_classes", "self_training", "integrate_domain"):
         if dataset.examples.outcome == "number" and given_values(given.training).get(setting):
             raise needs_classes(setting)
+    is_stackable = dataset.examples.outcome == "number" and KINDS[kind].has_features
+    if given.training.stack_linear and not is_stackable:
+        raise InputError("stack_linear is for numbers from feature vectors. Leave it out.")
 
     def inputs_of(train: Examples) -> Inputs:
         return Inputs(

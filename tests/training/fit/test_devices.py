@@ -133,7 +133,7 @@ def test_only_results_are_read_back(method, kind, settings, monkeypatch):
 
     with counting_waits() as waits:
         terms = EpochScorer(experiment).terms()
-    assert waits == {"download": len(terms)}
+    assert waits == {"download": len(terms) * (2 if method == "mixed" else 1)}  # for each domain
 
     with counting_waits():
         predictor.remember_styles(feed.examples)
@@ -189,9 +189,9 @@ class TestOnAGpu:
         learning = {"epochs": 6, "learning_rate": 0.02, "augment": "flips,crops,stain,colour"}
         run = toys.train(tmp_path, method, device="cuda", **learning)
         x = toys.toy_arrays(toys.usual_kind(method))[0]
-        on_cpu = pyro_dg.load(tmp_path, device="cpu").predict(x).probabilities
+        on_cpu = pyro_dg.load(tmp_path, device="cpu").predict(x).p
         assert run.predictor.device.type == "cuda"
-        assert run.predict(x).probabilities == pytest.approx(on_cpu, abs=0.02)
+        assert run.predict(x).p == pytest.approx(on_cpu, abs=0.02)
 
     @pytest.mark.parametrize("settings", [{"precision": "bf16"}, {"compile": True}, {}])
     def test_prefetched_data_is_learnt(self, settings, tmp_path, monkeypatch):

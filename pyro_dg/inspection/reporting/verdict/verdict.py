@@ -36,7 +36,7 @@ def _of_the_training(run: RunInspector, summary: Summary) -> Iterator[Remark]:
     choice = run.config.encoder_choice
     if choice and not (choice.scores or run.settings.method.is_pretrained):
         yield "caution", f"It had to learn these images from scratch. {choice.reason}"
-    if run.probe.predictor.domain_sites:
+    if run.probe.predictor.transductive_sites:
         yield "note", "These figures are adapted: the model saw each site's inputs, without labels."
     if count := sum(fault["kind"] != "near_chance" for fault in summary["diagnoses"]):
         findings = f"{count} technical findings" if count > 1 else "a technical finding"

@@ -1,0 +1,1 @@
+"""A new domain where the outcome is a number: its prior and its posterior."""
