@@ -96,8 +96,8 @@ class TableSchema(TableSettings):
         named += [*self.feature_columns, *self.ignore_columns, "y", "category"]
         return (_BOOKKEEPING | {loose(name) for name in named + self.outcome_names()}) - {""}
 
-    def one_column_names(self) -> tuple[str, ...]:
-        """A file whose first line is one of these has no other column, whatever its cells hold."""
+    def text_names(self) -> tuple[str, ...]:
+        """Of columns of prose. Such a cell names no row, and may hold commas if it stands alone."""
         return ()
 
     def other_group_columns(self, columns: "Columns", holds: Content) -> list[int]:

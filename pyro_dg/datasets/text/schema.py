@@ -52,6 +52,7 @@ class TextSchema(VectorSchema, TextSettings):
         wanted = {loose(name): name for name in (*others, *text_columns)}
         return self.updated(
             kind="vector",
+            text_column=text_columns,
             feature_columns=tuple(wanted.values()) if self.shape or others else (),
             category_columns=(*self.category_columns, *text_columns),
         )
@@ -60,9 +61,9 @@ class TextSchema(VectorSchema, TextSettings):
         return super().for_new_data(**{"text_device": "cpu"} | changes)
 
     def header_names(self) -> set[str]:
-        return super().header_names() | set(map(loose, self.one_column_names()))
+        return super().header_names() | set(map(loose, self.text_names()))
 
-    def one_column_names(self) -> tuple[str, ...]:
+    def text_names(self) -> tuple[str, ...]:
         return (TEXT, *self.text_column)
 
 

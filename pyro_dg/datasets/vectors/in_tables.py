@@ -45,7 +45,8 @@ def table_parts(table: Table, schema: VectorSchema, pick: Picker) -> Iterator[Pa
     places = {column: place for place, column in enumerate(features)}
     identifiers = identifier_roles(table, roles, features)
     file_name = columns.path.name if isinstance(columns.path, Path) else None
-    if file_name and (ids := [i for i, name in enumerate(names) if loose(name) in _ROW_NAMES]):
+    row_names = set(_ROW_NAMES) - set(map(loose, schema.text_names()))
+    if file_name and (ids := [i for i, name in enumerate(names) if loose(name) in row_names]):
         roles.setdefault("path", ids[0])
     role_reader = RoleReader(table, roles | identifiers)
     mark = decimal_mark(table, numbers)

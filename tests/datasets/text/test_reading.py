@@ -124,6 +124,26 @@ def test_prose_survives_a_csv_file(sniffed, tmp_path):
     assert read_alone.texts.tolist() == alone.text.tolist()
 
 
+def test_a_text_of_several_lines_and_bare_commas_is_no_stray_quote(sniffed, tmp_path):
+    table = TABLE.assign(text=["was 1,200\nnow 1,100", *(TABLE.text[1:] + " Yes, really.")])
+    assert sniffed(saved(table, tmp_path / "t.csv")).examples.texts.tolist() == table.text.tolist()
+
+
+def test_the_words_and_commas_of_a_text_get_no_columns(sniffed, tmp_path, monkeypatch):
+    widths, read_csv = [], pd.read_csv
+    monkeypatch.setattr(
+        pd, "read_csv", lambda file, **k: widths.append(len(k["names"])) or read_csv(file, **k)
+    )
+    sniffed(saved(TABLE.assign(text=['kab, "lob" ' * 30, *TABLE.text[1:]]), tmp_path / "t.csv"))
+    assert max(widths) == TABLE.shape[1] + 1
+
+
+def test_a_text_never_names_its_row(sniffed, tmp_path):
+    file = saved(TABLE.rename(columns={"text": "name"}), tmp_path / "t.csv")
+    dataset = sniffed(file, text_column="name")
+    assert dataset.examples.paths[0] == new(file, dataset.schema).paths[0] == "t.csv#1"
+
+
 def test_strings_to_predict_are_texts_unless_they_name_data(sniffed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     schema = sniffed(TABLE).schema

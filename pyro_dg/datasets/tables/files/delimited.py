@@ -23,6 +23,7 @@ _WHITESPACE = r"\s+"
 _TWO_NUMBERS = re.compile(r"\d[\t;]-?\d")
 """What is left of 1,5;2,5 if it is cut at its commas."""
 _BLOCK_BYTES = 2**16
+_FEW_CELLS = 3
 # Rows keep their line numbers, and no word is taken for a missing value.
 _READ_CSV_OPTIONS = {
     "header": None,
@@ -108,12 +109,18 @@ class DelimitedTable(Table):
             if extra := width(spare[row].tolist()):
                 raise self._too_wide(chunk.index[row], count + extra)
         if "\n" in "".join(cells.ravel().tolist()):
-            for (row, _), cell in np.ndenumerate(cells):
-                parted = cell.count(self.delimiter)
-                if not self._is_spaced:  # a space follows the commas of prose
-                    parted -= cell.count(f"{self.delimiter} ")
-                if 0 < cell.count("\n") * (count - 1) <= parted > 1:
-                    raise self._stray_quote(chunk.index[row])  # it has swallowed whole rows
+            for column in cells.T:
+                self._check_quotes(column.tolist(), chunk.index)
+
+    def _check_quotes(self, cells: list[str], lines: pd.Index) -> None:
+        """A cell with a row's worth of delimiters to each line has swallowed whole rows."""
+        of_prose = "\0" if self._is_spaced else f"{self.delimiter} "
+        if sum(of_prose in cell for cell in cells) > max(_FEW_CELLS, len(cells) / 10):
+            return  # only a program that minds its quotes can have written these
+        for line, cell in zip(lines, cells, strict=True):
+            parted = cell.count(self.delimiter) - cell.count(of_prose)
+            if 0 < cell.count("\n") * (len(self.columns.names) - 1) <= parted > 1:
+                raise self._stray_quote(line)
 
     def _too_wide(self, line: int, cells: int) -> InputError:
         return InputError(
@@ -190,11 +197,13 @@ def _layout(path: Path, lines: list[str], schema: TableSchema) -> tuple[str, Top
     text = "".join(lines)
     if "\0" in text:
         raise _not_text(path, "Unicode or Windows-1252")
-    layouts = []
-    is_one_column = bool(lines) and loose(lines[0]) in map(loose, schema.one_column_names())
+    layouts: list[tuple[tuple[int, ...], tuple[str, Top, int]]] = []
+    is_one_column = bool(lines) and loose(lines[0]) in map(loose, schema.text_names())
     for delimiter in "\t" if is_one_column else (*_DELIMITERS, _WHITESPACE):
         if delimiter in ",;|" and delimiter not in text:
             continue  # it would give one column, as the tab does
+        if delimiter == _WHITESPACE and any(all(rank[:2]) for rank, _ in layouts):
+            continue  # it cannot win, and would give a column for each word of a text
         if (top := Top(enumerate(_split(lines, delimiter), 1))).rows:
             row, last = top.rows[likely := likely_row(top, schema)], top.rows[max(top.rows)]
             names, count = known_names(row, schema), width(row)
@@ -210,7 +219,11 @@ def _layout(path: Path, lines: list[str], schema: TableSchema) -> tuple[str, Top
 
 
 def _split(lines: list[str], delimiter: str) -> Rows:
-    parts = (line.split(None if delimiter == _WHITESPACE else delimiter) for line in lines)
+    if delimiter == _WHITESPACE:
+        parts = (line.split() for line in lines)
+    else:  # room for each comma of a long, quoted text would take minutes
+        bare = re.sub(rf'(?<![^\n{delimiter}])"(?:[^"]++|"")*+"', "", "".join(lines))
+        parts = (line.split(delimiter) for line in bare.split("\n"))
     names = range(max(map(len, parts), default=0) + 1)
     for ending in ("", '"'):  # the lines may stop within a quoted cell
         with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
