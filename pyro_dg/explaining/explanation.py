@@ -83,13 +83,14 @@ class Explanation:
         """Plain values for each input, with the parts that add or take away the most."""
         for row, path in enumerate(self.paths):
             flat = self.contributions[row].ravel()
+            top = (self._part(row, k, flat[k]) for k in _largest(flat, _TOP_OF_AN_INPUT))
             yield {
                 "path": path,
                 **{name: column[row] for name, column in self.answers.items()},
                 "flag": self.flags[row],
                 "score": float(self.scores[row]),
                 "baseline_score": float(self.baseline_scores[row]),
-                "top": [self._part(row, k, flat[k]) for k in _largest(flat, _TOP_OF_AN_INPUT)],
+                "top": [part for part in top if part.get("value") != ""],  # a short text has few
                 "contributions": self._rounded(self.contributions[row]),
             }
 

@@ -49,14 +49,16 @@ def test_no_text_or_path_is_left_in_what_it_writes(run, text_encoder, tmp_path):
         run.export(tmp_path / "model.onnx")
 
 
-def test_the_deciding_sentence_explains_the_answer(run):
+def test_the_deciding_sentence_explains_the_answer(run, tmp_path):
     texts = [*NEW.text[:2], ""]
     found = run.explain(texts)
     *records, blank = found.records()
     assert [r["top"][0]["value"].split()[0] for r in records] == list(VERDICTS.values())
     assert np.allclose(found.baseline_scores + found.contributions.sum(1), found.scores, atol=1e-4)
     assert np.allclose(found.answers["probability"], run.predict(texts).p.max(1), atol=1e-3)
+    assert [len(record["top"]) for record in records] == [3, 3]
     assert blank["flag"] == "empty"
+    found.save_picture(tmp_path / "why.png")
     assert run.explain().axes == {"feature": ["text"]}
 
 
@@ -83,3 +85,14 @@ def test_the_estimator_takes_strings_and_its_pickle_holds_none(text_encoder):
     pickled = pickle.dumps(fitted.fit(TABLE.text.tolist(), TABLE.label))
     assert b"superb" not in pickled
     assert pickle.loads(pickled).score(reviews(20, seed=3).text, NEW.label[:20]) > 0.9
+
+
+def test_a_number_is_learnt_from_a_text_and_another_column(text_encoder):
+    def with_size(table):
+        size = np.random.default_rng(len(table)).normal(size=len(table))
+        return table[["text"]].assign(size=size), 2.0 * (table.label == "good") + size
+
+    settings = QUICK | {"text_encoder": text_encoder, "kind": "text", "cross_validate": False}
+    settings |= {"epochs": 15, "dropout": 0, "input_dropout": 0}
+    fitted = pyro_dg.ZooRegressor("erm", **settings).fit(*with_size(TABLE))
+    assert fitted.score(*with_size(NEW)) > 0.7  # either alone explains half

@@ -67,13 +67,20 @@ class Columns(Parts):
         if stored is not None:
             row = self.values(stored[None])
             values = (in_words(row.readable(column, row.values[0, column])) for column in shown)
-            names = [f"{n} = {label(value, 14)}" for n, value in zip(names, values, strict=True)]
+            names = [self.bar_name(k, value) for k, value in zip(shown, values, strict=True)]
+            shown, names = shown[np.array(names) != ""], list(filter(None, names))
         low, high = colours.get_clim()
         colour = colours.to_rgba(np.sign(amounts[shown]) * 0.8 * high)
         axes.barh(range(len(shown)), amounts[shown], color=colour, tick_label=names)
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.set(xlim=(1.05 * low, 1.05 * high))
         axes.invert_yaxis()
+
+    def bar_name(self, column: int, value: str) -> str:
+        """Empty for a part that this input lacks."""
+        from pyro_dg.plotting import label
+
+        return f"{label(self.names[column])} = {label(value, 14)}"
 
     def _inputs_of(self, column: int) -> slice:
         return slice(self.starts[column], self.starts[column] + len(self.levels[column]) - 1)

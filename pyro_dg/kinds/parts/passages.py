@@ -87,6 +87,13 @@ class Passages(Columns):
             columns, names=self.names, values=values, levels={**columns.levels, **levels}
         )
 
+    def bar_name(self, column: int, value: str) -> str:
+        from pyro_dg.plotting import label
+
+        if column < len(self) - PASSAGES:
+            return super().bar_name(column, value)
+        return value and label(" ".join(value.split()), 40)
+
 
 def passages_of(text: str) -> list[str]:
     """PASSAGES pieces that add up to the text: of sentences, or of words if it is one sentence."""
