@@ -25,7 +25,7 @@ class _ByDomain(ERM):
 
 
 class IRM(_ByDomain):
-    """Keeps to features on which one classifier is the best for every domain."""
+    """Keeps to features on which one predictor is the best for every domain."""
 
     model = IRMModel
 
@@ -36,9 +36,6 @@ class IRM(_ByDomain):
 
     def weights(self) -> dict[str, float]:
         return {"irm": self.gamma_irm}
-
-    def needs(self) -> Needs:
-        return replace(super().needs(), outcomes=CLASSES)
 
     def phases(self, model: Any, guide: Any) -> list[Phase]:
         (main,) = super().phases(model, guide)

@@ -17,10 +17,11 @@ def irm(model, guide, batch):
     w = torch.ones(*batch.y.shape, 1, requires_grad=True)
     nats = cross_entropy(w * logits, batch.y, model.settings.label_smoothing)
     (slopes,) = torch.autograd.grad(nats.sum(), w, create_graph=True)
-    penalty = 0
+    penalty, variance = 0, slopes[batch.y >= 0].detach().square().mean()
     for row, y in zip(slopes[..., 0], batch.y, strict=True):
         known = row[y >= 0]
-        penalty += len(known) * torch.combinations(known).prod(1).mean()
+        reliability = 1 / (1 + variance / len(known) / 0.1**2)
+        penalty += reliability * len(known) * torch.combinations(known).prod(1).mean()
     return (nats.sum() + model.settings.gamma_irm * penalty) / batch.size
 
 

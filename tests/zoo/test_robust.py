@@ -69,6 +69,28 @@ def test_irm_drops_a_feature_whose_worth_differs_between_domains():
     assert accuracy(fitted(robust.IRM, data, 100, batch_size=2000, gamma_irm=100)) > 0.7
 
 
+def test_irm_learns_from_rows_too_short_to_measure_a_slope():
+    y = np.arange(800) % 10
+    x = np.random.default_rng(0).normal(size=(800, 10)) + 3 * np.eye(10)[y]
+    data = pyro_dg.from_arrays(x, y, np.repeat(["a", "b", "c", "new"], 200))
+    erm, irm = (accuracy(fitted(each, data, batch_size=24)) for each in (ERMByDomain, robust.IRM))
+    assert irm > erm - 0.25
+
+
+def test_irm_of_a_number_leans_on_its_cause_and_less_on_its_effect():
+    cause, noise, blur = np.random.default_rng(0).normal(size=(3, 3000))
+    y = cause + noise
+    effect = np.repeat([1, 1, -1], 1000) * y + np.repeat([0.1, 1.5, 1], 1000) * blur
+    data = pyro_dg.from_arrays(np.c_[cause, effect], y, np.repeat(["a", "b", "new"], 1000))
+
+    def correlation(method):
+        experiment = fitted(method, data, 100, batch_size=2000, cross_validate=False)
+        test = experiment.splits.test
+        return np.corrcoef(experiment.predictor.outputs(test).logits[:, 0], test.y)[0, 1]
+
+    assert correlation(ERMByDomain) < 0 < correlation(robust.IRM) - 0.2
+
+
 def test_groupdro_lifts_the_worst_domain():
     def domain(shortcut):
         return lambda y, rng: [rng.normal(y, 1), rng.normal(shortcut * y, 0.5)]
