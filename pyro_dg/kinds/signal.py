@@ -22,6 +22,9 @@ from pyro_dg.nets.network import Network
 from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 from pyro_dg.nets.spectrum import BandPowers
 
+LEARNING_RATE = 4e-3
+DECAY_FOR_NUMBERS = 0.5
+
 
 class SignalKind(Kind):
     name = "signal"
@@ -82,7 +85,8 @@ class SignalKind(Kind):
         self, shape: Shape, settings: EncoderSettings, backbone: BackboneRecipe | None
     ) -> Network:
         seen = self.explained_shape(shape, settings)
-        network = signals.SpectrogramEncoder if settings.spectrogram else signals.SampleEncoder
+        of_samples = signals.ENCODERS[settings.signal_encoder]
+        network = signals.SpectrogramEncoder if settings.spectrogram else of_samples
         return encoders.encoder([network(seen), nn.Dropout(settings.dropout)], seen)
 
     def style_encoder(self, shape: Shape, settings: AutoencoderSettings) -> Network:
@@ -95,7 +99,14 @@ class SignalKind(Kind):
 
     def candidates(self, inputs: Inputs) -> list[Candidate]:
         """Where loudness or timing tells the class, augmentation hides it."""
-        return [Candidate("network"), Candidate("unaugmented", {"augment": ()})]
+        if inputs.outcome == "class":
+            return [Candidate("network"), Candidate("unaugmented", {"augment": ()})]
+        if inputs.is_sound:
+            return [Candidate("network"), Candidate("augmented", {"augment": self.augmentations})]
+        return [
+            Candidate("trends", {"signal_encoder": "trends"}),
+            Candidate("trends and waveform", {"signal_encoder": "both"}),
+        ]
 
     def default_recipe(self, inputs: Inputs) -> Recipe:
         shared = {
@@ -103,11 +114,13 @@ class SignalKind(Kind):
             "augment": self.augmentations,
             "epochs": inputs.epochs_to_see(15_000 if inputs.is_sound else 60_000, least=4),
             "batch_size": 32 if inputs.count < 4000 else 64,
-            "learning_rate": 4e-3,
+            "learning_rate": LEARNING_RATE,
             "weight_decay": 0.05,
             "label_smoothing": 0.1,
             "integrate_domain": 0.35,
         }
+        if inputs.outcome == "number":  # which may well be a level, a pitch or a time
+            shared |= {"augment": (), "weight_decay": DECAY_FOR_NUMBERS}
         return Recipe(
             shared,
             autoencoder={"log_scale": None},

@@ -23,6 +23,8 @@ class EncoderSettings(Options):
     """Fine-tuning leaves a pretrained backbone's BatchNorm statistics as they are."""
     spectrogram: bool = False
     """Encode and explain a signal's log spectrogram, in place of its samples."""
+    signal_encoder: Literal["waveform", "trends", "both"] = "waveform"
+    """What the class encoder reads in a signal's samples. For numbers, a trial chooses."""
     latent_dim: int = Field(32, ge=1)
     """Size of each latent code, and of a baseline's last hidden layer."""
     hidden_dim: int = Field(512, ge=1)

@@ -1,6 +1,7 @@
 """Encoders and a decoder for signals, [channels, time]."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +37,42 @@ class SampleEncoder(nn.Module):
         levels = (self.band_powers(samples) + 1e-3).log().flatten(1, 2)
         frames = torch.cat([levels, self.band_powers.in_frames(samples).mean(3)], 1)
         return torch.cat([self.of_samples(samples).mean(2), self.of_frames(frames).mean(2)], 1)
+
+
+class TrendEncoder(nn.Module):
+    """Two layers on a line through each channel, and on how far the last sample lies from it."""
+
+    weights: Tensor
+
+    def __init__(self, shape: Shape):
+        super().__init__()
+        channels, steps = shape
+        time = torch.linspace(-1, 1, steps)
+        level, slope = torch.full((steps,), 1 / steps), time / time.square().sum()
+        last = (time == 1).float() - level - slope
+        self.register_buffer("weights", torch.stack([level, slope, last], 1), persistent=False)
+        self.layers = nn.Sequential(
+            nn.Linear(3 * channels, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU()
+        )
+
+    def forward(self, samples: Tensor) -> Tensor:
+        return self.layers((samples @ self.weights).flatten(1))
+
+
+class TrendAndSampleEncoder(nn.Module):
+    def __init__(self, shape: Shape):
+        super().__init__()
+        self.trends, self.waveform = TrendEncoder(shape), SampleEncoder(shape)
+
+    def forward(self, samples: Tensor) -> Tensor:
+        return torch.cat([self.trends(samples), self.waveform(samples)], 1)
+
+
+ENCODERS: dict[str, Callable[[Shape], nn.Module]] = {
+    "waveform": SampleEncoder,
+    "trends": TrendEncoder,
+    "both": TrendAndSampleEncoder,
+}
 
 
 class SpectrogramEncoder(nn.Module):

@@ -36,14 +36,14 @@ class SplitSummary(BaseModel):
 
 
 class EncoderChoice(BaseModel):
-    """The encoder that a user's own images got, where no setting named one."""
+    """The encoder that own images, or signals with numbers, got where no setting named one."""
 
     settings: dict[str, Any] = Field({}, exclude=True)
     """Those that ask for it. They are saved among the run's own."""
     reason: str
     """A sentence for the user."""
     scores: dict[str, float] = {}
-    """The balanced accuracy or R2 of each candidate's probe, on held-out source images."""
+    """The balanced accuracy or R2 of each candidate's probe, on held-out sources."""
 
 
 class RunConfig(BaseModel):
@@ -120,6 +120,8 @@ class RunConfig(BaseModel):
         """Its name and the reason, if no setting named it."""
         if self.encoder_choice is None:
             return None
+        if self.problem.kind == "signal":
+            return f"{self.settings['signal_encoder']}. {self.encoder_choice.reason}"
         use = (", frozen" if self.settings["freeze"] else ", fine-tuned") * bool(
             self.backbone_recipe
         )

@@ -21,7 +21,7 @@ DRESSED = re.compile(
 )
 """A number with a unit, or with a sign that makes it a bound."""
 
-_CODES = (-99.0, -999.0, -9999.0, -99999.0, -99.9, -999.9, -999.25, -32768.0)
+_CODES: tuple[float, ...] = (-99.0, -999.0, -9999.0, -99999.0, -99.9, -999.9, -999.25, -32768.0)
 _CODES += (999.0, 9999.0, 99999.0, 999999.0, 999.9, 9999.9)
 _LARGEST = 1e36
 

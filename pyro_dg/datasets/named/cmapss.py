@@ -36,7 +36,7 @@ def collect(root: Path, schema: SignalSchema, seed: int) -> Collected:
         }
         if subsets:
             length = schema.window_length or WINDOW
-            engines = {name: list(_engines(name, *own, length)) for name, own in subsets.items()}
+            engines = {name: list(_engines(name, own, length)) for name, own in subsets.items()}
             note_counts("C-MAPSS", {name: len(own) for name, own in engines.items()}, _ENGINES)
             stretches = [engine for own in engines.values() for engine in own]
             return Recordings(stretches, settled={"feature_columns": _CHANNELS})
@@ -49,8 +49,9 @@ def within_subsets(split: SplitSettings, domains: set[str]) -> SplitSettings:
     return split.updated(test_domains=()) if is_within else split
 
 
-def _engines(subset: str, train: File, test: File, rul: File, length: int) -> Iterator[Stretch]:
+def _engines(subset: str, files: list[File], length: int) -> Iterator[Stretch]:
     """A training engine ran until it failed. A test engine gives its last window alone."""
+    train, test, rul = files
     for split, file in (("train", train), ("test", test)):
         table = _numbers(file, 2 + len(_CHANNELS))
         engines = indices_by(table[:, 0])

@@ -15,7 +15,7 @@ class TableSettings(DataOptions):
     """The folder that holds a manifest's files. By default, they are looked for near the table."""
     label_column: str | None = None
     """The column, or the variable of a .npz or .mat file, that holds the labels."""
-    outcome: Literal["class", "number"] | None = Field(None, frozen=True)
+    outcome: Literal["class", "number"] | None = Field(default=None, frozen=True)
     """Whether the labels are classes or numbers, where the data leaves it open."""
     domain_column: str | None = None
     """The column or variable that holds the domains, or nested ones as in factory,machine."""

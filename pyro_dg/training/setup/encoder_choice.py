@@ -1,4 +1,4 @@
-"""Which encoder a user's own images get, where no setting names one."""
+"""Which encoder a user's own images get, or signals with numbers, where no setting names one."""
 
 import os
 from collections.abc import Callable
@@ -23,6 +23,7 @@ from pyro_dg.runs.config import EncoderChoice
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.saved import read_config
 from pyro_dg.runs.settings import Settings
+from pyro_dg.training.setup import signal_probe
 from pyro_dg.training.setup.encoder_probe import EncoderProbe
 from pyro_dg.training.setup.plan import (
     PRETRAINED_IMAGE_SIZE,
@@ -40,6 +41,7 @@ _AUGMENT = ("flips", "stain")
 """Tried for the compact encoder. Orientation and tint may tell the class, so never assumed."""
 _OF_OUR_OWN_NETWORKS = {"freeze", "networks", "decoder_size", "pixel_likelihood"}
 """Whoever gives one of these settings, and no backbone, means networks that work on pixels."""
+_INHERITED = "It is that of the run in init_from."
 
 Build = Callable[[Plan, torch.device], object]
 
@@ -71,6 +73,8 @@ def choose_encoder(
 
     None if there is nothing to choose. `build` tries whether the method can train on features.
     """
+    if dataset.examples.kind == "signal":
+        return _for_signals(given, dataset, splits, device)
     if not is_open(given, dataset):
         return None
     if given.training.init_from is not None:
@@ -118,6 +122,34 @@ def changes_size(choice: EncoderChoice, dataset: Dataset) -> bool:
     return side is not None and dataset.examples.shape[1:] != (side, side)
 
 
+def _for_signals(
+    given: Settings, dataset: Dataset, splits: Splits, device: torch.device
+) -> EncoderChoice | None:
+    asked, has_numbers = given_values(*given.groups), dataset.examples.outcome == "number"
+    is_sound = dataset.settings.values["sample_rate"] is not None
+    if "signal_encoder" in asked or asked.get("spectrogram", is_sound):
+        return None
+    if given.training.init_from is not None:
+        theirs = read_config(RunFolder(given.training.init_from)).settings
+        if (name := theirs.get("signal_encoder", "waveform")) == "waveform":
+            return None
+        return EncoderChoice(settings={"signal_encoder": name}, reason=_INHERITED)
+    if not has_numbers:
+        return None
+    sources = _labelled_sources(dataset, splits)
+    epochs = (_preset(given, sources) | asked)["epochs"]
+    steps = min(signal_probe.STEPS, 2 + epochs * len(sources) // signal_probe.BATCH_SIZE)
+    if not (scores := signal_probe.probe_scores(sources, steps, device)):
+        reason = "The labelled sources are too few to compare encoders on."
+        return EncoderChoice(settings={"signal_encoder": "both"}, reason=reason)
+    reason = (
+        f"On held-out sources, a probe had an R2 of {scores['trends']:.3f} with the trends alone "
+        f"and {scores['both']:.3f} with both trends and waveform."
+    )
+    best = max(scores, key=scores.__getitem__)
+    return EncoderChoice(settings={"signal_encoder": best}, reason=reason, scores=scores)
+
+
 def _by_probe(
     probe: EncoderProbe,
     sample: Examples,
@@ -152,8 +184,8 @@ def _by_probe(
     return choice
 
 
-def _preset(given: Settings, images: Examples) -> Preset:
-    inputs = Inputs(images.shape, len(images), kind=images.kind, outcome=images.outcome)
+def _preset(given: Settings, train: Examples) -> Preset:
+    inputs = Inputs(train.shape, len(train), kind=train.kind, outcome=train.outcome)
     return given.method.preset(given.training.preset, inputs)
 
 
@@ -167,7 +199,7 @@ def _inherited(theirs: dict[str, Any], given: Settings) -> EncoderChoice | None:
         return None
     names = ("backbone", "freeze", "backbone_size", "backbone_lr_factor", "image_size")
     settings = _unless_given({name: theirs[name] for name in names if name in theirs}, given)
-    return EncoderChoice(settings=settings, reason="It is that of the run in init_from.")
+    return EncoderChoice(settings=settings, reason=_INHERITED)
 
 
 def _unless_given(settings: dict[str, Any], given: Settings) -> dict[str, Any]:

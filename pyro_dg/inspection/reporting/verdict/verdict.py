@@ -33,7 +33,7 @@ def _unfinished(run: RunInspector) -> Verdict:
 
 
 def _of_the_training(run: RunInspector, summary: Summary) -> Iterator[Remark]:
-    choice = run.config.encoder_choice
+    choice = run.config.encoder_choice if run.config.problem.kind == "image" else None
     if choice and not (choice.scores or run.settings.method.is_pretrained):
         yield "caution", f"It had to learn these images from scratch. {choice.reason}"
     if run.probe.predictor.transductive_sites:
