@@ -5,7 +5,6 @@ pyro-dg train hduva --guide guides/mixture.py:MixtureGuide
 
 import pyro.distributions as dist
 import torch
-from torch import nn
 
 import pyro_dg
 
@@ -21,21 +20,19 @@ class EvenMixture(dist.MixtureSameFamily):
         return draws.take_along_dim(chosen[..., None, None], dim=-2).squeeze(-2)
 
 
-class MixtureHead(nn.Module):
-    """One Normal, and for each component an offset from it in units of its scale."""
+class MixtureHead(pyro_dg.NormalHead):
+    """The components start in opposite pairs, or all might slide into one mode."""
 
-    def __init__(self, in_features, dim, components=4):
-        super().__init__()
-        self.shared = pyro_dg.NormalHead(in_features, dim)
-        self.offsets = pyro_dg.NormalHead(in_features, components * dim)
+    def __init__(self, in_features, dim, pairs=2):
+        super().__init__(in_features, 2 * pairs * dim)
+        signs = torch.randn(pairs, dim).sign()
+        self.register_buffer("starts", torch.cat([signs, -signs]))
 
     def forward(self, *inputs):
-        shared, offsets = self.shared(*inputs), self.offsets(*inputs)
-        loc, scale = shared.mean.unsqueeze(-2), shared.stddev.unsqueeze(-2)
-        shape = (-1, loc.shape[-1])
-        shifts, factors = offsets.mean.unflatten(-1, shape), offsets.stddev.unflatten(-1, shape)
-        components = dist.Normal(loc + scale * shifts, scale * factors).to_event(1)
-        return EvenMixture(dist.Categorical(logits=torch.zeros_like(shifts[..., 0])), components)
+        normal, shape = super().forward(*inputs), self.starts.shape
+        loc, scale = normal.mean.unflatten(-1, shape), normal.stddev.unflatten(-1, shape)
+        components = dist.Normal(self.starts + loc, scale).to_event(1)
+        return EvenMixture(dist.Categorical(logits=torch.zeros_like(loc[..., 0])), components)
 
 
 class MixtureGuide(pyro_dg.HierarchicalGuide):

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from pyro_dg.comparing.comparison import compare
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
 from pyro_dg.errors import InputError, RunError
@@ -151,6 +152,7 @@ __all__ = [
     "VBCLSModel",
     "ZooClassifier",
     "ZooRegressor",
+    "compare",
     "finish",
     "from_arrays",
     "given",

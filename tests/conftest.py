@@ -23,6 +23,17 @@ def private_folders(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def few_passes():
+    """Judging a guide takes hundreds. tests/inspection/test_judging.py checks the figures."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pyro_dg.inspection.run_inspector.IMPORTANCE_SAMPLES", 15)
+        patch.setattr("pyro_dg.inspection.judging.amortization.STEPS", 1)
+        patch.setattr("pyro_dg.inspection.judging.amortization.DRAWS", 2)
+        patch.setattr("pyro_dg.inspection.judging.gradients.DRAWS", 2)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def fresh_log():
     """A command sets up the log for its whole process, which the next test must not inherit."""

@@ -9,6 +9,7 @@ from pyro_dg.cli.amortize import amortize
 from pyro_dg.cli.bench import bench
 from pyro_dg.cli.check import check
 from pyro_dg.cli.common import with_error_handling
+from pyro_dg.cli.compare import compare
 from pyro_dg.cli.data import data
 from pyro_dg.cli.decide import decide
 from pyro_dg.cli.evaluate import evaluate
@@ -36,6 +37,6 @@ def main(debug: bool) -> None:
 
 for command in (
     train, resume, evaluate, check, decide, adapt, predict, explain, export,
-    trace, inspect, report, generate, bench, amortize, list_, data
+    trace, inspect, compare, report, generate, bench, amortize, list_, data
 ):  # fmt: skip
     main.add_command(with_error_handling(command))

@@ -48,12 +48,16 @@ set_option = click.option(
     help="Any setting; `pyro-dg list METHOD` shows them. Repeatable.",
 )
 
+trust_code_option = click.option(
+    "--trust-code", is_flag=True, help="Execute the Python files that the run was built from."
+)
+own_method_option = click.option(
+    "--method", metavar="FILE.py:Class", help="The run's method, if a user wrote it."
+)
 _TRUST_OPTIONS = (
-    click.option(
-        "--trust-code", is_flag=True, help="Execute the Python files that the run was built from."
-    ),
-    click.option("--guide", metavar="FILE.py:Class", help="The run's guide, if a user wrote it."),
-    click.option("--method", metavar="FILE.py:Class", help="The run's method, likewise."),
+    trust_code_option,
+    own_method_option,
+    click.option("--guide", metavar="FILE.py:Class", help="The run's guide, likewise."),
 )
 
 _EXPERIMENT_OPTIONS = (
@@ -99,14 +103,19 @@ def trust_option(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def consenting(trust_code: bool, guide: str | None, method: str | None, **rest: Any) -> None:
-        from pyro_dg.runs.trust import Consent
-
-        ask = functools.cache(_confirm) if _has_a_terminal() else None
-        command(trust_code=Consent(trust_code, method, guide, ask), **rest)
+        command(trust_code=consent(trust_code, method, guide), **rest)
 
     for option in reversed(_TRUST_OPTIONS):
         option(consenting)
     return consenting
+
+
+def consent(trust_code: bool, method: str | None = None, guide: str | None = None) -> Any:
+    """With the question that a terminal can be asked."""
+    from pyro_dg.runs.trust import Consent
+
+    ask = functools.cache(_confirm) if _has_a_terminal() else None
+    return Consent(trust_code, method, guide, ask)
 
 
 def _has_a_terminal() -> bool:

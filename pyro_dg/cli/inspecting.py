@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import pyro_dg
 from pyro_dg.cli import common
-
-if TYPE_CHECKING:
-    from pyro_dg.inspection.tables import SummaryTable
 
 _runs_argument = click.argument("runs", nargs=-1, required=True, type=common.PATH, metavar="RUN...")
 
@@ -41,29 +38,36 @@ def _bound_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @_runs_argument
 @_bound_options
+@click.option("--quick", is_flag=True, help="Skip Pareto's k, the amortization gap and gradients.")
 @_opening_options
 @common.json_option
 def inspect(
-    runs: tuple[Path, ...], examples: int | None, samples: int, as_json: bool, **options: Any
+    runs: tuple[Path, ...],
+    examples: int | None,
+    samples: int,
+    quick: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Show the terms of each RUN's loss, and diagnose its faults. It may still be training."""
     from pyro_dg.cli.output import print_json, print_line
+    from pyro_dg.cli.wide import print_titled
     from pyro_dg.inspection.comparison import compared
     from pyro_dg.inspection.tables import details, differences, in_words, run_names, side_by_side
 
     inspectors = [pyro_dg.inspect(run, **options) for run in runs]
-    summaries = compared(inspectors, examples, samples)
+    summaries = compared(inspectors, examples, samples, thorough=not quick)
     if as_json:
         print_json(summaries)
         return
     names = run_names(summaries)
     paired = (differences(names, summaries, of) for of in ("test", "bounds"))
     for table in [*side_by_side(names, summaries), *filter(None, paired)]:
-        _print(table)
+        print_titled(table)
     prefixes = [f"{name}: " if len(runs) > 1 else "" for name in names]
     for prefix, summary in zip(prefixes, summaries, strict=True):
         for table in details(summary):
-            _print(table, prefix)
+            print_titled(table, prefix)
     for prefix, summary in zip(prefixes, summaries, strict=True):
         for line in in_words(summary):
             print_line(prefix + line)
@@ -124,12 +128,3 @@ def generate(
     inspector = open_run(run, with_data=not images, **options)
     seeds = inspector.seeds(list(images) or None, count)
     print_line(str(write_generated(inspector, seeds, out, at_mean=at_mean, seed=seed)))
-
-
-def _print(table: "SummaryTable", prefix: str = "") -> None:
-    from pyro_dg.cli.output import print_line
-    from pyro_dg.cli.wide import print_in_parts
-
-    if table.title:
-        print_line(prefix + table.title)
-    print_in_parts(table.header, table.rows, table.keys)

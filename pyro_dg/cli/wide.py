@@ -3,11 +3,20 @@
 import shutil
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyro_dg.cli.output import print_line, print_table
 
+if TYPE_CHECKING:
+    from pyro_dg.inspection.tables import SummaryTable
+
 _GAP = 2
+
+
+def print_titled(table: "SummaryTable", prefix: str = "") -> None:
+    if table.title:
+        print_line(prefix + table.title)
+    print_in_parts(table.header, table.rows, table.keys)
 
 
 def print_in_parts(header: Sequence[str], rows: Sequence[Sequence[Any]], keys: int = 1) -> None:

@@ -68,15 +68,16 @@ class DiscretePosterior:
 
     def terms(self) -> dict[str, Tensor]:
         """Minus each site's mean log density; for a discrete latent, its KL."""
-        nats = {name: -self._mean(table) for name, table in self.log_densities.items()}
+        nats = {name: -self.mean(table) for name, table in self.log_densities.items()}
         *earlier, last = self.latents
         for name in earlier:
-            nats[name] = nats[name] + self._mean(self._marginal({self.latents[name]}))
+            nats[name] = nats[name] + self.mean(self._marginal({self.latents[name]}))
         # What is left is the last one's KL, and what the latents tell of each other.
         nats[last] = -self.log_evidence - sum(n for name, n in nats.items() if name != last)
         return {name: each.to(self.dtype) for name, each in nats.items()}
 
-    def _mean(self, table: Tensor) -> Tensor:
+    def mean(self, table: Tensor) -> Tensor:
+        """Of a `table` [values..., domain, batch], as [domain, batch]."""
         own = {dim for dim in range(-table.dim(), -2) if table.shape[dim] > 1}
         p = self._marginal(own).exp()
         weighted = p * table.where(p > 0, 0)

@@ -12,9 +12,11 @@ from pyro_dg.outcomes.intervals import mean_with_interval
 from pyro_dg.outcomes.labelled import Labelled
 
 
-def compared(runs: Sequence[RunInspector], examples: int | None, samples: int) -> list[Summary]:
+def compared(
+    runs: Sequence[RunInspector], examples: int | None, samples: int, thorough: bool = False
+) -> list[Summary]:
     """The runs' summaries. Each but the first has `minus_first`, with None for what cannot pair."""
-    summaries = [run.summary(examples=examples, samples=samples) for run in runs]
+    summaries = [run.summary(examples=examples, samples=samples, thorough=thorough) for run in runs]
     for run, summary in zip(runs[1:], summaries[1:], strict=True):
         summary["minus_first"] = {
             "test": _test_differences(run, runs[0]),

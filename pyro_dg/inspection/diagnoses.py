@@ -117,7 +117,7 @@ def _collapsed(symptoms: Symptoms) -> Iterator[Diagnosis]:
             # No input moves them, and of a joint posterior's terms only the sum is a KL.
             nats = sum(symptoms.terms[name]["raw"] for name in together)
             nats, use = nats * symptoms.training_examples, None
-        if nats < COLLAPSED_NATS or (use and not use["active_units"]):
+        if nats < COLLAPSED_NATS or (use and not use["varying_units"]):
             units = f", and {use['active_units']} of {use['units']} units are active" if use else ""
             how = (
                 " onto its prior, and adds next to nothing to it"

@@ -1,4 +1,4 @@
-"""What the networks make of held-out data: bounds, the use of latents, the worst examples."""
+"""What the networks make of held-out data: bounds, terms by domain, the worst examples."""
 
 import math
 from typing import Any
@@ -10,10 +10,6 @@ from pyro_dg.inspection.probe import Probe
 from pyro_dg.outcomes.intervals import standard_error
 from pyro_dg.prediction.predictor import Arrays
 
-ACTIVE_SHARE = 0.01
-"""A unit is active if the input decides more than this share of its variance."""
-LEAST_TOPIC_RANGE = 0.15
-"""A topic is used if its share varies among inputs by this much of an even share, 1 / K."""
 WORST_EXAMPLES = 8
 MOST_EXAMPLES_RESAMPLED = 256
 
@@ -72,28 +68,3 @@ def describe_examples(examples: Examples, terms: Arrays, rows: np.ndarray) -> li
         }
         for row in rows
     ]
-
-
-def latent_use(probe: Probe, examples: Examples) -> dict[str, dict[str, Any]]:
-    """For each latent, its `units`, and which of them are `active`."""
-    means, draws = probe.latents(examples), probe.draws(examples)
-    use = {}
-    for site in probe.roles.latents:
-        mean, draw = (values[site].reshape(len(examples), -1) for values in (means, draws))
-        is_active = used_topics(mean) if site == probe.model.topic_site else active(mean, draw)
-        use[site] = {
-            "units": len(is_active),
-            "active_units": int(is_active.sum()),
-            "inactive": np.flatnonzero(~is_active).tolist(),
-        }
-    return use
-
-
-def active(means: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Burda et al.'s test, relative to the unit's spread: a learnt prior has no set scale."""
-    return means.var(0) > ACTIVE_SHARE * draws.var(0)
-
-
-def used_topics(shares: np.ndarray) -> np.ndarray:
-    low, high = np.quantile(shares, [0.01, 0.99], axis=0)
-    return high - low > LEAST_TOPIC_RANGE / shares.shape[1]

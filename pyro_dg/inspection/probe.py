@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from pyro import poutine
+from pyro.infer import infer_discrete
 from pyro.poutine import Trace
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites, site_is_subsample
@@ -18,7 +20,7 @@ from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError
 from pyro_dg.inference.checks.sites import auxiliary_sites, is_point
-from pyro_dg.inference.domain_latents import over_whole_domains
+from pyro_dg.inference.domain_latents import is_global, over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
 from pyro_dg.inference.enumeration import is_summed_out
 from pyro_dg.inference.importance import importance_weighted_bound
@@ -77,24 +79,40 @@ class Probe:
                 return Roles(bound, latents, name, is_discrete, unscored)
         return Roles(bound, latents, unscored=unscored)
 
+    @cached_property
+    def local_latents(self) -> tuple[str, ...]:
+        """The latents of the bound that the guide draws, and that are not global."""
+        drawn = sample_sites(self.traces(self.predictor.blank_batch())[1])
+        return tuple(n for n in self.roles.latents if n in drawn and not is_global(drawn[n]))
+
     def traces(self, batch: Batch) -> tuple[Trace, Trace]:
         with self.running():
-            return self.elbo.traces(*over_whole_domains(self.model, self.guide), batch)
+            return self.next_traces(batch)
+
+    def next_traces(self, batch: Batch) -> tuple[Trace, Trace]:
+        """With new noise at each call. Call it while `running`."""
+        return self.elbo.traces(*over_whole_domains(self.model, self.guide), batch)
+
+    def bound(self, batch: Batch, guide: Program | None = None) -> Tensor:
+        """One draw of each example's ELBO, while `running`. Another `guide` gets sampled KLs."""
+        elbo = self.elbo if guide is None else SiteELBO(self.roles.latents)
+        terms = elbo.evaluate(*over_whole_domains(self.model, guide or self.guide), batch)
+        return -torch.stack([terms[site].per_example(batch) for site in self.roles.bound]).sum(0)
 
     def terms(self, data: Examples | Batch) -> Arrays:
         def of(batch: Batch) -> dict[str, Tensor]:
             terms = self.elbo.evaluate(*over_whole_domains(self.model, self.guide), batch)
             return {site: term.per_example(batch) for site, term in terms.items()}
 
-        return self._gather(of, data)
+        return self.gather(of, data)
 
     def latents(self, data: Examples | Batch) -> Arrays:
         """The centre of each posterior, inferred without labels as in prediction."""
-        return self._gather(lambda batch: self._of_latents(_AtCentres()(self.guide), batch), data)
+        return self.gather(lambda batch: self._of_latents(_AtCentres()(self.guide), batch), data)
 
     def draws(self, data: Examples | Batch) -> Arrays:
         """One draw from each posterior."""
-        return self._gather(lambda batch: self._of_latents(self.guide, batch), data)
+        return self.gather(lambda batch: self._of_latents(self.guide, batch), data)
 
     def centres(self, batch: Batch) -> dict[str, Tensor]:
         """Each posterior's centre, given what labels `batch` has. Call it while `running`."""
@@ -105,7 +123,7 @@ class Probe:
         def of(batch: Batch) -> dict[str, Tensor]:
             return {"bound": importance_weighted_bound(self.model, self.guide, batch, samples)}
 
-        return self._gather(of, data)["bound"]
+        return self.gather(of, data)["bound"]
 
     def reconstructions(self, data: Examples | Batch) -> np.ndarray:
         """The likelihood's centre, given the centres of the posteriors."""
@@ -119,12 +137,20 @@ class Probe:
             sites = self.model_sites(batch, self.centres(batch))
             return {site: centre_of(sites[site]).reshape(batch.x.shape)}
 
-        return self._gather(of, data)[site]
+        return self.gather(of, data)[site]
 
     def model_sites(self, batch: Batch, latents: Mapping[str, Tensor]) -> dict[str, Any]:
         """One run of the model with these latents fixed. Call it while `running`."""
         conditioned = poutine.condition(self.model, dict(latents))
         return sample_sites(poutine.trace(conditioned).get_trace(batch))
+
+    def posterior_sites(self, batch: Batch) -> dict[str, Any]:
+        """One run of the model, with every latent drawn from its posterior, while `running`."""
+        model_trace, guide_trace = self.next_traces(batch)
+        if self._sums_out:
+            drawn = infer_discrete(poutine.replay(self.model, guide_trace), first_available_dim=-3)
+            model_trace = poutine.trace(drawn).get_trace(batch)
+        return sample_sites(model_trace)
 
     def batch(self, examples: Examples) -> Batch:
         """All of the examples as one row."""
@@ -147,9 +173,11 @@ class Probe:
             for name, site in sites.items()
         }
 
-    def _gather(self, of: Callable[[Batch], dict[str, Tensor]], data: Examples | Batch) -> Arrays:
+    def gather(
+        self, of: Callable[[Batch], dict[str, Tensor]], data: Examples | Batch, seed: int = 0
+    ) -> Arrays:
         """A row for each example. A batch keeps its shape, [domain, batch]."""
-        with self.running():
+        with self.running(seed):
             if isinstance(data, Batch):
                 return {name: as_array(values) for name, values in of(data).items()}
             return self.predictor.gather(of, data)

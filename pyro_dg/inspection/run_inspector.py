@@ -14,13 +14,16 @@ from pyro_dg.host import isolated, with_isolated_methods
 from pyro_dg.inspection import measures
 from pyro_dg.inspection.diagnoses import Symptoms, diagnose, is_residual
 from pyro_dg.inspection.inspector import Inspector, sample
+from pyro_dg.inspection.judging import units
+from pyro_dg.inspection.judging.figures import IMPORTANCE_SAMPLES, Judgement, closeness
+from pyro_dg.inspection.judging.replication import predictive_check
 from pyro_dg.inspection.new_domain import new_domain_sites
 from pyro_dg.inspection.records import LOSS, Records
 from pyro_dg.inspection.tables import in_words, side_by_side
 from pyro_dg.outcomes.base import NearChance
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.prediction.evaluation import evaluate, evaluate_saved
-from pyro_dg.prediction.predictor import Arrays
+from pyro_dg.prediction.predictor import BATCH_SIZE, Arrays
 from pyro_dg.prediction.saved_predictions import saved_splits
 from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig
@@ -119,8 +122,13 @@ class RunInspector(Inspector):
             self._bounds[count, samples] = some, bounds
         return self._bounds[count, samples]
 
-    def summary(self, *, examples: int | None = None, samples: int = SAMPLES) -> dict[str, Any]:
-        """All that `pyro-dg inspect --json` says. The bounds use at most that many `examples`."""
+    def summary(
+        self, *, examples: int | None = None, samples: int = SAMPLES, thorough: bool = False
+    ) -> dict[str, Any]:
+        """What `pyro-dg inspect --json` says. The bounds use at most that many `examples`.
+
+        Only a `thorough` one judges the guide, which takes some hundred passes.
+        """
         if (examples is not None and examples < 2) or samples < 1:
             raise InputError("Give at least 2 examples and 1 sample.")
         records, selected = self.records, self.metrics and self.metrics["selected_epoch"]
@@ -164,6 +172,8 @@ class RunInspector(Inspector):
             "by_epoch": {name: records.by_epoch(name) for name in records.phases},
             "by_domain": on_training_data + measured.get("by_domain", []),
             "held_out": measured.get("held_out"),
+            "guide_quality": self._judge(examples) if thorough and latents else None,
+            "predictive_check": measured.get("predictive_check", []),
             "latents": {
                 site: use | {"residual": is_residual(self.probe, site)}
                 for site, use in latents.items()
@@ -173,7 +183,7 @@ class RunInspector(Inspector):
             "notes": self._notes(),
             "new_domain": new_domain_sites(self.run) if self.run else [],
         }
-        return _plain(summary)
+        return plain(summary)
 
     @cached_property
     def _ranked(self) -> tuple[Examples, Arrays]:
@@ -199,8 +209,15 @@ class RunInspector(Inspector):
             measured["held_out"] = {"split": self.source_split, "samples": samples} | bounds
             # A few validation examples could not show which units vary.
             varied = sample(ranked if len(ranked) >= count else self.examples("train"), count)
-            measured["latents"] = measures.latent_use(probe, varied)
+            measured["latents"] = units.latent_use(probe, varied)
+            measured["predictive_check"] = predictive_check(probe, sample(ranked, count))
         return measured
+
+    def _judge(self, count: int | None) -> dict[str, Any]:
+        few = sample(self.examples(), min(count or BATCH_SIZE, BATCH_SIZE))
+        figures = closeness([Judgement.of(self.probe, few, IMPORTANCE_SAMPLES)], few.groups)
+        seconds = self.metrics and self.metrics["train_seconds"]
+        return {"n": len(few), **figures, "seconds": seconds}
 
     def _notes(self) -> list[str]:
         notes = [note] if (note := self.probe.predictor.adaptation_note) else []
@@ -222,12 +239,12 @@ class RunInspector(Inspector):
         return notes
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As JSON can hold it: without arrays, and with None for what is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,13 +1,14 @@
 """Summaries laid out as tables, for the terminal and the report alike."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pyro_dg.inspection.judging.units import ACTIVE_NATS
 from pyro_dg.outcomes.numbers.amounts import Amount, decimals_for
 from pyro_dg.outcomes.numbers.metrics import IN_UNITS
 
@@ -15,6 +16,7 @@ Summary = dict[str, Any]
 
 MOST_EPOCHS = 10
 MOST_DOMAINS = 30
+MOST_UNITS = 5
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def differences(names: Sequence[str], summaries: Sequence[Summary], of: str) -> 
         return None
     keys = [key for key in _all_keys(paired.values()) if key != "n"]
     rows = [
-        [name, figures["n"], *(_signed(key, **figures[key]) for key in keys)]
+        [name, figures["n"], *(signed(key, **figures[key]) for key in keys)]
         for name, figures in paired.items()
     ]
     what = "Test metrics" if of == "test" else "Bounds"
@@ -96,7 +98,7 @@ def differences(names: Sequence[str], summaries: Sequence[Summary], of: str) -> 
     return SummaryTable(title, ["run", "n", *(key.replace("_", " ") for key in keys)], rows)
 
 
-def _signed(name: str, difference: float | None, interval: list[float] | None) -> str | None:
+def signed(name: str, difference: float | None, interval: list[float] | None) -> str | None:
     if difference is None:
         return None
     if name in IN_UNITS:
@@ -106,7 +108,33 @@ def _signed(name: str, difference: float | None, interval: list[float] | None) -
     return f"{difference:+.3f}" + (" ({:+.3f} to {:+.3f})".format(*interval) if interval else "")
 
 
+def with_interval(figures: Summary, name: str) -> str | None:
+    if figures.get(name) is None:
+        return None
+    interval = figures[f"{name}_interval"]
+    return f"{figures[name]:.3f}" + (" ({:.3f} to {:.3f})".format(*interval) if interval else "")
+
+
+def unit_table(kls: Mapping[str, Mapping[str, Sequence[float | None]]]) -> SummaryTable:
+    """Of each guide's KL by site and dimension. A single guide is not named."""
+    several, rows = len(kls) > 1, []
+    for site in _all_keys(kls.values()):
+        for name, by_site in kls.items():
+            nats = np.array(by_site.get(site, []), float)
+            largest = np.argsort(-nats)[:MOST_UNITS]
+            each = ", ".join(f"{nats[unit]:.2f} [{unit}]" for unit in largest)
+            over = f"{(nats > ACTIVE_NATS).sum()} of {len(nats)}"
+            rows.append([site, *[name] * several, over, each])
+    header = ["site", *["guide"] * several, f"over {ACTIVE_NATS}", "the largest [dimension]"]
+    return SummaryTable("The KL of each dimension, in nats", header, rows, 1 + several)
+
+
 def details(summary: Summary, *, with_paths: bool = True) -> Iterator[SummaryTable]:
+    if latents := summary["latents"]:
+        yield unit_table({"": {site: use["kl"] for site, use in latents.items()}})
+    if check := summary["predictive_check"]:
+        title = "Inputs beside their replicas from the posterior; p is near 0.5 if they are alike"
+        yield SummaryTable(title, list(check[0]), [list(row.values()) for row in check])
     for phase, curves in summary["by_epoch"].items():
         yield _by_epoch(curves, f" in phase {phase}" if len(summary["by_epoch"]) > 1 else "")
     if sites := summary.get("new_domain"):
@@ -131,6 +159,7 @@ def details(summary: Summary, *, with_paths: bool = True) -> Iterator[SummaryTab
 
 def _overview(summary: Summary) -> dict[str, Any]:
     held_out = summary["held_out"] or {}
+    quality = summary["guide_quality"] or {}
     errors = held_out.get("standard_errors", {})
     epoch = f"{summary['epoch'] or 0} ({'selected' if summary['finished'] else 'unfinished'})"
     name, figures = _main_figures(summary)
@@ -149,6 +178,10 @@ def _overview(summary: Summary) -> dict[str, Any]:
         "importance-weighted bound": held_out.get("importance_weighted_bound"),
         "standard error of that bound": errors.get("importance_weighted_bound"),
         "importance samples": held_out.get("samples"),
+        "Pareto's k": quality.get("k_hat"),
+        "amortization gap": with_interval(quality, "amortization_gap"),
+        "gradient's signal to noise": quality.get("gradient_snr"),
+        "seconds of training": quality.get("seconds"),
         "bits per pixel": held_out.get("bits_per_pixel"),
         "bits per dimension": held_out.get("bits_per_dimension"),
     }
@@ -216,5 +249,5 @@ def _shared_folder(paths: list[str]) -> str:
     return folder
 
 
-def _all_keys(mappings: Iterable[dict[str, Any]]) -> list[str]:
+def _all_keys(mappings: Iterable[Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(key for mapping in mappings for key in mapping))

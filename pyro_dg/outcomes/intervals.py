@@ -71,3 +71,25 @@ def standard_error(values: np.ndarray, groups: np.ndarray) -> float | None:
     sums = np.bincount(independent_units(groups), values - values.mean(dtype=float))
     units = len(sums)
     return float(np.sqrt(sums @ sums * units / (units - 1)) / len(values)) if units > 1 else None
+
+
+def crossed_interval(values: np.ndarray, groups: np.ndarray) -> Estimate:
+    """Student's interval for the mean of `values` [seed, example], where both are a sample.
+
+    The two variances add, with Satterthwaite's degrees of freedom. Each holds what seeds and
+    examples do together, so the interval errs on the wide side.
+    """
+    if not np.isfinite(values).all():
+        return None, None
+    if len(values) == 1:
+        return mean_with_interval(values[0], groups)
+    mean, error = float(values.mean()), standard_error(values.mean(0), groups)
+    if error is None:
+        return mean, None
+    variances = np.array([error**2, values.mean(1).var(ddof=1) / len(values)])
+    if not variances.any():
+        return mean, [mean, mean]
+    each = [independent_units(groups).max(), len(values) - 1]
+    freedom = variances.sum() ** 2 / (variances**2 / each).sum()
+    half = float(stdtrit(freedom, 1 - _TAIL) * np.sqrt(variances.sum()))
+    return mean, [mean - half, mean + half]

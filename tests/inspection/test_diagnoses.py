@@ -43,8 +43,8 @@ def test_a_collapse_shows_in_the_records_alone(squeezed):
 
 
 def test_a_constant_posterior_is_not_said_to_be_the_prior(healthy, monkeypatch):
-    use = {"z_y": {"units": 4, "active_units": 0, "inactive": [0, 1, 2, 3]}}
-    monkeypatch.setattr("pyro_dg.inspection.measures.latent_use", lambda *_: use)
+    use = {"z_y": {"units": 4, "active_units": 0, "varying_units": 0, "inactive": [0, 1, 2, 3]}}
+    monkeypatch.setattr("pyro_dg.inspection.judging.units.latent_use", lambda *_: use)
     assert "the same for every input" in diagnoses(healthy)["collapsed_latent", "z_y"]["finding"]
 
 
@@ -54,7 +54,7 @@ def test_no_topic_is_used(squeezed):
 
 def test_some_topics_are_unused(healthy, monkeypatch):
     use = {"s": {"units": 5, "active_units": 3, "inactive": [1, 4]}}
-    monkeypatch.setattr("pyro_dg.inspection.measures.latent_use", lambda *_: use)
+    monkeypatch.setattr("pyro_dg.inspection.judging.units.latent_use", lambda *_: use)
     diagnosis = diagnoses(healthy)["unused_topics", "s"]
     assert diagnosis["finding"].startswith("Unused: topic 1, topic 4.")
     assert diagnosis["advice"] == "Try topics=3."

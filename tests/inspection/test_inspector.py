@@ -8,6 +8,7 @@ from torch.distributions import kl_divergence
 
 import pyro_dg
 from pyro_dg.inspection import measures
+from pyro_dg.inspection.judging import units
 from pyro_dg.inspection.sites import describe_sites
 from pyro_dg.zoo import BUILT_IN
 from tests import toys
@@ -73,17 +74,17 @@ def test_latents_are_those_of_prediction(healthy):
     assert np.abs(healthy.reconstruct(x[:2]) - x[:2] / 255).mean() < 0.08
 
 
-def test_active_units_do_not_depend_on_scale():
+def test_varying_units_do_not_depend_on_scale():
     rng = np.random.default_rng(0)
     means = rng.normal(size=(500, 4)) * [1, 0.01, 1e-3, 1]
     draws = means + rng.normal(size=(500, 4)) * [1, 1, 1e-3, 100]
-    assert measures.active(means, draws).tolist() == [True, False, True, False]
+    assert units.varying(means, draws).tolist() == [True, False, True, False]
 
 
 def test_a_topic_with_a_constant_share_is_unused():
     first = np.linspace(0, 0.7, 100)
     shares = np.stack([first, np.full(100, 0.3), 0.7 - first], axis=1)
-    assert measures.used_topics(shares).tolist() == [True, False, True]
+    assert units.used_topics(shares).tolist() == [True, False, True]
 
 
 def test_an_experiment_is_left_as_it_was():

@@ -1,0 +1,1 @@
+"""Guides for one fixed model, trained on its ELBO and judged on held-out source data."""
