@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -12,6 +13,10 @@ os.environ["PYRO_DG_DEVICE"] = "cpu"
 os.environ["PYRO_DG_PRETRAINED"] = "none"
 
 REAL_DATA = Path(os.environ.get("PYRO_DG_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through all that the imports made
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,6 +37,16 @@ def few_passes():
         patch.setattr("pyro_dg.inspection.judging.amortization.DRAWS", 2)
         patch.setattr("pyro_dg.inspection.judging.gradients.DRAWS", 2)
         yield
+
+
+@pytest.fixture(autouse=True)
+def rough_figures(request, monkeypatch):
+    """Laying a figure out draws it twice more. A test that wants that has the mark `laid_out`."""
+    if not request.node.get_closest_marker("laid_out"):
+        from pyro_dg import plotting
+
+        rough = {"figure.constrained_layout.use": False, "savefig.bbox": None, "savefig.dpi": 50}
+        monkeypatch.setattr(plotting, "_STYLE", plotting._STYLE | rough)
 
 
 @pytest.fixture(autouse=True)

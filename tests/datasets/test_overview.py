@@ -36,6 +36,7 @@ def test_unknown_labels_and_domains_are_counted():
     assert counts == {"(unknown)": {"a": 2, "(unknown)": 1}}
 
 
+@pytest.mark.laid_out
 def test_the_picture_shows_each_domain_in_its_row(tmp_path):
     x = np.zeros((2, 8, 8, 3), np.uint8)
     x[0, ..., 0] = x[1, ..., 2] = 255

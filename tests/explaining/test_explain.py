@@ -148,6 +148,7 @@ def test_without_their_data_signals_get_the_cure_and_it_works(tmp_path):
     why.save_picture(tmp_path / "why.png")
 
 
+@pytest.mark.laid_out
 def test_many_inputs_fill_neither_the_terminal_nor_the_picture(clinic, tmp_path):
     run, _ = clinic
     data = run.path.parent / "clinic.csv"

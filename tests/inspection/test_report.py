@@ -34,6 +34,7 @@ def oddly_named(tmp_path_factory):
     return pyro_dg.inspect(toys.train(out, data=data, test_domains=[DOMAINS[2]]), data)
 
 
+@pytest.mark.laid_out
 def test_a_report_has_every_figure_and_keeps_names_as_text(oddly_named):
     page = Page(pyro_dg.report(oddly_named, samples=1, names=True))
     assert list(page.figures) == [

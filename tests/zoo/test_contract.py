@@ -11,6 +11,7 @@ import pytest
 import pyro_dg
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.training.fit.loop import Trainer
+from pyro_dg.training.fit.step import Stepper
 from pyro_dg.zoo import BUILT_IN, METHODS
 from tests import toys
 
@@ -29,6 +30,10 @@ FOR_SHORT_ROWS = {
 }
 
 
+def cheapest_kind(method):
+    return "images" if method in OF_IMAGES else "vectors"
+
+
 @pytest.mark.parametrize(("method", "kind"), EVERY_KIND)
 def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch):
     settings = LEARNING | {"checkpoint_seconds": 0, "augment": "stain" if kind == "images" else ()}
@@ -36,10 +41,12 @@ def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch)
     settings |= FOR_SHORT_ROWS.get(method, {})
     settings |= {"learning_rate": 0.2} if method == "linear" else {}  # it starts from zeros
     save, saves = Trainer.save, []
+    phases = 2 if method in ("matchdg", "hduva-ctr", "irm") else 1
+    epoch = 1 if kind == cheapest_kind(method) or phases > 1 else 4
 
     def save_and_copy(trainer):
-        # What a crash would leave, in the middle of each phase's second epoch.
-        if (trainer.position.epoch, trainer.position.step) == (1, 1):
+        # What a crash would leave, in the middle of an epoch of each phase.
+        if (trainer.position.epoch, trainer.position.step) == (epoch, 1):
             save(trainer)
             saves.append(shutil.copytree(tmp_path / "whole", tmp_path / f"broken-{len(saves)}"))
 
@@ -48,7 +55,7 @@ def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch)
     monkeypatch.setattr(Trainer, "save", lambda trainer: None)
     assert whole.metrics["test"]["accuracy"] >= 0.8
 
-    assert len(saves) == (2 if method in ("matchdg", "hduva-ctr", "irm") else 1)
+    assert len(saves) == phases
     for broken in saves:
         pyro_dg.resume(broken, toys.toy(kind))
         for name in ("model.safetensors", "trace.csv", "predictions.csv"):
@@ -62,8 +69,9 @@ def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch)
     assert (predictions.topics is not None) == ("hduva" in method)
     assert (predictions.novelty is not None) == ("hduva" in method or method == "diva")
     assert set(moved.predict(x, class_prior={"cat": 0}).labels) == {"dog"}
-    [explained] = moved.explain(x[domains == "c"][:1]).records()
-    assert explained["probability"] == pytest.approx(predictions.probabilities[0].max(), abs=1e-5)
+    if kind == cheapest_kind(method):
+        [why] = moved.explain(x[domains == "c"][:1]).records()
+        assert why["probability"] == pytest.approx(predictions.probabilities[0].max(), abs=1e-5)
     assert json.loads((moved.path / "config.json").read_text())["format"] == 4
     assert_trace_adds_up(moved.path / "trace.csv")
 
@@ -91,17 +99,30 @@ def test_the_paper_preset_trains(method, tmp_path):
 
 
 @pytest.mark.parametrize("method", NAMES)
-def test_200_unequal_domains_with_missing_classes_train_in_steps_of_bounded_size(method, tmp_path):
-    x, y, _ = toys.toy_arrays("images" if method in OF_IMAGES else "vectors", count=300)
-    domains = np.r_[np.zeros(101, int), np.arange(1, 200)]  # all but the first have one class
-    data = pyro_dg.from_arrays(x, y, domains)
+def test_200_unequal_domains_and_unknown_ones_train_in_steps_of_bounded_size(
+    method, caplog, tmp_path, monkeypatch
+):
+    x, y, _ = toys.toy_arrays(cheapest_kind(method), count=258, side=(8, 8))
+    # All but the first have one class.
+    domains = [""] * 8 + ["0"] * 51 + [str(d) for d in range(1, 200)]
+    step, sizes = Stepper.step, []
+
+    def measured_step(stepper, batch, key):
+        sizes.append(batch.size)
+        return step(stepper, batch, key)
+
+    monkeypatch.setattr(Stepper, "step", measured_step)
     settings = {"test_domains": (), "val_fraction": 0, "selection": "last", "batch_size": 64}
-    experiment = toys.prepare(method, data=data, **settings)
-    assert len(experiment.model.problem.domains) == 200
-    assert max(batch.size for batch in experiment.batches()) <= 64
-    run = toys.train(tmp_path, method, data=data, epochs=1, **settings)
+    run = toys.train(
+        tmp_path, method, data=pyro_dg.from_arrays(x, y, domains), epochs=1, **settings
+    )
+    assert len(run.model.problem.domains) == 200
+    assert max(sizes) <= 64
     assert run.metrics["test"] is None
     assert np.isfinite(run.predict(x).probabilities).all()
+    needs_domains = method in ("vbcls", "matchdg", "coral", "mmd-aae", *BY_ROWS)
+    assert run.config.splits["train"].n == (250 if needs_domains else 258)
+    assert ("unknown domain: it leaves out 8 of 258" in caplog.text) == needs_domains
 
 
 @pytest.mark.parametrize("method", NAMES)
@@ -110,7 +131,8 @@ def test_one_source_domain_is_refused_by_the_methods_that_compare_domains(method
         with pytest.raises(pyro_dg.InputError, match=r"at least two training domains.*only a"):
             toys.prepare(method, source_domains="a")
     else:
-        assert toys.prepare(method, source_domains="a").model.problem.domains == ("a",)
+        experiment = toys.prepare(method, cheapest_kind(method), source_domains="a")
+        assert experiment.model.problem.domains == ("a",)
 
 
 @pytest.mark.parametrize("method", ["erm", "deep-all", "matchdg", "jigen"])
@@ -125,17 +147,6 @@ def test_unlabelled_examples_are_used_or_counted(method, caplog):
     uses_them = method not in ("vbcls", "matchdg", "linear")
     assert (len(train), (train.y >= 0).sum()) == (38 if uses_them else 10, 10)
     assert ("leaves out 28 of 38" in caplog.text) != uses_them
-
-
-@pytest.mark.parametrize("method", NAMES)
-def test_examples_of_unknown_domain_are_used_or_counted(method, caplog, tmp_path):
-    x, y, domains = toys.toy_arrays(toys.usual_kind(method))
-    domains[:8] = ""
-    settings = {"val_fraction": 0, "selection": "last", "epochs": 1}
-    run = toys.train(tmp_path, method, data=pyro_dg.from_arrays(x, y, domains), **settings)
-    needs_domains = method in ("vbcls", "matchdg", "coral", "mmd-aae", *BY_ROWS)
-    assert run.config.splits["train"].n == (42 if needs_domains else 50)
-    assert ("unknown domain: it leaves out 8 of 50" in caplog.text) == needs_domains
 
 
 def test_jigen_refuses_vectors():

@@ -22,6 +22,7 @@ def tables(folder, keys, figures, more=""):
     return sheets, {(r["method"], r["test_domain"]): r for r in rows(folder / "out/tables.csv")}
 
 
+@pytest.mark.laid_out
 def test_means_and_paired_differences(tmp_path):
     [sheet], table = tables(tmp_path, TWO_DOMAINS, accuracy)
     assert sheet.rows[0][:5] == ["hduva", "85.0 ± 5.0", "73.0 ± 3.6", "79.0 ± 2.6", "3"]
