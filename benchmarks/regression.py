@@ -28,14 +28,14 @@ from pyro_dg.console import quietly
 SEEDS = (0, 1, 2)
 LABELS = (1, 5, 20)
 DRAWS = 4
-MOST_FOLDS = 4
+FOLDS, MOST_ALONE = 4, 6
 NAMES = ("domain", "group", "target")
 
 
 def folds_of(table, seed):
-    """Domains are dealt to the folds. Where they share their groups, those are halved too."""
+    """A few domains are held out alone, and more in folds. Groups that they share are halved."""
     rng, domains = np.random.default_rng(seed), table.domain.unique()
-    count = len(domains) if len(domains) <= 2 * MOST_FOLDS else MOST_FOLDS
+    count = len(domains) if len(domains) <= MOST_ALONE else FOLDS
     are_shared = table.groupby("group").domain.nunique().median() > 1
     is_first = table.group.isin(rng.permutation(table.group.unique())[::2])
     for held in np.array_split(rng.permutation(domains), count):
@@ -147,7 +147,7 @@ def add_rows(file, paths, names, seeds):
         key = {"data": path.stem, "method": name, "seed": seed}
         if len(done) and (done[list(key)] == pd.Series(key)).all(axis=1).any():
             continue
-        table = pd.read_csv(path)
+        table = pd.read_csv(path).copy()
         table["group"] = table.get("group", table.index)
         with tempfile.TemporaryDirectory() as folder, quietly():
             found = measure(name, table, seed, Path(folder) / "run").assign(**key)
