@@ -30,19 +30,17 @@ class TextColumns:
 
     def __init__(self, source: TableSource | Examples, schema: TextSchema):
         self.schema, samples = schema, []
+        roles: dict[str, int] = {}
         if isinstance(source, Examples):
-            self.columns, roles = Columns("the data", source.features, schema), {}
+            self.columns = Columns("the data", source.features, schema)
             levels = (source.levels.get(name, ()) for name in source.features)
             samples = [list(words[:_SAMPLE_SIZE]) for words in levels]
         elif isinstance(source := first_table(source), Path) and source.suffix in ARRAY_SUFFIXES:
-            self.columns, roles = Columns(source, (), schema), {}
+            self.columns = Columns(source, (), schema)
         else:
             table = open_table(source, schema)
-            self.columns, roles, samples = (
-                table.columns,
-                table.columns.likely_roles(),
-                table.samples,
-            )
+            self.columns, samples = table.columns, table.samples
+            roles = self.columns.likely_roles()
         self.samples: Mapping[str, Sequence[str]] = {
             self.columns.names[column]: [cell for cell in samples[column] if not is_missing(cell)]
             for column in self.columns.candidates(roles)

@@ -42,7 +42,9 @@ class SentenceEncoder:
         with self._explaining():
             if os.path.isdir(given):  # noqa: PTH112 (never raises)
                 folder = given.absolute()
-            elif not (wanted and (folder := memory.folder_of(wanted))):
+            elif wanted and (noted := memory.folder_of(wanted)):
+                folder = noted
+            else:
                 is_lost = wanted and not self.schema.encoder_revision
                 if is_lost or self.name.startswith((".", "~")) or given.is_absolute():
                     raise FileNotFoundError("there is no such folder")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -54,7 +54,7 @@ class TextReader(Reader[TextSchema]):
                 if not isinstance(source, TorchItems) and _first_look(source, draft).likely():
                     as_table = draft.updated(kind="vector")
                     collected = _TABLES.collect_to_fit(source, as_table)
-                    _TABLES.fit(collected, as_table, SplitSettings())
+                    _TABLES.fit(collected, as_table, SplitSettings.model_validate({}))
         except InputError as error:  # any other is for the reader of tables to raise
             return isinstance(error, NoFeatures)
         return False
@@ -93,7 +93,8 @@ class TextReader(Reader[TextSchema]):
         schema = draft.updated(feature_columns=(), shape=(0,))
         if named or not draft.feature_columns:
             with suppress(NoFeatures):
-                schema = _TABLES.fit(collected, draft.updated(feature_columns=named), split)
+                fitted = _TABLES.fit(collected, draft.updated(feature_columns=named), split)
+                schema = cast(TextSchema, fitted)
         if draft.text_prefix is None:
             schema = schema.updated(text_prefix="query: " if _E5.search(draft.text_encoder) else "")
         encoder = SentenceEncoder(schema)
