@@ -71,7 +71,8 @@ class Bench:
             total = len(self.runs)
             log.info(f"{total - len(pending):,} of {total:,} runs are in {self.results.path}.")
             tasks = [
-                Task(name, job.arguments, self.out.absolute()) for name, job in pending.items()
+                Task(name, job.arguments, self.out.absolute(), job.with_bounds)
+                for name, job in pending.items()
             ]
             if not tasks:
                 return []

@@ -13,12 +13,14 @@ import numpy as np
 
 from pyro_dg.bench.executors.progress import reporting
 from pyro_dg.bench.planning.job import Row
-from pyro_dg.bench.tables.results import COLUMNS
+from pyro_dg.bench.tables.results import BOUND_SAMPLES, COLUMNS
 from pyro_dg.console import log
 from pyro_dg.errors import explain
 from pyro_dg.files import replacing
 from pyro_dg.inference.checks.sites import auxiliary_sites
+from pyro_dg.inspection.opening import open_run
 from pyro_dg.inspection.records import Records
+from pyro_dg.inspection.run_inspector import SAMPLES, plain
 from pyro_dg.newdomain.adapt import own_test_metrics
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.numbers.amounts import decimals_for
@@ -46,6 +48,7 @@ class Task:
     name: str
     arguments: dict[str, Any]
     out: Path
+    with_bounds: bool = False
 
     @property
     def run(self) -> Path:
@@ -85,7 +88,16 @@ class Task:
     def _row(self, device: str) -> Row:
         if is_yardstick(self.arguments["method"]):
             return _row_of_yardstick(**self.arguments | {"device": device})
-        return _row_of_run(self._finished_run(device))
+        run = self._finished_run(device)
+        return _row_of_run(run) | (self._bounds(run) if self.with_bounds else {})
+
+    def _bounds(self, run: Run) -> Row:
+        look = open_run(run, self.arguments["data"], data_dir=self.arguments["data_dir"])
+        if not look.probe.roles.bound:
+            return {BOUND_SAMPLES: "0"}
+        _, bounds = look.bounds(None, SAMPLES)
+        means = {f"val_{name}": float(nats.mean()) for name, nats in bounds.items()}
+        return _as_row(plain(means), {BOUND_SAMPLES: SAMPLES})
 
     def _finished_run(self, device: str) -> Run:
         if not RunFolder(self.run).has(CONFIG):

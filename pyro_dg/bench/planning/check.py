@@ -164,6 +164,8 @@ class _Checker:
             plan = self._plan(choices, given, dataset, splits)
             metric = self._metric(plan.splits.train)
             self._require_scores(plan, variant, metric)
+            if with_bounds := self.spec.bounds and bool(cls.model.classifies_from):
+                _require_validation_data(plan)
             if method.is_yardstick:
                 _require_features(method.method, plan)
             elif (seed, domains) == first_round:
@@ -171,7 +173,8 @@ class _Checker:
             identity = identify(choices, source, digest, plan.settings)
         name, guide = self._code(method)
         arguments = {"method": name, "data": source, "guide": guide, "data_dir": self.data_dir}
-        return Job(place, arguments | settings, identity, as_cells(default_settings(cls)), metric)
+        defaults = as_cells(default_settings(cls))
+        return Job(place, arguments | settings, identity, defaults, metric, with_bounds)
 
     def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
         key = repr(sorted(given_values(*data_settings_of(given).groups).items()))
@@ -253,6 +256,14 @@ class _Checker:
     def _skip(self, what: str) -> None:
         if what not in self.result.unchecked:
             self.result.unchecked.append(what)
+
+
+def _require_validation_data(plan: Plan) -> None:
+    if plan.settings.training.cross_validate or len(plan.splits.val) < 2:
+        raise InputError(
+            "Bounds are measured on validation data, and this run keeps none. Raise val_fraction, "
+            "and set cross_validate = false."
+        )
 
 
 def _require_features(yardstick: str, plan: Plan) -> None:

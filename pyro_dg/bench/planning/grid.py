@@ -28,7 +28,10 @@ _SET_ELSEWHERE = {
 # The others change which examples are scored, or with what labels.
 _TUNABLE_DATA_SETTINGS = {"augment", "image_size", "channels", "bands", "window"}
 _NOT_FOR_YARDSTICKS = {"augment", "scaling", "val_fraction", "val_domains"}
-_SCALE_OF_THE_ELBO = {"decoder_size", "pixel_likelihood", "freeze", "preset", "backbone"}
+SCALE_OF_THE_ELBO = {"decoder_size", "pixel_likelihood", "freeze", "preset", "backbone"} | (
+    _TUNABLE_DATA_SETTINGS - {"augment"}
+)
+"""The settings that can change what the likelihood explains."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +108,7 @@ def _require_tunable(name: str, spec: Spec) -> None:
             f"{name} changes the data, so validation cannot choose among its values. "
             "Move it from [grid] to [conditions]."
         )
-    changes_scale = name in _SCALE_OF_THE_ELBO | _TUNABLE_DATA_SETTINGS - {"augment"}
-    if spec.select_by == "elbo" and changes_scale:
+    if spec.select_by == "elbo" and name in SCALE_OF_THE_ELBO:
         raise InputError(
             f"{name} can change what the likelihood explains, so ELBOs cannot choose among its "
             'values. Use select_by = "validation", or move it to [conditions].'

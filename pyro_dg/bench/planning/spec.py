@@ -83,6 +83,8 @@ class Spec(Options):
     baseline: str | None = None
     adapt: bool = False
     """Whether the tables also show each figure after adapting to the test domain's inputs."""
+    bounds: bool = False
+    """Whether each run's bounds on its validation data are measured, and get a table."""
     slurm: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("methods", "data", mode="before")

@@ -19,6 +19,9 @@ from pyro_dg.safe_csv import as_given, write_rows
 
 COLUMNS = {"class": class_metrics.METRICS, "number": number_metrics.METRICS}
 """The metrics that a row has, by its outcome."""
+BOUNDS = ("val_elbo", "val_importance_weighted_bound")
+BOUND_SAMPLES = "bound_samples"
+"""The column that only a row with measured bounds has."""
 FIGURES = (
     *(
         f"{split}_{m}"
@@ -27,6 +30,7 @@ FIGURES = (
         for m in own
     ),
     *("train_elbo", "test_majority_share", "test_classes"),
+    *BOUNDS,
 )
 COUNTS = ("n_train", "n_val", "n_test")
 
@@ -47,6 +51,8 @@ class Results:
     def of(self, job: Job) -> Row | None:
         """The latest row with the job's method, data and settings."""
         for row in reversed(self._by_start[_start(job.identity)]):
+            if job.with_bounds and not row.get(BOUND_SAMPLES):
+                continue
             if all(
                 _same(row.get(name, ""), cell, job.defaults.get(name, ""))
                 for name, cell in job.identity.items()

@@ -12,7 +12,7 @@ from scipy.stats import t as student
 from pyro_dg.bench.planning.grid import Point
 from pyro_dg.bench.planning.job import Job, Place, Row
 from pyro_dg.bench.planning.spec import Spec
-from pyro_dg.bench.tables.results import Results
+from pyro_dg.bench.tables.results import BOUNDS, Results
 from pyro_dg.outcomes.numbers.amounts import decimals_for
 from pyro_dg.outcomes.numbers.metrics import IN_UNITS
 
@@ -21,6 +21,7 @@ K = TypeVar("K")
 
 CONFIDENCE = 0.95
 _UNEQUAL = 1.1
+_DECIMALS_OF_NATS = 2
 _ROUNDING = 2e-5  # of two figures in the results file
 
 
@@ -103,6 +104,8 @@ class Line:
     """The scores after adapting to the test domain's unlabelled inputs."""
     balanced_gain: Spread
     majority_share: Spread
+    bounds: dict[str, Spread]
+    """On validation data, as the mean over the test domains."""
     candidates: list[Candidate]
     rows: list[Row]
     given: Row
@@ -204,6 +207,12 @@ def _line(
                 figures[run.place.test_domain][run.place.seed] = figure
         return {domain: Spread(by_seed, decimals) for domain, by_seed in figures.items()}
 
+    def bound(name: str) -> Spread:
+        nats: dict[str, dict[int, float]] = {domain: {} for domain in domains}
+        for run in (run for run in chosen if run.row.get(name)):
+            nats[run.place.test_domain][run.place.seed] = float(run.row[name])
+        return Spread.across([Spread(by_seed, _DECIMALS_OF_NATS) for by_seed in nats.values()])
+
     def candidate(point: Point) -> Candidate:
         own = [run for run in runs if run.place.point == point]
         val, elbo, test = (
@@ -219,6 +228,7 @@ def _line(
         by_domain(chosen, "adapted"),
         Spread.across([*by_domain(chosen, "balanced_gain").values()]),
         Spread.across([*by_domain(chosen, "majority_share").values()]),
+        {name: bound(name) for name in BOUNDS},
         [candidate(point) for point in points],
         [run.row for run in runs],
         jobs[0].fixed_settings,

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from pyro_dg.bench.planning.grid import describe
+from pyro_dg.bench.planning.grid import SCALE_OF_THE_ELBO, describe
 from pyro_dg.bench.planning.job import Row
 from pyro_dg.bench.planning.spec import Spec
+from pyro_dg.bench.tables.results import BOUNDS
 from pyro_dg.bench.tables.summary import CONFIDENCE, Line, ResultTable, Spread, sign_of_better
 from pyro_dg.training.folds.yardsticks import is_yardstick
 
@@ -23,6 +24,7 @@ METRIC_NAMES = {
 ORACLE = "Oracle: chosen on the test domain"
 ADAPTED = "Adapted: saw the test inputs"
 _NOTHING = "-"
+_WHAT_IS_BOUNDED = ("method", "scaling", "val_fraction", "val_domains", *SCALE_OF_THE_ELBO)
 _SAID_APART = ("preset", "backbone", "freeze", "augment", "source_domains", "val_domains")
 
 
@@ -37,7 +39,8 @@ class WordedTable:
 
 
 def worded_tables(table: ResultTable, spec: Spec) -> list[WordedTable]:
-    return [_results(table, spec), *([_grid(table, spec)] if table.has_grid else [])]
+    grid = [_grid(table, spec)] if table.has_grid else []
+    return [_results(table, spec), *grid, *([_bounds(table)] if spec.bounds else [])]
 
 
 def domain_title(domain: str) -> str:
@@ -142,6 +145,28 @@ def _grid(table: ResultTable, spec: Spec) -> WordedTable:
         "test column has no held-out figure left."
     )
     return WordedTable(f"{table.data}: the grid", header, rows, 2, [note])
+
+
+def _bounds(table: ResultTable) -> WordedTable:
+    elbo = BOUNDS[0]
+    firsts: dict[tuple[object, ...], Line] = {}
+    rows = []
+    for line in (line for line in table.lines if line.bounds[elbo].n):
+        cells = frozenset((name, row.get(name)) for row in line.rows for name in _WHAT_IS_BOUNDED)
+        first, n = firsts.setdefault((line.condition, cells), line), line.bounds[elbo].n
+        gain = Spread({}) if first is line else line.bounds[elbo].minus(first.bounds[elbo])
+        figures = [_spread(line.bounds[name], n) for name in BOUNDS]
+        name = ", ".join(filter(None, [line.method, describe(line.condition)]))
+        rows.append(
+            [name, *figures, str(n), first.method if gain.n else _NOTHING, _difference(gain)]
+        )
+    header = ["Method", "ELBO", "Importance-weighted bound", "n"]
+    header += ["Compared with", f"ELBO minus that [{CONFIDENCE:.0%} interval]"]
+    note = (
+        "Nats an example on source validation data: mean ± SD over n seeds. Only rows of one "
+        "method that explain the same inputs are compared. Each run has learnt a model of its own."
+    )
+    return WordedTable(f"{table.data}: bounds", header, rows, 1, [note])
 
 
 def _verdicts(table: ResultTable) -> list[str]:

@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 from scipy.stats import ttest_rel
 
-from pyro_dg import InputError
+from pyro_dg import InputError, inspect
+from pyro_dg.bench.executors.worker import Task
 from tests.bench.specs import add_rows, checked, rows, write_spec
 
 HDUVA = {"a": [0.90, 0.80, 0.85], "b": [0.70, 0.72, 0.77]}
@@ -49,6 +50,38 @@ def test_adapted_figures_stand_beside_the_plain_ones(tmp_path):
     assert (cells["Mean"], cells["Adapted: saw the test inputs"]) == ("79.0 ± 2.6", "95.0 ± 0.0")
     assert (table["hduva", "a"]["mean"], table["hduva", "a"]["adapted_mean"]) == ("0.85", "0.95")
     assert "Majority class" not in cells
+
+
+def test_bounds_are_compared_within_a_method_that_explains_the_same_inputs(tmp_path):
+    def figures(place):
+        nats = -10 - place.seed + (2 + place.seed / 10) * (place.method != "hduva")
+        bounds = {"val_elbo": nats, "val_importance_weighted_bound": nats + 1, "bound_samples": 16}
+        return {"test_accuracy": 0.5} | (bounds if place.method != "erm" else {})
+
+    methods = '["hduva", { method = "hduva", guide = "ladder" }, "diva", "erm"]'
+    keys = f"methods = {methods}\nseeds = 3\nbounds = true"
+    [_, sheet], _ = tables(tmp_path, keys, figures)
+    assert sheet.rows == [
+        ["hduva", "-11.00 ± 1.00", "-10.00 ± 1.00", "3", "-", "-"],
+        ["hduva + ladder", "-8.90 ± 0.90", "-7.90 ± 0.90", "3", "hduva", "+2.10 [+1.85, +2.35]"],
+        ["diva", "-8.90 ± 0.90", "-7.90 ± 0.90", "3", "-", "-"],
+    ]
+
+
+def test_bounds_are_added_to_a_finished_run_without_training_it_again(tmp_path):
+    for keys in ("", "bounds = true"):
+        planned = checked(write_spec(tmp_path, f'methods = ["diva"]\n{keys}'))
+        (planned.out / "logs").mkdir(parents=True, exist_ok=True)
+        [job] = planned.jobs
+        assert planned.results.of(job) is None
+        task = Task(job.name, job.arguments, planned.out, job.with_bounds)
+        task.work("cpu")
+        planned.results.add(job, task.take_result().row)
+    [run], row = (planned.out / "runs").iterdir(), planned.results.of(job)
+    assert float(row["val_elbo"]) == pytest.approx(inspect(run).elbo().mean(), abs=1e-4)
+    assert float(row["val_importance_weighted_bound"]) > float(row["val_elbo"])
+    with pytest.raises(InputError, match="Bounds are measured on validation data"):
+        checked(write_spec(tmp_path, 'methods = ["diva"]\nbounds = true', "val_fraction = 0"))
 
 
 def test_with_unequal_classes_balanced_accuracy_stands_beside_the_adapted_one(tmp_path):
