@@ -60,6 +60,13 @@ class Regressor(nn.Module):
             loc = _with_even_gradients(loc, log_scale)
         return StudentT(as_logits(loc, log_scale, self.log_excess))
 
+    @torch.no_grad()
+    def restandardize(self, shift: float, factor: float) -> None:
+        """Predict shift + factor * y, where it predicted y."""
+        self.location.weight.mul_(factor)
+        self.location.bias.mul_(factor).add_(shift)
+        self.log_usual_scale.add_(math.log(factor))
+
 
 def _with_even_gradients(loc: Tensor, log_scale: Tensor) -> Tensor:
     """The same values, but an input's noise no longer weakens its gradient (Seitzer et al. 2022).

@@ -50,6 +50,11 @@ class Numbers(Outcome):
             return cls(0.0, 0.0, 0)
         return cls(float(known.mean()), float(known.std()) * bool(np.ptp(known)), len(known))
 
+    def is_like(self, other: "Numbers") -> bool:
+        """Whether the two may be one quantity in one unit, as at two sites."""
+        narrow, wide = sorted((self.scale, other.scale))
+        return abs(self.centre - other.centre) < 5 * wide < 50 * narrow
+
     @property
     def logit_count(self) -> int:
         return 3

@@ -18,6 +18,7 @@ from pyro_dg.errors import InputError, listed
 from pyro_dg.exposure.lineage import lineage_of, own_examples
 from pyro_dg.exposure.matching import FITTED, LEARNT, Matcher
 from pyro_dg.kinds.reading import read
+from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.data_place import data_reference
 from pyro_dg.runs.folder import RunFolder
@@ -121,12 +122,16 @@ def _shared_domains(
     examples: Examples, lineage: list[Rows], config: RunConfig, is_related: bool
 ) -> set[str]:
     """Those that were learnt from. Unrelated data may number its domains in the same way."""
-    shares_classes = not set(config.classes).isdisjoint(examples.classes)
+    if examples.outcome == "number":
+        theirs = config.problem.numbers
+        shares_outcome = theirs is not None and theirs.is_like(Numbers.of(examples))
+    else:
+        shares_outcome = not set(config.classes).isdisjoint(examples.classes)
 
     def is_telling(name: str) -> bool:
         if is_related or not any(map(str.isalpha, name)):
             return is_related
-        return shares_classes or not _COUNTED.search(name)
+        return shares_outcome or not _COUNTED.search(name)
 
     learnt = {
         folded(name)

@@ -8,6 +8,8 @@ from pyro_dg.console import log
 from pyro_dg.datasets.tables.columns import Columns
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds.vector_scaling import Standardizer
+from pyro_dg.nets.regression import Regressor
+from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.prediction.heads import within
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
@@ -45,12 +47,22 @@ def warm_start(experiment: Experiment) -> None:
     experiment.predictor.load_state_dict(fitting, strict=False)
     if inputs:
         _keep_lost_categories(inputs, theirs, experiment, [n for n in fitting if _reads(n, axes)])
+    old, new_numbers = config.problem.numbers, problem.numbers
+    if old and new_numbers and old.is_like(new_numbers):
+        _keep_predictions(old, new_numbers, experiment, fitting)
     experiment.model.after_init_from({name.removeprefix("model.") for name in fitting})
 
     named = {"classes": problem.classes, "inputs": inputs.new if inputs else ()}
     for role, names in named.items():
         if new := [str(name) for k, name in enumerate(names) if matches[role].sources[k] == NEW]:
             log.warning(f"These {role} are not in {source}, and start afresh: {listed(new)}.")
+
+
+def _keep_predictions(old: Numbers, new: Numbers, experiment: Experiment, fitting: Tensors) -> None:
+    """Each run standardizes the outcome by its own training data."""
+    for name, head in experiment.predictor.named_modules():
+        if isinstance(head, Regressor) and f"{name}.location.weight" in fitting:
+            head.restandardize((old.centre - new.centre) / new.scale, old.scale / new.scale)
 
 
 def _by_name(old: Sequence[str], new: Sequence[str]) -> Match:
@@ -118,9 +130,16 @@ def _require_most(fitting: Tensors, config: RunConfig, experiment: Experiment) -
     networks = [name for name in predictor.state_dict() if name.startswith(("model.", "guide."))]
     fresh = [name for name in networks if name not in fitting]
     if 2 * len(fresh) > len(networks):
+        theirs = config.problem.outcome
+        cure = (
+            "Use its method, backbone and preset"
+            if theirs.name == experiment.model.problem.outcome.name
+            else f"That one predicts {theirs.plural}, and so has other default networks. Give the "
+            "settings of its networks, from its config.json, or train without init_from"
+        )
         raise InputError(
             f"Only {len(networks) - len(fresh)} of this run's {len(networks)} weight tensors fit "
-            f"those of the {config.method} run in {source}. Use its method, backbone and preset."
+            f"those of the {config.method} run in {source}. {cure}."
         )
     if fresh := [name for name, _ in predictor.named_parameters() if name in fresh]:
         log.warning(f"These weights do not fit those of {source} and start afresh: {listed(fresh)}")
