@@ -41,6 +41,7 @@ from pyro_dg.training.setup.plan import (
     with_values,
 )
 from pyro_dg.training.setup.requirements import check_kind
+from pyro_dg.training.setup.validation import with_default_validation
 from pyro_dg.training.setup.warm_start import warm_start
 from pyro_dg.zoo import built_in_method
 
@@ -158,6 +159,10 @@ class _Checker:
         with _blaming(str(place)):
             given = Settings.parse(cls, settings)
             dataset, splits, digest = self._read(source, given)
+            if with_default_validation(given, dataset) is not given:
+                settings = settings | {"cross_validate": True}
+                given = Settings.parse(cls, settings)
+                dataset, splits, digest = self._read(source, given)
             if chosen := self._encoder(choices, given, source, dataset, splits):
                 settings, given = settings | chosen, with_values(given, chosen)
                 dataset, splits, digest = self._read(source, given)

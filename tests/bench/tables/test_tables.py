@@ -220,6 +220,7 @@ def test_of_numbers_the_lowest_error_is_chosen_and_is_better(tmp_path):
     [sheet, _], table = tables(tmp_path, keys, figures, more)
     assert sheet.rows[0][1] == "0.00000200 ± 0.00000000"
     assert "Better than erm: hduva." in sheet.notes
+    assert {row["cross_validate"] for row in rows(tmp_path / "out/results.csv")} == {"true"}
     assert sheet.notes[0].startswith("Test RMSE, where lower is better")
     row = table["hduva", "c"]
     assert [float(row[name]) for name in ("mean", "oracle_mean", "adapted_mean")] == [
