@@ -48,14 +48,15 @@ def test_training_ends_with_each_split_and_the_next_command(trained):
     assert "epoch 1/6" in result.stderr
 
 
-@pytest.mark.parametrize("batch_size", ["1", "64"])
-def test_predict_in_a_new_process_reproduces_the_test_results(trained, batch_size):
+def test_predict_in_a_new_process_reproduces_the_test_results(trained):
     data, run, _ = trained
     launcher = Path(__file__).parents[2] / "cli.py"
-    command = [sys.executable, launcher, "predict", run, data / "c", "--batch-size", batch_size]
+    command = [sys.executable, launcher, "predict", run, data / "c", "--batch-size", "1"]
     rows = list(csv.DictReader(io.StringIO(subprocess.check_output(command, text=True))))
     topics = ["topic_0", "topic_1", "topic_2"]
     assert list(rows[0]) == ["path", "label", "p_cat", "p_dog", *topics, "novelty"]
+    together = csv.DictReader(io.StringIO(pyro_dg("predict", run, data / "c").stdout))
+    assert [row["label"] for row in together] == [row["label"] for row in rows]
     right = [row["label"] == Path(row["path"]).parent.name for row in rows]
     assert sum(right) / 24 == json.loads((run / "metrics.json").read_text())["test"]["accuracy"]
     with (run / "predictions.csv").open() as file:
