@@ -34,11 +34,11 @@ def is_of_numbers(result: Result) -> bool:
     return "rmse" in result
 
 
-def cell(result: Result, name: str) -> float | None:
-    """A metric, which gets the decimals of the RMSE if it has the outcome's units."""
+def cell(result: Result, name: str, like: Result | None = None) -> float | None:
+    """A metric. In the outcome's units, it has the decimals of its RMSE, or of that of `like`."""
     if (value := result.get(name)) is None or name not in _IN_UNITS:
         return value
-    return Amount(value, decimals_for(result["rmse"]))
+    return Amount(value, decimals_for((like or result)["rmse"]))
 
 
 def result_tables(result: Result) -> Iterator[Table]:
@@ -148,11 +148,12 @@ def _worst(kind: str, parts: dict[str, Result], figure: str) -> tuple[str, dict[
 
 def metrics_table(kind: str, parts: dict[str, Result]) -> Table:
     names = [name for name in _FIGURES if any(name in part for part in parts.values())]
+    first = next(iter(parts.values()), None)
     rows = [
         [
             label,
             part["n"],
-            *(with_interval(cell(part, n), part.get("intervals", {}).get(n)) for n in names),
+            *(with_interval(cell(part, n, first), part.get("intervals", {}).get(n)) for n in names),
         ]
         for label, part in parts.items()
     ]

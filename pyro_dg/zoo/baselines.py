@@ -44,7 +44,8 @@ class Linear(Method, LinearSettings):
             "prior_precision": max(1.0, inputs.shape[0] / 30),
             "epochs": max(10, math.ceil(steps / math.ceil(inputs.count / batch_size))),
             "batch_size": batch_size,
-            "learning_rate": 0.5,
+            # A standardized number's whitened coefficients lie within 1 of 0, and log-odds do not.
+            "learning_rate": 0.1 if inputs.outcome == "number" else 0.5,
             "weight_decay": 0.0,
             "input_dropout": 0.0,
             "label_smoothing": 0.0,

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.linear_model import Ridge
 import pyro_dg
 from pyro_dg.cli import main
 from tests import toys
+from tests.inspection.pages import Page
 
 UNIT, ORIGIN = 1e-4, 1000.0
 SMALL = {"outcome": "number", "epochs": 8, "batch_size": 32, "hidden_dim": 16, "latent_dim": 4}
@@ -100,14 +102,33 @@ def test_contributions_add_up_to_the_value(run, table):
     )
 
 
-def test_an_exported_model_gives_values_and_intervals(run, table, tmp_path):
-    module = torch.export.load(run.export(tmp_path / "model.pt2")).module()
-    x = pd.read_csv(table)[["dose", "age", "noise"]].to_numpy(np.float32)
-    p = module(torch.tensor(x)).numpy()
-    np.testing.assert_allclose(p[:, 1:3], run.predict(table).intervals, rtol=0, atol=UNIT / 1e3)
+def test_an_adapted_run_exports_its_values_and_intervals_and_no_decisions(run, table, tmp_path):
+    frame = pd.read_csv(table)
+    adapted = run.adapt(frame[frame.domain == "c"][:5], out=tmp_path / "adapted")
+    module = torch.export.load(adapted.export(tmp_path / "model.pt2")).module()
+    p = module(torch.tensor(frame[["dose", "age", "noise"]].to_numpy(np.float32))).numpy()
+    found = adapted.predict(table)
+    np.testing.assert_allclose(p[:, 1:3], found.intervals, rtol=0, atol=UNIT / 1e3)
+    assert np.abs(found.values - run.predict(table).values).mean() > UNIT / 100
     notes = json.loads((tmp_path / "model.pt2.json").read_text())
     assert notes["columns"][:3] == ["value", "lower", "upper"] and "classes" not in notes
-    assert notes["decisions"]["input"]["intervals"]["coverage"] == 0.6
+    assert notes["decisions"] == {} and found.conformal_intervals is None
+    assert "This run is adapted" in cli("decide", adapted.path, "--coverage", 0.8).stderr
+
+
+def test_the_report_gives_the_error_and_draws_it_and_so_does_a_copy(run, table, tmp_path):
+    page, rmse = Page(pyro_dg.report(run)), run.metrics["unseen"]["rmse"]
+    assert list(page.figures)[:3] == [
+        "Predicted against true",
+        "Residuals and coverage by domain",
+        "Coverage, and error against the share referred",
+    ]
+    assert {"a", "b", "c"} <= page.figures["Residuals and coverage by domain"]
+    said = re.search(r"Expect a typical error of about ([\d.]+) at a new site", page.verdict)
+    assert float(said[1]) == pytest.approx(rmse, rel=0.01)
+    copy = pyro_dg.load(run.export(tmp_path / "copy"))
+    assert said[0] in Page(pyro_dg.report(copy)).verdict
+    assert cli("predict", copy.path, table).stdout == cli("predict", run.path, table).stdout
 
 
 def test_a_run_that_is_no_better_than_the_mean_says_so(table, tmp_path):
@@ -123,7 +144,7 @@ def test_linear_is_ridge_regression(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (60, 4))
     y = x @ [3, -2, 1, 0] + rng.normal(size=60)
-    settings = {"outcome": "number", "prior_precision": 20, "val_fraction": 0, "epochs": 120}
+    settings = {"outcome": "number", "prior_precision": 20, "val_fraction": 0, "epochs": 80}
     run = pyro_dg.train("linear", pyro_dg.from_arrays(x, y), out=tmp_path, **settings)
     scaled = (x - x.mean(0)) / x.std(0)
     exact = Ridge(alpha=20).fit(scaled, y).predict(scaled)

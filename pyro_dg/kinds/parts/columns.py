@@ -74,6 +74,7 @@ class Columns(Parts):
         axes.barh(range(len(shown)), amounts[shown], color=colour, tick_label=names)
         axes.axvline(0, color=GREY, linewidth=0.8)
         axes.set(xlim=(1.05 * low, 1.05 * high))
+        axes.locator_params(axis="x", nbins=4)
         axes.invert_yaxis()
 
     def bar_name(self, column: int, value: str) -> str:

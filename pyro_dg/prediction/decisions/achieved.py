@@ -44,6 +44,7 @@ def achieved_by(labelled: Labelled, rules: Rules) -> dict[str, dict[str, Any]]:
 def _mean(values: np.ndarray, rows: Labelled) -> dict[str, Any]:
     if values.dtype == float:
         mean, ends = mean_with_interval(values, rows.groups)
+        ends = ends and [max(end, 0.0) for end in ends]  # of a width
     else:  # a set's size is no rate, but has bounds as one has
         low, span = (0, 1) if values.dtype == bool else (1, max(int(values.max()) - 1, 1))
         rate, ends = rate_with_interval((values - low) / span, independent_units(rows.groups))

@@ -166,9 +166,14 @@ def _calibrate(
 
 
 def _of_folds(unseen: Unseen, figures: dict[str, Any]) -> dict[str, Any]:
-    """The winner's row gets the figures of its folds as they were put together in the end."""
+    """The winner's row gets the figures of its folds as they were put together in the end.
+
+    A number's does not: stacking has moved its values, and those of no other row.
+    """
     metrics: dict[str, Any] = {"unseen": figures | unseen.details}
-    if unseen.table:
+    if unseen.table and "rmse" in figures:
+        metrics["candidates"] = unseen.table
+    elif unseen.table:
         metrics["candidates"] = [
             {name: figures.get(name, own) for name, own in row.items()} if row["chosen"] else row
             for row in unseen.table

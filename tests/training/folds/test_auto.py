@@ -191,6 +191,6 @@ def test_of_numbers_the_lowest_rmse_wins(offer, tmp_path):
     run = pyro_dg.train("auto", data, out=tmp_path, test_domains="c")
     rows = {row["name"]: row for row in run.metrics["candidates"]}
     assert run.config.chosen_name == "linear"
-    assert rows["linear"]["rmse"] == run.metrics["unseen"]["rmse"] < 1
+    assert 1 > rows["linear"]["rmse"] != run.metrics["unseen"]["rmse"] < 1  # which is stacked
     assert rows["ridge"]["rmse"] < 1 < rows["extra-trees"]["rmse"] < rows["mean"]["rmse"]
     assert "boosting" in rows and "majority" not in rows
