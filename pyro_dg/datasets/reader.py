@@ -135,7 +135,8 @@ class Reader(ABC, Generic[S]):
             return sources_among(self.preview(collected, draft, split), draft, split)
 
         sources = sources_among(collected.named(), draft, split)
-        return outcome_of(sources, with_inputs, draft, collected.label_column)
+        are_folders = not (collected.label_column or isinstance(collected.items, Examples))
+        return outcome_of(sources, with_inputs, draft, collected.label_column, are_folders)
 
     def reads_again(self, collected: Collected, draft: S) -> bool:
         """Whether the settled outcome changes what is collected."""

@@ -57,6 +57,16 @@ class RowComparer:
         by_chance = 1 - np.square(np.bincount(y[y != UNKNOWN]) / (y != UNKNOWN).sum()).sum()
         return float(1 - (first != second)[is_known].mean() / by_chance) if by_chance else 0.0
 
+    def drifts_within(self, codes: np.ndarray) -> bool:
+        """Whether a numeric label moves gradually along the rows of each code, as wear does."""
+        rows = np.flatnonzero((codes != UNKNOWN) & self.examples.is_labelled)
+        if self.examples.outcome != "number" or len(rows) < _FEWEST_PAIRS:
+            return False
+        keys = pd.DataFrame({"code": codes[rows], "domain": self.examples.d[rows]})
+        own = pd.Series(self.examples.values[rows]).groupby([keys["code"], keys["domain"]])
+        # Without any order, the squared steps are twice the variance.
+        return bool(own.diff().pow(2).mean() < own.var().mean() / 2)
+
     def features_beside(self, column: str) -> list[int]:
         names = self.examples.features or [""] * self.examples.shape[0]
         return [i for i, n in enumerate(names) if n != column and n not in self.examples.levels]

@@ -67,6 +67,10 @@ class Candidate:
 def groups_in(column: Candidate, known: np.ndarray, comparer: RowComparer) -> np.ndarray | None:
     """Each row's group by this column, if it says more than the codes of the `known` groups."""
     examples = comparer.examples
+    domains = names_of(examples.d, examples.domains).astype(object)
+    if _are_lives(column, comparer):
+        is_shared = column.count_with(examples.d) > len(column.values)
+        return _within(column, domains) if is_shared else column.cells
     if not (column.names_people or _may_be_groups(column, comparer)):
         return None
     has_classes = examples.outcome == "class" and examples.classes
@@ -82,7 +86,6 @@ def groups_in(column: Candidate, known: np.ndarray, comparer: RowComparer) -> np
     pairs_within = (pairs[0][is_same_domain], pairs[1][is_same_domain])
     if _are_alike(column, (pairs[0][~is_same_domain], pairs[1][~is_same_domain]), comparer):
         return column.cells
-    domains = names_of(examples.d, examples.domains).astype(object)
     if _are_alike(column, pairs_within, comparer):
         is_shared = column.count_with(examples.d) > 1.2 * len(column.values)
         return _within(column, domains) if is_shared else column.cells
@@ -92,6 +95,15 @@ def groups_in(column: Candidate, known: np.ndarray, comparer: RowComparer) -> np
     if is_id and repeats and not comparer.features_beside(column.name):
         return _within(column, np.char.strip((domains + "/" + examples.splits).astype(str), "/"))
     return None
+
+
+def _are_lives(column: Candidate, comparer: RowComparer) -> bool:
+    """As of engines that run until they fail: a row's neighbours give its number away."""
+    return (
+        identifiers.is_named_like_a_wearing_part(column.name)
+        and len(column.values) >= _FEWEST_VALUES
+        and comparer.drifts_within(column.codes)
+    )
 
 
 def _may_be_groups(column: Candidate, comparer: RowComparer) -> bool:

@@ -27,7 +27,11 @@ def with_outcome(examples: Examples, schema: TableSchema) -> Examples:
 
 
 def outcome_of(
-    sources: Examples, with_inputs: Callable[[], Examples], draft: TableSchema, column: str | None
+    sources: Examples,
+    with_inputs: Callable[[], Examples],
+    draft: TableSchema,
+    column: str | None,
+    are_folders: bool,
 ) -> str:
     """`with_inputs` gives the sources as a network would get them, for labels that leave doubt."""
     numbers, odd_row = _numerals(sources, draft)
@@ -38,6 +42,8 @@ def outcome_of(
         outcome = "class"
     else:
         outcome = _by_inputs(with_inputs(), levels, counts, draft)
+    if outcome is None and are_folders:
+        outcome = "class"
     if outcome != "class" and odd_row is not None:
         raise no_number(sources.classes[sources.y[odd_row]], sources.paths[odd_row], draft)
     if outcome is None:
@@ -118,4 +124,7 @@ def _by_inputs(
         has_a_peak = is_gradual and 0.1 < counts.argmax() / len(counts) < 0.9
         return None if has_a_peak and not has_order else "class"
     are_even_or_erratic = jumps < 0.2 or (jumps > 3 and not is_gradual)
+    are_indices = levels[0] in (0, 1) and (np.diff(levels) == 1).all()
+    if are_indices and counts.var() < 2 * counts.mean() and np.median(counts) > 2:
+        return "class"  # drawn at random from even ones
     return "class" if are_even_or_erratic and np.median(counts) > 1 else None

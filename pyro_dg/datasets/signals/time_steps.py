@@ -18,6 +18,7 @@ from pyro_dg.datasets.tables.cells import is_missing_number, texts
 from pyro_dg.datasets.tables.columns import Columns, bookkeeping, loose
 from pyro_dg.datasets.tables.files.table import Table
 from pyro_dg.datasets.tables.frames import as_frame
+from pyro_dg.datasets.tables.identifiers import is_named_like_a_wearing_part
 from pyro_dg.datasets.tables.names import split_meanings, split_name
 from pyro_dg.errors import InputError, listed
 
@@ -35,7 +36,6 @@ _RECORDING_NAMES = (
     "experiment",
     "unit",
 )
-_WEARING_PARTS = ("engine", "machine", "battery", "cell", "bearing", "unitnumber", "unitnr")
 _SHORTEST_LIFE = 8
 
 
@@ -184,13 +184,13 @@ class TimeSteps:
         chosen = self.schema.recording_column
         if chosen and (self.columns.matches(chosen) or not self.schema.has_optional_roles):
             return [self.columns.index(chosen)]
-        names, known, rows = self.columns.names, set(_RECORDING_NAMES), self.window
-        if self.schema.outcome == "number":
-            known, rows = known.union(_WEARING_PARTS), min(rows, _SHORTEST_LIFE)
+        names, has_numbers = self.columns.names, self.schema.outcome == "number"
+        rows = min(self.window, _SHORTEST_LIFE) if has_numbers else self.window
         return [
             column
             for column in (*free, *([self.roles["path"]] if "path" in self.roles else []))
-            if loose(names[column]).removesuffix("id") in known
+            if loose(names[column]).removesuffix("id") in _RECORDING_NAMES
+            or (has_numbers and is_named_like_a_wearing_part(names[column]))
             or bookkeeping(names[column]) == "an identifier"
             or self._is_interleaving_key(column)
             if self._column(column).nunique() <= max(1, len(self.frame) // rows)

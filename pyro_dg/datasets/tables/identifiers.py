@@ -43,6 +43,7 @@ _SETTING = re.compile(
     "|machine|line|tool|product|supplier|vendor|manufacturer|make|carrier|airline|industry|sector"
     "|species|breed|variety|cultivar|crop|drug|treatment|ort|standort|maschine|produkt)(name)?"
 )
+_WEARING_PART = re.compile(f"(unit|engine|machine|battery|cell|bearing)({_ID})?")
 _CODE = re.compile(r"(?!\d{1,3}-\d{1,3}$)(\w+ )?[\w#/:.-]*\d[\w#/:.-]*")
 _ANSWER_OR_FRACTION = re.compile(r"(?i)yes|no|true|false|-?\d*[.,]\d*[1-9]\d*")
 _EMAIL = re.compile(r"\S+@\S+\.\w+")
@@ -66,6 +67,10 @@ def is_named_like_an_id(name: str) -> bool:
 
 def is_named_like_a_category(name: str) -> bool:
     return bool(_CATEGORY.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def is_named_like_a_wearing_part(name: str) -> bool:
+    return bool(_WEARING_PART.fullmatch(_bare(name)))
 
 
 def is_named_like_a_setting(name: str) -> bool:

@@ -69,9 +69,11 @@ class Classes(Outcome):
 
     def require_learnable(self, train: Examples) -> None:
         if len(train.present_classes) < 2:
+            only = "".join(f" Each label is {name!r}." for name in train.present_classes)
             raise InputError(
-                "The training data must have labelled examples of at least two classes. "
-                "See how its labels were read with: pyro-dg data PATH"
+                "The training data must have labelled examples of at least two classes, or a "
+                f"number that varies.{only} Choose another column with --set label_column=NAME, "
+                "or see how the labels were read with: pyro-dg data PATH"
             )
 
     def head(self, in_features: int, label_smoothing: float) -> nn.Module:

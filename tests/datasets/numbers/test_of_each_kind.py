@@ -66,6 +66,14 @@ def write_image(path, age):
     Image.fromarray(RNG.integers(int(age), 2 * int(age), (8, 8), np.uint8)).save(path)
 
 
+@pytest.mark.parametrize(("shows_age", "outcome"), [(True, "number"), (False, "class")])
+def test_numbered_folders_are_classes_unless_the_images_follow_them(shows_age, outcome, tmp_path):
+    for n, age in enumerate(np.random.default_rng(0).normal(45, 7, 200).round().astype(int)):
+        (tmp_path / str(age)).mkdir(exist_ok=True)
+        write_image(tmp_path / f"{age}/{n}.png", age if shows_age else 45)
+    assert load(tmp_path).examples.outcome == outcome
+
+
 def write_sound(path, age):
     soundfile = pytest.importorskip("soundfile")
     soundfile.write(path, np.sin(np.arange(800) * age / 100) / 2, 8000)

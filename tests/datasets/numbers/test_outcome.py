@@ -36,7 +36,9 @@ def test_amounts_are_numbers(label):
         assert np.array_equal(read_again(source, dataset).values, label)
 
 
-@pytest.mark.parametrize("codes", [CODE + 1, 100 + 7 * CODE, CODE % 5, CODE % 8 / 2])
+@pytest.mark.parametrize(
+    "codes", [CODE + 1, 100 + 7 * CODE, CODE % 5, CODE % 8 / 2, RNG.integers(26, size=600)]
+)
 @pytest.mark.parametrize("distance", [0, 2])
 def test_codes_are_classes_whether_or_not_the_inputs_tell_them_apart(codes, distance):
     places = np.unique(codes, return_inverse=True)[1]
@@ -85,10 +87,10 @@ def test_units_in_every_cell_are_refused(form):
         load(table(list(map(form.format, AMOUNT))))
 
 
-@pytest.mark.parametrize("settings", [{}, {"outcome": "number"}])
-def test_a_constant_outcome_is_refused(settings, tmp_path):
-    with pytest.raises(InputError, match=r"is 2\.5 in every training example"):
-        pyro_dg.train("erm", table(2.5), out=tmp_path / "run", **settings)
+@pytest.mark.parametrize(("value", "cause"), [(2.5, "is 2.5 in every"), (5, "Each label is '5'")])
+def test_a_constant_outcome_is_refused(value, cause, tmp_path):
+    with pytest.raises(InputError, match=f"{cause}.*label_column"):
+        pyro_dg.train("erm", table(value), out=tmp_path / "run")
 
 
 def test_decimal_commas_are_read_in_the_outcome(tmp_path):
@@ -112,6 +114,13 @@ def test_validation_spans_the_numbers_and_divides_nobody():
     assert set(splits.train.groups).isdisjoint(splits.val.groups)
     edges = np.quantile(AMOUNT[:100], np.linspace(0, 1, 6))
     assert np.histogram(splits.val.values, edges)[0].tolist() == [24] * 5
+
+
+def test_an_engine_is_a_group_where_its_number_drifts():
+    life, engines = 49.5 - np.arange(600) % 50, np.arange(600) // 50 + 1
+    dataset = load(table(life, engine=engines).drop(columns="site"))
+    assert dataset.examples.groups.tolist() == list(map(str, engines))
+    assert "engine" in load(table(AMOUNT, engine=engines)).schema.feature_columns
 
 
 def test_a_setting_for_classes_is_refused():
