@@ -31,6 +31,8 @@ class EffectsPrior(BaseModel):
     """Of the logarithm of a domain's `noise`."""
     centring: float = 0.0
     """The share of a domain's mean prediction that is an error."""
+    needs_no_labels: bool = False
+    """Whether taking that off has by itself beaten the plain run."""
     between: float = 1.0
     within: float = 1.0
     """The variances of the predictions between and within domains."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from pyro_dg.models.effects import design_of
 from pyro_dg.nets.regression import as_logits
 from pyro_dg.outcomes.base import Features, Head
+from pyro_dg.outcomes.numbers.calibration import WITHIN
 from pyro_dg.prediction.embedding import Embedder
 from pyro_dg.prediction.heads import within
 
@@ -37,6 +38,8 @@ class EffectsHead(Head):
 
     uses_features = True
 
+    is_active: Tensor
+    """0 leaves the plain answers, where nothing is known of the domain."""
     mean: Tensor
     covariance: Tensor
     noise: Tensor
@@ -54,8 +57,9 @@ class EffectsHead(Head):
         return self.adapted(logits, self.embedder(features.blocks))
 
     def adapted(self, logits: Tensor, e: Tensor) -> Tensor:
-        value, log_scale, log_excess = logits[..., :3].unbind(-1)
+        value, log_scale, log_excess = logits[..., WITHIN], logits[..., 1], logits[..., 2]
         design = design_of(value, e)
         squared = self.noise[0] + self.noise[1] * (2 * log_scale).exp()
         squared = squared + (design @ self.covariance * design).sum(-1).clamp(min=0)
-        return as_logits(value + design @ self.mean, squared.log() / 2, log_excess)
+        adapted = as_logits(value + design @ self.mean, squared.log() / 2, log_excess)
+        return torch.where(self.is_active > 0, adapted, logits[..., :3])

@@ -56,14 +56,15 @@ def held_out(level_is_error):
     for number, (level, intercept) in enumerate(uncorrelated):
         value = level + rng.normal(size=40)
         y = value - level_is_error * level + 0.5 * intercept + rng.normal(0, 0.2, 40)
-        logits = np.c_[value, np.zeros((40, 4))]
+        logits = np.c_[value, np.zeros((40, 4)), value]
         yield HeldOutDomain(str(number), rng.normal(size=(40, 4)) / 2, [4], logits, y)
 
 
 @pytest.mark.parametrize("level_is_error", [0, 1])
 def test_the_prior_is_learnt_and_centres_only_where_held_out_domains_gain(level_is_error):
     prior = learn_prior(list(held_out(level_is_error)), df=1000)
-    assert prior.centring == pytest.approx(level_is_error, abs=0.15 * level_is_error)
+    assert prior.centring == pytest.approx(level_is_error, abs=0.15)
+    assert prior.needs_no_labels == level_is_error
     assert prior.scales[0] == pytest.approx(0.5, rel=0.25)
     assert max(prior.scales[1:3]) < 0.08
     assert sum(prior.noise) ** 0.5 == pytest.approx(0.2, rel=0.1)

@@ -60,3 +60,11 @@ def test_a_folds_logits_mean_the_same_in_the_units_of_the_whole():
     ours, theirs = whole.predictive(torch.tensor(restated)), fold.predictive(torch.tensor(logits))
     np.testing.assert_allclose(ours, theirs, rtol=1e-5)
     np.testing.assert_allclose(whole.in_units(restated[:, 3:]), fold.in_units(logits[:, 3:]), 1e-5)
+
+
+def test_a_prediction_that_misses_each_level_is_kept_for_adapting_alone():
+    rng, d = np.random.default_rng(0), np.arange(600) % 12
+    y = rng.normal(size=600)
+    logits = np.c_[y + rng.normal(0, 0.7, 600), np.zeros((600, 2)), y + 4 * rng.normal(size=12)[d]]
+    plain, within = fitted(logits, y, d).weights[:, 1]
+    assert plain < 0.1 and within > 0.9

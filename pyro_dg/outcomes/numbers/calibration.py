@@ -15,6 +15,8 @@ from pyro_dg.outcomes.numbers.stacking import domain_means, stacking_weights
 
 STACKED = {"network": 0, "linear": 3, "mean": 4}
 """Each prediction's place among the logits. One that is absent is the training mean, 0."""
+WITHIN = 5
+"""The place of the value that is best within a domain, from which adapting starts."""
 _VALUES = list(STACKED.values())
 _MOST_FITTED = 50_000
 _TINY = 1e-12
@@ -27,23 +29,24 @@ class ErrorCalibration(Calibration):
     """
 
     weights: Tensor
+    """For the value, and for that `WITHIN` a domain."""
     squares: Tensor
     log_excess: Tensor
     """NaN leaves the network's own."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("weights", torch.tensor([1.0, 0.0, 0.0]))
+        self.register_buffer("weights", torch.tensor([[1.0, 0.0, 0.0]] * 2))
         self.register_buffer("squares", torch.tensor([0.0, 1.0, 0.0, 0.0]))
         self.register_buffer("log_excess", torch.tensor(torch.nan))
 
     def forward(self, logits: Tensor, features: Features | None) -> Tensor:
-        logits = F.pad(logits, (0, 5 - logits.shape[-1]))
-        own, log_scale, log_excess, linear, mean = logits.unbind(-1)
-        value = torch.stack([own, linear, mean], -1) @ self.weights
+        logits = F.pad(logits, (0, WITHIN + 1 - logits.shape[-1]))
+        own, log_scale, log_excess, linear, mean, _ = logits.unbind(-1)
+        value, within = (torch.stack([own, linear, mean], -1) @ self.weights.T).unbind(-1)
         log_excess = torch.where(self.log_excess.isnan(), log_excess, self.log_excess)
         fitted = as_logits(value, (_terms(value, log_scale) @ self.squares).log() / 2, log_excess)
-        return torch.cat([fitted, logits[..., 3:]], -1)
+        return torch.cat([fitted, torch.stack([linear, mean, within], -1)], -1)
 
     def fit(self, logits: np.ndarray, y: np.ndarray, d: np.ndarray, weights: np.ndarray) -> None:
         known = np.flatnonzero(~np.isnan(y))
@@ -51,10 +54,11 @@ class ErrorCalibration(Calibration):
             return
         logits, y, weights = logits[rows].astype(float), y[rows], weights[rows]
         d = np.unique(d[rows], return_inverse=True)[1]
-        stacking = stacking_weights(logits[:, _VALUES] - y[:, None], d, weights)
-        if np.array_equal(*logits[:, 3:].T):
-            stacking = np.array([stacking[0], 0, stacking[1:].sum()])
-        value = logits[:, _VALUES] @ stacking
+        folds = logits[:, STACKED["mean"]]  # each has a training mean of its own
+        stacking = stacking_weights(logits[:, _VALUES] - y[:, None], d, folds, weights)
+        if np.array_equal(logits[:, STACKED["linear"]], folds):
+            stacking = stacking @ np.eye(3)[[0, 2, 2]]
+        value = logits[:, _VALUES] @ stacking[0]
         terms = _terms(torch.tensor(value), torch.tensor(logits[:, 1])).numpy()
         squares, df = _student_fit(y - value, terms, weights / weights.mean())
         z = (y - value) / np.sqrt(terms @ squares)
@@ -64,13 +68,13 @@ class ErrorCalibration(Calibration):
         self.log_excess.fill_(np.log(df - LEAST_DF))
 
     def summary(self) -> dict[str, Any]:
-        return {"stacking": dict(zip(STACKED, self.weights.tolist(), strict=True))}
+        return {"stacking": dict(zip(STACKED, self.weights[0].tolist(), strict=True))}
 
 
 def restated(logits: np.ndarray, factor: float, offset: float) -> np.ndarray:
     """The logits for `factor` times the outcome, plus `offset`."""
     logits = logits.copy()
-    logits[:, _VALUES] = factor * logits[:, _VALUES] + offset
+    logits[:, [*_VALUES, WITHIN]] = factor * logits[:, [*_VALUES, WITHIN]] + offset
     logits[:, 1] += np.log(factor)
     return logits
 

@@ -12,6 +12,7 @@ from pyro_dg.guides.effects import EffectsGuide, EffectsPosterior
 from pyro_dg.models.effects import EffectsBatch
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
 from pyro_dg.newdomain.adaptation.numbers.source_model import NumberSourceModel
+from pyro_dg.outcomes.numbers.calibration import WITHIN
 from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.prediction.number_heads import EffectsHead
 
@@ -19,7 +20,7 @@ WORTH_LABELLING = 10
 
 
 def as_batch(embedded: EmbeddedInputs) -> EffectsBatch:
-    columns = embedded.log_p[:, 0], np.exp(embedded.log_p[:, 1]), embedded.e
+    columns = embedded.log_p[:, WITHIN], np.exp(embedded.log_p[:, 1]), embedded.e
     return EffectsBatch(
         *(torch.tensor(own).double() for own in (*columns, embedded.y, embedded.weights))
     )
@@ -43,7 +44,7 @@ class NumberAdaptation:
 
     @property
     def has_evidence(self) -> bool:
-        return bool(self.embedded.is_labelled.any() or self.source_model.prior.centring)
+        return bool(self.embedded.is_labelled.any() or self.source_model.prior.needs_no_labels)
 
     def head(self) -> EffectsHead:
         """Without any evidence, it answers as the plain run does."""
@@ -51,9 +52,10 @@ class NumberAdaptation:
         factor = source_model.trials.widening_for(embedded.weights @ embedded.is_labelled) ** 2
         noise = factor * posterior.noise_square * torch.tensor(source_model.prior.noise)
         tensors = {
+            "is_active": torch.tensor(self.has_evidence),
             "mean": posterior.mean,
-            "covariance": factor * posterior.covariance * self.has_evidence,
-            "noise": noise if self.has_evidence else torch.tensor([0.0, 1.0]),
+            "covariance": factor * posterior.covariance,
+            "noise": noise,
         }
         tensors |= source_model.embedder.state_dict(prefix="embedder.")
         return EffectsHead({name: own.float().cpu() for name, own in tensors.items()})
@@ -74,7 +76,9 @@ class NumberAdaptation:
         """The content of `adaptation.json`."""
         embedded, posterior, unit = self.embedded, self.posterior, self.outcome.scale
         design = as_batch(embedded).design.mean(0)
-        offset = unit * float(design @ posterior.mean)
+        offset = unit * float(
+            answers_of(self.head(), embedded)[:, 0].mean() - embedded.log_p[:, 0].mean()
+        )
         margin = 1.645 * unit * float(posterior.variance_along(design[None]).clamp(min=0).sqrt())
         counts = {
             "inputs": len(embedded),

@@ -9,6 +9,7 @@ import torch
 from pyro_dg.datasets.examples import Examples, indices_by
 from pyro_dg.models.effects import EffectsBatch
 from pyro_dg.newdomain.adaptation.sources import fit_embedder
+from pyro_dg.outcomes.numbers.calibration import WITHIN
 from pyro_dg.prediction.embedding import Embedder
 from pyro_dg.prediction.predictor import Predictor
 
@@ -33,13 +34,18 @@ class HeldOutDomain:
         return replace(self, logits=logits.cpu().numpy())
 
     @property
-    def errors(self) -> np.ndarray:
+    def plain_errors(self) -> np.ndarray:
         return self.y - self.logits[:, 0]
+
+    @property
+    def errors(self) -> np.ndarray:
+        """Of the values from which adapting starts."""
+        return self.y - self.logits[:, WITHIN]
 
     @property
     def batch(self) -> EffectsBatch:
         """Values and labels count from the mean that this domain's network was trained on."""
-        value, log_scale, *_, mean = torch.tensor(self.logits).double().T
+        _, log_scale, *_, mean, value = torch.tensor(self.logits).double().T
         e, y = (torch.tensor(own).double() for own in (self.e, self.y))
         return EffectsBatch(value - mean, log_scale.exp(), e, y - mean, torch.ones_like(y))
 

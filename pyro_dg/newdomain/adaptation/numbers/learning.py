@@ -48,6 +48,7 @@ def _tried(prior: EffectsPrior, domains: Sequence[HeldOutDomain]) -> Trials:
         plain, errors, scales, weights = np.concatenate(drawn, 1)
         trials.widening[place] = covering_factor(errors / scales, prior.df, weights)
         trials.error[place] = float(np.sqrt(weights @ errors**2 / (weights @ plain**2 + 1e-12)))
+    trials.error[0] = trials.error[0] if prior.needs_no_labels else 1.0
     return trials
 
 
@@ -60,7 +61,12 @@ def _trial(
     posterior = EffectsGuide(model).infer(replace(batch, y=batch.y.where(~is_hidden, torch.nan)))
     squared = posterior.noise_square * model.sigma(batch) ** 2
     squared += posterior.variance_along(batch.design)
-    plain = batch.y - batch.value
+    plain = torch.tensor(domain.plain_errors).double()
     weights = torch.full_like(plain, 1 / (len(plain) + 10))
-    columns = [plain, plain - batch.design @ posterior.mean, squared.sqrt(), weights]
+    columns = [
+        plain,
+        batch.y - batch.value - batch.design @ posterior.mean,
+        squared.sqrt(),
+        weights,
+    ]
     return torch.stack(columns)[:, is_hidden].numpy()

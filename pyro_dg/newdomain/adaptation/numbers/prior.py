@@ -1,11 +1,10 @@
 """Learning the prior of a new domain's effects from held-out domains, by marginal likelihood."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
+from scipy.special import softmax
 
 from pyro_dg.models.effects import EffectsPrior
 from pyro_dg.newdomain.adaptation.numbers.held_out import HeldOutDomain
@@ -14,8 +13,9 @@ _USUAL_SHARES = np.array([0.5, 0.2, 0.3, 0.3])
 """The effects' scales before any evidence, as shares of the plain run's typical error."""
 _SAMPLES, _SAMPLE_SIZE = 48, 32
 _FURTHEST = 5.0
-"""In the plain run's scales. A Normal's likelihood would follow any error beyond it."""
-_SURE = 0.9
+"""From a domain's level, in the plain run's scales. A Normal would follow any error beyond."""
+_SURE, _NOTABLE = 0.95, 0.1
+_REPLICATES = 200
 
 
 def default_prior(squared_scale: float, df: float) -> EffectsPrior:
@@ -35,26 +35,39 @@ def learn_prior(domains: Sequence[HeldOutDomain], df: float) -> EffectsPrior:
         df=df,
         noise_deviation=_noise_deviation(domains),
         centring=centring,
+        needs_no_labels=_centring_gains(domains, levels),
         between=float(np.mean(np.square(levels))) + 1e-9,
-        within=float(np.mean([own.logits[:, 0].var() for own in domains])),
+        within=float(np.mean([float(own.batch.value.var(correction=0)) for own in domains])),
     )
 
 
-def _centring(domains: Sequence[HeldOutDomain], levels: list[float]) -> float:
-    """How much of a domain's mean prediction is an error: 0 unless that is all but certain.
+def _centring(domains: Sequence[HeldOutDomain], levels: Sequence[float]) -> float:
+    """The share of a domain's mean value that is an error: its posterior mean, from 0 to 1."""
+    errors = np.array([own.errors.mean() for own in domains])
+    by_chance = np.mean([own.errors.var() / len(own.y) for own in domains]) + 1e-12
+    shares, count = np.linspace(0, 1, 101), len({own.name for own in domains})
+    squares = np.square(errors + np.outer(shares, levels)).mean(1) + by_chance
+    return float(softmax(-count / 2 * np.log(squares)) @ shares)
 
-    It has even odds of being 0, and is otherwise uniform up to 1.
+
+def _centring_gains(domains: Sequence[HeldOutDomain], levels: list[float]) -> bool:
+    """Whether it all but surely lowers the squared error notably, at a share set by other domains.
+
+    The doubt is that of a Bayesian bootstrap of the domains, and of the examples in each.
     """
-    by_name = defaultdict(list)  # several folds may hold parts of one domain out
-    for own, level in zip(domains, levels, strict=True):
-        by_name[own.name].append((level, own.errors.mean(), own.errors.var() / len(own.y)))
-    level, error, by_chance = np.array([np.mean(parts, 0) for parts in by_name.values()]).T
-    shares = np.linspace(0, 1, 101)
-    squares = np.square(error + shares[:, None] * level).sum(1) + by_chance.mean() + 1e-12
-    log_odds = -len(level) / 2 * np.log(squares / squares[0])
-    if logsumexp(log_odds) - np.log(len(shares)) < np.log(_SURE / (1 - _SURE)):
-        return 0.0
-    return float(np.exp(log_odds - logsumexp(log_odds)) @ shares)
+    rng, totals = np.random.default_rng(0), np.zeros((2, _REPLICATES))
+    for name in dict.fromkeys(own.name for own in domains):
+        others = [k for k, own in enumerate(domains) if own.name != name]
+        share = _centring([domains[k] for k in others], [levels[k] for k in others])
+        parts = [  # several folds may hold parts of one domain out
+            [own.errors + share * level, own.plain_errors]
+            for own, level in zip(domains, levels, strict=True)
+            if own.name == name
+        ]
+        squares = np.concatenate(parts, 1) ** 2
+        weights = rng.exponential(size=(squares.shape[1], _REPLICATES))
+        totals += squares @ weights / (len(weights) + 10) * rng.exponential(size=_REPLICATES)
+    return bool(np.mean(totals[0] < (1 - _NOTABLE) * totals[1]) >= _SURE)
 
 
 def _variance_components(domains: Sequence[HeldOutDomain], errors: list[np.ndarray]) -> np.ndarray:
@@ -68,9 +81,11 @@ def _variance_components(domains: Sequence[HeldOutDomain], errors: list[np.ndarr
     places = (number % len(domains) for number in range(count))
     samples = [_sample(domains[k], errors[k], rng) for k in places]
     kernels, targets, padding = (torch.tensor(np.stack(own)) for own in zip(*samples, strict=True))
-    typical = float(targets.square().sum() / (1 - padding).sum()) + 1e-12
+    within = np.mean([own.var() for own in errors]) + 1e-4 * np.mean(np.concatenate(errors) ** 2)
+    between = np.mean([own.mean() ** 2 for own in errors]) + within / 10
     squared_scale = np.mean([np.exp(2 * own.logits[:, 1]).mean() for own in domains])
-    start = torch.tensor(np.log(typical * np.r_[_USUAL_SHARES**2, 0.25, 0.25 / squared_scale]))
+    usual = np.r_[between, within * _USUAL_SHARES[1:] ** 2, within / 2, within / 2 / squared_scale]
+    start = torch.tensor(np.log(usual + 1e-12))
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         logs = torch.tensor(values, requires_grad=True)
@@ -92,11 +107,14 @@ def _sample(
     """Each component's covariance, the errors, and 1 where those are mere padding."""
     rows, batch = rng.permutation(len(errors))[:_SAMPLE_SIZE], domain.batch
     scale, missing = batch.scale.numpy()[rows], _SAMPLE_SIZE - len(rows)
+    level = np.median(errors)
     parts = np.split(batch.design.numpy()[rows], [1, 2, 2 + domain.view_sizes[0]], 1)
     kernels = np.array([*(part @ part.T for part in parts), np.eye(len(rows)), np.diag(scale**2)])
     return (
         np.pad(kernels, ((0, 0), (0, missing), (0, missing))),
-        np.pad(errors[rows].clip(-_FURTHEST * scale, _FURTHEST * scale), (0, missing)),
+        np.pad(
+            errors[rows].clip(level - _FURTHEST * scale, level + _FURTHEST * scale), (0, missing)
+        ),
         (np.arange(_SAMPLE_SIZE) >= len(rows)).astype(float),
     )
 

@@ -40,8 +40,8 @@ class NumberSourceModel:
 
     def summary(self) -> dict[str, object]:
         errors = dict(zip(map(str, LABEL_COUNTS), self.trials.error, strict=True))
-        held_out = {"held_out": self.trials.domains, "centring": self.prior.centring}
-        return held_out | {"error_with_labels": errors}
+        centring = self.prior.centring * self.prior.needs_no_labels
+        return {"held_out": self.trials.domains, "centring": centring, "error_with_labels": errors}
 
     def write(self, folder: RunFolder) -> None:
         facts = {"prior": self.prior.model_dump(), "trials": self.trials.model_dump()}
