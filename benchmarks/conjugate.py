@@ -16,10 +16,10 @@ import pyro_dg
 DOMAINS, NOISE = 3, 0.5
 OBJECTIVES = {
     "elbo": {},
-    "elbo, 4 particles": {"particles": 4},
+    "elbo, 2 particles": {"particles": 2},
     "elbo, sampled KL": {"kl": "sampled"},
     "elbo, 0.1 free bits": {"free_bits": 0.1},
-    "iwae, 4 particles": {"objective": "iwae", "particles": 4},
+    "iwae, 2 particles": {"objective": "iwae", "particles": 2},
 }
 
 
@@ -52,17 +52,19 @@ class ConjugateGuide(pyro_dg.Guide):
 
     def __init__(self, model):
         super().__init__(model)
-        self.g = nn.Parameter(torch.tensor([0.0, -1.0]))
-        self.u = nn.Parameter(torch.tensor([[0.0, 0.0, -1.0]] * DOMAINS))
+        # A wide start gives large gradients, which Adam remembers for a thousand steps.
+        self.g = nn.Parameter(torch.tensor([0.0, -4.0]))
+        self.u = nn.Parameter(torch.tensor([[0.0, 0.0, -4.0]] * DOMAINS))
         self.z = nn.Parameter(torch.zeros(3))
 
     def forward(self, batch):
         pyro.module("guide", self)
         c, r = batch.x.unbind(-1)
-        g = pyro.sample("g", dist.Normal(self.g[0], self.g[1].exp()))
+        g = pyro.sample("g", q_g := dist.Normal(self.g[0], self.g[1].exp()))
+        standardized = (g - q_g.loc) / q_g.scale
         with batch.domain_plate():
             loc, slope, log_scale = self.u[batch.d[:, :1]].unbind(-1)
-            u = pyro.sample("u", dist.Normal(loc + slope * g, log_scale.exp()))
+            u = pyro.sample("u", dist.Normal(loc + slope * standardized, log_scale.exp()))
             with batch.example_plate():
                 loc = self.z[0] * u + self.z[1] * (r - g * c)
                 pyro.sample("z", dist.Normal(loc, self.z[2].exp()))
@@ -87,10 +89,10 @@ def exact(experiment):
     design, spread = torch.cat([c[:, None], torch.eye(DOMAINS)[train.d]], 1), 1 + NOISE**2
     precision = torch.eye(1 + DOMAINS) + design.T @ design / spread
     mean, of_u = torch.linalg.solve(precision, design.T @ r / spread), precision.diagonal()[1:]
-    slope = -precision[0, 1:] / of_u
+    sd = precision.inverse()[0, 0].sqrt()
     state = {
-        "g": torch.stack([mean[0], precision.inverse()[0, 0].log() / 2]),
-        "u": torch.stack([mean[1:] - slope * mean[0], slope, -of_u.log() / 2], 1),
+        "g": torch.stack([mean[0], sd.log()]),
+        "u": torch.stack([mean[1:], -sd * precision[0, 1:] / of_u, -of_u.log() / 2], 1),
         "z": torch.tensor([NOISE**2 / spread, 1 / spread, np.log(NOISE**2 / spread) / 2]),
     }
     marginal = dist.MultivariateNormal(0 * r, design @ design.T + spread * torch.eye(len(r)))
@@ -109,8 +111,9 @@ def bound(experiment, epochs):
     return -np.mean(means), np.std(means) / epochs**0.5
 
 
-def main(count=192, steps=2400):
-    data, shared = made_up(count), {"val_fraction": 0, "learning_rate": 0.03, "selection": "last"}
+def main(count=64, steps=1200):
+    data = made_up(count)
+    shared = {"val_fraction": 0, "learning_rate": 0.05, "weight_decay": 0, "warmup_epochs": 0}
     truth, evidence = exact(pyro_dg.prepare(Conjugate, data, **shared))
 
     def row(name, batch_size, state, nats):
@@ -121,13 +124,13 @@ def main(count=192, steps=2400):
     print("| Objective | Batch | Mean of g | SD of g | SD of u | SD of z | Bound |")
     row("exact", "", truth, f"{evidence:.3f}")
     for name, own in OBJECTIVES.items():
-        for size in (24, 192):
+        for size in (16, count):
             settings = shared | own | {"batch_size": size, "epochs": steps * size // count}
             with tempfile.TemporaryDirectory() as folder:
                 state = pyro_dg.train(Conjugate, data, out=folder, **settings).guide.state_dict()
             experiment = pyro_dg.prepare(Conjugate, data, **settings)
             experiment.guide.load_state_dict(state)
-            row(name, size, state, "{:.3f} ± {:.3f}".format(*bound(experiment, size)))
+            row(name, size, state, "{:.3f} ± {:.3f}".format(*bound(experiment, 2 * size)))
 
     print("\nWith q(z) set to the prior:")
     for particles in (1, 4, 16, 64):

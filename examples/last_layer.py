@@ -38,7 +38,9 @@ class LastLayerModel(pyro_dg.Model):
 class LastLayerGuide(pyro_dg.Guide):
     def __init__(self, model):
         super().__init__(model)
-        self.q_w = pyro_dg.AutoPosterior(AutoLowRankMultivariateNormal(model.draw_weights))
+        # At a network's learning rate, a scale would not get far from Pyro's start of 0.1.
+        autoguide = AutoLowRankMultivariateNormal(model.draw_weights, init_scale=0.5)
+        self.q_w = pyro_dg.AutoPosterior(autoguide)
 
     def forward(self, batch):
         pyro.module("guide", self)

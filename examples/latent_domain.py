@@ -63,7 +63,7 @@ class LatentDomain(pyro_dg.AutoencoderMethod):
 
     latent_domains: int = 3
     """How many values k has."""
-    gamma: float = 10.0
+    gamma: float = 1000.0
     """Weight of the class term."""
 
     def weights(self):

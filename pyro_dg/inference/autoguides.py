@@ -49,7 +49,7 @@ class AutoPosterior(nn.Module):
             return {name: pyro.sample(name, self._normal(name)) for name in self.sites}
         joint, values = _Joint(self.autoguide.get_posterior()), {}
         for name, (support, shape) in self.sites.items():
-            part = _Part(joint, biject_to(support), shape)
+            part = PartOfJoint(joint, biject_to(support), shape)
             values[name] = pyro.sample(name, part)
             joint.pieces.append(part.unconstrained(values[name]))
         return values
@@ -76,7 +76,7 @@ class _Joint:
         return self.draws[shape]
 
 
-class _Part(dist.TorchDistribution):
+class PartOfJoint(dist.TorchDistribution):
     """One site's piece. The last has the density of all, so only the sum of their terms is a KL."""
 
     arg_constraints: ClassVar = {}

@@ -61,8 +61,9 @@ def test_an_example_goes_through_every_command(method, site, tmp_path):
         "predict", tmp_path / "adapted", tmp_path / "new.npz", "--samples", 3, "--trust-code"
     )
     assert "uncertainty" in table.splitlines()[0].split(",")
-    command("report", run, "--trust-code")
-    assert f">{site}<" in (run / "report.html").read_text()
+    if method in (OFFSET, LATENT_DOMAIN, LAST_LAYER):  # whose latents are of unusual kinds
+        command("report", run, "--trust-code")
+        assert f">{site}<" in (run / "report.html").read_text()
 
 
 def test_vrexs_weight_evens_out_the_domains_risks(tmp_path):
