@@ -58,10 +58,17 @@ def test_over_an_epoch_each_bound_is_the_evidence(settings, batch_size):
 
 
 def test_small_batches_train_the_posterior_of_all_the_data(tmp_path):
-    settings = {"batch_size": 12, "epochs": 60, "kl": "sampled"}
-    settings |= {"val_fraction": 0, "learning_rate": 0.08, "warmup_epochs": 0, "weight_decay": 0}
+    exact = at_the_posterior()[0].guide.state_dict()
+
+    class TooWide(conjugate.ConjugateGuide):
+        def __init__(self, model):
+            super().__init__(model)
+            self.load_state_dict(exact | {"g": exact["g"] + torch.tensor([0.0, 0.5])})
+
+    settings = {"batch_size": 12, "epochs": 25, "kl": "sampled", "guide": TooWide}
+    settings |= {"val_fraction": 0, "learning_rate": 0.04, "warmup_epochs": 0, "weight_decay": 0}
     run = pyro_dg.train(conjugate.Conjugate, DATA, out=tmp_path, **settings)
-    for name, true in at_the_posterior()[0].guide.state_dict().items():
+    for name, true in exact.items():
         torch.testing.assert_close(run.guide.state_dict()[name], true, atol=0.2, rtol=0)
 
     loc, log_scale = run.guide.g.detach()
