@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from pyro_dg.guides.metavib import MetaVIBGuide
+from pyro_dg.kinds.recipe import Inputs, Preset
 from pyro_dg.models.robust.crossgrad import CrossGradModel, CrossGradSettings
 from pyro_dg.models.robust.eisnet import EISNetModel, EISNetSettings
 from pyro_dg.models.robust.epi_fcr import EpiFCRModel, EpiFCRSettings
@@ -43,6 +44,12 @@ class IRM(_ByDomain):
         lead_in = replace(main, name="lead-in", weights=mild, share_of_epochs=self.lead_in_share)
         rest = replace(main, share_of_epochs=1 - self.lead_in_share)
         return [lead_in, rest] if self.lead_in_share else [main]
+
+    @classmethod
+    def default_preset(cls, inputs: Inputs) -> Preset:
+        # At the full weight, a convolutional encoder does not fit its sources in the steps it has.
+        mild = {"gamma_irm": 1.0} if inputs.kind in ("image", "signal") else {}
+        return super().default_preset(inputs) | mild
 
 
 class GroupDRO(_ByDomain, GroupDROSettings):

@@ -212,6 +212,11 @@ def test_irm_shares_its_epochs_between_a_mild_phase_and_a_strict_one():
     assert [(p.share_of_epochs, p.weights["irm"]) for p in phases] == [(0.25, 1), (0.75, 50)]
 
 
+def test_irm_is_mild_only_for_an_encoder_of_raw_inputs():
+    weights = [toys.prepare("irm", kind).phases[-1].weights for kind in ("vectors", "images")]
+    assert weights == [{"irm": 10}, {"irm": 1}]
+
+
 def test_metavib_has_latents_but_no_elbo_for_a_benchmark_to_select_by(tmp_path):
     assert worker._elbo(toys.train(tmp_path, "metavib", "vectors", epochs=1)) is None
 
