@@ -29,9 +29,9 @@ class ERMByDomain(pyro_dg.ERM):
         return replace(super().needs(), rows_by_domain=True)
 
 
-def stepped(experiment, steps, batches=None):
-    """A few steps of the last phase, without the cost of a run folder."""
-    stepper = Stepper(experiment.phases[-1], experiment.settings.training, ())
+def stepped(experiment, steps, batches=None, phase=-1):
+    """A few steps of a phase, without the cost of a run folder."""
+    stepper = Stepper(experiment.phases[phase], experiment.settings.training, ())
     batches = batches or list(experiment.batches())
     for step in range(steps):
         stepper.step(batches[step % len(batches)], (step,))
@@ -83,12 +83,28 @@ def test_irm_of_a_number_leans_on_its_cause_and_less_on_its_effect():
     effect = np.repeat([1, 1, -1], 1000) * y + np.repeat([0.1, 1.5, 1], 1000) * blur
     data = pyro_dg.from_arrays(np.c_[cause, effect], y, np.repeat(["a", "b", "new"], 1000))
 
-    def correlation(method):
-        experiment = fitted(method, data, 100, batch_size=2000, cross_validate=False)
-        test = experiment.splits.test
+    def correlation(gamma):
+        settings = {"batch_size": 2000, "cross_validate": False, "feature_bins": 0}
+        experiment = pyro_dg.prepare(robust.IRM, data, gamma_irm=gamma, **PLAIN | settings)
+        test = stepped(stepped(experiment, 30, phase=0), 60).splits.test
         return np.corrcoef(experiment.predictor.outputs(test).logits[:, 0], test.y)[0, 1]
 
-    assert correlation(ERMByDomain) < 0 < correlation(robust.IRM) - 0.2
+    assert correlation(100) > correlation(0) + 0.25
+
+
+def test_irm_of_a_number_takes_the_slope_of_the_squared_error():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    data = pyro_dg.from_arrays(x, x.sum(1), np.resize(["a", "b", "new"], 60))
+    experiment = pyro_dg.prepare(robust.IRM, data, cross_validate=False, **PLAIN)
+    model, batch = experiment.model.train(), next(experiment.batches())
+    batch = replace(batch, y=batch.y.index_fill(1, torch.tensor(0), np.nan), has_all_labels=False)
+    features = model.encoder(batch.x_aug)
+    ours = model.slopes(features, model.classifier(features), batch)
+    w = torch.ones_like(batch.y, requires_grad=True)
+    errors = (w * model.classifier.eval()(features).loc - batch.y)[batch.is_labelled]
+    (expected,) = torch.autograd.grad(errors.square().sum(), w, create_graph=True)
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(s.sum(), features) for s in (ours, expected)))
 
 
 def test_groupdro_lifts_the_worst_domain():

@@ -9,6 +9,8 @@ from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.models.robust.parts import one_hot
+from pyro_dg.nets.heads import joined
+from pyro_dg.nets.regression import Regressor
 
 TOLERATED_ERROR = 0.1
 """The standard error of a row's mean slope at which its penalty counts half. At a weight of 10,
@@ -27,20 +29,24 @@ class IRMModel(ERMModel):
 
     def forward(self, batch: Batch) -> None:
         pyro.module("model", self)
-        prediction = self.classifier(self.encoder(batch.x_aug))
+        features = self.encoder(batch.x_aug)
+        prediction = self.classifier(features)
         with batch.domain_plate(), batch.example_plate():
             observe_known("y", prediction, batch.y)
             if batch.by_domain:
-                slope, count = self.slopes(prediction, batch), batch.is_labelled.sum(1, True)
+                slope = self.slopes(features, prediction, batch)
+                count = batch.is_labelled.sum(1, keepdim=True)
                 # Times the others' mean: a row's own square would also count the slopes' variance.
                 others = (slope.sum(1, keepdim=True) - slope) / (count - 1).clamp(min=1)
                 pyro.factor("irm", -reliability(slope.detach(), count) * slope * others)
 
-    def slopes(self, prediction: Any, batch: Batch) -> Tensor:
+    def slopes(self, features: Tensor, prediction: Any, batch: Batch) -> Tensor:
         """d/dw of each example's squared error or cross-entropy. 0 without a label."""
         y = batch.y.where(batch.is_labelled, 0)
-        if self.problem.numbers:
-            return 2 * (prediction.loc - y) * prediction.loc * batch.is_labelled
+        if isinstance(self.classifier, Regressor):
+            # The prediction's own `loc` weighs each example's gradient by its noise.
+            value = self.classifier.location(joined(features))[..., 0]
+            return 2 * (value - y) * value * batch.is_labelled
         classes, smoothing = prediction.logits.shape[-1], prediction.smoothing
         target = (1 - smoothing) * one_hot(y, classes) + smoothing / classes
         return ((prediction.probs - target) * prediction.logits).sum(-1) * batch.is_labelled
