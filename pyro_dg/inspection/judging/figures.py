@@ -45,7 +45,7 @@ def closeness(judgements: Sequence[Judgement], groups: np.ndarray) -> dict[str, 
         "k_hat": np.median(k),
         "unreliable_share": np.nan if np.isnan(k).any() else (k > RELIABLE_K).mean(),
         # Noise in the fit can leave an exact guide a little worse, but the guide itself is allowed.
-        "amortization_gap": gap and max(gap, 0),
+        "amortization_gap": gap and max(gap, 0.0),
         "amortization_gap_interval": interval and np.maximum(interval, 0),
         "gradient_snr": np.mean([each.gradient_snr for each in judgements]),
     }
