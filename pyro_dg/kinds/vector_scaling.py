@@ -64,6 +64,17 @@ class Standardizer(Preprocessor):
         x = torch.where(is_real, x.clamp(-self.limit, self.limit), self.fill)
         return x, x
 
+    def linear(self, stored: Tensor) -> Tensor:
+        """A curve gives way to its tangent at the mean, and only far values are clipped."""
+        x, is_known, is_near = self._judged(stored)
+        is_real = is_known & (is_near | (self.keeps_far > 0))
+        x = torch.where(is_real, x, self.centre).clamp(self.lowest, self.highest)
+        is_curved = self.knee > 0
+        up = torch.where(is_curved, self.shift, 0.0).exp()
+        mean = torch.where(is_curved, self.centre + self.knee * (up - 1 / up) / 2, self.shift)
+        slope = torch.where(is_curved, self.knee * (up + 1 / up) / 2, 1.0)
+        return torch.where(is_real, (x - mean) / (slope * self.scale), self.fill)
+
     def has_wild_values(self, examples: Examples) -> np.ndarray:
         marks = []
         for part in examples.in_chunks(_BLOCK_VALUES // len(self.limit) + 1):

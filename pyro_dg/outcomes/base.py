@@ -23,6 +23,7 @@ class Features:
     blocks: list[Tensor]
     """The encoders' outputs. Empty unless a head `uses_features`."""
     topics: Tensor | None
+    x_linear: Tensor | None = None
 
 
 class Head(nn.Module):

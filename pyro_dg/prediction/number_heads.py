@@ -16,8 +16,6 @@ from pyro_dg.prediction.heads import within
 class LinearHead(Head):
     """Adds a ridge regression's value to the logits, for the calibration to stack."""
 
-    uses_features = True
-
     weight: Tensor
     bias: Tensor
 
@@ -28,9 +26,8 @@ class LinearHead(Head):
             self.register_buffer(name, tensors[name])
 
     def forward(self, logits: Tensor, features: Features | None) -> Tensor:
-        assert features is not None
-        scaled = features.blocks[-1]
-        return torch.cat([logits, scaled @ self.weight.unsqueeze(-1) + self.bias], -1)
+        assert features is not None and features.x_linear is not None
+        return torch.cat([logits, features.x_linear @ self.weight.unsqueeze(-1) + self.bias], -1)
 
 
 class EffectsHead(Head):

@@ -98,6 +98,7 @@ class Predictor(nn.Module):
         for name, build in self._optional_heads.items():
             own = within(tensors, name)
             setattr(self, name, build(own).to(self.device) if own else None)
+        self.preprocessor.gives_linear = self.linear is not None
         self.load_state_dict(tensors)
         if any(head.uses_features for head in self.heads):
             _ = self.embedding_layers  # found now, since an export could not trace the search
@@ -224,7 +225,7 @@ class Predictor(nn.Module):
         style = None if labels_only else model.style_site
         with_blocks = embed is not None or any(head.uses_features for head in self.heads)
         logits, latents, blocks = self._run_networks(batch, [topic, style], with_blocks)
-        features = Features(blocks, latents[topic] if topic else None)
+        features = Features(blocks, latents[topic] if topic else None, batch.x_linear)
 
         plain = logits
         for head in self.heads:

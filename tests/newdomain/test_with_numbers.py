@@ -157,3 +157,12 @@ def test_a_run_without_held_out_domains_adapts_by_the_default_prior(table, new, 
     labelled = pyro_dg.from_arrays(new.iloc[:, :3], new.target.where(new.index < 10))
     errors = run.predict(labelled, adapt=True).values - new.target
     assert np.sqrt(np.mean(errors**2)) < rmse(run, new) / 3
+
+
+def test_the_linear_head_follows_a_small_difference_far_beyond_the_training_range(tmp_path):
+    rng = np.random.default_rng(0)
+    baseline, y = np.r_[rng.normal(size=100), rng.normal(8, 1, 20)], rng.normal(size=120)
+    x = 10 + baseline[:, None] + np.outer(y, [0.1, -0.1])
+    data = pyro_dg.from_arrays(x[:100], y[:100])
+    run = pyro_dg.train("erm", data, out=tmp_path, **SMALL | {"epochs": 1})
+    np.testing.assert_allclose(pyro_dg.load(run.path).predict(x[100:]).values, y[100:], atol=0.15)

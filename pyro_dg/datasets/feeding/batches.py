@@ -42,6 +42,8 @@ class Batch:
     whole_sizes: Tensor | None = None
     data_size: int | None = None
     """How many training examples share a global latent. Without it, the batch is all of them."""
+    x_linear: Tensor | None = None
+    """For a run with a linear head: the features scaled without any curve or limit."""
 
     @property
     def domain_sizes(self) -> Tensor:
@@ -76,7 +78,10 @@ class Batch:
     def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
         """With the examples chosen or arranged anew. Its rows stand only for themselves."""
         x, x_aug, y, d = map(change, (self.x, self.x_aug, self.y, self.d))
-        return replace(self, x=x, x_aug=x_aug, y=y, d=d, context=None, whole_sizes=None)
+        linear = None if self.x_linear is None else change(self.x_linear)
+        return replace(
+            self, x=x, x_aug=x_aug, y=y, d=d, x_linear=linear, context=None, whole_sizes=None
+        )
 
     def without_labels(self) -> Self:
         """The batch as prediction sees it: no label and no domain is known."""
@@ -116,6 +121,7 @@ class Preprocessor(nn.Module):
     def __init__(self, shift: Tensor, scale: Tensor, domains: int):
         super().__init__()
         self.domains = domains
+        self.gives_linear = False
         self.register_buffer("shift", shift)
         self.register_buffer("scale", scale)
 
@@ -134,6 +140,10 @@ class Preprocessor(nn.Module):
         """`x` and `x_aug` of stored inputs [n, ...]."""
         x = (stored - self.shift) / self.scale
         return x, x
+
+    def linear(self, stored: Tensor) -> Tensor:
+        """`x_linear` of stored inputs [n, ...]."""
+        return self.views(stored)[1]
 
     def forward(
         self,
@@ -158,13 +168,15 @@ class Preprocessor(nn.Module):
             has_all_labels=bool(is_known(torch.from_numpy(y)).all()),
             has_all_domains=bool((d != UNKNOWN).all()),
             by_domain=by_domain,
+            x_linear=self.linear(stored).unflatten(0, y.shape) if self.gives_linear else None,
         )
 
     def unlabelled(self, stored: Tensor) -> Batch:
         """One clean row of stored inputs, by tensor operations alone, which can be exported."""
         x, x_aug = self.views(stored)
         unknown = torch.full((1, stored.shape[0]), UNKNOWN, device=stored.device)
-        return Batch(x[None], x_aug[None], unknown, unknown, False, False)
+        linear = self.linear(stored)[None] if self.gives_linear else None
+        return Batch(x[None], x_aug[None], unknown, unknown, False, False, x_linear=linear)
 
 
 @dataclass(frozen=True)

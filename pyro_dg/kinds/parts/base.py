@@ -87,7 +87,8 @@ def masking_scaled(batch: Batch, baseline: Tensor, part_of: np.ndarray) -> Maske
     def masked(rows: Tensor, mask: Tensor) -> Batch:
         kept = torch.lerp(baseline[rows], x[rows], mask[:, index])[None]
         unknown = torch.full_like(rows, UNKNOWN)[None]
-        return replace(batch, x=kept, x_aug=kept, y=unknown, d=unknown)
+        linear = None if batch.x_linear is None else batch.x_linear[:, rows] * mask[:, index]
+        return replace(batch, x=kept, x_aug=kept, y=unknown, d=unknown, x_linear=linear)
 
     return masked
 

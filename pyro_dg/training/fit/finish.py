@@ -23,7 +23,7 @@ from pyro_dg.prediction.saved_predictions import domain_weights, save_prediction
 from pyro_dg.runs.checkpoint import Position
 from pyro_dg.runs.folder import METRICS, MODEL, RunFolder
 from pyro_dg.training.fit.selection import training_sample
-from pyro_dg.training.fit.stacking import linear_head
+from pyro_dg.training.fit.stacking import stack_linear
 from pyro_dg.training.setup.experiment import Experiment
 
 STYLES_REMEMBERED = 1024
@@ -62,7 +62,7 @@ def fit_heads(experiment: Experiment) -> None:
     if experiment.mixing_weight:
         integrate_domain(experiment.predictor, experiment.splits.train, experiment.mixing_weight)
     if experiment.settings.training.stack_linear:
-        experiment.predictor.linear = linear_head(experiment.predictor, experiment.splits.train)
+        stack_linear(experiment.predictor, experiment.splits.train)
 
 
 def finish(

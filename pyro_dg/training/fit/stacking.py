@@ -12,15 +12,20 @@ _FEWEST_ROWS = 2048
 _PENALTIES = np.logspace(-3, 5, 17)
 
 
-def linear_head(predictor: Predictor, train: Examples) -> LinearHead:
-    """On the scaled features, with the penalty that predicts each left-out example best."""
+def stack_linear(predictor: Predictor, train: Examples) -> None:
+    """With the penalty that predicts each left-out example best.
+
+    It takes the features without their curves and limits, since a spectrum's outcome lies in small
+    differences between large features.
+    """
     from sklearn.linear_model import RidgeCV  # slow to import
 
     known, most = train.labelled(), max(_FEWEST_ROWS, _MOST_VALUES // train.shape[0])
     sample = known.take(np.sort(np.random.default_rng(0).permutation(len(known))[:most]))
-    stored = torch.from_numpy(sample.inputs()).to(predictor.device)
-    _, x = predictor.preprocessor.views(stored)
-    ridge = RidgeCV(_PENALTIES).fit(x.cpu().double().numpy(), predictor.outcome.targets(sample))
-    tensors = {"weight": ridge.coef_, "bias": ridge.intercept_}
+    preprocessor, y = predictor.preprocessor, predictor.outcome.targets(sample)
+    x = preprocessor.linear(torch.from_numpy(sample.inputs()).to(predictor.device)).cpu().double()
+    deviations = np.maximum(x.numpy().std(0), 1)  # a long tail's is far above that of its curve
+    ridge = RidgeCV(_PENALTIES).fit(x.numpy() / deviations, y)
+    tensors = {"weight": ridge.coef_ / deviations, "bias": ridge.intercept_}
     head = LinearHead({name: torch.tensor(own).float() for name, own in tensors.items()})
-    return head.to(predictor.device)
+    predictor.linear, preprocessor.gives_linear = head.to(predictor.device), True
