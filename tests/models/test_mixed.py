@@ -65,6 +65,12 @@ def test_classes_are_refused_with_the_methods_that_suit():
         pyro_dg.prepare("mixed", data)
 
 
+def test_scores_that_were_read_as_classes_are_refused_with_the_setting():
+    data = pyro_dg.from_arrays(np.eye(8), [1, 2] * 4, list("ccccdddd"))
+    with pytest.raises(pyro_dg.InputError, match=r"cannot predict classes.*outcome=number"):
+        pyro_dg.prepare("mixed", data)
+
+
 def test_erm_gets_the_same_recipe():
     inputs = Inputs((10,), 1000, kind="vector", outcome="number")
     ours, theirs = (method.preset("default", inputs) for method in (pyro_dg.Mixed, pyro_dg.ERM))

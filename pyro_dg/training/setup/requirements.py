@@ -6,6 +6,7 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples
+from pyro_dg.datasets.tables.cells import is_number
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds import KINDS
 from pyro_dg.outcomes.base import Outcome
@@ -54,9 +55,11 @@ def usable_examples(name: str, method: Method, train: Examples, self_trains: boo
     """The training examples that `method` can learn from. It says how many it leaves out."""
     needs, outcome = method.needs(), outcome_of(train)
     if outcome.name not in needs.outcomes:
+        cure = "Give it other labels"
+        if outcome.classes and all(map(is_number, outcome.classes)):
+            cure = "Read these labels as numbers with --set outcome=number"
         raise InputError(
-            f"{name} cannot predict {outcome.plural}. Give it other labels, "
-            f"{_or_another(method, train)}"
+            f"{name} cannot predict {outcome.plural}. {cure}, {_or_another(method, train)}"
         )
     needs_domains = needs.domains or needs.rows_by_domain
     if needs_domains and not train.present_domains:
