@@ -73,7 +73,7 @@ def adapt(
         sources = run.sources(run.path, inputs, own_data.data)
         require_room_for_run(RunFolder(out), overwrite, sources)
     infer = inference_of(run, own_data, class_prior, guide)
-    inputs, answers = split_off_answers(inputs, run.predictor.outcome, labels)
+    inputs, answers = split_off_answers(inputs, run, reading, labels)
     stored, monitor = run.read(inputs, reading), monitor_of(run, own_data)
     embedded, _ = embedded_inputs(run, monitor.over(stored) if monitor else stored, batch_size)
     require_adaptable(run, embedded := answers.applied_to(embedded))

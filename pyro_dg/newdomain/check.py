@@ -72,7 +72,7 @@ def check(
         raise InputError("`check` takes no other guide than weights that `amortize` wrote.")
     if out is not None:
         _require_room(out := Path(out).expanduser(), run.sources(inputs))
-    inputs, answers = labelling.split_off_answers(inputs, run.predictor.outcome, labels)
+    inputs, answers = labelling.split_off_answers(inputs, run, reading, labels)
     monitor = ShiftMonitor(reference_of(run, own_data), run.with_gaps)
     infer, has_label = inference_of(run, own_data, guide=guide), []
 

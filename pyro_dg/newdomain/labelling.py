@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,17 +11,21 @@ from typing import Any, Self
 import numpy as np
 
 from pyro_dg.datasets.examples import UNKNOWN
+from pyro_dg.datasets.labels.numbers import numbers_of
 from pyro_dg.datasets.sources import is_table
 from pyro_dg.datasets.tables.cells import text_of
 from pyro_dg.datasets.tables.columns import TableSchema, loose
 from pyro_dg.datasets.tables.files import open_table
+from pyro_dg.datasets.tables.files.numbers import decimal_mark, with_points
 from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.datasets.tables.names import folded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.files import replacing
+from pyro_dg.kinds.reading import for_new_data
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.numbers.outcome import Numbers
+from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.runs.outputs import paths_in
 from pyro_dg.safe_csv import as_given, write_rows
 
@@ -67,16 +71,24 @@ class Answers:
     read_from: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, tables: Sequence[Path], outcome: Outcome) -> Self:
-        answers = cls()
+    def of(cls, tables: Sequence[Path], run: FinishedRun, reading: Mapping[str, Any]) -> Self:
+        answers, outcome = cls(), run.predictor.outcome
         for path in tables:
-            table = open_table(path, TableSchema())
+            schema = for_new_data(run.config.data_schema, reading)
+            # The mark of the run's own data says nothing of how this table was saved.
+            given = {"decimal_mark": schema.decimal_mark} if "decimal_mark" in reading else {}
+            table = open_table(path, TableSchema().updated(**given))
             columns = [table.columns.index(name) for name in HEADER]
-            for row, cells in (each for chunk in table.chunks() for each in chunk.iterrows()):
-                name, _, label, key, read_from = (as_given(text_of(cells[c])) for c in columns)
-                answers.read_from += filter(None, read_from.split(_BETWEEN_PATHS))
-                if label:
-                    answers.labels[key.casefold()] = name, _parsed(label, outcome, table.place(row))
+            labels = table.columns.index("label")
+            mark = decimal_mark(table, [labels]) if isinstance(outcome, Numbers) else None
+            for chunk in table.chunks():
+                if mark:
+                    chunk[labels] = with_points(chunk[labels], mark)
+                for row, cells in chunk.iterrows():
+                    name, _, label, key, read_from = (as_given(text_of(cells[c])) for c in columns)
+                    answers.read_from += filter(None, read_from.split(_BETWEEN_PATHS))
+                    if (y := _parsed(label, outcome, schema, table.place(row))) is not None:
+                        answers.labels[key.casefold()] = name, y
         if tables and not answers.labels:
             raise InputError(f"{tables[0]} has no labels yet. Fill in its column `label`.")
         return answers
@@ -100,7 +112,7 @@ class Answers:
 
 
 def split_off_answers(
-    inputs: Any, outcome: Outcome, labels: str | Path | None = None
+    inputs: Any, run: FinishedRun, reading: Mapping[str, Any], labels: str | Path | None = None
 ) -> tuple[Any, Answers]:
     """The inputs without any such table among them. A table alone brings its own inputs."""
     given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
@@ -118,7 +130,7 @@ def split_off_answers(
         raise InputError(
             f"{labels} is no table that `check --out` wrote. Give that, with its columns."
         )
-    answers = Answers.of([Path(t).expanduser() for t in (*tables, labels) if t], outcome)
+    answers = Answers.of([Path(t).expanduser() for t in (*tables, labels) if t], run, reading)
     if not tables:
         return inputs, answers
     if others := [each for each in given if each not in tables]:
@@ -146,11 +158,16 @@ def _as_cells(inputs: EmbeddedInputs, outcome: Outcome) -> list[Any]:
     return ["" if y == UNKNOWN else outcome.classes[y] for y in inputs.y]
 
 
-def _parsed(label: str, outcome: Outcome, place: str) -> float:
+def _parsed(label: str, outcome: Outcome, schema: TableSchema, place: str) -> float | None:
+    """None if the label is unknown."""
+    if not label:
+        return None
     if isinstance(outcome, Numbers):
-        with suppress(ValueError):
-            if math.isfinite(number := float(label)):
-                return outcome.standardized(number)
+        [number] = numbers_of([label], schema).tolist()
+        if math.isnan(number) or number in schema.missing_codes:
+            return None
+        if math.isfinite(number):
+            return outcome.standardized(number)
         raise InputError(
             f"{place}: {label!r} is no number. Write one such as 12.5, without a unit, or leave "
             "the cell empty."

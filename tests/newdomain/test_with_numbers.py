@@ -114,6 +114,24 @@ def test_check_asks_for_labels_and_then_knows_the_error(run, new, tmp_path):
         run.check(asked)
 
 
+def test_filled_in_numbers_are_read_as_in_any_table(run, new, tmp_path):
+    new.drop(columns="target").to_csv(inputs := tmp_path / "inputs.csv", index=False)
+    run.check(inputs, out=(asked := tmp_path / "ask.csv"))
+    questions = pd.read_csv(asked)[:5]
+
+    def checked(labels, sep=",", **reading):
+        questions.assign(label=labels).to_csv(asked, index=False, sep=sep)
+        [found] = run.check(asked, **reading)
+        return found.labelled, found.rmse
+
+    clean = checked(["1000020.5", "1000031", "", "", ""])
+    assert clean[0] == 2
+    assert checked(["1000020,5", "1000031", "NA", "-999", "?"], ";") == clean
+    with pytest.raises(pyro_dg.InputError, match="decimal_mark=comma"):
+        checked("1,250", ";")
+    assert checked("1,250", ";", decimal_mark="comma") == checked("1.25")
+
+
 def test_check_sees_a_shift(run, new):
     [found] = run.check(new.iloc[:, :3].assign(age=new.age + 4))
     assert found.shifted and found.moved[0] == {"trait": "age", "way": "higher"}
