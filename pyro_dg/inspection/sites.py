@@ -11,9 +11,10 @@ from torch.distributions import Distribution, Independent
 from pyro_dg.devices import seeded
 from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inference.domain_latents import over_whole_domains
-from pyro_dg.inference.elbo import SiteELBO, sample_sites
+from pyro_dg.inference.elbo import SiteELBO, Term, sample_sites
 from pyro_dg.inference.enumeration import is_summed_out
 from pyro_dg.inference.modes import rehearsing
+from pyro_dg.inference.weights import SiteWeights
 from pyro_dg.models.base import Model
 from pyro_dg.training.setup.experiment import Experiment
 
@@ -31,17 +32,32 @@ def innermost(distribution: Distribution) -> Distribution:
 
 
 def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
-    phase, elbo = experiment.phases[number], SiteELBO(experiment.sampled_sites)
+    phase = experiment.phases[number]
     model, guide = phase.model, phase.guide
+    objective = phase.new_objective(experiment.sampled_sites)
     device, seed = experiment.predictor.device, experiment.settings.training.seed
     with rehearsing(nn.ModuleList([model, guide])), seeded(device, seed):
         batch = next(experiment.batches(phase=number))
-        traces = elbo.traces(*over_whole_domains(model, guide), batch)
-        rows = site_rows(elbo, traces, batch.size)
-    for row in rows:
-        row["in_bound"] = _is_in_bound(model, guide, row["site"])
-        row["weight"] = float(phase.weights.get(row["site"], 1.0))
+        programs = over_whole_domains(model, guide)
+        rows = site_rows(objective, objective.traces(*programs, batch), batch.size)
+        for row in rows:
+            row["in_bound"] = _is_in_bound(model, guide, row["site"])
+            row["weight"] = float(phase.weights.get(row["site"], 1.0))
+        if not objective.is_plain:
+            weighted = map(SiteWeights(phase.weights).apply, programs)
+            rows = _of_the_objective(rows, objective.evaluate(*weighted, batch))
     return [{"phase": phase.name} | row for row in rows]
+
+
+def _of_the_objective(rows: list[dict[str, Any]], terms: dict[str, Term]) -> list[dict[str, Any]]:
+    """With each site's mean over the particles, and a row for each term that the objective adds."""
+    by_site = {row["site"]: row for row in rows}
+    added: dict[str, Any] = {"in_bound": False, "weight": 1.0, "term": "objective"}
+    added |= {"model": None, "guide": None, "shape": [], "plates": []}
+    return [
+        by_site.get(name, {"site": name} | added) | {"value": term.value.item()}
+        for name, term in terms.items()
+    ]
 
 
 def site_rows(elbo: SiteELBO, traces: tuple[Trace, Trace], examples: int) -> list[dict[str, Any]]:

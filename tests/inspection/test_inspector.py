@@ -119,6 +119,18 @@ def test_a_missing_label_makes_a_kl_sampled():
     assert sites["z_d"]["term"] == "analytic KL"
 
 
+@pytest.mark.parametrize("setting", [{"objective": "iwae", "particles": 2}, {"free_bits": 50.0}])
+def test_a_trace_has_the_terms_of_the_objective(setting):
+    *sites, added = describe_sites(toys.prepare(kind="vectors", **setting))
+    if "free_bits" in setting:
+        latents = [site for site in sites if site["term"].endswith("KL")]
+        missing = sum(s["weight"] * (50 * s["shape"][-1] - s["value"]) for s in latents)
+        assert (added["site"], added["value"]) == ("free_bits", pytest.approx(missing, rel=1e-4))
+    else:
+        assert added["site"] == "iwae" and added["value"] < 0
+        assert sites[0]["term"] == "sampled KL"
+
+
 def test_a_baseline_has_no_elbo(baseline_run):
     inspector = pyro_dg.inspect(baseline_run)
     assert inspector.summary()["held_out"] is None
