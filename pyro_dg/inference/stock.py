@@ -35,6 +35,6 @@ class _RefuseShares(Messenger):
         if is_shared(msg) and (torch.as_tensor(msg["scale"]) != 1).any():
             raise InputError(
                 f"Site {msg['name']!r} is shared with examples outside this batch, so importance "
-                "weights that include it give no bound. Prepare with objective='iwae', and use "
-                "experiment.objective() as the loss."
+                "weights that include it give no bound. Use experiment.objective() as the loss; "
+                "to weigh the latents of each example, if any, prepare with objective='iwae'."
             )

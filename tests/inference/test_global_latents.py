@@ -14,6 +14,7 @@ from scipy import integrate, special, stats
 
 import pyro_dg
 from pyro_dg.inference.point import centre
+from pyro_dg.inspection.judging.units import unit_kls
 from pyro_dg.nets.regression import StudentT
 from pyro_dg.outcomes.numbers.outcome import Numbers
 from tests import toys
@@ -56,6 +57,20 @@ def test_an_autoguides_draws_density_and_gradient_stay_as_they_are(name):
 def run(tmp_path_factory):
     settings = {"epochs": 10, "learning_rate": 0.03, "val_fraction": 0}
     return toys.train(tmp_path_factory.mktemp("last"), LAST_LAYER, "vectors", **settings)
+
+
+def test_each_dimension_of_a_joint_posterior_has_its_kl(run):
+    look = pyro_dg.inspect(run)
+    found = unit_kls(look.probe, look.examples(toys.toy_arrays("vectors", count=4)[0]))["w"]
+    q = run.guide.q_w.autoguide.get_posterior()
+    exact = torch.distributions.kl_divergence(dist.Normal(q.mean, q.stddev), dist.Normal(0.0, 1.0))
+    np.testing.assert_allclose(found, exact.detach(), atol=0.2)
+
+
+def test_a_bound_without_data_is_refused(run, monkeypatch):
+    monkeypatch.setattr(type(run.model), "auxiliary", frozenset({"y"}))
+    with pytest.raises(pyro_dg.InputError, match=r"would hold no data.*add 'w'"):
+        toys.prepare(type(run.model.settings), "vectors")
 
 
 def test_samples_average_over_the_posterior_whatever_the_batch(run):

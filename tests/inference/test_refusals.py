@@ -27,6 +27,7 @@ def method(story=nothing, guess=nothing, logits=None, build=nothing):
         def forward(self, batch):
             with batch.domain_plate(), batch.example_plate():
                 z = pyro.sample("z", dist.Normal(torch.zeros(2), 1.0).to_event(1))
+                pyro.sample("first", dist.Normal(z[..., 0], 1.0), obs=batch.x[..., 0])
             story(batch, z)
 
         def logits(self, batch, latents):

@@ -14,6 +14,7 @@ from torch.distributions import Distribution, kl_divergence
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.inference.autoguides import PartOfJoint
 from pyro_dg.inference.checks.sites import is_point
 from pyro_dg.inference.elbo import discrete_posterior, sample_sites
 from pyro_dg.inference.enumeration import is_summed_out
@@ -87,7 +88,8 @@ def unit_kls(probe: Probe, examples: Examples) -> dict[str, np.ndarray]:
             elif isinstance(q, dist.Dirichlet) and isinstance(p, dist.Dirichlet):
                 kl = kl_divergence(_betas(q), _betas(p))
             else:
-                is_joint = is_point(posteriors[site])  # as an autoguide gives its sites
+                # A part of a joint posterior repeats its draw until the guide runs again.
+                is_joint = isinstance(q, PartOfJoint) or is_point(posteriors[site])
                 kl = kl_divergence(redrawn(site) if is_joint else _normals(q), _normals(p))
             nats[site] = kl.reshape(*(1, 1, *q.batch_shape)[-2:], -1)
         return nats
