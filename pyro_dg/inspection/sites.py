@@ -44,8 +44,9 @@ def _rows(experiment: Experiment, number: int) -> list[dict[str, Any]]:
             row["in_bound"] = _is_in_bound(model, guide, row["site"])
             row["weight"] = float(phase.weights.get(row["site"], 1.0))
         if not objective.is_plain:
-            weighted = map(SiteWeights(phase.weights).apply, programs)
-            rows = _of_the_objective(rows, objective.evaluate(*weighted, batch))
+            weigh = SiteWeights(phase.weights).apply
+            terms = objective.evaluate(weigh(programs[0]), weigh(programs[1]), batch)
+            rows = _of_the_objective(rows, terms)
     return [{"phase": phase.name} | row for row in rows]
 
 
