@@ -13,7 +13,7 @@ _OF_VALIDATION = {"cross_validate", "val_domains", "val_fraction", "init_from"}
 def with_default_validation(given: Settings, dataset: Dataset) -> Settings:
     """Numbers do. Errors at familiar domains would make every interval too narrow."""
     has_own_way = (
-        dataset.has_protocol
+        dataset.settings.split.val_domains
         or given.training.preset == "paper"
         or _OF_VALIDATION & given_values(*given.groups).keys()
         or (dataset.examples.splits == "val").any()
