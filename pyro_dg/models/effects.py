@@ -31,6 +31,7 @@ class EffectsPrior(BaseModel):
     """Of the logarithm of a domain's `noise`."""
     centring: float = 0.0
     """The share of a domain's mean prediction that is an error."""
+    centring_deviation: float = 0.0
     needs_no_labels: bool = False
     """Whether taking that off has by itself beaten the plain run."""
     between: float = 1.0
@@ -93,8 +94,10 @@ class EffectsModel(nn.Module):
         prior, count = self.prior, batch.weights.sum()
         reliability = prior.between / (prior.between + prior.within / count)
         mean, scales = torch.zeros_like(self.scales), self.scales.clone()
-        mean[0] = -prior.centring * reliability * (batch.weights @ batch.value) / count
-        scales[0] = (scales[0] ** 2 + prior.centring**2 * prior.between * (1 - reliability)).sqrt()
+        level = reliability * (batch.weights @ batch.value) / count
+        doubt = prior.centring**2 * prior.between * (1 - reliability)
+        doubt += (prior.centring_deviation * level) ** 2
+        mean[0], scales[0] = -prior.centring * level, (scales[0] ** 2 + doubt).sqrt()
         return mean, scales
 
 

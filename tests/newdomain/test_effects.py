@@ -74,3 +74,18 @@ def test_a_few_inputs_say_less_of_a_domains_level_than_many():
     model = EffectsModel(PRIOR.model_copy(update={"centring": 1.0}), [2])
     batches = (replace(b, value=b.value * 0 + 2) for b in (batch_of(1, 0), batch_of(999, 0)))
     assert [float(model.effects(b)[0][0]) for b in batches] == pytest.approx([-1, -1.998])
+
+
+def test_two_domains_whose_offsets_happen_to_follow_their_levels_do_not_prove_centring():
+    def mirrored(sign):
+        value = sign + np.linspace(-1, 1, 200)
+        y, logits = (
+            value - 0.8 * sign + np.resize([0.3, -0.3], 200),
+            np.c_[value, np.zeros((200, 4)), value],
+        )
+        return HeldOutDomain(str(sign), np.zeros((200, 1)), [1], logits, y)
+
+    prior = learn_prior([mirrored(1), mirrored(-1)], df=10)
+    assert not prior.needs_no_labels
+    far = replace(batch := batch_of(50, 0), value=batch.value + 5)
+    assert EffectsModel(prior, [2]).effects(far)[1][0] > 1

@@ -31,8 +31,9 @@ def check_domain(
     answers = [own, answers_of(adaptation.head(), seen)]
     usual = run.plain_metrics.get("unseen") or run.validation
     now, adapted = unit * _drawn_rmse(adaptation, rows, answers, max(shift.distance, 1))
-    low, rmse, high = np.quantile(now, [0.05, 0.5, 0.95]).tolist()
-    gain, labelled = float(np.median(now - adapted)), int(seen.is_labelled.sum())
+    low, high = np.quantile(now, [0.05, 0.95]).tolist()
+    rmse, once_adapted = np.sqrt(np.square([now, adapted]).mean(1)).tolist()
+    gain, labelled = rmse - once_adapted, int(seen.is_labelled.sum())
     with_few = adaptation.source_model.trials.error[LABEL_COUNTS.index(_FEW)]
     action, advice = _next_step(
         gain=gain / rmse,

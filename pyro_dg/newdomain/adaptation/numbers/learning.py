@@ -16,6 +16,7 @@ from pyro_dg.newdomain.adaptation.numbers.source_model import (
     NumberSourceModel,
     Trials,
 )
+from pyro_dg.outcomes.labelled import HALF_WEIGHT_AT
 from pyro_dg.outcomes.numbers.calibration import covering_factor
 from pyro_dg.prediction.embedding import Embedder
 
@@ -62,7 +63,7 @@ def _trial(
     squared = posterior.noise_square * model.sigma(batch) ** 2
     squared += posterior.variance_along(batch.design)
     plain = torch.tensor(domain.plain_errors).double()
-    weights = torch.full_like(plain, 1 / (len(plain) + 10))
+    weights = torch.full_like(plain, 1 / (len(plain) + HALF_WEIGHT_AT))
     columns = [
         plain,
         batch.y - batch.value - batch.design @ posterior.mean,

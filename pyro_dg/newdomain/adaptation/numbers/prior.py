@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from pyro_dg.models.effects import EffectsPrior
 from pyro_dg.newdomain.adaptation.numbers.held_out import HeldOutDomain
+from pyro_dg.outcomes.labelled import HALF_WEIGHT_AT
 
 _USUAL_SHARES = np.array([0.5, 0.2, 0.3, 0.3])
 """The effects' scales before any evidence, as shares of the plain run's typical error."""
@@ -15,7 +16,6 @@ _SAMPLES, _SAMPLE_SIZE = 48, 32
 _FURTHEST = 5.0
 """From a domain's level, in the plain run's scales. A Normal would follow any error beyond."""
 _SURE, _NOTABLE = 0.95, 0.1
-_REPLICATES = 200
 
 
 def default_prior(squared_scale: float, df: float) -> EffectsPrior:
@@ -26,48 +26,41 @@ def default_prior(squared_scale: float, df: float) -> EffectsPrior:
 
 def learn_prior(domains: Sequence[HeldOutDomain], df: float) -> EffectsPrior:
     levels = [float(own.batch.value.mean()) for own in domains]
-    centring = _centring(domains, levels)
+    centring, deviation, probability = _centring(domains, levels)
     errors = [own.errors + centring * level for own, level in zip(domains, levels, strict=True)]
     variances = _variance_components(domains, errors)
+    centred, plain = map(_mean_square, (errors, [own.plain_errors for own in domains]))
     return EffectsPrior(
         scales=np.sqrt(variances[:4]).tolist(),
         noise=(variances[4:] * (df - 2) / df).tolist(),
         df=df,
         noise_deviation=_noise_deviation(domains),
         centring=centring,
-        needs_no_labels=_centring_gains(domains, levels),
+        centring_deviation=deviation,
+        needs_no_labels=probability >= _SURE and centred < (1 - _NOTABLE) * plain,
         between=float(np.mean(np.square(levels))) + 1e-9,
         within=float(np.mean([float(own.batch.value.var(correction=0)) for own in domains])),
     )
 
 
-def _centring(domains: Sequence[HeldOutDomain], levels: Sequence[float]) -> float:
-    """The share of a domain's mean value that is an error: its posterior mean, from 0 to 1."""
+def _centring(domains: Sequence[HeldOutDomain], levels: list[float]) -> tuple[float, float, float]:
+    """The share of a domain's mean value that is an error: its mean, deviation and P(above 0).
+
+    At first it has even odds of being 0, and is otherwise uniform up to 1. The errors count for
+    one domain less than there are, since each is measured from the other domains.
+    """
     errors = np.array([own.errors.mean() for own in domains])
     by_chance = np.mean([own.errors.var() / len(own.y) for own in domains]) + 1e-12
-    shares, count = np.linspace(0, 1, 101), len({own.name for own in domains})
+    shares = np.linspace(0, 1, 101)
     squares = np.square(errors + np.outer(shares, levels)).mean(1) + by_chance
-    return float(softmax(-count / 2 * np.log(squares)) @ shares)
+    log_prior = np.where(shares == 0, np.log(len(shares) - 1), 0)
+    posterior = softmax(log_prior - (len(domains) - 1) / 2 * np.log(squares))
+    mean = float(posterior @ shares)
+    return mean, float(np.sqrt(posterior @ (shares - mean) ** 2)), float(1 - posterior[0])
 
 
-def _centring_gains(domains: Sequence[HeldOutDomain], levels: list[float]) -> bool:
-    """Whether it all but surely lowers the squared error notably, at a share set by other domains.
-
-    The doubt is that of a Bayesian bootstrap of the domains, and of the examples in each.
-    """
-    rng, totals = np.random.default_rng(0), np.zeros((2, _REPLICATES))
-    for name in dict.fromkeys(own.name for own in domains):
-        others = [k for k, own in enumerate(domains) if own.name != name]
-        share = _centring([domains[k] for k in others], [levels[k] for k in others])
-        parts = [  # several folds may hold parts of one domain out
-            [own.errors + share * level, own.plain_errors]
-            for own, level in zip(domains, levels, strict=True)
-            if own.name == name
-        ]
-        squares = np.concatenate(parts, 1) ** 2
-        weights = rng.exponential(size=(squares.shape[1], _REPLICATES))
-        totals += squares @ weights / (len(weights) + 10) * rng.exponential(size=_REPLICATES)
-    return bool(np.mean(totals[0] < (1 - _NOTABLE) * totals[1]) >= _SURE)
+def _mean_square(errors: list[np.ndarray]) -> float:
+    return float(sum(own @ own / (len(own) + HALF_WEIGHT_AT) for own in errors))
 
 
 def _variance_components(domains: Sequence[HeldOutDomain], errors: list[np.ndarray]) -> np.ndarray:
