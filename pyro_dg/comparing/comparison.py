@@ -88,6 +88,12 @@ def compare(
             f"{saved.config.method} has no ELBO, so its guides cannot be compared. "
             "Train a generative method, such as hduva."
         )
+    if not set(as_saved.roles.bound) - {*as_saved.roles.latents, *as_saved.roles.unscored}:
+        raise InputError(
+            f"The ELBO of {saved.config.method} would hold no data, and so favour the guide that "
+            "is nearest to the prior: every observed site is auxiliary, as 'y' is by default. For "
+            "a bound on log p(y | x), set auxiliary = frozenset() in the model's class."
+        )
     rivals: list[Choices] = [saved.choices]
     rivals += [
         {**saved.choices, "guide": choose_guide(g, saved.choices["method"].cls)} for g in guides

@@ -18,6 +18,8 @@ def mean_pairwise_mmd(codes: Tensor) -> Tensor:
     The kernel is a mean of Gaussians, so the result lies in [0, 2] and cannot be rewarded
     without limit. With a single row it is 0.
     """
+    if codes.dim() > 3:  # Pyro's vectorized draws
+        return torch.stack([mean_pairwise_mmd(own) for own in codes]).view(-1, 1, 1)
     rows, columns, dim = codes.shape
     if rows == 1:
         return codes.new_zeros(())

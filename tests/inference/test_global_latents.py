@@ -67,10 +67,10 @@ def test_each_dimension_of_a_joint_posterior_has_its_kl(run):
     np.testing.assert_allclose(found, exact.detach(), atol=0.2)
 
 
-def test_a_bound_without_data_is_refused(run, monkeypatch):
+def test_a_bound_without_data_is_not_compared(run, monkeypatch):
     monkeypatch.setattr(type(run.model), "auxiliary", frozenset({"y"}))
-    with pytest.raises(pyro_dg.InputError, match=r"would hold no data.*add 'w'"):
-        toys.prepare(type(run.model.settings), "vectors")
+    with pytest.raises(pyro_dg.InputError, match=r"would hold no data"):
+        pyro_dg.compare(run, [])
 
 
 def test_samples_average_over_the_posterior_whatever_the_batch(run):

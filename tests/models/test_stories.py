@@ -103,3 +103,11 @@ def test_in_whduva_an_example_without_a_domain_has_its_own_topic_and_no_mmd():
         has_mmd = bool(drawn["mmd"]["fn"].log_factor)
         seen.add((batch.has_all_domains, drawn["s"]["value"].shape[:2], has_mmd))
     assert seen == {(True, (2, 1), True), (False, (1, 16), False)}
+
+
+def test_whduva_takes_vectorized_draws():
+    experiment = toys.prepare("whduva", "vectors")
+    batch, story = next(experiment.batches()), pyro.poutine.uncondition(experiment.model)
+    with pyro.get_param_store().scope():
+        draws = pyro.infer.Predictive(story, num_samples=3, parallel=True)(batch)
+    assert draws["x"].shape == (3, *batch.x.shape)

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from pyro_dg.console import log
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.devices import seeded
-from pyro_dg.errors import InputError, listed, unknown_name
+from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.inference.checks.parameters import (
     check_ownership,
     no_gradient,
     refuse_bare_autoguides,
     without_gradient,
 )
-from pyro_dg.inference.checks.sites import auxiliary_sites, is_point
+from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inference.checks.trial import DOMAIN, LABEL, Trial, run_trial
 from pyro_dg.inference.domain_latents import is_of_a_domain
 from pyro_dg.inference.elbo import SiteELBO, sample_sites
@@ -75,7 +75,6 @@ def check_phase(phase: Phase, batch: Batch) -> set[str]:
                 _check_predicted_sites(model, trials[-1])
                 _check_prediction(model, guide, pooled, trials[-1])
                 _check_pooling(model, guide, batch, trials[-1])
-            _check_bound_has_data(model, guide, trials[0])
 
     return {site for trial in trials for site in trial.wrong_analytic_sites()}
 
@@ -128,21 +127,6 @@ def _pooled_trial(
         if not term.nats.isfinite().all():
             raise InputError(f"The term of site {site!r} is not finite on one row. {cure}.")
     return trial
-
-
-def _check_bound_has_data(model: Model, guide: nn.Module, trial: Trial) -> None:
-    """A bound of KLs alone is highest where the guide is the prior, and has learnt nothing."""
-    bound = trial.terms.keys() - auxiliary_sites(model, guide)
-    latents = bound & trial.latents.keys()
-    sites = sample_sites(trial.model_trace)
-    observed = {name for name, site in sites.items() if site["is_observed"] and not is_point(site)}
-    if model.classifies_from and latents and not bound & observed:
-        raise InputError(
-            f"The ELBO of {type(model).__name__} would hold no data: every observed site is "
-            "auxiliary, as 'y' is by default. For a bound on log p(y | x), set auxiliary = "
-            "frozenset() in the model's class. For no bound, add "
-            f"{listed(map(repr, sorted(latents)))} to `auxiliary`."
-        )
 
 
 def _warn_of_factors_in_the_bound(model: Model, guide: nn.Module, trial: Trial) -> None:
