@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -116,7 +117,8 @@ def test_folds_of_one_domain_are_no_promise(tmp_path):
 @pytest.mark.parametrize("scores", [{}, {"compact": 0.9, "pretrained": 0.8}])
 def test_an_encoder_that_had_no_rival_is_in_the_verdict(scores, tested):
     look, choice = pyro_dg.inspect(tested), EncoderChoice(reason="This is why.", scores=scores)
-    look.config = look.config.model_copy(update={"encoder_choice": choice})
+    of_images = {"encoder_choice": choice, "problem": replace(look.config.problem, kind="image")}
+    look.config = look.config.model_copy(update=of_images)
     page = page_of(look)
     assert "compact. This is why." in page.text
     assert ("This is why." in page.verdict) == (not scores)

@@ -49,7 +49,7 @@ def test_a_run_generates_signals(run):
 def test_every_method_is_set_up_on_signals(method):
     # Setting up runs each phase on a batch, and checks its sites and gradients.
     experiment = toys.prepare(method, "signals")
-    assert logits(experiment).shape == (24, 5 if method == "mixed" else 2)
+    assert logits(experiment).shape == (24, 6 if method == "mixed" else 2)
 
 
 @pytest.mark.parametrize("spectrogram", [False, True])

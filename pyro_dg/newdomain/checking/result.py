@@ -32,8 +32,6 @@ class Check:
     distance: float | None = None
     """1 is as far as the sources lie from each other."""
     accuracy: float | None = None
-    rmse: float | None = None
-    """For numbers, in place of the accuracy."""
     interval: list[float] | None = None
     """Meant to hold the accuracy, or the RMSE, for 90% of domains."""
     moved: list[dict[str, str]] = field(default_factory=list)
@@ -45,6 +43,8 @@ class Check:
     labelled: int = 0
     """How many of the inputs have a label, which narrows the interval."""
     worth_labelling: list[str] = field(default_factory=list)
+    rmse: float | None = None
+    """For numbers, in place of the accuracy."""
 
     def _repr_html_(self) -> str:
         return Checks([self])._repr_html_()

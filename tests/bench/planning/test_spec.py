@@ -109,7 +109,7 @@ def test_a_dry_run_lists_the_runs_and_downloads_and_writes_nothing(tmp_path, mon
 @pytest.mark.parametrize("spec", sorted(SPECS.rglob("*.toml")), ids=lambda path: path.stem)
 def test_the_names_and_settings_of_the_published_specs_are_right(spec, tmp_path):
     planned = Bench(spec, tmp_path / "out", tmp_path / "no data", is_dry=True)
-    assert len(planned.unchecked) == len(planned.spec.data)
+    assert len(planned.unchecked) == sum(entry.data != "digits" for entry in planned.spec.data)
 
 
 def test_the_specs_in_the_docs_are_right(tmp_path):
@@ -117,4 +117,4 @@ def test_the_specs_in_the_docs_are_right(tmp_path):
     for text in blocks(PAGES["docs/bench.md"] + PAGES["docs/clusters.md"], "toml"):
         (tmp_path / "spec.toml").write_text(text, encoding="utf-8")
         counts.append(len(Bench(tmp_path / "spec.toml", tmp_path / "out", None, is_dry=True).runs))
-    assert counts == [36, 0, 18]  # the second needs a download
+    assert counts == [36, 0, 18, 18]  # the second needs a download

@@ -140,7 +140,8 @@ class Branching(pyro_dg.HierarchicalGuide):
 class Centring(Branching):
     @staticmethod
     def change(loc):
-        return loc - loc.mean(1, keepdim=True)
+        """Only in batches too large for the check before training to see."""
+        return loc - loc.mean(1, keepdim=True) * (torch.ones_like(loc).sum(1, keepdim=True) > 3)
 
 
 class NamingDevices(Branching):

@@ -110,7 +110,9 @@ def test_a_signal_after_the_last_step_stops_the_run_too(owner, function, tmp_pat
 
 
 def test_ctrl_c_before_training_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(api, "prepare", lambda *_, **__: signal.default_int_handler(2, None))
+    monkeypatch.setattr(
+        api, "set_up_experiment", lambda *_, **__: signal.default_int_handler(2, None)
+    )
     result = cli("train", "erm", "--out", tmp_path / "run")
     assert (result.exit_code, result.stderr) == (130, "Stopped.\n")
     assert not list(tmp_path.iterdir())
