@@ -54,7 +54,7 @@ def _print_summary(run: "Run") -> None:
     metrics, selection = run.metrics, run.settings.training.selection
     outcome = run.config.outcome
     if unseen := metrics.get("unseen"):
-        _print_folds(unseen, metrics.get("candidates"), outcome)
+        _print_folds(unseen, metrics.get("candidates"), metrics.get("adapting"), outcome)
     where = "the folds' " * bool(unseen)
     how = _SELECTED_BY.get(selection, f"by {where}validation {selection.replace('_', ' ')}")
     guide = f" with guide {run.config.guide}" if run.config.guide else ""
@@ -100,12 +100,15 @@ def _print_summary(run: "Run") -> None:
 
 
 def _print_folds(
-    unseen: dict[str, Any], compared: list[dict[str, Any]] | None, outcome: "Outcome"
+    unseen: dict[str, Any],
+    compared: list[dict[str, Any]] | None,
+    adapting: dict[str, Any] | None,
+    outcome: "Outcome",
 ) -> None:
     from pyro_dg.cli.output import print_line, print_table
-    from pyro_dg.prediction.result_tables import candidates, unseen_in_words
+    from pyro_dg.prediction.result_tables import adapting_in_words, candidates, unseen_in_words
 
-    for line in unseen_in_words(unseen):
+    for line in unseen_in_words(unseen) + adapting_in_words(adapting):
         print_line(line)
     print_line()
     if compared:

@@ -71,6 +71,15 @@ def unseen_in_words(unseen: Result) -> list[str]:
     return [*lines, *unseen["notes"]]
 
 
+def adapting_in_words(adapting: Result | None) -> list[str]:
+    """What labels did for a number at the held-out domains, if that was tried."""
+    shares = (adapting or {}).get("error_with_labels", {})
+    tried = [f"{share:.0%} with {count}" for count, share in shares.items() if share is not None]
+    return [f"Adapted, the RMSE is this share of the plain one: {', '.join(tried)} labels."] * bool(
+        tried
+    )
+
+
 def _of_adapting(unseen: Result, adapted: Result) -> str:
     gains = [adapted[name] - unseen[name] for name in METRICS[:2]]
     changes = [

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import pyro_dg
 from pyro_dg.cli import main
+from pyro_dg.prediction.result_tables import adapting_in_words
 from pyro_dg.training.folds.dividing import Folds
 
 ORIGIN, OFFSET, NOISE = 1e6, 25.0, 2.0
@@ -60,6 +61,7 @@ def test_sources_are_held_out_by_default_and_give_the_intervals(run):
     assert 0.9 <= metrics["unseen"]["coverage"] < 0.98
     assert metrics["unseen"]["rmse"] < 12 < metrics["unseen"]["rmse_of_the_mean"]
     assert metrics["adapting"]["error_with_labels"]["5"] < 0.4
+    assert "100% with 0, " in adapting_in_words(metrics["adapting"])[0]
 
 
 def test_five_labels_remove_the_offset_and_narrow_the_intervals(run, adapted, new):
