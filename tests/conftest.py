@@ -17,6 +17,7 @@ REAL_DATA = Path(os.environ.get("PYRO_DG_DATA") or Path(__file__).parents[2] / "
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks through all that the imports made
+    gc.set_threshold(50_000)  # Pyro and pandas make many short-lived objects
 
 
 @pytest.fixture(scope="session", autouse=True)
