@@ -1,6 +1,5 @@
 """`pyro-dg data`."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -93,12 +92,13 @@ def _print_counts(summary: dict[str, Any]) -> None:
 def _print_values(summary: dict[str, Any]) -> None:
     from pyro_dg.cli.output import MOST_ROWS, print_line, print_table
     from pyro_dg.datasets.overview import STATISTICS
+    from pyro_dg.outcomes.numbers.amounts import decimals_for
 
     overall = summary["values"]
     shown = list(overall["by_domain"].items())[:MOST_ROWS]
     counts = ["n", "unknown"] if overall["unknown"] else ["n"]
     # To a hundredth of the spread or finer, wherever the numbers lie.
-    decimals = max(0, 2 - math.floor(math.log10(overall["sd"] or 1)))
+    decimals = decimals_for(overall["sd"] or 1, digits=3)
     rows = [
         [name, *(own[count] for count in counts)]
         + ["" if own[each] is None else f"{own[each]:,.{decimals}f}" for each in STATISTICS]

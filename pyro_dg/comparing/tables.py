@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pyro_dg.comparing.comparison import BOUNDS
 from pyro_dg.errors import listed
 from pyro_dg.inspection.judging.figures import RELIABLE_K
 from pyro_dg.inspection.tables import SummaryTable, signed, unit_table, with_interval
@@ -16,10 +17,7 @@ def tables(result: Comparison) -> Iterator[SummaryTable]:
         f"Bounds on {result['n']:,} held-out source examples, in nats each, with 95% intervals "
         f"over them and {result['seeds']} seeds",
         ["guide", "ELBO", f"bound of {result['samples']} samples"],
-        [
-            [g["name"], *(with_interval(g, b) for b in ("elbo", "importance_weighted_bound"))]
-            for g in guides
-        ],
+        [[g["name"], *(with_interval(g, b) for b in BOUNDS)] for g in guides],
     )
     if rivals := guides[1:]:
         yield SummaryTable(

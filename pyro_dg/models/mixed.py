@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.inference.missing import observe_known
 from pyro_dg.models.base import Model, Problem
+from pyro_dg.models.effects import design_of
 from pyro_dg.nets.regression import Regressor, as_logits
 from pyro_dg.nets.settings import EncoderSettings
 
@@ -60,8 +61,8 @@ class MixedModel(Model):
 
     def design(self, features: Tensor) -> Tensor:
         """[1, f(x), h(x)]"""
-        f = self.regressor.location(features)
-        return torch.cat([torch.ones_like(f), f, features @ self.projection], -1)
+        f = self.regressor.location(features).squeeze(-1)
+        return design_of(f, features @ self.projection)
 
     def logits(self, batch: Batch, latents: Mapping[str, Tensor]) -> Tensor:
         """At a new domain. Integrating its effects out adds their variance to the noise's."""

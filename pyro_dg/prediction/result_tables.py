@@ -67,7 +67,7 @@ def unseen_in_words(unseen: Result) -> list[str]:
             lines.append(f"In the domains that the folds trained on: {_in_words(familiar)}.")
     if adapted := unseen["adapted"]:
         line = f"Adapted to each one's unlabelled inputs: {_in_words(adapted)}."
-        lines.append(line if is_of_numbers(unseen) else f"{line} {_of_adapting(unseen, adapted)}")
+        lines.append(f"{line} {_of_adapting(unseen, adapted)}")
     return [*lines, *unseen["notes"]]
 
 
@@ -75,9 +75,9 @@ def adapting_in_words(adapting: Result | None) -> list[str]:
     """What labels did for a number at the held-out domains, if that was tried."""
     shares = (adapting or {}).get("error_with_labels", {})
     tried = [f"{share:.0%} with {count}" for count, share in shares.items() if share is not None]
-    return [f"Adapted, the RMSE is this share of the plain one: {', '.join(tried)} labels."] * bool(
-        tried
-    )
+    if not tried:
+        return []
+    return [f"Adapted, the RMSE is this share of the plain one: {', '.join(tried)} labels."]
 
 
 def _of_adapting(unseen: Result, adapted: Result) -> str:

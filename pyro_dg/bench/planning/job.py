@@ -50,8 +50,8 @@ class Job:
     defaults: Row
     """The default settings, assumed for a row that was saved before a setting existed."""
     metric: str
-    with_bounds: bool = False
     """The one that its table shows."""
+    with_bounds: bool = False
 
     @property
     def fixed_settings(self) -> Row:

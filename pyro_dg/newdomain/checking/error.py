@@ -52,7 +52,7 @@ def check_domain(
         moved=shift.moved if shift.distance > 1 else [],
         gain=gain,
         labelled=labelled,
-        worth_labelling=adaptation.findings(None)["worth_labelling"],
+        worth_labelling=adaptation.names_worth_labelling(),
     )
 
 

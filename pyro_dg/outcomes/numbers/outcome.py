@@ -113,7 +113,7 @@ class Numbers(Outcome):
         t = StudentT(logits)
         half = t.scale * upper_quantile(t.df)
         standardized = torch.stack([t.loc, t.loc - half, t.loc + half], -1).double()
-        return torch.cat([self.centre + self.scale * standardized, t.df[..., None].double()], -1)
+        return torch.cat([self.in_units(standardized), t.df[..., None].double()], -1)
 
     def pooled(self, p: np.ndarray, pool: Pool) -> np.ndarray:
         """The errors within a group may well agree, so its interval is as wide as its inputs'."""
@@ -128,7 +128,7 @@ class Numbers(Outcome):
         return {name: own.tolist() for name, own in zip(COLUMNS[:3], p.T, strict=False)}
 
     def explained(self, logits: Tensor, p: Tensor) -> Tensor:
-        return self.centre + self.scale * logits[..., 0].double()
+        return self.in_units(logits[..., 0].double())
 
     def label_cells(self, examples: Examples) -> list[Any]:
         return ["" if np.isnan(value) else value for value in examples.values.tolist()]
@@ -175,7 +175,7 @@ class Numbers(Outcome):
 
     def levels(self) -> dict[str, float]:
         decimals = decimals_for(self.scale, 2)
-        return {f"{Amount(self.centre + self.scale * y, decimals):f}": y for y in _LEVELS}
+        return {f"{Amount(self.in_units(y), decimals):f}": y for y in _LEVELS}
 
     def figures(
         self, splits: Mapping[str, Labelled], threshold: tuple[str, float] | None

@@ -11,12 +11,11 @@ from torch import Tensor
 from pyro_dg.guides.effects import EffectsGuide, EffectsPosterior
 from pyro_dg.models.effects import EffectsBatch
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
+from pyro_dg.newdomain.adaptation.findings import WORTH_LABELLING
 from pyro_dg.newdomain.adaptation.numbers.source_model import NumberSourceModel
 from pyro_dg.outcomes.numbers.calibration import WITHIN
 from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.prediction.number_heads import EffectsHead
-
-WORTH_LABELLING = 10
 
 
 def as_batch(embedded: EmbeddedInputs) -> EffectsBatch:
@@ -72,6 +71,9 @@ class NumberAdaptation:
         golden = (0.5 + np.arange(len(rows)) * (np.sqrt(5) - 1) / 2) % 1
         return rows[np.argsort(np.argsort(golden))]
 
+    def names_worth_labelling(self) -> list[str]:
+        return self.embedded.paths[self.worth_labelling()[:WORTH_LABELLING]].tolist()
+
     def findings(self, distance: float | None) -> dict[str, Any]:
         """The content of `adaptation.json`."""
         embedded, posterior, unit = self.embedded, self.posterior, self.outcome.scale
@@ -88,6 +90,6 @@ class NumberAdaptation:
         part = {"domain": str(embedded.domains[0]), **counts, "distance": distance}
         return counts | {
             "parts": [part | {"offset": offset, "interval": [offset - margin, offset + margin]}],
-            "worth_labelling": embedded.paths[self.worth_labelling()[:WORTH_LABELLING]].tolist(),
+            "worth_labelling": self.names_worth_labelling(),
             "sources": self.source_model.summary(),
         }
