@@ -1,8 +1,12 @@
 """The base of every group of typed settings."""
 
+import ast
+import inspect
 import operator
 import re
+import textwrap
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -37,7 +41,6 @@ class Options(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
         defer_build=True,  # a command uses few of the many kinds
     )
 
@@ -98,12 +101,28 @@ def given_values(*groups: Options) -> dict[str, Any]:
 
 def describe(group: type[Options]) -> dict[str, str]:
     """Each setting's help text. A subclass that only changes a default inherits the text."""
-    return {
-        name: " ".join(field.description.split())
-        for base in reversed(group.__mro__)
-        for name, field in getattr(base, "model_fields", {}).items()
-        if field.description
-    }
+    texts = {}
+    for base in reversed(group.__mro__):
+        if issubclass(base, Options):
+            docstrings = _docstrings_of_fields(base)
+            for name, field in base.model_fields.items():
+                if text := docstrings.get(name) or field.description:
+                    texts[name] = " ".join(text.split())
+    return texts
+
+
+def _docstrings_of_fields(group: type[Options]) -> dict[str, str]:
+    """Pydantic's `use_attribute_docstrings` reads them at import, which slows every command."""
+    try:
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(group))).body
+    except (OSError, TypeError, SyntaxError):  # a user's class may have no source, as in a notebook
+        return {}
+    docstrings = {}
+    for statements in pairwise(ast.iter_child_nodes(definition)):
+        match statements:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                docstrings[name] = text
+    return docstrings
 
 
 def parse_group(group: type[Group], values: Mapping[str, Any]) -> Group:
