@@ -35,8 +35,11 @@ def main(debug: bool) -> None:
     keep_freed_memory()
 
 
-for command in (
-    train, resume, evaluate, check, decide, adapt, predict, explain, export,
-    trace, inspect, compare, report, generate, bench, amortize, list_, data
-):  # fmt: skip
-    main.add_command(with_error_handling(command))
+_COMMANDS_BY_MODULE = {
+    "pyro_dg.training.api": (train, resume),
+    "pyro_dg.run": (evaluate, check, decide, adapt, predict, explain, export),
+    "pyro_dg.api": (trace, inspect, compare, report, generate, bench, amortize, list_, data),
+}
+for module, commands in _COMMANDS_BY_MODULE.items():
+    for command in commands:
+        main.add_command(with_error_handling(command, module))

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import pyro_dg
 from pyro_dg.cli import common
 from pyro_dg.cli.predict import parse_prior
 
@@ -43,10 +42,11 @@ def adapt(
     """Infer a new domain from its inputs, labelled or not, and write a run adapted to it."""
     from pyro_dg.cli.output import print_json
     from pyro_dg.console import log
+    from pyro_dg.run import load
     from pyro_dg.runs.settings import read_assignments
 
     prior = None if class_prior is None else parse_prior(class_prior)
-    opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
+    opened = load(run, device=device or "auto", trust_code=trust_code)
     options = read_assignments(reading) | options
     adapted = opened.adapt(list(inputs), class_prior=prior, guide=domain_guide, **options)
     found = adapted.adaptation or {}

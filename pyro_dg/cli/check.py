@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import pyro_dg
 from pyro_dg.cli import common
 
 if TYPE_CHECKING:
@@ -46,9 +45,10 @@ def check(
     """Say whether the inputs have shifted, and what accuracy or error to expect."""
     from pyro_dg.cli.output import print_json
     from pyro_dg.console import log
+    from pyro_dg.run import load
     from pyro_dg.runs.settings import read_assignments
 
-    opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
+    opened = load(run, device=device or "auto", trust_code=trust_code)
     checks = opened.check(list(inputs), **read_assignments(reading) | options)
     if as_json:
         print_json([asdict(each) for each in checks])

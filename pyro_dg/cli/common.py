@@ -1,8 +1,6 @@
 """Options and error handling that the commands share."""
 
 import functools
-import gc
-import importlib
 import logging
 import os
 import signal
@@ -13,6 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
+from pyro_dg.cli.startup import import_for_good
 from pyro_dg.errors import InputError, Interrupted, explain
 
 
@@ -140,15 +139,18 @@ def given_settings(
     return settings | {name: value for name, value in flags.items() if value not in (None, ())}
 
 
-def with_error_handling(command: click.Command) -> click.Command:
-    """Bad input exits with 2 and a failed run with 1, without a traceback unless --debug."""
+def with_error_handling(command: click.Command, module: str) -> click.Command:
+    """Bad input exits with 2 and a failed run with 1, without a traceback unless --debug.
+
+    `module` does the command's work, and is imported only once the command runs.
+    """
     callback = command.callback
     assert callback is not None
 
     def guarded(debug: bool, **arguments: Any) -> None:
         _show_notes()
         try:
-            _import_libraries()
+            import_for_good(module)
             callback(**arguments)
         except Interrupted as stop:
             _exit(str(stop), 128 + stop.signal_number)
@@ -165,15 +167,6 @@ def with_error_handling(command: click.Command) -> click.Command:
     command.callback = guarded
     command.params.append(click.Option(["--debug"], is_flag=True, help="Show tracebacks."))
     return command
-
-
-def _import_libraries() -> None:
-    """Their objects live to the end, so searching them for garbage would only waste seconds."""
-    if "torch" not in sys.modules:
-        gc.disable()
-        importlib.import_module("pyro_dg.api")
-        gc.freeze()
-        gc.enable()
 
 
 def _exit(message: str, code: int) -> NoReturn:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import pyro_dg
 from pyro_dg.cli import common
 
 if TYPE_CHECKING:
@@ -36,10 +35,11 @@ def evaluate(
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.datasets.splitting.splits import left_out_in_words
     from pyro_dg.prediction.result_tables import unseen_title
+    from pyro_dg.run import load
     from pyro_dg.runs.settings import read_assignments
 
     data = read_assignments(data.pop("reading")) | data
-    results = pyro_dg.load(run, device=device or "auto", trust_code=trust_code).evaluate(**data)
+    results = load(run, device=device or "auto", trust_code=trust_code).evaluate(**data)
     if as_json:
         print_json(results)
         return

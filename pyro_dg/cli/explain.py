@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import pyro_dg
 from pyro_dg.cli import common
 
 if TYPE_CHECKING:
@@ -36,10 +35,11 @@ def explain(
 ) -> None:
     """Say why inputs got their answers or, with none, what matters overall."""
     from pyro_dg.console import log
+    from pyro_dg.run import load
     from pyro_dg.runs.outputs import require_room_for_picture
     from pyro_dg.runs.settings import read_assignments
 
-    opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
+    opened = load(run, device=device or "auto", trust_code=trust_code)
     if out is not None:
         require_room_for_picture(out, opened.finished.sources(inputs))
     options = read_assignments(reading) | {"sample": not as_json}

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-import pyro_dg
 from pyro_dg.cli import common
 
 if TYPE_CHECKING:
@@ -22,4 +21,6 @@ def export(run: Path, out: Path, overwrite: bool, trust_code: "Trust") -> None:
 
     A FOLDER gets a run to hand on, without any record of an example.
     """
-    pyro_dg.load(run, device="cpu", trust_code=trust_code).export(out, overwrite=overwrite)
+    from pyro_dg.run import load
+
+    load(run, device="cpu", trust_code=trust_code).export(out, overwrite=overwrite)

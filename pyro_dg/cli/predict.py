@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import pyro_dg
 from pyro_dg.cli import common
 from pyro_dg.errors import InputError
 
@@ -50,12 +49,13 @@ def predict(
     """Predict for images, sounds, folders, zips or tables, and write CSV."""
     from pyro_dg.console import log, printable
     from pyro_dg.newdomain.checking.result import shift_warning
+    from pyro_dg.run import load
     from pyro_dg.runs.outputs import require_room_for_table
     from pyro_dg.runs.settings import read_assignments
     from pyro_dg.safe_csv import write_rows
 
     prior = None if class_prior is None else parse_prior(class_prior)
-    opened = pyro_dg.load(run, device=device or "auto", trust_code=trust_code)
+    opened = load(run, device=device or "auto", trust_code=trust_code)
     if out is not None:
         require_room_for_table(out, opened.finished.sources(inputs))
         if out.suffix.lower() not in ("", ".csv", ".txt"):

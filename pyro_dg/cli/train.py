@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import pyro_dg
 from pyro_dg.cli import common
 from pyro_dg.errors import listed, quoted
 
@@ -27,8 +26,10 @@ def train(method: str, data: str, **options: Any) -> None:
     METHOD is a name, FILE.py:Class, or auto, which holds each source domain out in turn to choose
     a model and to say how it does at an unseen one.
     """
+    from pyro_dg.training import api
+
     places = {name: options.pop(name) for name in ("out", "overwrite", "data_dir")}
-    _print_summary(pyro_dg.train(method, data, **places, **common.given_settings(**options)))
+    _print_summary(api.train(method, data, **places, **common.given_settings(**options)))
 
 
 @click.command()
@@ -39,7 +40,9 @@ def train(method: str, data: str, **options: Any) -> None:
 @common.trust_option
 def resume(run: Path, data: str | None, **options: Any) -> None:
     """Continue a stopped run from its checkpoint."""
-    _print_summary(pyro_dg.resume(run, data, **options))
+    from pyro_dg.training import api
+
+    _print_summary(api.resume(run, data, **options))
 
 
 def _print_summary(run: "Run") -> None:
