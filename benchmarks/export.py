@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import pyro_dg
-from pyro_dg.kinds.reading import sniff
+from pyro_dg.datasets.reading import sniff
 from pyro_dg.zoo import METHODS
 
 BATCH = 100

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from pyro_dg.datasets.examples import names_of
 from pyro_dg.datasets.named import NAMED
-from pyro_dg.kinds.reading import sniff
+from pyro_dg.datasets.reading import sniff
 
 
 def features(x: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def train(folder, method, data, *options, **settings):
 
 
 def write_cells(folder):
-    from pyro_dg.kinds.reading import sniff
+    from pyro_dg.datasets.reading import sniff
 
     examples = sniff("malaria").examples
     for image, path, y, d in zip(

@@ -21,8 +21,8 @@ from sklearn.preprocessing import StandardScaler
 
 import pyro_dg
 from pyro_dg.datasets.examples import names_of
+from pyro_dg.datasets.reading import sniff
 from pyro_dg.datasets.storage.download import data_folder
-from pyro_dg.kinds.reading import sniff
 
 PACS = ("art_painting", "cartoon", "photo", "sketch")
 PHOTOS_OF_A_CLASS = 20

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pyro_dg.kinds.reading import data_settings, sniff
+from pyro_dg.datasets.reading import data_settings, sniff
 
 
 def table(rows):

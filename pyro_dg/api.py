@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from pyro_dg.comparing.comparison import compare
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.feeding.sampling import DomainSampler, Sampler
+from pyro_dg.datasets.from_arrays import from_arrays
 from pyro_dg.errors import InputError, RunError
 from pyro_dg.explaining.explanation import Explanation
 from pyro_dg.guides.amortized import AmortizedGuide
@@ -24,7 +25,6 @@ from pyro_dg.inference.relocation import location_and_scale, relocated
 from pyro_dg.inspection.opening import inspect
 from pyro_dg.inspection.reporting.report import report
 from pyro_dg.kinds.networks import Likelihood, StyleEncoder
-from pyro_dg.kinds.reading import from_arrays
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.models.aligning.ccsa import CCSAModel
 from pyro_dg.models.aligning.ciddg import CIDDGModel

@@ -1,7 +1,6 @@
 """Choosing a device, seeding its random numbers, and counting the processes of `torchrun`."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 from pyro_dg.console import log
+from pyro_dg.device_names import device_name
 from pyro_dg.errors import InputError, unknown_name
 
 _OLDER_BUILD = "install a build of PyTorch for an older CUDA, such as 12.6, from pytorch.org."
@@ -18,16 +18,6 @@ _CURES = {
     "driver": f"Update the NVIDIA driver, or {_OLDER_BUILD}",
 }
 _OTHER_CURE = "See with nvidia-smi whether the GPU is free, or use --device cpu."
-
-
-def device_name(name: str) -> str:
-    """`name`, if it is one that `choose_device` takes."""
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
-        raise InputError(
-            f"pyro-dg runs on a CPU or a CUDA GPU, and not on {name!r}. "
-            "Give --device auto, cpu, cuda, or a GPU's number as in cuda:1."
-        )
-    return name
 
 
 def device_meant(name: str) -> str:

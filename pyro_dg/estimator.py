@@ -13,11 +13,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.from_arrays import from_arrays
 from pyro_dg.datasets.text.strings import are_strings
 from pyro_dg.devices import choose_device
 from pyro_dg.errors import InputError
 from pyro_dg.host import isolated
-from pyro_dg.kinds.reading import from_arrays
 from pyro_dg.outcomes.numbers.metrics import COVERAGE
 from pyro_dg.prediction.predicting import predict
 from pyro_dg.prediction.predictions import Predictions

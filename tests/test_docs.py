@@ -7,7 +7,7 @@ import pytest
 import pyro_dg
 from models import graphs
 from pyro_dg.datasets.named import NAMED
-from pyro_dg.kinds.reading import data_settings
+from pyro_dg.datasets.reading import data_settings
 from pyro_dg.runs.settings import TrainingSettings
 from pyro_dg.zoo import BUILT_IN, METHODS
 

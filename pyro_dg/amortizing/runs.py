@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pyro_dg.assignments import read_toml
 from pyro_dg.console import log, quietly
 from pyro_dg.datasets.named import NAMED
+from pyro_dg.datasets.reading import data_settings, sniff
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, unknown_name
-from pyro_dg.kinds.reading import data_settings, sniff
 from pyro_dg.runs.folder import RunFolder
-from pyro_dg.runs.settings import read_toml
 from pyro_dg.training.api import train
 
 MOST_FOLDS = 4

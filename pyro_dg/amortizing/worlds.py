@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.kinds.reading import from_arrays
+from pyro_dg.datasets.from_arrays import from_arrays
 
 NEW_DOMAINS = tuple(f"new{number}" for number in range(10))
 _INPUTS_OF_A_NEW_DOMAIN = 400

@@ -40,10 +40,10 @@ def adapt(
     **options: Any,
 ) -> None:
     """Infer a new domain from its inputs, labelled or not, and write a run adapted to it."""
+    from pyro_dg.assignments import read_assignments
     from pyro_dg.cli.output import print_json
     from pyro_dg.console import log
     from pyro_dg.run import load
-    from pyro_dg.runs.settings import read_assignments
 
     prior = None if class_prior is None else parse_prior(class_prior)
     opened = load(run, device=device or "auto", trust_code=trust_code)

@@ -43,10 +43,10 @@ def check(
     **options: Any,
 ) -> None:
     """Say whether the inputs have shifted, and what accuracy or error to expect."""
+    from pyro_dg.assignments import read_assignments
     from pyro_dg.cli.output import print_json
     from pyro_dg.console import log
     from pyro_dg.run import load
-    from pyro_dg.runs.settings import read_assignments
 
     opened = load(run, device=device or "auto", trust_code=trust_code)
     checks = opened.check(list(inputs), **read_assignments(reading) | options)

@@ -130,7 +130,7 @@ def given_settings(
     config: Path | None, assignments: tuple[str, ...], **flags: Any
 ) -> dict[str, Any]:
     """Flags override `--set`, which overrides `--config`."""
-    from pyro_dg.runs.settings import read_assignments, read_settings_file
+    from pyro_dg.assignments import read_assignments, read_settings_file
 
     settings = (read_settings_file(config) if config else {}) | read_assignments(assignments)
     for name in ("method", "data", "data_dir", "out", "overwrite"):

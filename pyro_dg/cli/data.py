@@ -1,11 +1,15 @@
 """`pyro-dg data`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pyro_dg.cli import common
+from pyro_dg.cli.startup import import_for_good
+
+if TYPE_CHECKING:
+    from pyro_dg.datasets.settings import DataSettings
 
 _MOST_CLASS_COLUMNS = 12
 _MOST_COLUMNS = 20
@@ -34,17 +38,12 @@ def data(
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.console import log, quietly
     from pyro_dg.datasets.overview import note_columns, overview
+    from pyro_dg.datasets.reading import READERS, sniff
     from pyro_dg.datasets.splitting.sources import in_domains
     from pyro_dg.explaining.differences import differences
-    from pyro_dg.kinds import KINDS
-    from pyro_dg.kinds.reading import sniff
-    from pyro_dg.runs.settings import Settings
-    from pyro_dg.zoo import find_method
 
-    # Data settings are the same for every method.
-    settings = Settings.parse(find_method("erm"), common.given_settings(None, assignments, **flags))
-    seed = settings.training.seed
-    dataset = sniff(source, settings.data, data_dir=data_dir, seed=seed)
+    settings, seed = _settings(common.given_settings(None, assignments, **flags))
+    dataset = sniff(source, settings, data_dir=data_dir, seed=seed)
     # Refuses a misspelt domain, as training would.
     in_domains(dataset.examples, dataset.settings.split.named_domains)
     with quietly():
@@ -56,11 +55,11 @@ def data(
         print_json(summary)
     else:
         examples = dataset.examples
-        print_line(f"{len(examples):,} {KINDS[examples.kind].describe(dataset.schema)}")
+        print_line(f"{len(examples):,} {READERS[examples.kind].describe(dataset.schema)}")
         print_line()
         (_print_values if examples.outcome == "number" else _print_counts)(summary)
         if summary["differences"]:
-            _print_differences(summary["differences"], KINDS[examples.kind].has_features)
+            _print_differences(summary["differences"], READERS[examples.kind].has_features)
         _print_notes(summary)
     if out:
         from pyro_dg.inspection.figures.samples import save_samples
@@ -69,6 +68,22 @@ def data(
         require_harmless(out, [*data_paths(source, data_dir), *map(Path, dataset.examples.paths)])
         save_samples(dataset.examples, out, seed)
         log.info("Saved samples to %s", out)
+
+
+def _settings(given: dict[str, Any]) -> tuple["DataSettings", int]:
+    """With the seed. Those of reading and splitting are checked without torch."""
+    from pyro_dg.datasets.reading import data_settings
+
+    defaults = data_settings()
+    if given.keys() <= defaults.values.keys() - dict(defaults.preprocessing).keys():
+        return data_settings(**given), 0
+    import_for_good("pyro_dg.runs.settings")
+    from pyro_dg.runs.settings import Settings
+    from pyro_dg.zoo import find_method
+
+    # Data settings are the same for every method.
+    settings = Settings.parse(find_method("erm"), given)
+    return settings.data, settings.training.seed
 
 
 def _print_counts(summary: dict[str, Any]) -> None:

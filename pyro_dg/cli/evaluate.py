@@ -32,11 +32,11 @@ def evaluate(
     run: Path, device: str | None, trust_code: "Trust", as_json: bool, **data: Any
 ) -> None:
     """Show a run's metrics by domain and class, and what its decisions achieve."""
+    from pyro_dg.assignments import read_assignments
     from pyro_dg.cli.output import print_json, print_line
     from pyro_dg.datasets.splitting.splits import left_out_in_words
     from pyro_dg.prediction.result_tables import unseen_title
     from pyro_dg.run import load
-    from pyro_dg.runs.settings import read_assignments
 
     data = read_assignments(data.pop("reading")) | data
     results = load(run, device=device or "auto", trust_code=trust_code).evaluate(**data)

@@ -34,10 +34,10 @@ def explain(
     trust_code: "Trust",
 ) -> None:
     """Say why inputs got their answers or, with none, what matters overall."""
+    from pyro_dg.assignments import read_assignments
     from pyro_dg.console import log
     from pyro_dg.run import load
     from pyro_dg.runs.outputs import require_room_for_picture
-    from pyro_dg.runs.settings import read_assignments
 
     opened = load(run, device=device or "auto", trust_code=trust_code)
     if out is not None:

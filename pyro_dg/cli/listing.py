@@ -59,7 +59,7 @@ def _by_family(methods: dict[str, str]) -> dict[str, dict[str, str]]:
 
 
 def _settings(method: str) -> dict[str, dict[str, str]]:
-    from pyro_dg.kinds.reading import data_settings
+    from pyro_dg.datasets.reading import data_settings
     from pyro_dg.options import describe
     from pyro_dg.runs.choices import choose_method
     from pyro_dg.runs.settings import TrainingSettings

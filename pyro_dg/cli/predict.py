@@ -47,11 +47,11 @@ def predict(
     **options: Any,
 ) -> None:
     """Predict for images, sounds, folders, zips or tables, and write CSV."""
+    from pyro_dg.assignments import read_assignments
     from pyro_dg.console import log, printable
     from pyro_dg.newdomain.checking.result import shift_warning
     from pyro_dg.run import load
     from pyro_dg.runs.outputs import require_room_for_table
-    from pyro_dg.runs.settings import read_assignments
     from pyro_dg.safe_csv import write_rows
 
     prior = None if class_prior is None else parse_prior(class_prior)

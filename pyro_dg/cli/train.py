@@ -129,4 +129,4 @@ def _print_folds(
 def _inputs(run: "Run") -> str:
     kind, data = run.finished.kind, run.settings.data.preprocessing
     augmentation = f"; augmentation: {', '.join(data.augment) or 'none'}"
-    return kind.describe(run.config.data_schema) + augmentation * bool(kind.augmentations)
+    return kind.reader.describe(run.config.data_schema) + augmentation * bool(kind.augmentations)

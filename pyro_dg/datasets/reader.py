@@ -1,7 +1,7 @@
 """What a kind of input must supply, so that its data can be read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -11,6 +11,7 @@ import pandas as pd
 from pyro_dg.console import quietly
 from pyro_dg.datasets.arrays import as_numpy
 from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.items import Items
 from pyro_dg.datasets.labels.outcome import outcome_of
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.sources import Place, Source, Values, open_inputs
@@ -18,7 +19,7 @@ from pyro_dg.datasets.splitting.domains import resolved
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.sources import source_mask
 from pyro_dg.datasets.storage.listing import Skipped
-from pyro_dg.datasets.torch_data import TorchItems
+from pyro_dg.datasets.traits import Traits
 from pyro_dg.errors import InputError
 from pyro_dg.options import DataOptions
 
@@ -92,6 +93,8 @@ class Reader(ABC, Generic[S]):
     """What messages call such inputs."""
     settings: ClassVar[type[DataOptions]] = DataOptions
     """The kind's own. One that shapes the inputs needs `frozen=True`, or new data may change it."""
+    has_features: ClassVar[bool] = False
+    """Whether each number in an input is a feature, and so fit to be a part of its embedding."""
     schema: type[S]
 
     @abstractmethod
@@ -116,8 +119,24 @@ class Reader(ABC, Generic[S]):
     @abstractmethod
     def transform(self, collected: Collected, schema: S) -> Examples: ...
 
+    @abstractmethod
+    def describe(self, schema: S) -> str:
+        """In a few words, such as "vectors of 8 features"."""
+
+    @abstractmethod
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        """[examples, traits]: numbers that a person can name, by which `check` tells what moved."""
+
+    @abstractmethod
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        """`features` are the names that the data gives its columns, if any."""
+
+    def named_traits(self, inputs: np.ndarray, schema: S) -> Traits:
+        """By which `data` compares domains."""
+        return Traits(self.trait_names(schema.shape, schema.feature_columns), self.traits(inputs))
+
     def collect(self, source: Source, schema: S) -> Collected:
-        if isinstance(source, TorchItems):
+        if isinstance(source, Items):
             return self.collect_items(source, schema)
         if isinstance(source, Examples):
             return self.collect_examples(source, schema)
@@ -150,10 +169,10 @@ class Reader(ABC, Generic[S]):
     def collect_examples(self, examples: Examples, schema: S) -> Collected:
         return Collected(self.of_kind(examples, schema, "the data"))
 
-    def collect_items(self, items: TorchItems, schema: S) -> Collected:
+    def collect_items(self, items: Items, schema: S) -> Collected:
         return self.collect_examples(self.copied(items, schema), schema)
 
-    def copied(self, items: TorchItems, schema: S) -> Examples:
+    def copied(self, items: Items, schema: S) -> Examples:
         def convert(x: Any, index: int, first: Shape) -> np.ndarray:
             one = self.from_array(as_numpy(x, "x")[None], index)
             return self.of_kind(one, schema, "the Dataset").store[0]
@@ -166,7 +185,7 @@ class Reader(ABC, Generic[S]):
 
     def stream(self, source: Source | list[Place] | Values, schema: S) -> Iterator[Examples]:
         """New inputs, a chunk at a time. Each chunk numbers its own labels and domains."""
-        if isinstance(source, TorchItems):
+        if isinstance(source, Items):
             return self.stream_items(source, schema)
         if isinstance(source, Examples):
             return self.stream_examples(source, schema, "the data")
@@ -187,7 +206,7 @@ class Reader(ABC, Generic[S]):
     def stream_frame(self, frame: pd.DataFrame, schema: S) -> Iterator[Examples]:
         return self.in_chunks(self.collect_files(frame, schema), schema)
 
-    def stream_items(self, items: TorchItems, schema: S) -> Iterator[Examples]:
+    def stream_items(self, items: Items, schema: S) -> Iterator[Examples]:
         return self.stream_examples(self.copied(items, schema), schema, "the Dataset")
 
     def stream_examples(self, examples: Examples, schema: S, name: str) -> Iterator[Examples]:

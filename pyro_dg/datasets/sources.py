@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-import torch.utils.data
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.items import Items
 from pyro_dg.datasets.storage.listing import File, Skipped, list_files
 from pyro_dg.datasets.tables.formats import PLAIN_SUFFIXES, TABLE_SUFFIXES
-from pyro_dg.datasets.torch_data import TorchItems
 from pyro_dg.errors import InputError
 
 _FORMS = (
@@ -67,17 +66,19 @@ class Values:
     values: Any
 
 
-Source: TypeAlias = Place | pd.DataFrame | Examples | TorchItems
+Source: TypeAlias = Place | pd.DataFrame | Examples | Items
 """What a data set may be. Inputs to predict may also be several places, or bare values."""
 
 
 def open_inputs(data: Any) -> Source | list[Place] | Values:
     if isinstance(data, Examples | pd.DataFrame):
         return data
-    if isinstance(data, torch.utils.data.Dataset):
-        return TorchItems(data)
     if isinstance(data, str | os.PathLike):
         return Place(data)
+    from pyro_dg.datasets.torch_data import as_items  # late, since files and frames need no torch
+
+    if items := as_items(data):
+        return items
     data = list(data) if isinstance(data, Iterator) else data
     are_listed = isinstance(data, list | tuple) and data
     if are_listed and all(isinstance(item, str | os.PathLike) for item in data):

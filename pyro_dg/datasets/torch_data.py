@@ -8,25 +8,27 @@ from typing import IO, Any
 
 import numpy as np
 import torch
-from torch.utils.data import IterableDataset
+from torch.utils.data import Dataset, IterableDataset
 
 from pyro_dg.console import track
 from pyro_dg.datasets import torch_names
 from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.items import Items
 from pyro_dg.datasets.schema import Schema
+from pyro_dg.datasets.torch_origins import chained, origins_of
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError
 
 _CPU = torch.device("cpu")
 
 
-class TorchItems:
+class TorchItems(Items):
     """A Dataset with its first item read, which tells its kind. Random transforms are seeded."""
 
     def __init__(self, dataset: Any):
         self.dataset = dataset
-        self.origins: list[torch_names.Origin] = []
+        self.origins = []
         self._items = self._each_item()
         with seeded(_CPU, 0):
             self._head = list(islice(self._items, 1))
@@ -36,7 +38,6 @@ class TorchItems:
         self.first_input = _fields(self._head[0], 0, needs_label=False)[0]
 
     def copied(self, convert: Callable[[Any, int, Shape], np.ndarray], schema: Schema) -> Examples:
-        """`convert` takes an input, its index, and the shape that the first one has got."""
         labels, domains = [], []
         shape: Shape = ()
         dtype = ""
@@ -69,12 +70,16 @@ class TorchItems:
         return examples
 
     def _each_item(self) -> Iterator[Any]:
-        for part in torch_names.chained(self.dataset):
+        for part in chained(self.dataset):
             count = 0
             for item in _items(part):
                 count += 1
                 yield item
-            self.origins += torch_names.origins_of(part, count)
+            self.origins += origins_of(part, count)
+
+
+def as_items(data: Any) -> Items | None:
+    return TorchItems(data) if isinstance(data, Dataset) else None
 
 
 def _items(source: Any) -> Iterator[Any]:

@@ -10,9 +10,9 @@ from scipy.special import chdtrc
 
 from pyro_dg.datasets.examples import Examples, indices_by
 from pyro_dg.datasets.overview import names_present
+from pyro_dg.datasets.reading import READERS
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.datasets.traits import Traits
-from pyro_dg.kinds import KINDS
 
 MOST_RANKED = 20
 _BY_CHANCE = 0.01
@@ -71,7 +71,7 @@ def _samples(examples: Examples, groups: list[np.ndarray]) -> list[Examples]:
 
 def _chunks(examples: Examples, schema: Schema) -> Iterator[Traits]:
     for chunk in examples.in_chunks(_CHUNK_VALUES // math.prod(examples.shape) + 1):
-        traits = KINDS[examples.kind].named_traits(chunk.inputs(), schema)
+        traits = READERS[examples.kind].named_traits(chunk.inputs(), schema)
         yield replace(traits, values=np.where(np.isinf(traits.values), np.nan, traits.values))
 
 
@@ -83,7 +83,7 @@ def _traits(examples: Examples, schema: Schema) -> Traits:
 def _exact_ranges(domain: Examples, sample: Traits, schema: Schema) -> np.ndarray:
     """All of a domain is read where a sample could miss a gap, or suggests a constant."""
     _, lowest, highest = found = _ranges([sample])
-    is_in_doubt = KINDS[domain.kind].has_features or (lowest == highest).any()
+    is_in_doubt = READERS[domain.kind].has_features or (lowest == highest).any()
     if len(sample.values) < len(domain) and is_in_doubt:
         return _ranges(_chunks(domain, schema))
     return found

@@ -9,12 +9,12 @@ from pyro.poutine import Trace
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import UNKNOWN, Examples, Splits, renumbered
 from pyro_dg.datasets.feeding.batches import Batch
+from pyro_dg.datasets.reading import read_inputs
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.errors import InputError, listed
 from pyro_dg.host import with_isolated_methods
 from pyro_dg.inspection import generation
 from pyro_dg.inspection.probe import Probe
-from pyro_dg.kinds.reading import read_inputs
 from pyro_dg.prediction.predictor import Arrays
 from pyro_dg.runs.settings import Settings
 

@@ -1,7 +1,7 @@
 """All that the rest of the package may ask about a kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.reader import Reader
-from pyro_dg.datasets.traits import Traits
+from pyro_dg.datasets.reading import READERS
 from pyro_dg.kinds.flags import Reliance
 from pyro_dg.kinds.parts.base import Parts
 from pyro_dg.kinds.recipe import Candidate, Inputs, Recipe, paper_recipe
@@ -27,11 +27,8 @@ class Kind(ABC):
     """Holds no state. A `shape` is that of one input, and a `schema` is its reader's."""
 
     name: ClassVar[str]
-    reader: ClassVar[Reader]
     augmentations: ClassVar[tuple[str, ...]] = ()
     takes_backbones: ClassVar[bool] = False
-    has_features: ClassVar[bool] = False
-    """Whether the scaled inputs themselves are fit to be a part of their embedding."""
     generates_draws: ClassVar[bool] = False
     """Whether a generated input is a draw from the likelihood, and not its centre."""
     why_no_graph: ClassVar[str | None] = None
@@ -45,24 +42,16 @@ class Kind(ABC):
     `outputs` in place of its first dimension. Only methods with a likelihood need it."""
 
     @property
+    def reader(self) -> Reader:
+        return READERS[self.name]
+
+    @property
     def plural(self) -> str:
         return self.reader.plural
 
-    @abstractmethod
-    def describe(self, schema: Any) -> str:
-        """In a few words, such as "vectors of 8 features"."""
-
-    @abstractmethod
-    def traits(self, inputs: np.ndarray) -> np.ndarray:
-        """[examples, traits]: numbers that a person can name, by which `check` tells what moved."""
-
-    @abstractmethod
-    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
-        """`features` are the names that the data gives its columns, if any."""
-
-    def named_traits(self, inputs: np.ndarray, schema: Any) -> Traits:
-        """By which `data` compares domains."""
-        return Traits(self.trait_names(schema.shape, schema.feature_columns), self.traits(inputs))
+    @property
+    def has_features(self) -> bool:
+        return self.reader.has_features
 
     @abstractmethod
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:

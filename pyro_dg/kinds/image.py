@@ -1,7 +1,7 @@
 """Images, [channels, height, width]."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
 from pyro_dg.datasets.images import pixels
-from pyro_dg.datasets.images.reader import ImageReader
 from pyro_dg.datasets.images.schema import ImageSchema
 from pyro_dg.kinds import flags, image_augmentation
 from pyro_dg.kinds.base import Kind
@@ -32,19 +31,9 @@ _LEAST_SIDE = 16  # what the encoders need of a long, thin image
 
 class ImageKind(Kind):
     name = "image"
-    reader = ImageReader()
     parts = Cells
     augmentations = image_augmentation.NAMES
     takes_backbones = True
-
-    def describe(self, schema: ImageSchema) -> str:
-        channels, height, width = schema.shape
-        if schema.window:
-            window = ", window {:g} to {:g}".format(*schema.window)
-        else:
-            window = ", each in its own window" if schema.window_per_image else ""
-        images = {1: "grey images", 3: "colour images"}.get(channels, f"images of {channels} bands")
-        return f"{images}, read at {width}x{height}{window}"
 
     def picture(self, inputs: np.ndarray) -> np.ndarray:
         """Two bands are red and green. Of more than three, each third gives one colour."""
@@ -53,20 +42,6 @@ class ImageKind(Kind):
             return images
         thirds = np.array_split(images, 3, axis=-3)
         return np.stack([bands.sum(-3) / max(bands.shape[-3], 1) for bands in thirds], -3)
-
-    def traits(self, inputs: np.ndarray) -> np.ndarray:
-        grey = inputs.mean(1, dtype=np.float32)
-        # Blur lowers the second differences of an edge, and keeps the sum of its first ones.
-        first, second = (
-            sum(np.abs(np.diff(grey, order, axis)).sum((1, 2)) for axis in (1, 2)) + 1
-            for order in (1, 2)
-        )
-        return np.c_[inputs.mean((2, 3), np.float32), np.log1p(grey.std((1, 2))), second / first]
-
-    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
-        bands = [f"channel {number}" for number in range(1, shape[0] + 1)]
-        channels = {1: ["brightness"], 3: ["red", "green", "blue"]}.get(shape[0], bands)
-        return [*channels, "contrast", "sharpness"]
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return PixelScaler(x_shape, domains)

@@ -1,6 +1,5 @@
 """Signals, [channels, time]: windows of sensor recordings, and sounds."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ from torch import nn
 
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.signals.reader import SignalReader
 from pyro_dg.datasets.signals.schema import SignalSchema
 from pyro_dg.kinds import flags, signal_pictures
 from pyro_dg.kinds.base import Kind
@@ -28,31 +26,12 @@ DECAY_FOR_NUMBERS = 0.5
 
 class SignalKind(Kind):
     name = "signal"
-    reader = SignalReader()
     parts = Spans
     augmentations = tuple(OF_SAMPLES)
     generates_draws = True  # the centre of a noisy signal is a flat line
 
-    def describe(self, schema: SignalSchema) -> str:
-        channels, steps = schema.shape
-        if rate := schema.sample_rate:
-            apart = f" in {schema.sound_channels} channels" * (schema.sound_channels > 1)
-            return f"sounds of {steps / rate:.3g} s, read at {rate:,} Hz{apart}"
-        return f"signals of {channels:,} channel{'s' * (channels > 1)} and {steps:,} time steps"
-
     def picture(self, inputs: np.ndarray) -> np.ndarray:
         return signal_pictures.draw(inputs)
-
-    def traits(self, inputs: np.ndarray) -> np.ndarray:
-        centred = inputs - (level := inputs.mean(-1, keepdims=True))
-        size, steps = (np.abs(x).sum(-1) + 1e-20 for x in (centred, np.diff(centred)))
-        return np.c_[level[..., 0], np.log(size), steps / size]
-
-    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
-        channels = features or [f"channel {place + 1}" for place in range(shape[0])]
-        return [
-            f"{of} of {name}" for of in ("level", "amplitude", "frequency") for name in channels
-        ]
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         scaler = ChannelScaler if x_shape == input_shape else SpectrogramScaler

@@ -1,8 +1,7 @@
 """Feature vectors, [features]: a table's rows, or what a frozen backbone makes of images."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,18 +9,15 @@ from torch import Tensor, nn
 
 from pyro_dg.datasets.examples import Shape
 from pyro_dg.datasets.feeding.batches import Preprocessor
-from pyro_dg.datasets.reader import Reader
-from pyro_dg.datasets.traits import Traits
 from pyro_dg.datasets.vectors.encoding import (
     STEPS_IN_WORDS,
     input_names,
     with_new_categories_as_gaps,
 )
-from pyro_dg.datasets.vectors.reader import VectorReader
 from pyro_dg.datasets.vectors.schema import VectorSchema
 from pyro_dg.kinds import flags
 from pyro_dg.kinds.base import Kind
-from pyro_dg.kinds.parts.columns import Columns, numbered_features
+from pyro_dg.kinds.parts.columns import Columns
 from pyro_dg.kinds.recipe import Candidate, Inputs, Preset, Recipe
 from pyro_dg.kinds.vector_scaling import Standardizer
 from pyro_dg.nets import decoders, encoders
@@ -37,21 +33,7 @@ _FOR_NUMBERS = {"dropout": 0.1, "balance_domains": False, "stack_linear": True}
 
 class VectorKind(Kind):
     name = "vector"
-    reader: ClassVar[Reader] = VectorReader()
     parts = Columns
-    has_features = True
-
-    def describe(self, schema: VectorSchema) -> str:
-        return f"vectors of {schema.shape[0]:,} features"
-
-    def traits(self, inputs: np.ndarray) -> np.ndarray:
-        return inputs
-
-    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
-        return list(features) or numbered_features(shape[0])
-
-    def named_traits(self, inputs: np.ndarray, schema: VectorSchema) -> Traits:
-        return Columns(schema).values(inputs)
 
     def preprocessor(self, input_shape: Shape, x_shape: Shape, domains: int) -> Preprocessor:
         return Standardizer(input_shape, domains)

@@ -12,6 +12,7 @@ import numpy as np
 
 from pyro_dg.datasets.examples import UNKNOWN
 from pyro_dg.datasets.labels.numbers import numbers_of
+from pyro_dg.datasets.reading import for_new_data
 from pyro_dg.datasets.sources import is_table
 from pyro_dg.datasets.tables.cells import text_of
 from pyro_dg.datasets.tables.columns import TableSchema, loose
@@ -21,7 +22,6 @@ from pyro_dg.datasets.tables.formats import ARRAY_SUFFIXES
 from pyro_dg.datasets.tables.names import folded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.files import replacing
-from pyro_dg.kinds.reading import for_new_data
 from pyro_dg.newdomain.adaptation.embedded import EmbeddedInputs
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.numbers.outcome import Numbers

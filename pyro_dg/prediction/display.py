@@ -20,7 +20,7 @@ def run_as_html(run: FinishedRun) -> str:
     ]
     header = ["split", "domains", "examples", *(column.replace("_", " ") for column in columns)]
     notes = [
-        f"Inputs: {run.kind.describe(config.data_schema)}.",
+        f"Inputs: {run.kind.reader.describe(config.data_schema)}.",
         config.classes and f"Classes: {listed(config.classes)}.",
         config.guide and f"Guide: {config.guide}.",
         run.predictor.adapted and "This run is adapted. Its figures are from before adapting.",

@@ -8,10 +8,10 @@ import numpy as np
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.reader import CHUNK
+from pyro_dg.datasets.reading import for_new_data, read
 from pyro_dg.datasets.splitting.domains import as_meant
 from pyro_dg.datasets.splitting.sources import in_domains
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import for_new_data, read
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.labelled import Labelled
 from pyro_dg.outcomes.pooling import Pool

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.reading import for_new_data, read_inputs
 from pyro_dg.errors import InputError
 from pyro_dg.kinds import KINDS
-from pyro_dg.kinds.reading import for_new_data, read_inputs
 from pyro_dg.prediction.decisions.rules import Decisions
 from pyro_dg.prediction.predictor import Predictor
 from pyro_dg.prediction.saved_predictions import calibration_split

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.datasets.examples import Examples, Splits
+from pyro_dg.datasets.reading import read
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import read
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.migrations.rows import rows_of

@@ -1,6 +1,5 @@
 """Typed settings under flat names: defaults, then the preset, then what the user gives."""
 
-import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field
 
 from pyro_dg.datasets.feeding.sampling import SamplingSettings
+from pyro_dg.datasets.reading import data_settings
 from pyro_dg.datasets.settings import DataSettings
-from pyro_dg.devices import device_name
+from pyro_dg.device_names import device_name
 from pyro_dg.errors import InputError, unknown_name
-from pyro_dg.files import as_text
 from pyro_dg.inference.objective import ObjectiveSettings
-from pyro_dg.kinds.reading import data_settings
+from pyro_dg.kinds import KINDS
 from pyro_dg.options import Options, given_values, parse_group
 from pyro_dg.zoo.method import Method
 
@@ -91,7 +90,7 @@ class Settings:
         taken = _taken_by(method)
         return cls(
             parse_group(method, values),
-            data_settings(**values),
+            _with_known_augmentations(data_settings(**values)),
             parse_group(TrainingSettings, {k: v for k, v in values.items() if k not in taken}),
         )
 
@@ -130,6 +129,14 @@ class Settings:
         return flat | self.method.model_dump(mode="json", include=_taken_by(type(self.method)))
 
 
+def _with_known_augmentations(settings: DataSettings) -> DataSettings:
+    known = ["none", *(name for kind in KINDS.values() for name in kind.augmentations)]
+    for name in settings.preprocessing.augment:
+        if name not in known:
+            raise unknown_name("value of the setting augment:", name, known)
+    return settings
+
+
 def _taken_by(method: type[Method]) -> set[str]:
     """A method may well have a `kl` or `particles` of its own. The name then means that."""
     return method.model_fields.keys() & ObjectiveSettings.model_fields.keys()
@@ -156,35 +163,3 @@ def require_known(names: Iterable[str], methods: Iterable[type[Method]]) -> None
         if name not in known:
             cure = "`pyro-dg list METHOD` shows them all."
             raise InputError(f"{unknown_name('setting', name, known)} {cure}")
-
-
-def read_settings_file(path: Path) -> dict[str, Any]:
-    """The flat settings in a TOML file."""
-    return read_toml(path, 'epochs = 20 or selection = "last"')
-
-
-def read_toml(path: Path, example: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(as_text(path.read_bytes()))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except ValueError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Save it as UTF-8, with one setting a line, "
-            f"such as {example}."
-        ) from error
-
-
-def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` pairs. A value stays text unless it is a TOML list or table."""
-    values: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise InputError(f"--set needs KEY=VALUE, such as epochs=20, but got {assignment!r}.")
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text
-        values[key.replace("-", "_")] = value if isinstance(value, list | dict) else text
-    return values

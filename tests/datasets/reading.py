@@ -1,7 +1,7 @@
 """Reading as training and prediction do, with flat settings."""
 
+from pyro_dg.datasets.reading import data_settings, for_new_data, read, read_inputs, sniff
 from pyro_dg.kinds import KINDS
-from pyro_dg.kinds.reading import data_settings, for_new_data, read, read_inputs, sniff
 from pyro_dg.runs.migrations.readers import earlier_schema
 
 

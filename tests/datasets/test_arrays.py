@@ -3,9 +3,10 @@ import pytest
 import torch
 from PIL import Image
 
+from pyro_dg.datasets.from_arrays import from_arrays
+from pyro_dg.datasets.reading import read
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import from_arrays, read
 from tests.datasets.images_on_disk import TREE, names, noise, write, zipped
 from tests.datasets.reading import (
     load,

@@ -6,8 +6,8 @@ import pytest
 
 from pyro_dg import from_arrays
 from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.datasets.reading import for_new_data, read
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import for_new_data, read
 from pyro_dg.runs.migrations.readers import earlier_schema
 from tests.datasets.images_on_disk import write
 from tests.datasets.reading import load, new_inputs, read_again, schema_of

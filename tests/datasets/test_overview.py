@@ -6,10 +6,10 @@ from click.testing import CliRunner
 from PIL import Image
 
 from pyro_dg.cli.data import data
+from pyro_dg.datasets.from_arrays import from_arrays
 from pyro_dg.datasets.overview import overview
 from pyro_dg.errors import InputError
 from pyro_dg.inspection.figures.samples import save_samples
-from pyro_dg.kinds.reading import from_arrays
 from tests.datasets.images_on_disk import TREE, write
 from tests.datasets.reading import (
     load,

@@ -1,7 +1,8 @@
 import pytest
 
-from pyro_dg import InputError
-from pyro_dg.kinds.reading import data_settings
+from pyro_dg import ERM, InputError
+from pyro_dg.datasets.reading import data_settings
+from pyro_dg.runs.settings import Settings
 
 
 def test_settings_are_parsed_from_text():
@@ -24,4 +25,4 @@ def test_settings_are_parsed_from_text():
 )
 def test_bad_settings_are_explained(name, value, message):
     with pytest.raises(InputError, match=message):
-        data_settings(**{name: value})
+        Settings.parse(ERM, {name: value})

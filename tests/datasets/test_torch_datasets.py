@@ -15,8 +15,9 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.from_arrays import from_arrays
+from pyro_dg.datasets.reading import read
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import from_arrays, read
 from tests.datasets.images_on_disk import names, write
 from tests.datasets.reading import (
     load,

@@ -6,9 +6,9 @@ from click.testing import CliRunner
 
 import pyro_dg
 from pyro_dg.cli.data import data
+from pyro_dg.datasets.reading import sniff
 from pyro_dg.explaining import differences as module
 from pyro_dg.explaining.differences import differences
-from pyro_dg.kinds.reading import sniff
 from tests import toys
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.bench.planning.spec import Axes, DataEntry, MethodEntry, Spec
+from pyro_dg.datasets.reading import data_settings
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import data_settings
 from pyro_dg.runs.settings import require_known, setting_names
 from pyro_dg.training.folds.candidates import AUTO_SETTINGS
 from pyro_dg.usercode import is_file_reference

@@ -14,9 +14,9 @@ from pydantic import (
     model_validator,
 )
 
+from pyro_dg.assignments import read_toml
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.options import Names, Options, reason_of
-from pyro_dg.runs.settings import read_toml
 from pyro_dg.training.folds.yardsticks import is_yardstick
 from pyro_dg.zoo import is_auto
 

@@ -1,7 +1,7 @@
 """Images in folders, zips, split lists and manifests, or in memory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from pyro_dg.datasets.images.fitting import fit_files
 from pyro_dg.datasets.images.patients import inputs_with_patients, with_patients
 from pyro_dg.datasets.images.schema import ImageSchema, ImageSettings
 from pyro_dg.datasets.images.split_lists import is_split_list, read_split_lists
+from pyro_dg.datasets.items import Items
 from pyro_dg.datasets.layouts.folders import (
     named_like_classes,
     read_layout,
@@ -34,7 +35,6 @@ from pyro_dg.datasets.sources import Place, Source, is_table, table_in
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.storage.listing import File
 from pyro_dg.datasets.tables.files import FRAME_NAME, TableSource
-from pyro_dg.datasets.torch_data import TorchItems
 from pyro_dg.errors import InputError
 
 
@@ -47,8 +47,31 @@ class ImageReader(Reader[ImageSchema]):
     settings = ImageSettings
     schema = ImageSchema
 
+    def describe(self, schema: ImageSchema) -> str:
+        channels, height, width = schema.shape
+        if schema.window:
+            window = ", window {:g} to {:g}".format(*schema.window)
+        else:
+            window = ", each in its own window" if schema.window_per_image else ""
+        images = {1: "grey images", 3: "colour images"}.get(channels, f"images of {channels} bands")
+        return f"{images}, read at {width}x{height}{window}"
+
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        grey = inputs.mean(1, dtype=np.float32)
+        # Blur lowers the second differences of an edge, and keeps the sum of its first ones.
+        first, second = (
+            sum(np.abs(np.diff(grey, order, axis)).sum((1, 2)) for axis in (1, 2)) + 1
+            for order in (1, 2)
+        )
+        return np.c_[inputs.mean((2, 3), np.float32), np.log1p(grey.std((1, 2))), second / first]
+
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        bands = [f"channel {number}" for number in range(1, shape[0] + 1)]
+        channels = {1: ["brightness"], 3: ["red", "green", "blue"]}.get(shape[0], bands)
+        return [*channels, "contrast", "sharpness"]
+
     def claims(self, source: Source, draft: ImageSchema) -> bool:
-        if isinstance(source, TorchItems):
+        if isinstance(source, Items):
             x = source.first_input
             return isinstance(x, Image.Image) or as_numpy(x, "x").ndim > 1
         if (table := table_in(source)) is not None:
@@ -72,7 +95,7 @@ class ImageReader(Reader[ImageSchema]):
         records = with_groups(collected.items, schema.group_pattern)
         return with_patients(with_headers(replace(collected, items=records), schema), schema)
 
-    def collect_items(self, items: TorchItems, schema: ImageSchema) -> Collected:
+    def collect_items(self, items: Items, schema: ImageSchema) -> Collected:
         examples = self.copied(items, schema)
         if isinstance(items.first_input, Image.Image) and not (schema.channels or schema.bands):
             pictures = (image.transpose(1, 2, 0) for image in examples.store)
@@ -80,7 +103,7 @@ class ImageReader(Reader[ImageSchema]):
                 examples = replace(examples, store=examples.store[:, :1])
         return _Converted(examples)
 
-    def copied(self, items: TorchItems, schema: ImageSchema) -> Examples:
+    def copied(self, items: Items, schema: ImageSchema) -> Examples:
         flags: dict[int, str] = {}
 
         def convert(x: Any, index: int, first: Shape) -> np.ndarray:
@@ -123,7 +146,7 @@ class ImageReader(Reader[ImageSchema]):
             return self.stream_values(frame, schema)
         return _streamed(_listed(frame, schema).items, schema)
 
-    def stream_items(self, items: TorchItems, schema: ImageSchema) -> Iterator[Examples]:
+    def stream_items(self, items: Items, schema: ImageSchema) -> Iterator[Examples]:
         return self.copied(items, schema).in_chunks(CHUNK)
 
     def stream_examples(

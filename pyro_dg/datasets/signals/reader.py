@@ -1,6 +1,6 @@
 """Signals in arrays, in tables of time steps, and in sound files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +38,24 @@ class SignalReader(Reader[SignalSchema]):
     plural = "signals"
     settings = SignalSettings
     schema = SignalSchema
+
+    def describe(self, schema: SignalSchema) -> str:
+        channels, steps = schema.shape
+        if rate := schema.sample_rate:
+            apart = f" in {schema.sound_channels} channels" * (schema.sound_channels > 1)
+            return f"sounds of {steps / rate:.3g} s, read at {rate:,} Hz{apart}"
+        return f"signals of {channels:,} channel{'s' * (channels > 1)} and {steps:,} time steps"
+
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        centred = inputs - (level := inputs.mean(-1, keepdims=True))
+        size, steps = (np.abs(x).sum(-1) + 1e-20 for x in (centred, np.diff(centred)))
+        return np.c_[level[..., 0], np.log(size), steps / size]
+
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        channels = features or [f"channel {place + 1}" for place in range(shape[0])]
+        return [
+            f"{of} of {name}" for of in ("level", "amplitude", "frequency") for name in channels
+        ]
 
     def claims(self, source: Source, draft: SignalSchema) -> bool:
         return bool(draft.window_length or draft.window_step) or _holds_sounds(source, draft)

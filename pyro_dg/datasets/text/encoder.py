@@ -2,20 +2,17 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from pyro_dg.console import log, track
 from pyro_dg.datasets.examples import indices_by
 from pyro_dg.datasets.text import memory
-from pyro_dg.datasets.text.network import SentenceNetwork
 from pyro_dg.datasets.text.schema import TextSchema
-from pyro_dg.devices import choose_device
 from pyro_dg.errors import InputError, summary
 from pyro_dg.hub import TIMEOUT_SECONDS, quiet_transformers
 
@@ -90,10 +87,14 @@ class SentenceEncoder:
         return self._network(list(map(_as_encoded, texts)))
 
     @cached_property
-    def _network(self) -> SentenceNetwork:
+    def _network(self) -> Callable[[list[str]], np.ndarray]:
+        # Late, since every table is tried for texts, and that needs no torch.
+        from pyro_dg.datasets.text.network import loaded
+        from pyro_dg.devices import choose_device
+
         folder, device = self.folder, choose_device(self.schema.text_device)
         with self._explaining():
-            return _loaded(folder, self.digest, self.schema.text_prefix or "", device)
+            return loaded(folder, self.digest, self.schema.text_prefix or "", device)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -110,14 +111,6 @@ class SentenceEncoder:
 def _as_encoded(text: str) -> str:
     """With single spaces, and without the lone surrogates that a tokenizer refuses."""
     return " ".join(text.encode(errors="replace").decode().split())
-
-
-@lru_cache(maxsize=1)  # a server predicts again and again
-def _loaded(folder: Path, digest: str, prefix: str, device: torch.device) -> SentenceNetwork:
-    network = SentenceNetwork(folder, prefix, device)
-    if not np.isfinite(network([_TRIAL])).all():
-        raise ValueError("its features are NaN or infinite")
-    return network
 
 
 def _downloaded(name: str, revision: str | None) -> Path:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -54,3 +55,11 @@ class SentenceNetwork:
                 states = self.model(input_ids=batch.to(self.device)).last_hidden_state
                 sums.index_add_(0, some, states.sum(1).cpu())
         return F.normalize(sums).numpy()
+
+
+@lru_cache(maxsize=1)  # a server predicts again and again
+def loaded(folder: Path, digest: str, prefix: str, device: torch.device) -> SentenceNetwork:
+    network = SentenceNetwork(folder, prefix, device)
+    if not np.isfinite(network(["A trial."])).all():
+        raise ValueError("its features are NaN or infinite")
+    return network

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from pyro_dg.console import log, quietly
-from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.examples import Examples, Shape
+from pyro_dg.datasets.items import Items
 from pyro_dg.datasets.reader import Collected, Reader, sources_among
 from pyro_dg.datasets.sources import Place, Source, Values
 from pyro_dg.datasets.splitting.settings import SplitSettings
@@ -23,14 +24,16 @@ from pyro_dg.datasets.tables.names import Spelling, folded
 from pyro_dg.datasets.text import documents, strings
 from pyro_dg.datasets.text.columns import TextColumns
 from pyro_dg.datasets.text.encoder import SentenceEncoder
-from pyro_dg.datasets.text.schema import TextSchema, TextSettings, feature_names
-from pyro_dg.datasets.torch_data import TorchItems
+from pyro_dg.datasets.text.schema import TextSchema, TextSettings, feature_names, with_text_as_one
+from pyro_dg.datasets.traits import Traits
 from pyro_dg.datasets.vectors.encoding import Encoder
+from pyro_dg.datasets.vectors.feature_columns import FeatureColumns
 from pyro_dg.datasets.vectors.files import holds_tables
 from pyro_dg.datasets.vectors.in_memory import with_named_columns
 from pyro_dg.datasets.vectors.part import words_of
 from pyro_dg.datasets.vectors.reader import NoFeatures, VectorReader, rows_of
 from pyro_dg.errors import InputError, listed
+from pyro_dg.files import without_folders
 
 _TABLES = VectorReader()
 _E5 = re.compile(r"(?i)\be5-")
@@ -41,7 +44,24 @@ class TextReader(Reader[TextSchema]):
 
     plural = "texts"
     settings = TextSettings
+    has_features = True
     schema = TextSchema
+
+    def describe(self, schema: TextSchema) -> str:
+        others = " with other features" if schema.other_columns else ""
+        return f"texts{others}, encoded by {without_folders(schema.text_encoder)}"
+
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        return _TABLES.traits(inputs)
+
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        return _TABLES.trait_names(shape, features)
+
+    def named_traits(self, inputs: np.ndarray, schema: TextSchema) -> Traits:
+        table = FeatureColumns(with_text_as_one(schema))
+        columns, start = table.values(inputs), table.starts[-1]
+        names = [*schema.other_columns, *feature_names(schema)[start:]]
+        return Traits(names, np.c_[columns.values[:, :-1], inputs[:, start:]], columns.levels)
 
     def claims(self, source: Source, draft: TextSchema) -> bool:
         """Folders of prose, and a table that has text but no other feature."""
@@ -51,7 +71,7 @@ class TextReader(Reader[TextSchema]):
             return documents.hold_prose(source)
         try:
             with quietly():
-                if not isinstance(source, TorchItems) and _first_look(source, draft).likely():
+                if not isinstance(source, Items) and _first_look(source, draft).likely():
                     as_table = draft.updated(kind="vector")
                     collected = _TABLES.collect_to_fit(source, as_table)
                     _TABLES.fit(collected, as_table, SplitSettings.model_validate({}))
@@ -70,7 +90,7 @@ class TextReader(Reader[TextSchema]):
         return Values(inputs) if are_texts else super().open_inputs(inputs)
 
     def collect(self, source: Source, schema: TextSchema) -> Collected:
-        if isinstance(source, TorchItems):
+        if isinstance(source, Items):
             raise InputError("Texts are not read from a Dataset. Give from_arrays(texts, y).")
         if isinstance(source, Examples) and source.texts is not None:
             return Collected(source)
@@ -141,7 +161,7 @@ class TextReader(Reader[TextSchema]):
     def stream_frame(self, frame: pd.DataFrame, schema: TextSchema) -> Iterator[Examples]:
         return self._stream_tables([frame], schema)
 
-    def stream_items(self, items: TorchItems, schema: TextSchema) -> Iterator[Examples]:
+    def stream_items(self, items: Items, schema: TextSchema) -> Iterator[Examples]:
         return self.in_chunks(self.collect(items, schema), schema)
 
     def stream_examples(

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from pyro_dg.datasets.tables.columns import loose
 from pyro_dg.datasets.vectors.encoding import input_names
 from pyro_dg.datasets.vectors.schema import VectorSchema
-from pyro_dg.devices import device_name
+from pyro_dg.device_names import device_name
 from pyro_dg.options import DataOptions, Names
 
 TEXT = "text"
@@ -70,3 +70,9 @@ class TextSchema(VectorSchema, TextSettings):
 def feature_names(schema: TextSchema) -> tuple[str, ...]:
     others = input_names(schema.of_others)
     return (*others, *(f"text feature {k + 1}" for k in range(schema.shape[0] - len(others))))
+
+
+def with_text_as_one(schema: TextSchema) -> TextSchema:
+    """As if the text were a single column after the others."""
+    name = " and ".join(schema.text_column) or TEXT
+    return schema.updated(feature_columns=(*schema.other_columns, name))

@@ -1,10 +1,11 @@
 """Feature vectors in tables, in a folder of these, or in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pyro_dg.console import quietly
@@ -22,6 +23,7 @@ from pyro_dg.datasets.tables.columns import loose
 from pyro_dg.datasets.tables.counters import is_counter
 from pyro_dg.datasets.tables.files import FRAME_NAME, TableSource
 from pyro_dg.datasets.tables.names import Spelling
+from pyro_dg.datasets.traits import Traits
 from pyro_dg.datasets.vectors import leaks
 from pyro_dg.datasets.vectors.choosing import choose_features
 from pyro_dg.datasets.vectors.encoding import (
@@ -29,6 +31,7 @@ from pyro_dg.datasets.vectors.encoding import (
     input_names,
     require_own_numbers,
 )
+from pyro_dg.datasets.vectors.feature_columns import FeatureColumns, numbered_features
 from pyro_dg.datasets.vectors.files import holds_tables, read_features, read_parts
 from pyro_dg.datasets.vectors.in_memory import (
     examples_of,
@@ -47,7 +50,20 @@ class NoFeatures(InputError):
 
 class VectorReader(Reader[VectorSchema]):
     plural = "feature vectors"
+    has_features = True
     schema = VectorSchema
+
+    def describe(self, schema: VectorSchema) -> str:
+        return f"vectors of {schema.shape[0]:,} features"
+
+    def traits(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs
+
+    def trait_names(self, shape: Shape, features: Sequence[str]) -> list[str]:
+        return list(features) or numbered_features(shape[0])
+
+    def named_traits(self, inputs: np.ndarray, schema: VectorSchema) -> Traits:
+        return FeatureColumns(schema).values(inputs)
 
     def claims(self, source: Source, draft: VectorSchema) -> bool:
         """Any table or array that no other kind has claimed."""

@@ -61,7 +61,7 @@ def _facts(run: RunInspector) -> dict[str, Any]:
     return {
         "Method": ", ".join(without_folders(part) for part in method if part),
         "Data": PurePath(config.data).name if config.data else "not recorded",
-        "Inputs": KINDS[config.kind].describe(config.data_schema),
+        "Inputs": KINDS[config.kind].reader.describe(config.data_schema),
         "Encoder": config.chosen_encoder,
         "Classes": listed(config.classes) if config.classes else None,
         "Outcome": (numbers := config.problem.numbers) and _described(numbers),

@@ -12,7 +12,7 @@ from torch import Tensor
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.feeding.batches import Batch
 from pyro_dg.datasets.text.encoder import SentenceEncoder
-from pyro_dg.datasets.text.schema import TEXT, TextSchema
+from pyro_dg.datasets.text.schema import TextSchema, with_text_as_one
 from pyro_dg.datasets.traits import Traits
 from pyro_dg.kinds.parts.base import BatchOf, Masked, Parts, edges
 from pyro_dg.kinds.parts.columns import Columns
@@ -30,8 +30,7 @@ class WholeText(Columns):
 
     def __init__(self, schema: Any):
         self.schema: TextSchema = schema
-        name = " and ".join(schema.text_column) or TEXT
-        super().__init__(schema.updated(feature_columns=(*schema.other_columns, name)))
+        super().__init__(with_text_as_one(schema))
         self.column_of = np.pad(self.column_of, (0, schema.shape[0] - len(self.column_of)), "edge")
 
     def finer(self) -> Parts:

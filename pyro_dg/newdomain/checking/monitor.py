@@ -19,7 +19,9 @@ class ShiftMonitor:
 
     def over(self, chunks: Iterable[Examples]) -> Iterator[Examples]:
         for chunk in chunks:
-            measures = self.reference.measures(KINDS[chunk.kind].traits(self.with_gaps(chunk)))
+            measures = self.reference.measures(
+                KINDS[chunk.kind].reader.traits(self.with_gaps(chunk))
+            )
             domains = names_of(chunk.d, chunk.domains)
             for rows in indices_by(chunk.d):
                 name = str(domains[rows[0]])

@@ -78,7 +78,7 @@ class Reference:
             if len(examples := getattr(stored, name).take(rows)):
                 parts[name] = embed(predictor, source_model, getattr(splits, name).take(rows))
                 chunks = examples.in_chunks(_CHUNK_VALUES // math.prod(examples.shape) + 1)
-                traits += [kind.traits(chunk.inputs()) for chunk in chunks]
+                traits += [kind.reader.traits(chunk.inputs()) for chunk in chunks]
                 groups.append(examples.groups)
         seen, all_traits = EmbeddedInputs.joined(list(parts.values())), np.concatenate(traits)
         sources, p = (
@@ -87,7 +87,7 @@ class Reference:
         )
         scale = TraitScale.fit(all_traits)
         return cls(
-            kind.trait_names(stored.train.shape, stored.train.features),
+            kind.reader.trait_names(stored.train.shape, stored.train.features),
             scale,
             EffectPrior.fit(scale(all_traits), p, sources),
             EffectPrior.fit(gap_measures(all_traits), p, sources) if kind.has_features else None,

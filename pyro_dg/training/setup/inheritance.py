@@ -12,12 +12,12 @@ import numpy as np
 from pyro_dg.console import quietly
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Splits
+from pyro_dg.datasets.reading import read
 from pyro_dg.datasets.splitting.splits import LeftOut
 from pyro_dg.datasets.tables.names import folded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.exposure.lineage import lineage_of, own_examples
 from pyro_dg.exposure.matching import FITTED, LEARNT, Matcher
-from pyro_dg.kinds.reading import read
 from pyro_dg.outcomes.numbers.outcome import Numbers
 from pyro_dg.runs.config import RunConfig
 from pyro_dg.runs.data_place import data_reference

@@ -11,13 +11,13 @@ import torch
 from pyro_dg.console import log
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples, Shape, Splits
+from pyro_dg.datasets.reading import sniff
 from pyro_dg.datasets.settings import DataSettings
 from pyro_dg.datasets.splitting.settings import needs_classes
 from pyro_dg.devices import seeded
 from pyro_dg.errors import InputError, listed
 from pyro_dg.kinds import KINDS
 from pyro_dg.kinds.base import Kind
-from pyro_dg.kinds.reading import sniff
 from pyro_dg.kinds.recipe import Inputs
 from pyro_dg.nets.backbones import Backbone, load_backbone
 from pyro_dg.options import given_values

@@ -6,8 +6,8 @@ import pytest
 
 import pyro_dg
 from pyro_dg.datasets.examples import indices_by
+from pyro_dg.datasets.reading import read
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import read
 from pyro_dg.runs.migrations.readers import earlier_schema
 from tests.datasets.images.test_dicom import RAMP, SIGNED, save, scan
 from tests.datasets.reading import load, new_inputs, read_again

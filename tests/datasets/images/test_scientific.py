@@ -4,8 +4,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from pyro_dg.datasets.reading import read, read_inputs
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import read, read_inputs
 from tests.datasets.images_on_disk import COLOUR, GREY, TREE, names, write
 from tests.datasets.reading import (
     load,

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.datasets.reading import read
 from pyro_dg.datasets.signals.resampling import resampled, resampled_in_blocks
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import read
 from pyro_dg.runs.migrations.readers import earlier_schema
 from tests.datasets.reading import (
     load,

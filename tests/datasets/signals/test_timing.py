@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.kinds.reading import read
+from pyro_dg.datasets.reading import read
 from pyro_dg.runs.migrations.readers import earlier_schema
 from tests.datasets.reading import load, new_inputs, read_again
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pyro_dg.datasets.from_arrays import from_arrays
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.splits import split, split_as_published
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import from_arrays
 from tests.datasets.reading import load, read_again
 
 

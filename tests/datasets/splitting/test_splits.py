@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr
 
+from pyro_dg.datasets.from_arrays import from_arrays
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.splits import split
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import from_arrays
 from tests.datasets.images_on_disk import names
 from tests.datasets.reading import (
     load,

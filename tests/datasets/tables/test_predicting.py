@@ -4,9 +4,9 @@ import pytest
 import scipy.sparse
 
 import pyro_dg
+from pyro_dg.datasets.reading import read_inputs
 from pyro_dg.datasets.tables.files import table
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import read_inputs
 from tests.datasets.reading import new_inputs, schema_of
 from tests.datasets.tables.reading import load, read_new
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from pyro_dg.datasets.layouts import locating
+from pyro_dg.datasets.reading import read
 from pyro_dg.datasets.tables.files import table
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import read
 from tests.datasets.images_on_disk import write
 from tests.datasets.reading import (
     load,

@@ -7,10 +7,10 @@ import pytest
 from pyro_dg import from_arrays
 from pyro_dg.datasets.examples import Examples, names_of
 from pyro_dg.datasets.overview import columns_in_words, overview
+from pyro_dg.datasets.reading import data_settings, for_new_data, read, read_inputs, sniff
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.datasets.text.encoder import SentenceEncoder
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import data_settings, for_new_data, read, read_inputs, sniff
 from tests.texts import FILLERS, WIDTH, reviews
 
 TABLE = reviews(24)

@@ -55,8 +55,8 @@ def test_blur_lowers_sharpness_and_a_dimmer_lamp_does_not():
     blurred = (sum(np.roll(images / 9, (i, j), (2, 3)) for i in range(3) for j in range(3))).astype(
         np.uint8
     )
-    place = kind.trait_names((3, 16, 16), ()).index("sharpness")
-    sharp, soft, dim = (kind.traits(x)[:, place] for x in (images, blurred, images // 2))
+    place = kind.reader.trait_names((3, 16, 16), ()).index("sharpness")
+    sharp, soft, dim = (kind.reader.traits(x)[:, place] for x in (images, blurred, images // 2))
     assert (soft < 0.9 * sharp).all()
     assert dim == pytest.approx(sharp, rel=0.02)
 
@@ -64,5 +64,7 @@ def test_blur_lowers_sharpness_and_a_dimmer_lamp_does_not():
 def test_a_louder_channel_changes_its_own_amplitude_alone():
     kind, x = KINDS["signal"], np.random.default_rng(0).normal(size=(1, 2, 50))
     x -= x.mean(-1, keepdims=True)
-    changed = ~np.isclose(kind.traits(x), kind.traits(x * [[1], [3]]))[0]
-    assert np.array(kind.trait_names((2, 50), ("u", "v")))[changed].tolist() == ["amplitude of v"]
+    changed = ~np.isclose(kind.reader.traits(x), kind.reader.traits(x * [[1], [3]]))[0]
+    assert np.array(kind.reader.trait_names((2, 50), ("u", "v")))[changed].tolist() == [
+        "amplitude of v"
+    ]

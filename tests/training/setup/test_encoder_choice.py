@@ -14,8 +14,8 @@ from torch.utils.data import IterableDataset
 import pyro_dg
 from pyro_dg.cli import main
 from pyro_dg.datasets.images.detail import in_detail
+from pyro_dg.datasets.reading import data_settings, sniff
 from pyro_dg.errors import InputError
-from pyro_dg.kinds.reading import data_settings, sniff
 from pyro_dg.models.erm import ERMModel
 from pyro_dg.training.folds.candidates import candidates_for
 from pyro_dg.training.setup import encoder_choice, encoder_probe

@@ -9,30 +9,38 @@ from pathlib import Path
 from typing import Any
 
 from pyro_dg.console import quietly
-from pyro_dg.datasets.array_names import as_names
 from pyro_dg.datasets.dataset import Dataset
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.labels.classes import with_minus_one_open, with_minus_one_unknown
+from pyro_dg.datasets.images.reader import ImageReader
+from pyro_dg.datasets.items import Items
+from pyro_dg.datasets.labels.classes import with_minus_one_open
 from pyro_dg.datasets.labels.doubts import require_clear_labels
 from pyro_dg.datasets.labels.numbers import missing_codes, numbers_of
-from pyro_dg.datasets.labels.outcome import with_outcome, with_plain_numbers
+from pyro_dg.datasets.labels.outcome import with_outcome
 from pyro_dg.datasets.named import NAMED, NamedSet
 from pyro_dg.datasets.places import stream_by_source
 from pyro_dg.datasets.reader import Collected, Reader, sources_among
 from pyro_dg.datasets.schema import Schema, SourceSettings
 from pyro_dg.datasets.settings import DataSettings, PreprocessingSettings
+from pyro_dg.datasets.signals.reader import SignalReader
 from pyro_dg.datasets.sources import Place, Source, open_source
 from pyro_dg.datasets.splitting import domains
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.splitting.sources import require_sortable
 from pyro_dg.datasets.storage.download import data_folder
 from pyro_dg.datasets.tables.settings import TableSettings
-from pyro_dg.datasets.text.strings import are_strings
-from pyro_dg.datasets.torch_data import TorchItems
+from pyro_dg.datasets.text.reader import TextReader
+from pyro_dg.datasets.vectors.reader import VectorReader
 from pyro_dg.errors import InputError, quoted, unknown_name
-from pyro_dg.host import isolated
-from pyro_dg.kinds import KINDS
 from pyro_dg.options import DataOptions, given_values, own_values, parse_group
+
+READERS: dict[str, Reader] = {
+    "vector": VectorReader(),
+    "text": TextReader(),
+    "image": ImageReader(),
+    "signal": SignalReader(),
+}
+"""By the name of their kind."""
 
 
 def sniff(
@@ -88,7 +96,7 @@ def read(
     """A whole data set, such as a run's own or one to evaluate it on. Nothing is fitted."""
     if named := _named_set(data):
         if named.kind != schema.kind:
-            wanted, found = (KINDS[kind].plural for kind in (schema.kind, named.kind))
+            wanted, found = (READERS[kind].plural for kind in (schema.kind, named.kind))
             raise InputError(
                 f"This run reads {wanted}, but {data} holds {found}. Give it {wanted}."
             )
@@ -112,52 +120,16 @@ def read_inputs(inputs: Any, schema: Schema) -> Iterator[Examples]:
     return (with_outcome(chunk, schema) for chunk in chunks)
 
 
-@isolated()
-def from_arrays(
-    x: Any, y: Any = None, domains: Any = None, groups: Any = None, kind: str | None = None
-) -> Examples:
-    """Examples from NumPy arrays, tensors or lists.
-
-    Args:
-        x: Vectors as [N, features], or images as [N, C, H, W], [N, H, W, C] or [N, H, W].
-            Images are uint8, or floats in [0, 1]. Those in uint8 are not copied,
-            so they may be mapped from disk. Vectors may be sparse, and NaN in them is missing.
-            A DataFrame's columns name the features, and may hold categories. Strings are texts.
-        y: One label per example, of any type. None, NaN and "" mean unknown. So does -1, unless
-            the other labels or the run's classes show it to be a class. In doubt, training asks.
-            Measured floats are numbers to predict, and among those -1 is one like any other.
-        domains: One domain per example. None, NaN, "" and -1 mean unknown.
-        groups: One patient, or other unit that no split may divide, per example.
-        kind: With "signal", x is [N, channels, time], or [N, time] for one channel, or a list
-            of recordings [channels, time] of any lengths. With "text", a DataFrame's text joins
-            its other features.
-    """
-    _check_kind(kind)
-    examples = KINDS[kind or ("text" if are_strings(x) else "vector")].reader.from_array(x)
-    if kind and examples.kind != kind:
-        raise InputError(
-            f"x has the shape of {KINDS[examples.kind].plural}, but kind is {kind!r}. "
-            "Reshape it, or leave kind out."
-        )
-    named = {"y": y, "domains": domains, "groups": groups}
-    names = (as_names(v, what, len(examples), are_labels=what == "y") for what, v in named.items())
-    return with_minus_one_unknown(with_plain_numbers(examples.with_names(*names)))
-
-
 def data_settings(**values: Any) -> DataSettings:
     """Check those of the flat `values` that are settings of the data."""
     groups: list[type[DataOptions]] = [SourceSettings, TableSettings]
-    groups += [kind.reader.settings for kind in KINDS.values()]
+    groups += [reader.settings for reader in READERS.values()]
     settings = DataSettings(
         tuple(parse_group(group, values) for group in groups),
         parse_group(SplitSettings, values),
         parse_group(PreprocessingSettings, values),
     )
-    _check_kind(settings.values["kind"])
-    known = ["none", *(name for kind in KINDS.values() for name in kind.augmentations)]
-    for name in settings.preprocessing.augment:
-        if name not in known:
-            raise unknown_name("value of the setting augment:", name, known)
+    check_kind(settings.values["kind"])
     return settings
 
 
@@ -174,13 +146,13 @@ def for_new_data(schema: Schema, changes: Mapping[str, Any]) -> Schema:
     return schema.for_new_data(**own_values(type(schema), checked))
 
 
+def check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in READERS:
+        raise unknown_name("kind", str(kind), READERS)
+
+
 def _reader(schema: Schema) -> Reader:
-    return KINDS[schema.kind].reader
-
-
-def _check_kind(kind: str | None) -> None:
-    if kind is not None and kind not in KINDS:
-        raise unknown_name("kind", str(kind), KINDS)
+    return READERS[schema.kind]
 
 
 def _named_set(data: Any) -> NamedSet | None:
@@ -193,15 +165,15 @@ def _named_set(data: Any) -> NamedSet | None:
 
 def _kind_of(source: Source, wishes: DataSettings) -> str:
     """The last kind is asked first, so that a new one can claim what would be a table."""
-    for name, kind in reversed(KINDS.items()):
+    for name, reader in reversed(READERS.items()):
         is_made_so = isinstance(source, Examples) and source.kind == name
-        if is_made_so or kind.reader.claims(source, _draft(name, wishes)):
+        if is_made_so or reader.claims(source, _draft(name, wishes)):
             return name
-    raise source.unreadable() if isinstance(source, Place) else unknown_name("kind", "", KINDS)
+    raise source.unreadable() if isinstance(source, Place) else unknown_name("kind", "", READERS)
 
 
 def _draft(kind: str, wishes: DataSettings) -> Schema:
-    schema = KINDS[kind].reader.schema
+    schema = READERS[kind].schema
     named = domains.possibly_meant(wishes.split.named_domains)
     return schema(**own_values(schema, wishes.values) | {"kind": kind, "named_domains": named})
 
@@ -219,7 +191,7 @@ def _with_outcome_settled(
     split = _split_as_meant(wishes, collected, draft)
     outcome = reader.outcome(collected, draft.updated(**collected.settled), split)
     draft = draft.updated(outcome=outcome)
-    if reader.reads_again(collected, draft) and not isinstance(source, TorchItems):
+    if reader.reads_again(collected, draft) and not isinstance(source, Items):
         del collected
         with quietly():
             again = Place(source.path) if isinstance(source, Place) else source
