@@ -18,7 +18,7 @@ from pyro_dg.runs.folder import RunFolder
 from pyro_dg.usercode import is_file_reference
 
 _NEVER_DATA = (".html", ".htm", ".svg", ".pdf", ".onnx", ".pt2", ".json", ".md", ".tex")
-_OUR_PREDICTIONS = re.compile(rb'(path|(domain,)?group,inputs),label,"?p_')
+_OUR_PREDICTIONS = re.compile(rb'(path|(domain,)?group,inputs),(label,"?p_|value,lower,)')
 _HEAD_BYTES = 256
 
 

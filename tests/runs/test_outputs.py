@@ -58,6 +58,15 @@ def test_predictions_replace_neither_data_nor_a_file_of_any_run(trained, monkeyp
     assert contents(trained) == before
 
 
+@pytest.mark.parametrize("header", ["path,label,p_a,p_b", "path,value,lower,upper,df"])
+def test_predictions_replace_earlier_ones_among_the_inputs(trained, tmp_path, header):
+    new = shutil.copytree(trained / "new", tmp_path / "new")
+    predictions = pyro_dg.load(trained / "run").predict(new)
+    (new / "out.csv").write_text(f"{header}\n")
+    predictions.to_csv(new / "out.csv")
+    assert len(pd.read_csv(new / "out.csv")) == len(predictions.labels)
+
+
 def test_predictions_replace_no_table_that_the_run_was_adapted_to(trained, tmp_path):
     first, second = (shutil.copy(trained / "train.csv", tmp_path / n) for n in ("1.csv", "2.csv"))
     once = pyro_dg.load(trained / "run").adapt(first, tmp_path / "once")
