@@ -58,8 +58,7 @@ def _batches(
     predictor: Predictor, examples: Examples, settings: TrainingSettings
 ) -> Iterator[Batch]:
     """Clean and without end, with every example equally often."""
-    feed, by_domain = predictor.feed(examples), bool(predictor.domain_sites)
-    feed.source.keep_on_device()
+    feed, by_domain = predictor.feed(examples).for_many_epochs(), bool(predictor.domain_sites)
     sampler = (ProportionalDomainSampler if by_domain else Sampler)(examples, settings)
     rng = np.random.default_rng(settings.seed)
     while True:

@@ -30,6 +30,7 @@ class Standardizer(Preprocessor):
     """Has a buffer for each field of `Scaling`, with an entry for each feature."""
 
     is_fitted_to_data = True
+    has_one_view = True
 
     origin: Tensor
     centre: Tensor

@@ -1,5 +1,6 @@
 """The batch that models and guides see, and the feed that makes it from stored examples."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,10 @@ from torch import Tensor, nn
 from pyro_dg.datasets.examples import UNKNOWN, Examples, indices_by
 from pyro_dg.datasets.feeding.transfer import InputSource, upload
 from pyro_dg.datasets.settings import PreprocessingSettings
+
+MOST_SCALED_VALUES = 2**24
+"""Of a scaled copy of the training inputs: 64 MB."""
+_VALUES_AT_ONCE = 2**16
 
 
 def is_known(labels: Tensor) -> Tensor:
@@ -114,6 +119,8 @@ class Preprocessor(nn.Module):
     """Turns stored inputs into a batch. Each kind of input has a subclass."""
 
     is_fitted_to_data: ClassVar[bool] = False
+    has_one_view: ClassVar[bool] = False
+    """Whether `x` and `x_aug` are the same, in the stored shape, whatever the augmentations."""
 
     shift: Tensor
     scale: Tensor
@@ -179,6 +186,11 @@ class Preprocessor(nn.Module):
         return Batch(x[None], x_aug[None], unknown, unknown, False, False, x_linear=linear)
 
 
+class _AlreadyScaled(Preprocessor):
+    def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
+        return stored, stored
+
+
 @dataclass(frozen=True)
 class Feed:
     """Makes batches of one set of examples."""
@@ -192,6 +204,18 @@ class Feed:
     @cached_property
     def source(self) -> InputSource:
         return InputSource(self.examples, self.preprocessor.shift.device)
+
+    def for_many_epochs(self) -> Self:
+        """With the inputs on the device if they fit, and scaled once if no step changes them."""
+        own, count = self.preprocessor, len(self.examples)
+        values = count * math.prod(self.examples.shape)
+        if not own.has_one_view or own.gives_linear or values > MOST_SCALED_VALUES:
+            self.source.keep_on_device()
+            return self
+        feed = replace(self, preprocessor=_AlreadyScaled(own.shift, own.scale, own.domains))
+        parts = np.array_split(np.arange(count), values // _VALUES_AT_ONCE + 1)
+        feed.source.resident = torch.cat([own.views(self.source.take(part))[0] for part in parts])
+        return feed
 
     def batch(
         self, index: np.ndarray, augmentations: Collection[str] = (), by_domain: bool = False

@@ -59,8 +59,10 @@ class Trainer:
         self.signals: list[int] = []
         """The signals that have asked training to stop."""
         self.settings = experiment.settings.training
-        self.feed = experiment.feed(experiment.splits.train)
-        self.feed.source.keep_on_device()
+        checkpoint = Checkpoint.read(folder)
+        if checkpoint.networks:
+            experiment.predictor.preprocessor.load_state_dict(checkpoint.scaling, strict=False)
+        self.feed = experiment.feed(experiment.splits.train).for_many_epochs()
         self.scorer = EpochScorer(experiment)
         self.result = nn.ModuleDict({"model": experiment.model, "guide": experiment.guide})
         earlier = {f"phase_{i}": phase.model for i, phase in enumerate(experiment.phases[:-1])}
@@ -70,7 +72,6 @@ class Trainer:
             for phase in experiment.phases
         ]
 
-        checkpoint = Checkpoint.read(folder)
         self.position = checkpoint.position
         self.best = checkpoint.best
         self.average = WeightAverage(experiment, checkpoint.average)
@@ -130,7 +131,6 @@ class Trainer:
             self.networks.load_state_dict(checkpoint.networks)
         except RuntimeError as error:
             raise self.folder.misfit(CHECKPOINT) from error
-        self.experiment.predictor.preprocessor.load_state_dict(checkpoint.scaling, strict=False)
         self._begin_phase()
         self.stepper.optimizer.load_tensors(checkpoint.optimizer)
         self.sampler.state = checkpoint.sampler

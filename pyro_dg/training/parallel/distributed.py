@@ -115,8 +115,7 @@ def _require_agreement(group: ProcessGroup, experiment: Experiment, config: RunC
 def _follow(group: ProcessGroup, experiment: Experiment) -> _Result:
     """Work for the leader until it has finished. The weights that it sends may be any member's."""
     settings = experiment.settings
-    feed = experiment.feed(experiment.splits.train)
-    feed.source.keep_on_device()
+    feed = experiment.feed(experiment.splits.train).for_many_epochs()
     steppers = [
         SharedStepper(phase, settings.training, experiment.sampled_sites, group)
         for phase in experiment.phases

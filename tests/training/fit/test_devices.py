@@ -118,8 +118,7 @@ def test_only_results_are_read_back(method, kind, settings, monkeypatch):
     assert f"{experiment.examples.kind}s" == kind
     augment = tuple(predictor.kind.augmentations)
     torch.nn.ModuleList([predictor, *(phase.model for phase in experiment.phases)]).to(META)
-    feed = experiment.feed(experiment.splits.train)
-    feed.source.keep_on_device()
+    feed = experiment.feed(experiment.splits.train).for_many_epochs()
 
     for phase in experiment.phases:
         stepper, sampler = Stepper(phase, training, ()), phase.sampler(feed.examples, training)
