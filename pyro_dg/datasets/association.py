@@ -1,7 +1,8 @@
 """Whether something of the examples, such as a gap in a feature, tells of their label."""
 
+import math
+
 import numpy as np
-from scipy.special import chdtrc, gammaln
 
 from pyro_dg.datasets.examples import UNKNOWN
 
@@ -28,7 +29,18 @@ def p_of_class(
     counts, by_class, squares = cells.sum(1, keepdims=True) - left_out
     variance = np.maximum(squares.sum(1) / counts.sum(1), 1e-12)
     chi_square = (by_class**2 / np.maximum(counts, 1)).sum(1) / variance
-    return float(chdtrc(classes.max(), chi_square.min())) if classes.any() else 1.0
+    return chi_square_tail(classes.max(), chi_square.min()) if classes.any() else 1.0
+
+
+def chi_square_tail(freedom: int, chi_square: float) -> float:
+    """SciPy's `chdtrc` as a finite sum. Its import would be an eighth of `pyro-dg data`."""
+    if (half := chi_square / 2) <= 0:
+        return 1.0
+    first = freedom % 2 / 2
+    powers = np.arange(first, freedom / 2 - 0.5)
+    log_factorials = math.lgamma(first + 1) + np.log(np.maximum(powers, 1)).cumsum()
+    terms = np.exp(powers * math.log(half) - half - log_factorials)
+    return float(terms.sum() + (math.erfc(math.sqrt(half)) if first else 0))
 
 
 def surplus_in_domain(is_marked: np.ndarray, d: np.ndarray) -> np.ndarray:
@@ -51,6 +63,8 @@ def has_the_order_of(x: np.ndarray, numbers: np.ndarray, *, is_text: bool = Fals
         return False
     if not any((np.diff(own[np.lexsort((own, y))]) >= 0).all() for own in (x, -x)):
         return False
+    from scipy.special import gammaln  # slow to import, and seldom reached
+
     ties = max(gammaln(np.bincount(codes) + 1).sum() for codes in (x, y))
     orders = gammaln(x.max() + 2) if is_text else np.log(2)
     return bool(ties + orders - gammaln(len(x) + 1) < _MAX_LOG_CHANCE)

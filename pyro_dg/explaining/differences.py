@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
+from pyro_dg.datasets.association import chi_square_tail
 from pyro_dg.datasets.examples import Examples, indices_by
 from pyro_dg.datasets.overview import names_present
 from pyro_dg.datasets.reading import READERS
@@ -216,4 +216,4 @@ def _association(table: np.ndarray) -> tuple[float, float]:
     count, freedom = table.sum(), (table.shape[0] - 1) * (table.shape[1] - 1)
     expected = np.outer(table.sum(1), table.sum(0)) / count
     chi_square = (np.square(table - expected) / expected).sum()
-    return (chi_square - freedom) / count, chdtrc(freedom, chi_square)
+    return (chi_square - freedom) / count, chi_square_tail(freedom, chi_square)

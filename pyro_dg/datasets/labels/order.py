@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, stdtr
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.likeness import centred, outlines, standardized
@@ -45,6 +44,8 @@ def evidence_in(examples: Examples, numbers: np.ndarray) -> Evidence:
 
 def _has_order(x: np.ndarray, level: np.ndarray, domains: np.ndarray) -> bool:
     """Ridge regression of the rank, with whole levels held out."""
+    from scipy.special import stdtr  # slow to import, and most labels never get here
+
     rank, predicted = centred(level.astype(float), domains), np.zeros(len(x))
     gram = x.T @ x + (_RIDGE * len(x) + x.shape[1]) * np.eye(x.shape[1])
     for fold in range(_FOLDS):
@@ -59,6 +60,8 @@ def _has_order(x: np.ndarray, level: np.ndarray, domains: np.ndarray) -> bool:
 
 def _has_classes(x: np.ndarray, level: np.ndarray) -> bool:
     """By the squared distances between the levels' means, less what sampling explains."""
+    from scipy.special import fdtrc
+
     recurs = np.bincount(level)[level] > 1
     _, firsts, level, sizes = np.unique(
         level[recurs], return_index=True, return_inverse=True, return_counts=True

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import pdtrc
 
+from pyro_dg.datasets.association import chi_square_tail
 from pyro_dg.datasets.examples import UNKNOWN, Examples
 from pyro_dg.datasets.splitting.settings import EqualInputs
 from pyro_dg.datasets.storage.fingerprint import input_digests
@@ -71,7 +71,9 @@ def match_by_chance(examples: Examples, matches: int, others: int) -> bool:
         expected *= (_equals(column, np.ones(count)) - 1) / (count - 1)
         if expected.max() < _NEGLIGIBLE:
             break
-    return bool(pdtrc(matches - 1, expected.sum()) > _PLAUSIBLE)
+    # The chance that a Poisson count is below `matches`.
+    fewer = chi_square_tail(2 * matches, 2 * expected.sum())
+    return 1 - fewer > _PLAUSIBLE
 
 
 def _are_rows(examples: Examples) -> bool:

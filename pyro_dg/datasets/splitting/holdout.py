@@ -1,5 +1,7 @@
 """Random choices of examples that keep classes in proportion and groups whole."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pyro_dg.datasets.examples import UNKNOWN
@@ -24,8 +26,8 @@ def hold_out(
     totals = np.bincount(classes)
     pairs, counts = np.unique(unit_of[labelled] * len(totals) + classes, return_counts=True)
     owners, starts = np.unique(pairs // len(totals), return_index=True)
-    by_unit = np.split(pairs % len(totals), starts[1:]), np.split(counts, starts[1:])
-    units = list(zip(*by_unit, strict=True))
+    of_pairs, bounds = pairs % len(totals), [*starts.tolist(), len(pairs)]
+    units = [(of_pairs[start:end], counts[start:end]) for start, end in pairwise(bounds)]
 
     tries = int(np.clip(_UNITS_TRIED // len(units), 1, _MOST_TRIES))
     drafts = [_draft(units, totals, share, rng.permutation(len(units))) for _ in range(tries)]
@@ -66,10 +68,15 @@ def _draft(
             chosen[unit] = True
             held[classes] += counts
 
+    refused: set[bytes] = set()  # `held` only grows, so an equal unit would be refused again
     for unit in order:  # Take what lowers the squared error by class, relative to class size.
         classes, counts = units[unit]
+        if (content := classes.tobytes() + counts.tobytes()) in refused:
+            continue
         if counts @ ((2 * held[classes] + counts) / totals[classes] - 2 * share) < 0:
             take_if_spare(unit)
+        else:
+            refused.add(content)
     wanted = share * totals.sum()
     for unit in order:  # Tiny classes each round down to nothing: make up the total.
         missing = wanted - held.sum()

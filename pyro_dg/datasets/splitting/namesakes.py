@@ -42,7 +42,7 @@ class Members(NamedTuple):
         return type(self)(self.groups[mask], self.domains[mask], self.labels[mask], examples)
 
     def named_as(self, known: Self) -> np.ndarray:
-        return (self.groups != "") & pd.Index(self.groups).isin(known.groups)
+        return (self.groups != "") & pd.Index(self.groups, dtype=object).isin(known.groups)
 
     def named_as_in_their_domain(self, known: Self) -> np.ndarray:
         ours, theirs = (pd.MultiIndex.from_arrays([m.groups, m.domains]) for m in (self, known))

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import platformdirs
-from filelock import FileLock
 from numpy.typing import DTypeLike
 
 from pyro_dg.console import log
@@ -83,6 +82,8 @@ def _open(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def _create(path: Path, shape: tuple[int, ...], dtype: np.dtype, fill: Fill) -> np.ndarray:
+    from filelock import FileLock  # slow to import, and no table needs it
+
     with ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

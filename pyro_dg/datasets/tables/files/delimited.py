@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -204,7 +205,7 @@ def _layout(path: Path, lines: list[str], schema: TableSchema) -> tuple[str, Top
             continue  # it would give one column, as the tab does
         if delimiter == _WHITESPACE and any(all(rank[:2]) for rank, _ in layouts):
             continue  # it cannot win, and would give a column for each word of a text
-        if (top := Top(enumerate(_split(lines, delimiter), 1))).rows:
+        if (top := _top(tuple(lines), delimiter)).rows:
             row, last = top.rows[likely := likely_row(top, schema)], top.rows[max(top.rows)]
             names, count = known_names(row, schema), width(row)
             # Spaces also part the words of any title or name, so they come last.
@@ -218,7 +219,12 @@ def _layout(path: Path, lines: list[str], schema: TableSchema) -> tuple[str, Top
     return max(layouts, key=lambda layout: layout[0])[1]
 
 
-def _split(lines: list[str], delimiter: str) -> Rows:
+@lru_cache(maxsize=len(_DELIMITERS) + 1)  # each kind's reader has a look at the same file
+def _top(lines: tuple[str, ...], delimiter: str) -> Top:
+    return Top(enumerate(_split(lines, delimiter), 1))
+
+
+def _split(lines: tuple[str, ...], delimiter: str) -> Rows:
     if delimiter == _WHITESPACE:
         parts = (line.split() for line in lines)
     else:  # room for each comma of a long, quoted text would take minutes

@@ -35,12 +35,14 @@ def likely_row(top: Top, schema: TableSchema) -> int:
     def rank(place: int) -> tuple[bool, bool]:
         row, below = rows[place : place + 2]
         # Far down, a known word is more likely a value.
-        may_name = place < _FEWEST_ROWS or has_number(below) > has_number(row)
+        has_name = _count(row, known) > 0 and (
+            place < _FEWEST_ROWS or has_number(below) > has_number(row)
+        )
         # R's header is one short. A title may be too, but then no numbers follow it.
         is_of_r = place == 0 and 1 < width(row) == top.usual_width - 1 and has_number(below)
-        return may_name and _count(row, known) > 0, width(row) >= top.usual_width or is_of_r
+        return has_name, width(row) >= top.usual_width or is_of_r
 
-    found = numbers[max(range(len(numbers)), key=rank)]
+    found = numbers[0 if all(rank(0)) else max(range(len(numbers)), key=rank)]
     if not (given := schema.header_row) or given not in top.rows:
         return found
     is_plain = _has_wanted_names(top.rows[found], schema)
