@@ -38,8 +38,9 @@ def main(debug: bool) -> None:
 _COMMANDS_BY_MODULE = {
     "pyro_dg.training.api": (train, resume),
     "pyro_dg.run": (evaluate, check, decide, adapt, predict, explain, export),
-    "pyro_dg.api": (trace, inspect, compare, report, generate, bench, amortize, list_),
+    "pyro_dg.api": (trace, inspect, compare, report, generate, bench, amortize),
     "pyro_dg.datasets.reading": (data,),
+    "pyro_dg.cli.output": (list_,),
 }
 for module, commands in _COMMANDS_BY_MODULE.items():
     for command in commands:

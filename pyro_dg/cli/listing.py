@@ -1,10 +1,13 @@
 """`pyro-dg list`."""
 
 import inspect
+import sys
 
 import click
 
+from pyro_dg import catalogue
 from pyro_dg.cli import common
+from pyro_dg.cli.startup import import_for_good
 
 _ADVICE = """\
 For a model of your own data: pyro-dg train auto --data PATH
@@ -35,23 +38,28 @@ def list_(method: str | None, as_json: bool) -> None:
 
 
 def _catalogue() -> dict[str, dict[str, str]]:
-    from pyro_dg.datasets.named import NAMED
-    from pyro_dg.training.folds.yardsticks import YARDSTICKS
-    from pyro_dg.zoo import AUTO, GUIDES, METHODS
-
     return {
-        "choosing": {AUTO: "The candidate that does best on source domains held out in turn."},
-        "methods": {name: _first_line(method) for name, method in METHODS.items()},
-        "yardsticks": YARDSTICKS,
-        "guides": {name: _first_line(guide) for name, guide in GUIDES.items()},
-        "data": {name: dataset.summary for name, dataset in NAMED.items()},
+        "choosing": catalogue.CHOOSING,
+        "methods": {name: entry.summary for name, entry in catalogue.METHODS.items()} | _own(),
+        "yardsticks": catalogue.YARDSTICKS,
+        "guides": {name: entry.summary for name, entry in catalogue.GUIDES.items()},
+        "data": catalogue.DATA_SETS,
+    }
+
+
+def _own() -> dict[str, str]:
+    """What a program has registered before it calls the command, for which it imported the zoo."""
+    if not (zoo := sys.modules.get("pyro_dg.zoo")):
+        return {}
+    return {
+        name: (inspect.getdoc(method) or "").partition("\n")[0]
+        for name, method in zoo.METHODS.items()
+        if not zoo.is_built_in(name)
     }
 
 
 def _by_family(methods: dict[str, str]) -> dict[str, dict[str, str]]:
-    from pyro_dg.zoo import FAMILIES
-
-    family_of = {name: family for family, members in FAMILIES.items() for name in members}
+    family_of = {name: family for family, names in catalogue.FAMILIES.items() for name in names}
     sections: dict[str, dict[str, str]] = {}
     for name, summary in methods.items():
         sections.setdefault(family_of.get(name, "your own"), {})[name] = summary
@@ -59,6 +67,7 @@ def _by_family(methods: dict[str, str]) -> dict[str, dict[str, str]]:
 
 
 def _settings(method: str) -> dict[str, dict[str, str]]:
+    import_for_good("pyro_dg.runs.settings")
     from pyro_dg.datasets.reading import data_settings
     from pyro_dg.options import describe
     from pyro_dg.runs.choices import choose_method
@@ -72,7 +81,3 @@ def _settings(method: str) -> dict[str, dict[str, str]]:
         "training settings": describe(TrainingSettings),
         "data settings": {name: text for group in of_data for name, text in group.items()},
     }
-
-
-def _first_line(cls: type) -> str:
-    return (inspect.getdoc(cls) or "").partition("\n")[0]

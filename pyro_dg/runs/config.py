@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from pyro_dg.catalogue import AUTO
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.files import without_folders
@@ -21,7 +22,7 @@ from pyro_dg.models.base import Problem
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.classes.outcome import Classes
 from pyro_dg.runs.choices import CodeRecord, Role
-from pyro_dg.zoo import AUTO, BUILT_IN
+from pyro_dg.zoo import BUILT_IN
 
 FORMAT = 4
 

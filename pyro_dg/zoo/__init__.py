@@ -1,71 +1,29 @@
 """The registry: each name's model, guide, site weights and presets."""
 
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import TypeVar
 
+from pyro_dg import catalogue
+from pyro_dg.catalogue import AUTO
 from pyro_dg.console import log
 from pyro_dg.errors import InputError, unknown_name
 from pyro_dg.guides.base import Guide
-from pyro_dg.guides.diva import DIVAGuide
-from pyro_dg.guides.hierarchical import HierarchicalGuide
-from pyro_dg.guides.ladder import LadderGuide
-from pyro_dg.guides.metavib import MetaVIBGuide
-from pyro_dg.guides.mixed import MixedGuide
-from pyro_dg.guides.vbcls import LabelPriorGuide
 from pyro_dg.models.base import Model
-from pyro_dg.zoo import aligning, baselines, diva, hduva, mixed, robust, vbcls
 from pyro_dg.zoo.method import Method
 
 M = TypeVar("M", bound=type[Method])
 
-FAMILIES: dict[str, dict[str, type[Method]]] = {
-    "baseline": {"erm": baselines.ERM, "linear": baselines.Linear},
-    "generative": {
-        "hduva": hduva.HDUVA,
-        "hduva-no-zx": hduva.HDUVANoZx,
-        "lhduva": hduva.LHDUVA,
-        "whduva": hduva.WHDUVA,
-        "hduva-ctr": hduva.HDUVACTR,
-        "diva": diva.DIVA,
-        "vbcls": vbcls.VBCLS,
-    },
-    "random effects": {"mixed": mixed.Mixed},
-    "aligning domains": {
-        "coral": aligning.CORAL,
-        "mmd-aae": aligning.MMDAAE,
-        "dann": aligning.DANN,
-        "ciddg": aligning.CIDDG,
-        "mmld": aligning.MMLD,
-        "ccsa": aligning.CCSA,
-        "matchdg": baselines.MatchDG,
-    },
-    "robust across domains": {
-        "groupdro": robust.GroupDRO,
-        "irm": robust.IRM,
-        "epi-fcr": robust.EpiFCR,
-        "metavib": robust.MetaVIB,
-    },
-    "harder tasks": {
-        "rsc": robust.RSC,
-        "crossgrad": robust.CrossGrad,
-        "jigen": baselines.JiGen,
-        "eisnet": robust.EISNet,
-    },
+METHODS: dict[str, type[Method]] = {
+    name: resolve_name(f"pyro_dg.zoo.{entry.place}") for name, entry in catalogue.METHODS.items()
 }
-METHODS = {name: method for family in FAMILIES.values() for name, method in family.items()}
-AUTO = "auto"
 ALIASES = {"deep-all": "erm"}
 BUILT_IN_METHODS = dict(METHODS)
 """What each name means before a user registers anything."""
 BUILT_IN = frozenset([*METHODS, *ALIASES])
 
 GUIDES: dict[str, type[Guide]] = {
-    "hierarchical": HierarchicalGuide,
-    "ladder": LadderGuide,
-    "independent": DIVAGuide,
-    "label-prior": LabelPriorGuide,
-    "episodic": MetaVIBGuide,
-    "effects": MixedGuide,
+    name: resolve_name(f"pyro_dg.guides.{entry.place}") for name, entry in catalogue.GUIDES.items()
 }
 
 

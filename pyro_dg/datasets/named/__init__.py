@@ -25,7 +25,6 @@ from pyro_dg.datasets.splitting.settings import SplitSettings
 
 @dataclass(frozen=True)
 class NamedSet:
-    summary: str
     kind: str
     collect: Callable[[Path, Any, int], Collected]
     """Takes the data folder, the kind's schema and the seed."""
@@ -41,13 +40,11 @@ _COLOUR_MNIST = {"test_domains": ("1",), "val_fraction": 0.5, "augment": ("colou
 
 NAMED: dict[str, NamedSet] = {
     "digits": NamedSet(
-        "Small coloured digits in three domains; needs no download",
         "image",
         digits.collect,
         {"test_domains": ("3",), "augment": ("colour",)},
     ),
     "malaria": NamedSet(
-        "Blood cells, infected or not, from patients in virtual hospitals",
         "image",
         malaria.collect,
         {
@@ -60,55 +57,46 @@ NAMED: dict[str, NamedSet] = {
         resolve=malaria.with_the_papers_sources,
     ),
     "mnist-hierarchical": NamedSet(
-        "Colour MNIST: three domains of two colour schemes each",
         "image",
         partial(mnist.collect_coloured, colours.NESTED),
         _COLOUR_MNIST,
     ),
     "mnist-vlag": NamedSet(
-        "Colour MNIST: three overlapping domains along a blue-to-red palette",
         "image",
         partial(mnist.collect_coloured, colours.VLAG),
         _COLOUR_MNIST,
     ),
     "mnist-red": NamedSet(
-        "Colour MNIST: three overlapping domains along a red palette",
         "image",
         partial(mnist.collect_coloured, colours.RED),
         _COLOUR_MNIST,
     ),
     "mnist-rotated": NamedSet(
-        "The same 1,000 digits at six angles",
         "image",
         mnist.collect_rotated,
         {"test_domains": ("75",), "val_fraction": 0.1, "augment": ("crops",)},
     ),
     "pacs": NamedSet(
-        "Seven kinds of object as photos, paintings, cartoons and sketches",
         "image",
         pacs.collect,
         {"test_domains": ("sketch",), "val_fraction": 0.1, "augment": ("crops",)},
     ),
     "vlcs": NamedSet(
-        "Five kinds of object in four photo collections; needs your own copy",
         "image",
         vlcs.collect_photos,
         {"test_domains": ("VOC2007",), "augment": ("crops",)},
     ),
     "vlcs-decaf": NamedSet(
-        "VLCS as 4,096 DeCAF6 features; needs your own copy",
         "vector",
         vlcs.collect_decaf,
         {"test_domains": ("VOC2007",), "val_fraction": 0.3, "test_fraction": 0.3},
     ),
     "office-caltech": NamedSet(
-        "Ten kinds of object in four domains, as 800 SURF features; needs your own copy",
         "vector",
         office_caltech.collect,
         {"test_domains": ("caltech",), "val_fraction": 0.1},
     ),
     "gas-drift": NamedSet(
-        "Six gases in 128 features of drifting sensors, in ten batches; needs your own copy",
         "vector",
         gas_drift.collect,
         {"test_domains": ("batch9",), "earlier_only": True, "val_fraction": 0.1},
@@ -116,7 +104,6 @@ NAMED: dict[str, NamedSet] = {
         gas_drift.with_batch_names,
     ),
     "emg-gestures": NamedSet(
-        "Six hand gestures in 8 channels of EMG, from 36 people; needs your own copy",
         "signal",
         emg_gestures.collect,
         {"test_domains": emg_gestures.FOLDS[0], "val_fraction": 0.1, "window_length": 200},
@@ -124,7 +111,6 @@ NAMED: dict[str, NamedSet] = {
         emg_gestures.without_absent_people,
     ),
     "cmapss": NamedSet(
-        "Remaining life of simulated jet engines, in four subsets; needs your own copy",
         "signal",
         cmapss.collect,
         {
@@ -137,7 +123,6 @@ NAMED: dict[str, NamedSet] = {
         resolve=cmapss.within_subsets,
     ),
     "spoken-digits": NamedSet(
-        "Ten digits spoken by six people; needs your own copy",
         "signal",
         spoken_digits.collect,
         {"test_domains": ("george",), "val_fraction": 0.1},

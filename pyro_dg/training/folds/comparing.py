@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyro_dg.catalogue import MAJORITY
 from pyro_dg.console import log
 from pyro_dg.errors import InputError
 from pyro_dg.files import without_folders
@@ -18,7 +19,7 @@ from pyro_dg.runs.folder import FOLDS, InnerFolder
 from pyro_dg.training.fit.supervise import Progress
 from pyro_dg.training.folds.assessing import overall
 from pyro_dg.training.folds.training import Contender, FoldFailed, FoldTrainer
-from pyro_dg.training.folds.yardsticks import MAJORITY, yardstick_predictions, yardsticks_for
+from pyro_dg.training.folds.yardsticks import yardstick_predictions, yardsticks_for
 
 _OF_THE_CALIBRATION = ("calibration_error", "coverage", "width")
 

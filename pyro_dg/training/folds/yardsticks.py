@@ -5,19 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from pyro_dg.catalogue import MAJORITY, MEAN, YARDSTICKS
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.outcomes.numbers.outcome import COLUMNS
 from pyro_dg.zoo import METHODS
 
-MAJORITY, MEAN = "majority", "mean"
-YARDSTICKS = {
-    MAJORITY: "The commonest class of the training examples.",
-    MEAN: "The mean of the training examples' numbers.",
-    "logistic-regression": "scikit-learn's, on standardized features.",
-    "ridge": "scikit-learn's regression of a number, on standardized features.",
-    "extra-trees": "scikit-learn's extremely randomized trees.",
-    "boosting": "scikit-learn's histogram gradient boosting.",
-}
 BY_OUTCOME = {
     "class": (MAJORITY, "logistic-regression", "extra-trees", "boosting"),
     "number": (MEAN, "ridge", "extra-trees", "boosting"),
