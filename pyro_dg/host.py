@@ -8,7 +8,7 @@ host had.
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from inspect import isfunction
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +28,8 @@ class _Global(NamedTuple):
     read: Callable[[], Any]
     write: Callable[[Any], Any]
     fresh: Callable[[], Any]
+    is_setting: bool = False
+    """Then it is written only where it differs: torch's precisions inherit until they are."""
 
 
 def _attribute(owner: Any, name: str, fresh: Callable[[], Any]) -> _Global:
@@ -35,8 +37,7 @@ def _attribute(owner: Any, name: str, fresh: Callable[[], Any]) -> _Global:
 
 
 def _setting(read: Callable[[], Any], write: Callable[[Any], Any], default: Any) -> _Global:
-    """Written only where it differs: torch's precisions inherit from each other until then."""
-    return _Global(read, lambda value: read() == value or write(value), lambda: default)
+    return _Global(read, write, lambda: default, is_setting=True)
 
 
 def _flag(owner: Any, name: str, default: Any) -> _Global:
@@ -49,8 +50,8 @@ def _precision(owner: Any) -> _Global:
     return flag._replace(fresh=lambda: "ieee" if flag.read() == "ieee" else "none")
 
 
-def _named(read: Callable[[str], Any], write: Callable[..., Any], **defaults: Any) -> list[_Global]:
-    return [_setting(partial(read, name), partial(write, name), v) for name, v in defaults.items()]
+def _pandas_option(name: str, default: Any) -> _Global:
+    return _setting(partial(pd.get_option, name), partial(pd.set_option, name), default)
 
 
 def _put_handlers(handlers: list[Any]) -> None:
@@ -67,15 +68,12 @@ _GLOBALS = (
     _Global(runtime._PYRO_STACK.copy, _put_handlers, list),
     _attribute(runtime._DIM_ALLOCATOR, "_stack", list),
     _attribute(pyro.get_param_store(), "__dict__", lambda: vars(ParamStoreDict())),
-    *_named(
-        pyro.settings.get,
-        lambda name, value: pyro.settings.set(**{name: value}),
-        module_local_params=False,
-        validate_distributions_pyro=__debug__,
-        validate_distributions_torch=__debug__,
-        validate_infer=__debug__,
-        validate_poutine=__debug__,
-    ),
+    # Where `pyro.settings` keeps them. It would look up their modules for each call.
+    _flag(pyro.nn.module, "_MODULE_LOCAL_PARAMS", False),
+    _flag(pyro.distributions.util, "_VALIDATION_ENABLED", __debug__),
+    _flag(torch.distributions.Distribution, "_validate_args", __debug__),
+    _flag(pyro.infer.util, "_VALIDATION_ENABLED", __debug__),
+    _flag(pyro.poutine.util, "_VALIDATION_ENABLED", __debug__),
     _setting(torch.get_default_dtype, torch.set_default_dtype, torch.float32),
     _setting(
         lambda: (torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()),
@@ -90,15 +88,20 @@ _GLOBALS = (
     _flag(torch.backends.mkldnn.conv, "fp32_precision", "none"),  # type: ignore[attr-defined]
     _flag(torch.backends.mkldnn, "enabled", True),
     _flag(ImageFile, "LOAD_TRUNCATED_IMAGES", False),
-    *_named(pd.get_option, pd.set_option, **{"future.distinguish_nan_and_na": False}),
+    _pandas_option("future.distinguish_nan_and_na", False),
 )
 
 
 def _swap(values: list[Any]) -> list[Any]:
     """Returns the values from before."""
     before = [each.read() for each in _GLOBALS]
-    for each, value in zip(_GLOBALS, values, strict=True):
-        each.write(value)
+    are_current = True  # until a setting is written, from which later ones may inherit
+    for each, old, value in zip(_GLOBALS, before, values, strict=True):
+        if not each.is_setting:
+            each.write(value)
+        elif (old if are_current else each.read()) != value:
+            each.write(value)
+            are_current = False
     return before
 
 
@@ -171,15 +174,20 @@ def give_way() -> None:
         _turns.begin(_turns.end())
 
 
+def _without_autocast(device: str) -> AbstractContextManager[Any]:
+    is_on = torch.is_autocast_enabled(device)
+    return torch.autocast(device, enabled=False) if is_on else nullcontext()
+
+
 @contextmanager
 def _thread_defaults() -> Iterator[None]:
-    # A device's block slows every operation down, so it is entered only where it is needed.
+    # Blocks that are slow to enter, or that slow every operation down, only where they are needed.
     is_on_cpu = torch.get_default_device().type == "cpu"
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
-        torch.autocast("cpu", enabled=False),
-        torch.autocast("cuda", enabled=False),
+        _without_autocast("cpu"),
+        _without_autocast("cuda"),
         nullcontext() if is_on_cpu else torch.device("cpu"),
         np.errstate(all="warn", under="ignore"),
         np.printoptions(legacy=False),

@@ -22,14 +22,13 @@ from pyro_dg.prediction import evaluation, prevalence
 from pyro_dg.prediction.averaging import check_samples
 from pyro_dg.prediction.deciding import decide
 from pyro_dg.prediction.decisions.fitting import Targets
-from pyro_dg.prediction.decisions.rules import Rules, Unit
+from pyro_dg.prediction.decisions.rules import NO_RULES, Rules, Unit
 from pyro_dg.prediction.display import run_as_html
 from pyro_dg.prediction.export.writing import export, names_a_file
 from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import open_finished
 from pyro_dg.prediction.own_data import AS_RECORDED, OwnData, own_batch
 from pyro_dg.prediction.predictions import Predictions
-from pyro_dg.prediction.predictor import BATCH_SIZE
 from pyro_dg.runs.choices import GuideLike, MethodLike
 from pyro_dg.runs.folder import RunFolder
 from pyro_dg.runs.trust import Consent, Trust
@@ -105,7 +104,7 @@ class Run:
         per: str = "input",
         samples: int | None = None,
         labels_only: bool = False,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         **reading: Any,
     ) -> Predictions:
         """Predict for an array, PIL images, or files, folders, zips and tables.
@@ -121,14 +120,18 @@ class Run:
         prevalence.check_prior(run, class_prior, adapt_prior)
         check_samples(samples, adapt)
         rules, stored = run.decisions.rules_per(per), run.read(inputs, reading)
-        if adapt and not self.classes and rules != Rules():
+        if adapt and not self.classes and rules != NO_RULES:
             log.warning("The run's decisions do not describe adapted numbers, and are left out.")
-            rules = Rules()
+            rules = NO_RULES
         if adapt:
             found = adapting.predict_adapted(run, stored, labels_only, batch_size, class_prior)
         else:
             found = checking.predict_with_shifts(run, stored, labels_only, batch_size, samples)
-        found = replace(found.pooled(per).decided(rules), sources=run.sources(inputs))
+        if per != "input":
+            found = found.pooled(per)
+        if rules != NO_RULES:
+            found = found.decided(rules)
+        found = replace(found, sources=run.sources(inputs))
         if count := found.is_flagged.sum():
             log.warning(f"The model cannot judge {count:,} of {len(found):,} rows: see their flag.")
         if class_prior is not None and not adapt:
@@ -151,7 +154,7 @@ class Run:
         class_prior: Mapping[Any, float] | None = None,
         labels: str | Path | None = None,
         guide: Any = None,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         data: Any = None,
         data_dir: str | Path | None = None,
         **reading: Any,
@@ -189,7 +192,7 @@ class Run:
         out: str | Path | None = None,
         labels: str | Path | None = None,
         guide: str | Path | None = None,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         data: Any = None,
         data_dir: str | Path | None = None,
         **reading: Any,

@@ -26,7 +26,7 @@ SHIFTED = 3
     "--domain-guide", "guide", metavar="FILE.safetensors", help="Weights from `amortize`."
 )
 @common.reading_option
-@click.option("--batch-size", type=int, default=64, show_default=True)
+@click.option("--batch-size", type=int, help="[default: by the size of the networks]")
 @click.option("--data", metavar="PATH", help="The training data, for a run without a saved prior.")
 @common.data_dir_option
 @common.device_option

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 )
 @click.option("--labels-only", is_flag=True, help="Skip topics and novelty.")
 @common.reading_option
-@click.option("--batch-size", type=int, default=64, show_default=True)
+@click.option("--batch-size", type=int, help="[default: by the size of the networks]")
 @common.device_option
 @common.trust_option
 def predict(

@@ -25,7 +25,7 @@ def by_rank(x: Any, first_row: int = 0) -> Examples:
 
 def by_position(store: np.ndarray, kind: str, first_row: int = 0) -> Examples:
     rows = range(first_row, first_row + len(store))
-    return Examples.from_names(store, kind, paths=list(map(str, rows)))
+    return Examples.from_names(store, kind, paths=rows)
 
 
 def is_sparse(values: Any) -> bool:
@@ -95,8 +95,8 @@ def _chunks(x: np.ndarray) -> Iterator[slice]:
 def _check_finite(x: np.ndarray, first_row: int, has_gaps: bool = False) -> None:
     for chunk in _chunks(x):
         is_bad = np.abs(x[chunk]) > _LARGEST if has_gaps else ~np.isfinite(x[chunk])
-        if len(places := np.argwhere(is_bad)):
-            row, *rest = places[0].tolist()
+        if is_bad.any():
+            row, *rest = np.argwhere(is_bad)[0].tolist()
             value = x[chunk][(row, *rest)]
             column = f", column {rest[0]}" if x.ndim == 2 else ""
             raise InputError(

@@ -27,6 +27,8 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 def number_names(values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     """Number the names in natural order, with UNKNOWN for ""."""
+    if values.dtype.kind == "U" and not np.count_nonzero(values):
+        return np.full(len(values), UNKNOWN, np.int64), ()
     names = tuple(sorted(set(values.tolist()) - {""}, key=natural_order))
     codes = {"": UNKNOWN} | {name: code for code, name in enumerate(names)}
     return np.array([codes[value] for value in values.tolist()], dtype=np.int64), names
@@ -52,6 +54,8 @@ def _shortened(name: str) -> str:
 
 def indices_by(values: np.ndarray) -> list[np.ndarray]:
     """The positions of each distinct value, from the lowest value up."""
+    if len(values) == 1 or (len(values) and (values == values[0]).all()):
+        return [np.arange(len(values))]
     order = np.argsort(values, kind="stable")
     return np.split(order, np.unique(values[order], return_index=True)[1])[1:]
 
@@ -106,7 +110,7 @@ class Examples:
         *,
         labels: Sequence[str] | None = None,
         domains: Sequence[str] | None = None,
-        paths: Sequence[str] | None = None,
+        paths: Sequence[str | int] | None = None,
         groups: Sequence[str] | None = None,
         splits: Sequence[str] | None = None,
     ) -> Self:
@@ -114,7 +118,7 @@ class Examples:
         count = len(store)
 
         def column(values: Sequence[str] | None) -> np.ndarray:
-            return np.array([""] * count if values is None else values, dtype=str)
+            return np.zeros(count, "U1") if values is None else np.array(values, dtype=str)
 
         y, class_names = number_names(column(labels))
         d, domain_names = number_names(column(domains))
@@ -169,6 +173,8 @@ class Examples:
     @property
     def values(self) -> np.ndarray:
         """A numeric outcome in float64, with NaN where it is unknown."""
+        if not self.classes:
+            return np.full(len(self), np.nan)
         present, places = np.unique(self.y, return_inverse=True)
         numbers = (np.nan if y == UNKNOWN else float(self.classes[y]) for y in present.tolist())
         return np.fromiter(numbers, float)[places]
@@ -228,6 +234,8 @@ class Examples:
         return replace(self, **{k: v[index] for k, v in columns.items() if v is not None})
 
     def in_chunks(self, size: int) -> Iterator[Self]:
+        if 0 < len(self) <= size:
+            return iter([self])
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     def with_inputs(self, inputs: np.ndarray, kind: str | None = None) -> Self:

@@ -1,5 +1,6 @@
 """What a kind of input must supply, so that its data can be read."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,8 @@ from pyro_dg.errors import InputError
 from pyro_dg.options import DataOptions
 
 CHUNK = 256
-"""How many new inputs are read at a time."""
+"""How many new inputs are read at a time, unless they are small."""
+_VALUES_OF_A_LARGE_INPUT = 2048
 
 S = TypeVar("S", bound=Schema)
 
@@ -68,6 +70,11 @@ class Collected:
         names = {f"{role}s": [getattr(item, role) for item in self.items] for role in roles}
         x = np.empty((len(self.items), 0)) if x is None else x
         return Examples.from_names(x, "vector", **names)
+
+
+def chunk_size(shape: Shape) -> int:
+    """How many new inputs of this shape are read at a time."""
+    return CHUNK * max(1, _VALUES_OF_A_LARGE_INPUT // max(1, math.prod(shape)))
 
 
 @quietly()  # the spellings that are merged are named once the examples are made
@@ -219,13 +226,14 @@ class Reader(ABC, Generic[S]):
         """For `stream_values`: a large array is checked and converted a chunk at a time."""
         if not array.ndim or not array.shape[0]:
             raise InputError("There is nothing to predict. Give paths, PIL images or an array.")
-        for start in range(0, array.shape[0], CHUNK):
-            examples = self.from_array(array[start : start + CHUNK], start)
+        size = chunk_size(array.shape[1:])
+        for start in range(0, array.shape[0], size):
+            examples = self.from_array(array[start : start + size], start)
             yield from self.stream_examples(examples, schema, "the array")
 
     def in_chunks(self, collected: Collected, schema: S) -> Iterator[Examples]:
         examples = self.transform(collected, schema)
-        return self.of_shape(examples, schema, collected.name).in_chunks(CHUNK)
+        return self.of_shape(examples, schema, collected.name).in_chunks(chunk_size(schema.shape))
 
     def of_kind(self, examples: Examples, schema: S, name: str) -> Examples:
         if examples.kind != schema.kind:

@@ -135,6 +135,8 @@ def data_settings(**values: Any) -> DataSettings:
 
 def for_new_data(schema: Schema, changes: Mapping[str, Any]) -> Schema:
     """How to read other files for a run: as its own were, but for their layout and `changes`."""
+    if not changes:
+        return schema.for_new_data()
     fields = {
         n: f for group in data_settings().reading for n, f in type(group).model_fields.items()
     }

@@ -11,24 +11,43 @@ from torch import nn
 
 def differentiates(networks: nn.Module) -> bool:
     """Whether a model among them takes gradients of its own."""
-    return any(getattr(module, "differentiates", False) for module in networks.modules())
+    return any(map(_differentiates, networks.modules()))
+
+
+def _differentiates(module: nn.Module) -> bool:
+    # A module's own lookup is slow to say that it lacks an attribute.
+    is_there = "differentiates" in vars(module) or hasattr(type(module), "differentiates")
+    return is_there and bool(module.differentiates)
+
+
+def all_modules(networks: nn.Module) -> list[nn.Module]:
+    """Several times as fast as `modules`, which spells out each one's name."""
+    found, seen = [networks], {networks}
+    for module in found:
+        for child in module._modules.values():
+            if child is not None and child not in seen:
+                seen.add(child)
+                found.append(child)
+    return found
 
 
 @contextmanager
 def evaluating(networks: nn.Module) -> Iterator[None]:
     """Evaluation mode, no needless gradients, and a parameter store apart from the user's."""
-    modes = {module: module.training for module in networks.modules()}
-    networks.eval()
+    modes = {module: module.training for module in all_modules(networks)}
+    if any(modes.values()):
+        networks.eval()
     try:
         with (
-            torch.set_grad_enabled(differentiates(networks)),
+            torch.set_grad_enabled(any(map(_differentiates, modes))),
             pyro.validation_enabled(False),
             pyro.get_param_store().scope(),
         ):
             yield
     finally:
         for module, mode in modes.items():
-            module.training = mode
+            if module.training != mode:
+                module.training = mode
 
 
 @contextmanager

@@ -22,8 +22,9 @@ from pyro_dg.inspection.records import LOSS, Records
 from pyro_dg.inspection.tables import in_words, side_by_side
 from pyro_dg.outcomes.base import NearChance
 from pyro_dg.outcomes.labelled import Labelled
+from pyro_dg.prediction.batching import BATCH_SIZE
 from pyro_dg.prediction.evaluation import evaluate, evaluate_saved
-from pyro_dg.prediction.predictor import BATCH_SIZE, Arrays
+from pyro_dg.prediction.predictor import Arrays
 from pyro_dg.prediction.saved_predictions import saved_splits
 from pyro_dg.run import Run
 from pyro_dg.runs.config import RunConfig

@@ -22,8 +22,10 @@ Reliance = Callable[[], np.ndarray]
 
 
 def first_reason(reasons: dict[str, np.ndarray]) -> np.ndarray:
-    holds = np.stack([*reasons.values(), np.ones_like(next(iter(reasons.values())))])
-    return np.array([*reasons, ""], object)[holds.argmax(0)]
+    flags = np.full(len(next(iter(reasons.values()))), "", object)
+    for reason, holds in reversed(reasons.items()):
+        flags[holds] = reason
+    return flags
 
 
 def of_images(pixels: np.ndarray) -> np.ndarray:
@@ -33,22 +35,23 @@ def of_images(pixels: np.ndarray) -> np.ndarray:
 
 
 def of_signals(samples: np.ndarray, scaler: Preprocessor) -> np.ndarray:
-    x = (samples - scaler.shift.cpu().numpy()) / scaler.scale.cpu().numpy()
-    low, high = x.min(2, keepdims=True), x.max(2, keepdims=True)
-    is_at_rail = ((x == low) | (x == high)) & (np.abs(x) > _NEAREST_RAIL)
-    is_clipped = np.abs(x) > MOST_DEVIATIONS
-    return first_reason(
-        {
-            SATURATED: (is_at_rail.sum(2) > max(2, _MOST_AT_A_RAIL * x.shape[2])).any(1),
-            EMPTY: (high - low).max((1, 2)) == 0,
-            OUT_OF_RANGE: (is_clipped.mean(2) > _MOST_CLIPPED).any(1),
-        }
-    )
+    shift, scale = scaler.shift.cpu().numpy(), scaler.scale.cpu().numpy()
+    low, high = ((end(2, keepdims=True) - shift) / scale for end in (samples.min, samples.max))
+    is_saturated, is_out_of_range = np.zeros((2, len(samples)), bool)
+    if len(far := np.flatnonzero(np.maximum(-low, high).max((1, 2)) > _NEAREST_RAIL)):
+        x = (samples[far] - shift) / scale
+        is_at_rail = ((x == low[far]) | (x == high[far])) & (np.abs(x) > _NEAREST_RAIL)
+        is_saturated[far] = (is_at_rail.sum(2) > max(2, _MOST_AT_A_RAIL * x.shape[2])).any(1)
+        is_out_of_range[far] = ((np.abs(x) > MOST_DEVIATIONS).mean(2) > _MOST_CLIPPED).any(1)
+    is_empty = (high == low).all((1, 2))
+    return first_reason({SATURATED: is_saturated, EMPTY: is_empty, OUT_OF_RANGE: is_out_of_range})
 
 
 def of_vectors(x: np.ndarray, scaler: Standardizer, reliance: Reliance) -> np.ndarray:
-    is_gap, is_far = scaler.gaps_and_far_values(x)
     is_used = scaler.limit.cpu().numpy() > 0
+    if np.count_nonzero(is_used) and scaler.are_ordinary(x):
+        return np.full(len(x), "", object)
+    is_gap, is_far = scaler.gaps_and_far_values(x)
     reasons = {EMPTY: (is_gap | ~is_used).all(1), OUT_OF_RANGE: (is_far & is_used).any(1)}
     # A gap that told of the class in training is a value like any other.
     if (is_lost := is_gap & is_used & (scaler.fill.cpu().numpy() == 0)).any():

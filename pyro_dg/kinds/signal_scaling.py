@@ -53,8 +53,9 @@ class ChannelScaler(Preprocessor):
         count, first = 0, ""
         for chunk in chunks:
             is_far = np.abs(chunk.inputs() - shift) > _MOST_DEVIATIONS * scale
-            odd = chunk.paths[is_far.mean(2).max(1) > _SHARE_WORTH_A_NOTE]
-            count, first = count + len(odd), first or "".join(odd[:1])
+            if is_far.any():
+                odd = chunk.paths[is_far.mean(2).max(1) > _SHARE_WORTH_A_NOTE]
+                count, first = count + len(odd), first or "".join(odd[:1])
             yield chunk
         if count:
             log.warning(

@@ -16,6 +16,7 @@ from pyro_dg.errors import listed
 from pyro_dg.kinds.vector_fitting import CODE_SLOTS, LARGEST_REAL, WIDEST, Scaling, fit_scaling
 
 _BLOCK_VALUES = 2**21
+_NARROW = 32
 _FEWEST_ACTIVATIONS = 100
 _MOST_WILD_ROWS = 0.1
 _STANDARD_REACH = 1e12
@@ -61,9 +62,27 @@ class Standardizer(Preprocessor):
         self.load_state_dict(dict(zip(Scaling._fields, scalings, strict=True)) | {"codes": codes})
 
     def views(self, stored: Tensor, augmentations: Collection[str] = ()) -> tuple[Tensor, Tensor]:
-        x, is_real = self._unclipped(stored)
-        x = torch.where(is_real, x.clamp(-self.limit, self.limit), self.fill)
+        # A GPU would have to wait for the answer, and a graph must suit all inputs.
+        may_look = stored.is_cpu and not torch.compiler.is_compiling()
+        if may_look and stored.is_floating_point() and self.are_ordinary(stored.detach().numpy()):
+            is_any_curved = bool(np.count_nonzero(self.knee.numpy()))
+            x = self._scaled(self._from_origin(stored), is_any_curved)
+            x = x.clamp(-self.limit, self.limit)
+        else:
+            x, is_real = self._unclipped(stored)
+            x = torch.where(is_real, x.clamp(-self.limit, self.limit), self.fill)
         return x, x
+
+    def are_ordinary(self, inputs: np.ndarray) -> bool:
+        """Whether the columns' ranges rule out any gap, code or far value, as they mostly do."""
+        ends = _extremes(inputs)
+        if not np.abs(ends).max() < LARGEST_REAL / 2:  # false of NaN
+            return False
+        x = (ends - self.origin.cpu().numpy().astype(ends.dtype)).astype(np.float32)
+        is_far = (x < self.lowest.cpu().numpy()) | (x > self.highest.cpu().numpy())
+        rounded, codes = ends.astype(np.float32), self.codes.cpu().numpy()
+        may_be_code = (rounded[0] <= codes) & (codes <= rounded[-1])
+        return not (np.count_nonzero(is_far) or np.count_nonzero(may_be_code))
 
     def linear(self, stored: Tensor) -> Tensor:
         """A curve gives way to its tangent at the mean, and only far values are clipped."""
@@ -89,9 +108,12 @@ class Standardizer(Preprocessor):
         _, is_known, is_near = self._judged(torch.tensor(inputs, device=self.limit.device))
         return (~is_known).cpu().numpy(), (is_known & ~is_near).cpu().numpy()
 
+    def _from_origin(self, stored: Tensor) -> Tensor:
+        return (stored - self.origin.to(stored.dtype)).float()
+
     def _judged(self, stored: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The values from their origin, which of them are known, and which are not far."""
-        x, rounded = (stored - self.origin.to(stored.dtype)).float(), stored.float()
+        x, rounded = self._from_origin(stored), stored.float()
         # The distance to the nearest code: several times as fast as comparing with each.
         is_known = (rounded[:, None] - self.codes).abs().amin(1) > 0
         is_known = is_known & (rounded.abs() < LARGEST_REAL)  # false of NaN
@@ -101,23 +123,30 @@ class Standardizer(Preprocessor):
         """The scaled values, and which of them are not missing."""
         x, is_known, is_near = self._judged(stored)
         is_real = is_known & (is_near | (self.keeps_far > 0))
-        x = torch.where(is_real, x, self.centre)
-        is_curved = self.knee > 0
-        bent = (x - self.centre) / torch.where(is_curved, self.knee, 1.0)
-        return (torch.where(is_curved, _asinh(bent), x) - self.shift) / self.scale, is_real
+        return self._scaled(torch.where(is_real, x, self.centre)), is_real
+
+    def _scaled(self, x: Tensor, is_any_curved: bool = True) -> Tensor:
+        if is_any_curved:
+            is_curved = self.knee > 0
+            bent = (x - self.centre) / torch.where(is_curved, self.knee, 1.0)
+            x = torch.where(is_curved, _asinh(bent), x)
+        return (x - self.shift) / self.scale
 
     def noting_oddities(self, chunks: Iterable[Examples], source: str) -> Iterator[Examples]:
-        is_constant = self.limit.cpu().numpy() == 0
-        names = [f"column {place + 1}" for place in range(len(is_constant))]
-        rows, (gaps, far_out) = 0, np.zeros((2, len(names)), int)
+        width, rows, totals = self.limit.shape[0], 0, []
+        features: tuple[str, ...] = ()
         for chunk in chunks:
-            for part in chunk.in_chunks(_BLOCK_VALUES // len(names) + 1):
-                is_gap, is_far = self.gaps_and_far_values(part.inputs())
-                gaps, far_out = gaps + is_gap.sum(0), far_out + is_far.sum(0)
-            rows, names = rows + len(chunk), list(chunk.features) or names
+            for part in chunk.in_chunks(_BLOCK_VALUES // width + 1):
+                if not self.are_ordinary(inputs := part.inputs()):
+                    totals.append([mask.sum(0) for mask in self.gaps_and_far_values(inputs)])
+            rows, features = rows + len(chunk), chunk.features or features
             yield chunk
+        if not totals:
+            return
+        (gaps, far_out), is_constant = np.sum(totals, 0), self.limit.cpu().numpy() == 0
+        names = features or [f"column {place + 1}" for place in range(width)]
         notes = {
-            _WHOLLY_MISSING: (gaps == rows) & (rows > 0) & ~is_constant,
+            _WHOLLY_MISSING: (gaps == rows) & ~is_constant,
             "differs from the one value that it had in training, and is not used": (
                 (far_out > 0) & is_constant
             ),
@@ -126,6 +155,15 @@ class Standardizer(Preprocessor):
             if meant := [repr(names[place]) for place in np.flatnonzero(is_meant)]:
                 each = "each of " if len(meant) > 1 else ""
                 log.warning("In %s, %s%s %s.", source, each, listed(meant), note)
+
+
+def _extremes(inputs: np.ndarray) -> np.ndarray:
+    """Each column's lowest value in the first row, and its highest in the last."""
+    if len(inputs) == 1:
+        return inputs
+    # NumPy is slow down the columns of a narrow table.
+    columns = inputs.T.copy() if inputs.shape[1] <= _NARROW else inputs.T
+    return np.array([columns.min(1, initial=np.inf), columns.max(1, initial=-np.inf)])
 
 
 def _asinh(x: Tensor) -> Tensor:

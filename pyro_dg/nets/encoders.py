@@ -13,6 +13,7 @@ Shape = tuple[int, ...]
 
 SMALL_IMAGE = 32
 """Up to this side, the object is taken to fill the image, so that position carries meaning."""
+_MOST_VECTORS_AT_ONCE = 8192
 
 
 class _Centre(nn.Module):
@@ -28,7 +29,7 @@ class _Flatten(nn.Module):
 
 
 def dense(features: int, hidden_dim: int) -> list[nn.Module]:
-    return [nn.Linear(features, hidden_dim), nn.ReLU()]
+    return [nn.Linear(features, hidden_dim), nn.ReLU(inplace=True)]
 
 
 def _block(
@@ -95,7 +96,10 @@ def encoder(layers: list[nn.Module], shape: Shape, width: int | None = None) -> 
         probe = nn.Sequential(*layers).eval()
         with torch.no_grad():
             width = probe(torch.zeros(1, *shape)).shape[-1]
-    return Network(*layers, input_dims=len(shape), out_features=width).train()
+    network = Network(*layers, input_dims=len(shape), out_features=width)
+    if len(shape) == 1:
+        network.most_at_once = _MOST_VECTORS_AT_ONCE
+    return network.train()
 
 
 def _require_side(shape: Shape, least: int, backbone: str) -> None:

@@ -10,7 +10,6 @@ from pyro_dg.errors import InputError
 
 # One function runs every network, so torch's usual limit of 8 variants would soon be reached.
 _MOST_VARIANTS = 128
-_MOST_AT_ONCE = 512
 
 
 class Network(nn.Module):
@@ -25,6 +24,8 @@ class Network(nn.Module):
         self.layers = nn.Sequential(*layers)
         self.input_dims = input_dims
         self.out_features = out_features
+        self.most_at_once = 512
+        """Outside training it takes more examples, such as a whole domain, in parts."""
         self.in_bf16 = False
         self.is_compiled = False
 
@@ -36,10 +37,8 @@ class Network(nn.Module):
             flat = flat.to(memory_format=torch.channels_last)
         if self.training:
             outputs = (_run_compiled if self.is_compiled else _run)(self.layers, flat, self.in_bf16)
-        elif (
-            not torch.compiler.is_compiling() and len(flat) > _MOST_AT_ONCE
-        ):  # as for a whole domain
-            outputs = torch.cat([self.layers(part) for part in flat.split(_MOST_AT_ONCE)])
+        elif not torch.compiler.is_compiling() and len(flat) > self.most_at_once:
+            outputs = torch.cat([self.layers(part) for part in flat.split(self.most_at_once)])
         else:
             outputs = self.layers(flat)
         return outputs.reshape(*plates, *outputs.shape[1:])

@@ -10,7 +10,7 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples, indices_by
-from pyro_dg.datasets.reader import CHUNK
+from pyro_dg.datasets.reader import chunk_size
 from pyro_dg.errors import InputError
 from pyro_dg.guides.amortized import AmortizedGuide
 from pyro_dg.models.new_domain import NewDomainModel
@@ -46,7 +46,6 @@ from pyro_dg.prediction.finished import FinishedRun
 from pyro_dg.prediction.loading import with_weights
 from pyro_dg.prediction.own_data import OwnData, past_frozen_backbone
 from pyro_dg.prediction.predictions import Predictions
-from pyro_dg.prediction.predictor import BATCH_SIZE
 from pyro_dg.runs.claiming import for_writing
 from pyro_dg.runs.folder import TEST_EMBEDDINGS, RunFolder, fresh_folder
 from pyro_dg.runs.outputs import paths_in, require_room_for_run
@@ -65,7 +64,7 @@ def adapt(
     class_prior: Mapping[Any, float] | None,
     labels: str | Path | None,
     guide: GuideLike | None,
-    batch_size: int,
+    batch_size: int | None,
     own_data: OwnData,
 ) -> FinishedRun:
     """To `inputs`, and to all that the run has been adapted to before."""
@@ -102,7 +101,7 @@ def predict_adapted(
     run: FinishedRun,
     stored: Iterable[Examples],
     labels_only: bool,
-    batch_size: int,
+    batch_size: int | None,
     class_prior: Mapping[Any, float] | None,
 ) -> Predictions:
     """Each domain of the inputs by an adaptation to it alone."""
@@ -121,7 +120,7 @@ def new_domain(
     run: FinishedRun, stored: Iterable[Examples], class_prior: Mapping[Any, float] | None
 ) -> tuple[Any, Any]:
     """The inputs as one domain. A model of classes has the amortized guide's answer as `start`."""
-    embedded, _ = embedded_inputs(run, stored, BATCH_SIZE)
+    embedded, _ = embedded_inputs(run, stored)
     require_adaptable(run, embedded)
     if not run.config.classes:
         refuse_options_of_classes(class_prior, None)
@@ -135,7 +134,7 @@ def new_domain(
 def evaluate_examples(run: FinishedRun, examples: Examples, own_data: OwnData) -> dict[str, Any]:
     """The plain figures as `test`, and beside them the `adapted` ones."""
     either_model_of(run, own_data)
-    embedded, own = embedded_inputs(run, examples.in_chunks(CHUNK), BATCH_SIZE)
+    embedded, own = embedded_inputs(run, examples.in_chunks(chunk_size(examples.shape)))
     test = evaluate_predictions(run, examples, own)
     return {"val": None, "test": test, "adapted": _evaluate(run, embedded, examples.groups)}
 

@@ -43,14 +43,14 @@ def predict_with_shifts(
     run: FinishedRun,
     stored: Iterable[Examples],
     labels_only: bool,
-    batch_size: int,
+    batch_size: int | None,
     samples: int | None = None,
 ) -> Predictions:
     """The run's predictions, with their `shifts` if it has saved a reference."""
-    monitor = monitor_of(run) if run.folder.has(REFERENCE) else None
+    monitor = monitor_of(run) if run.has(REFERENCE) else None
     chunks = monitor.over(stored) if monitor else stored
     _, predictions = predict(run.predictor, chunks, labels_only, batch_size, samples=samples)
-    if monitor is None:
+    if monitor is None or len(predictions) < FEWEST_INPUTS:
         return predictions
     shifts = monitor.shifts(np.asarray(predictions.domains), predictions.p)
     return replace(predictions, shifts=shifts)
@@ -61,7 +61,7 @@ def check(
     inputs: Any,
     reading: Mapping[str, Any],
     *,
-    batch_size: int,
+    batch_size: int | None,
     own_data: OwnData = AS_RECORDED,
     labels: str | Path | None = None,
     out: str | Path | None = None,

@@ -75,7 +75,10 @@ def earlier_inputs(run: FinishedRun) -> EmbeddedInputs | None:
 
 
 def embedded_inputs(
-    run: FinishedRun, stored: Iterable[Examples], batch_size: int, labels_only: bool = True
+    run: FinishedRun,
+    stored: Iterable[Examples],
+    batch_size: int | None = None,
+    labels_only: bool = True,
 ) -> tuple[EmbeddedInputs, Predictions]:
     """A row for each input, with its label if it has one, and the run's own predictions."""
     keys, labels, numbers = [], [], run.config.problem.numbers

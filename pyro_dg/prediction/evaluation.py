@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.reader import CHUNK
+from pyro_dg.datasets.reader import chunk_size
 from pyro_dg.datasets.reading import for_new_data, read
 from pyro_dg.datasets.splitting.domains import as_meant
 from pyro_dg.datasets.splitting.sources import in_domains
@@ -48,7 +48,7 @@ def evaluate_saved(run: FinishedRun) -> Results:
 def evaluate_examples(run: FinishedRun, examples: Examples) -> Results:
     """Encoded examples, as the run's `test`."""
     examples = examples.labelled()
-    _, predictions = predict(run.predictor, examples.in_chunks(CHUNK))
+    _, predictions = predict(run.predictor, examples.in_chunks(chunk_size(examples.shape)))
     return {"val": None, "test": evaluate_predictions(run, examples, predictions)}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.datasets.reading import for_new_data, read_inputs
+from pyro_dg.datasets.schema import Schema
 from pyro_dg.errors import InputError
 from pyro_dg.kinds import KINDS
 from pyro_dg.prediction.decisions.rules import Decisions
@@ -93,6 +95,10 @@ class FinishedRun:
         trained_on = data_paths(self.config.data, self.config.data_dir)
         return [*trained_on, *paths_in(*self.adapted_to, *inputs)]
 
+    def has(self, file: str) -> bool:
+        """In memory, or else in its folder."""
+        return file in self._cache or self.folder.has(file)
+
     def cached(self, file: str, get: Callable[[], T]) -> T:
         """The content of one of its files, which is read or made anew only once."""
         if file not in self._cache:
@@ -101,8 +107,12 @@ class FinishedRun:
 
     def read(self, inputs: Any, reading: Mapping[str, Any] | None = None) -> Iterator[Examples]:
         """Chunks of `inputs` before any frozen backbone, with the labels and domains they name."""
-        chunks = read_inputs(inputs, for_new_data(self.config.data_schema, reading or {}))
-        return map(self._with_flags_of_gaps, chunks)
+        schema = for_new_data(self.config.data_schema, reading) if reading else self._usual_schema
+        return map(self._with_flags_of_gaps, read_inputs(inputs, schema))
+
+    @cached_property
+    def _usual_schema(self) -> Schema:
+        return for_new_data(self.config.data_schema, {})
 
     def with_gaps(self, chunk: Examples) -> np.ndarray:
         """Its inputs, with a gap for each value that the run does not know."""

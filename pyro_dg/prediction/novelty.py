@@ -1,10 +1,30 @@
 """How far an input's style lies from those of the training data."""
 
+from typing import NamedTuple, Self
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 NEIGHBOURS = 5
 FEWEST_AVERAGED = 5
+
+
+class _Terms(NamedTuple):
+    """For squared distances as one product. In float64, since those of near points cancel."""
+
+    styles: np.ndarray
+    centre: np.ndarray
+    weights: Tensor
+    """For a centred style, followed by 1 and by its squared length."""
+    spread: float
+
+    @classmethod
+    def of(cls, styles: np.ndarray) -> Self:
+        centred = styles - (centre := styles.mean(0, float))
+        squares = np.square(centred).sum(1)
+        weights = torch.from_numpy(np.vstack([-2 * centred.T, squares, np.ones(len(styles))]))
+        return cls(styles.copy(), centre, weights, max(float(np.sqrt(squares.mean())), 1e-6))
 
 
 class Novelty(nn.Module):
@@ -16,6 +36,7 @@ class Novelty(nn.Module):
         super().__init__()
         self.register_buffer("styles", torch.zeros(0))
         self.register_buffer("are_means", torch.tensor(True))
+        self._terms: _Terms | None = None
 
     def fit(self, styles: Tensor) -> None:
         """Microaggregation: each style that is kept is the mean of several similar examples."""
@@ -26,10 +47,17 @@ class Novelty(nn.Module):
 
     def forward(self, styles: Tensor) -> Tensor:
         """Mean distance to the nearest known styles, in units of their overall spread."""
-        known = self.styles
-        distances = torch.cdist(styles, known[None], compute_mode="donot_use_mm_for_euclid_dist")
-        nearest = distances.topk(min(NEIGHBOURS, len(known)), largest=False).values
-        return nearest.mean(-1) / known.var(0, correction=0).sum().sqrt().clamp(min=1e-6)
+        known = self.styles.cpu().numpy()
+        if self._terms is None or not np.array_equal(known, self._terms.styles):
+            self._terms = _Terms.of(known)
+        _, centre, weights, spread = self._terms
+        own = np.ones((styles.shape[1], len(weights)))
+        centred = np.subtract(styles.detach().cpu().numpy()[0], centre, out=own[:, :-2])
+        own[:, -1] = np.einsum("ij,ij->i", centred, centred)
+        squared = (torch.from_numpy(own) @ weights).numpy().astype(np.float32)
+        squared.sort()  # NumPy sorts many times as fast as torch finds the nearest
+        nearest = np.sqrt(np.abs(squared[:, :NEIGHBOURS]))
+        return torch.from_numpy(nearest.sum(1)[None] / (nearest.shape[1] * spread))
 
 
 def _cells(points: Tensor) -> list[Tensor]:

@@ -11,19 +11,19 @@ from pyro_dg.errors import InputError
 from pyro_dg.memory import explaining_memory
 from pyro_dg.prediction.embedding import Embed
 from pyro_dg.prediction.predictions import Predictions
-from pyro_dg.prediction.predictor import BATCH_SIZE, Outputs, Predictor
+from pyro_dg.prediction.predictor import Outputs, Predictor
 
 
 def predict(
     predictor: Predictor,
     stored: Iterable[Examples],
     labels_only: bool = True,
-    batch_size: int = BATCH_SIZE,
+    batch_size: int | None = None,
     embed: Embed | None = None,
     samples: int | None = None,
 ) -> tuple[Outputs, Predictions]:
     """`stored` is as it was read, before any frozen backbone."""
-    if batch_size < 1:
+    if batch_size is not None and batch_size < 1:
         raise InputError(f"The batch size is {batch_size}. Give 1 or more.")
     flags: list[np.ndarray] = []
 

@@ -1,8 +1,8 @@
 """A model and guide with all else that prediction needs. Its state is `model.safetensors`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -23,6 +23,7 @@ from pyro_dg.models.base import Model
 from pyro_dg.nets.backbones import Backbone
 from pyro_dg.outcomes.base import Features, Head
 from pyro_dg.prediction.averaging import drawn_logits
+from pyro_dg.prediction.batching import BATCH_SIZE, fitting_size
 from pyro_dg.prediction.embedding import (
     Embed,
     feature_blocks,
@@ -35,11 +36,9 @@ from pyro_dg.prediction.heads import AdaptedHead, IntegratedHead, adapted_head, 
 from pyro_dg.prediction.novelty import Novelty
 from pyro_dg.prediction.number_heads import EffectsHead, LinearHead
 from pyro_dg.prediction.reliance import reliance
+from pyro_dg.prediction.replaying import Traces
+from pyro_dg.prediction.tracing import Tensors
 
-BATCH_SIZE = 64
-VECTORS_IN_A_BATCH = 256
-
-Tensors = dict[str, Tensor]
 Arrays = dict[str, np.ndarray]
 
 
@@ -79,6 +78,8 @@ class Predictor(nn.Module):
         self.linear: LinearHead | None = None
         self.calibration = self.outcome.calibration()
         self.adapted: AdaptedHead | EffectsHead | None = None
+        self._batch_sizes: dict[bool, int] = {}
+        self._traces = Traces()
 
     @property
     def heads(self) -> list[Head]:
@@ -178,18 +179,16 @@ class Predictor(nn.Module):
 
         With a latent for each domain, a batch is a whole domain, whatever the `batch_size`.
         """
-        return self._gather(of, examples, batch_size, bool(self.domain_sites))
+        if self.domain_sites:
+            return self._gather_by_domain(of, examples)
+        return self._gather(of, self.feed(examples).in_order(batch_size))
 
-    def _gather(
-        self, of: Callable[[Batch], Tensors], examples: Examples, batch_size: int, by_domain: bool
-    ) -> Arrays:
-        feed = self.feed(examples)
-        batches = feed.whole_domains() if by_domain else feed.in_order(batch_size)
+    def _gather(self, of: Callable[[Batch], Tensors], batches: Iterable[Batch]) -> Arrays:
         with evaluating(self):
-            parts = [{k: _rows(v, batch) for k, v in of(batch).items()} for batch in batches]
-        rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if not by_domain:
-            return rows
+            return _joined_rows(of, batches)
+
+    def _gather_by_domain(self, of: Callable[[Batch], Tensors], examples: Examples) -> Arrays:
+        rows = self._gather(of, self.feed(examples).whole_domains())
         back = np.argsort(np.argsort(examples.d, kind="stable"))
         return {name: values[back] for name, values in rows.items()}
 
@@ -207,28 +206,54 @@ class Predictor(nn.Module):
         With `samples`, the logits are those of the mean prediction of so many draws of the latents.
         """
 
+        run = partial(self._before_novelty, labels_only=labels_only, embed=embed)
+
         def of(batch: Batch) -> Tensors:
-            found = self.batch_outputs(batch, labels_only=labels_only, embed=embed)
+            found = self._with_novelty(run(batch))
             return found | self._averaged(batch, samples) if samples else found
 
-        usual = VECTORS_IN_A_BATCH if self.kind.has_features else BATCH_SIZE
-        by_domain = bool(self.transductive_sites)
-        return Outputs(**self._gather(of, examples, batch_size or usual, by_domain))
+        def by_trace(batch: Batch) -> Tensors:
+            return self._with_novelty(self._traces.run(run, labels_only, batch, self))
+
+        if self.transductive_sites:
+            return Outputs(**self._gather_by_domain(lambda b: of(b.without_labels()), examples))
+        if batch_size is None:
+            is_settled = samples or len(examples) <= BATCH_SIZE
+            batch_size = BATCH_SIZE if is_settled else self._fitting_batch_size(labels_only)
+        batches = self.feed(examples).in_order(batch_size, with_labels=False)
+        if embed is None and not samples and self._traces.suit(self):
+            return Outputs(**_joined_rows(by_trace, batches))
+        return Outputs(**self._gather(of, batches))
+
+    def _fitting_batch_size(self, labels_only: bool) -> int:
+        if labels_only not in self._batch_sizes:
+            run = partial(self.batch_outputs, labels_only=labels_only)
+            with evaluating(self), seeded(self.device, 0):
+                self._batch_sizes[labels_only] = fitting_size(run, self.blank_batch(), self)
+        return self._batch_sizes[labels_only]
 
     def batch_outputs(
         self, batch: Batch, *, labels_only: bool = False, embed: Embed | None = None
     ) -> Tensors:
         """The fields of `Outputs`, as [1, batch or 1, ...]. The batch's labels are not used."""
-        model, batch = self.model, batch.without_labels()
+        return self._with_novelty(self._before_novelty(batch.without_labels(), labels_only, embed))
+
+    def _with_novelty(self, outputs: Tensors) -> Tensors:
+        if (styles := outputs.pop("styles", None)) is not None:
+            outputs["novelty"] = self.novelty(styles)
+        return outputs
+
+    def _before_novelty(self, batch: Batch, labels_only: bool, embed: Embed | None) -> Tensors:
+        model, heads = self.model, self.heads
         is_adapting = embed is not None or self.adapted is not None
         topic = model.topic_site if is_adapting or not labels_only else None
         style = None if labels_only else model.style_site
-        with_blocks = embed is not None or any(head.uses_features for head in self.heads)
+        with_blocks = embed is not None or any(head.uses_features for head in heads)
         logits, latents, blocks = self._run_networks(batch, [topic, style], with_blocks)
         features = Features(blocks, latents[topic] if topic else None, batch.x_linear)
 
         plain = logits
-        for head in self.heads:
+        for head in heads:
             logits = head(logits, features)
             plain = plain if head is self.adapted else logits
 
@@ -236,7 +261,7 @@ class Predictor(nn.Module):
         if topic:
             outputs["topics"] = latents[topic]
         if style:
-            outputs["novelty"] = self.novelty(latents[style])
+            outputs["styles"] = latents[style]
         if embed is not None:
             plain = self.outcome.predictive(plain) if self.outcome.classes else plain
             outputs |= {"embeddings": embed(blocks), "plain": plain}
@@ -280,10 +305,10 @@ class Predictor(nn.Module):
         self, batch: Batch, sites: list[str | None], with_blocks: bool
     ) -> tuple[Tensor, Tensors, list[Tensor]]:
         """The logits, the latents at `sites`, and the blocks of features for an embedding."""
-        with forward_hooks(self.embedding_layers if with_blocks else ()) as recorded:
-            logits, latents = self._logits(batch, *filter(None, sites))
         if not with_blocks:
-            return logits, latents, []
+            return *self._logits(batch, *filter(None, sites)), []
+        with forward_hooks(self.embedding_layers) as recorded:
+            logits, latents = self._logits(batch, *filter(None, sites))
         blocks = feature_blocks(recorded.values() or [logits], batch)
         if self.kind.has_features:
             blocks += [signed_root(batch.x_aug, knee=1.0), batch.x_aug]
@@ -305,6 +330,12 @@ def as_array(values: Tensor) -> np.ndarray:
     return values.detach().to("cpu", torch.float32, copy=True).contiguous().numpy()
 
 
+def _joined_rows(of: Callable[[Batch], Tensors], batches: Iterable[Batch]) -> Arrays:
+    parts = [{k: _rows(v, batch) for k, v in of(batch).items()} for batch in batches]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def _rows(values: Tensor, batch: Batch) -> np.ndarray:
     """What the batch's one row shares is repeated for each example."""
-    return as_array(values[0].expand(batch.size, *values.shape[2:]))
+    rows = values.float().numpy(force=True)[0].copy()
+    return rows if len(rows) == batch.size else rows.repeat(batch.size, 0)

@@ -58,7 +58,7 @@ def read_unchecked(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 def stamp(path: Path) -> bytes | None:
     """The start of the header, which holds the checksum. None if the file cannot be read."""
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), path.open("rb", buffering=0) as file:
         return file.read(_STAMP_BYTES)
     return None
 

@@ -14,8 +14,9 @@ from tests.datasets.reading import (
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    for module in ("reader", "images.reader", "images.files", "vectors.reader"):
+    for module in ("reader", "images.reader", "images.files"):
         monkeypatch.setattr(f"pyro_dg.datasets.{module}.CHUNK", 3)
+    monkeypatch.setattr("pyro_dg.datasets.reader._VALUES_OF_A_LARGE_INPUT", 1)
 
 
 def image_schema(shape=(3, 8, 8), classes=(), **settings):

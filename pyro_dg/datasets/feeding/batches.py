@@ -246,12 +246,19 @@ class Feed:
         context = self.batch_of_domains(np.stack(others), augmentations, by_domain)
         return replace(self.batch_of_domains(index, augmentations, by_domain), context=context)
 
-    def in_order(self, batch_size: int) -> Iterator[Batch]:
+    def unlabelled(self, index: np.ndarray) -> Batch:
+        """As `batch` gives one clean row, but with no label and no domain known."""
+        batch = self.preprocessor.unlabelled(self.source.take(index))
+        are_numbers = self.targets is not None and self.targets.dtype.kind == "f"
+        y = batch.x.new_full(index.shape, torch.nan) if are_numbers else batch.y
+        return replace(batch, y=y, data_size=self.data_size)
+
+    def in_order(self, batch_size: int, with_labels: bool = True) -> Iterator[Batch]:
         """Every example once: pooled and clean."""
         index = np.arange(len(self.examples))[None]
         starts = range(0, len(self.examples), batch_size)
         for part in self.source.ahead(index[:, start : start + batch_size] for start in starts):
-            yield self.batch(part)
+            yield self.batch(part) if with_labels else self.unlabelled(part)
 
     def whole_domains(self) -> Iterator[Batch]:
         """Every example once, clean, in the order of a stable sort by domain: a batch for each."""

@@ -17,7 +17,7 @@ _UPLOAD_BYTES = 2**26
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """A copy from pageable memory would wait for the GPU; one from pinned memory does not."""
-    return _staged(array, device).to(device, non_blocking=True)
+    return _staged(torch.tensor(array, device="cpu"), device).to(device, non_blocking=True)
 
 
 class InputSource:
@@ -68,11 +68,10 @@ class InputSource:
             self._read_ahead = {}
 
     def _read(self, index: np.ndarray) -> Tensor:
-        return _staged(self.examples.inputs(index.ravel()), self.device)
+        return _staged(torch.from_numpy(self.examples.inputs(index.ravel())), self.device)
 
 
-def _staged(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.tensor(array, device="cpu")
+def _staged(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda":
         return tensor
     with torch.cuda.device(device):  # or a new thread would claim memory on GPU 0

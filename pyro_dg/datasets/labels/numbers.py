@@ -28,6 +28,8 @@ _LARGEST = 1e36
 
 def with_numbers(examples: Examples, schema: TableSchema) -> Examples:
     """Each number has one spelling, in rising order. Labels that mean unknown are taken away."""
+    if not examples.classes:
+        return replace(examples, outcome="number")
     present, places = np.unique(examples.y, return_inverse=True)
     labels = ["" if y == UNKNOWN else examples.classes[y] for y in present.tolist()]
     numbers = numbers_of(labels, schema)

@@ -15,7 +15,7 @@ from pyro_dg.datasets.grouping.finding import with_found_groups
 from pyro_dg.datasets.labels.outcome import with_outcome
 from pyro_dg.datasets.overview import by_reason
 from pyro_dg.datasets.precision import has_large_offset, sample_rows
-from pyro_dg.datasets.reader import CHUNK, Collected, Reader, sources_among
+from pyro_dg.datasets.reader import Collected, Reader, chunk_size, sources_among
 from pyro_dg.datasets.sources import Place, Source
 from pyro_dg.datasets.splitting.settings import SplitSettings
 from pyro_dg.datasets.tables import compound
@@ -158,7 +158,8 @@ class VectorReader(Reader[VectorSchema]):
             for examples in rows_of(table, schema, spellings):
                 if examples.features and not schema.feature_columns:
                     examples = _without_counters(examples, schema)
-                yield from self.of_shape(encode(examples), schema, name).in_chunks(CHUNK)
+                examples = self.of_shape(encode(examples), schema, name)
+                yield from examples.in_chunks(chunk_size(schema.shape))
             encode.note()
 
 
@@ -167,8 +168,11 @@ def rows_of(
 ) -> Iterator[Examples]:
     """New rows, some at a time and not yet encoded. `spellings` are of domains and groups."""
     for part in read_parts(table, schema, known_features):
-        y, paths = part.column("label"), part.column("path")
-        d, groups = (spell(part.column(role)) for role, spell in spellings.items())
+        y, paths = part.column("label") if "label" in part.cells else None, part.column("path")
+        d, groups = (
+            spell(part.column(role)) if role in part.cells else None
+            for role, spell in spellings.items()
+        )
         examples = Examples.from_names(
             part.values, "vector", labels=y, domains=d, groups=groups, paths=paths
         )

@@ -15,7 +15,8 @@ from pyro_dg.inspection.judging.amortization import amortization_gaps
 from pyro_dg.inspection.judging.gradients import gradient_snr
 from pyro_dg.inspection.probe import Probe
 from pyro_dg.outcomes.intervals import crossed_interval
-from pyro_dg.prediction.predictor import BATCH_SIZE, Arrays
+from pyro_dg.prediction.batching import BATCH_SIZE
+from pyro_dg.prediction.predictor import Arrays
 
 IMPORTANCE_SAMPLES = 128
 RELIABLE_K = 0.7

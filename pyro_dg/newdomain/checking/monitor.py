@@ -18,15 +18,20 @@ class ShiftMonitor:
         self.sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(()))
 
     def over(self, chunks: Iterable[Examples]) -> Iterator[Examples]:
+        """Inputs are measured only once there are enough of them to tell a shift."""
+        count, waiting = 0, []
         for chunk in chunks:
-            measures = self.reference.measures(
-                KINDS[chunk.kind].reader.traits(self.with_gaps(chunk))
-            )
-            domains = names_of(chunk.d, chunk.domains)
-            for rows in indices_by(chunk.d):
-                name = str(domains[rows[0]])
-                self.sums[name] = self.sums[name] + measures[rows].sum(0, dtype=float)
+            count += len(chunk)
+            waiting.append(chunk)
+            while waiting and count >= FEWEST_INPUTS:
+                self._add(waiting.pop())
             yield chunk
+
+    def _add(self, chunk: Examples) -> None:
+        traits = KINDS[chunk.kind].reader.traits(self.with_gaps(chunk))
+        for rows in indices_by(chunk.d):
+            name = str(names_of(chunk.d[rows[0]], chunk.domains))
+            self.sums[name] = self.sums[name] + self.reference.totals(traits[rows])
 
     def shifts(self, domains: np.ndarray, p: np.ndarray) -> dict[str, Shift]:
         """For each domain with enough inputs. `p` holds the probabilities of all that passed."""

@@ -46,11 +46,14 @@ class Reference:
     def has_classes(self) -> bool:
         return len(self.effects.class_means) > 1
 
-    def measures(self, traits: np.ndarray) -> np.ndarray:
-        return np.c_[self.scale(traits), gap_measures(traits)] if self.gaps else self.scale(traits)
+    def totals(self, traits: np.ndarray) -> np.ndarray:
+        """Each measure's sum over some inputs."""
+        levels = self.scale.levels(traits)
+        measures = [levels, np.abs(levels), *([gap_measures(traits)] if self.gaps else [])]
+        return np.concatenate([np.einsum("ij->j", own, dtype=float) for own in measures])
 
     def shift(self, means: np.ndarray, shares: np.ndarray, count: int) -> Shift:
-        """From the mean `measures` and probabilities of `count` inputs."""
+        """From the mean measures and probabilities of `count` inputs."""
         own, of_gaps = np.split(means, [len(self.effects.variance)])
         distance, scores = self.effects.scores(own, shares, count)
         by_gaps, gap_scores = 0.0, np.zeros(len(self.trait_names))

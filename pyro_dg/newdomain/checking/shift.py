@@ -36,10 +36,15 @@ class TraitScale:
         return cls(centre, np.where(spread > 0, spread, 1e-3 * np.abs(centre) + 1e-6))
 
     def __call__(self, traits: np.ndarray) -> np.ndarray:
-        """Each trait's level, and then each one's distance from its centre. Outliers count less."""
-        levels = np.arcsinh(np.nan_to_num((traits - self.centre) / self.spread))
-        levels = levels.clip(-_FURTHEST_LEVEL, _FURTHEST_LEVEL)
+        """Each trait's level, and then each one's distance from its centre."""
+        levels = self.levels(traits)
         return np.c_[levels, np.abs(levels)]
+
+    def levels(self, traits: np.ndarray) -> np.ndarray:
+        """Outliers count less, and gaps lie at the centre."""
+        levels = np.arcsinh((traits - self.centre) / self.spread)
+        levels[np.isnan(levels)] = 0
+        return levels.clip(-_FURTHEST_LEVEL, _FURTHEST_LEVEL, out=levels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -97,6 +97,9 @@ class Rules(BaseModel):
         return np.any(reasons, axis=0) if reasons else None
 
 
+NO_RULES = Rules()
+
+
 class Decisions(BaseModel):
     per: dict[Unit, Rules] = {}
 
@@ -129,4 +132,4 @@ class Decisions(BaseModel):
                 f"The run's decisions were not fitted per {unit}, and so are left out. To fit "
                 f"them: pyro-dg decide --per {unit}"
             )
-        return self.per.get(unit, Rules())
+        return self.per.get(unit, NO_RULES)

@@ -21,7 +21,7 @@ def shift_of():
     scale = TraitScale.fit(x)
     priors = (EffectPrior.fit(of(x), p, np.arange(8).repeat(300)) for of in (scale, gap_measures))
     reference = Reference(NAMES, scale, *priors, None)
-    return lambda x, p: reference.shift(reference.measures(x).mean(0), p.mean(0), len(x))
+    return lambda x, p: reference.shift(reference.totals(x) / len(x), p.mean(0), len(x))
 
 
 @pytest.mark.parametrize("count", [20, 2000])

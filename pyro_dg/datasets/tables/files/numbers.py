@@ -58,7 +58,9 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
     given = MARKS.get(table.columns.schema.decimal_mark)
     doubt, has_marks = "", False
     for chunk in chain([table.head], table.chunks(columns, _NO_MARK, keep_total=True)):
-        written = chunk[_written_columns(chunk, columns)]
+        if not (with_text := _written_columns(chunk, columns)):
+            continue
+        written = chunk[with_text]
         for row, values in zip(written.index, written.to_numpy(object), strict=True):
             for cell in values:
                 if not isinstance(cell, str) or not ("." in cell or "," in cell):
