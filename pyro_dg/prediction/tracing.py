@@ -52,7 +52,7 @@ class Trace:
         values = [*inputs, *self.constants[len(inputs) :]]
         with torch.inference_mode():
             for (function, args, kwargs, result, _), spent in self.steps:
-                named = kwargs and {name: values[place] for name, place in kwargs.items()}
+                named = {name: values[place] for name, place in kwargs.items()} if kwargs else {}
                 values[result] = function(*map(values.__getitem__, args), **named)
                 for place in spent:
                     values[place] = None

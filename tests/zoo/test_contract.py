@@ -66,6 +66,8 @@ def test_train_save_load_resume_and_predict(method, kind, tmp_path, monkeypatch)
     predictions = moved.predict(x[domains == "c"])
     assert np.mean(predictions.labels == y[domains == "c"]) == moved.metrics["test"]["accuracy"]
     assert np.array_equal(predictions.probabilities, whole.predict(x[domains == "c"]).probabilities)
+    moved.predict(x[domains == "c"][::-1])  # which is traced
+    assert np.array_equal(predictions.probabilities, moved.predict(x[domains == "c"]).probabilities)
     assert (predictions.topics is not None) == ("hduva" in method)
     assert (predictions.novelty is not None) == ("hduva" in method or method == "diva")
     assert set(moved.predict(x, class_prior={"cat": 0}).labels) == {"dog"}
