@@ -32,7 +32,6 @@ from pyro_dg.prediction.decisions.fitting import Targets, fit_rules
 from pyro_dg.prediction.own_data import past_frozen_backbone, stored_splits
 from pyro_dg.prediction.saved_predictions import saved_splits
 
-SEEDS = 3
 COVERAGE = 0.9
 
 
@@ -109,6 +108,7 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("data_sets", nargs="*", type=Path)
     parser.add_argument("--runs", type=Path, default=Path("runs/amortize"))
+    parser.add_argument("--seeds", type=int, default=3, help="How many.")
     parser.add_argument("--weights", help="A guide that was trained without these data sets.")
     parser.add_argument("--shipped", action="store_true", help="With --weights: measure both.")
     parser.add_argument("--peers", action="store_true", help="Also adapt in other ways.")
@@ -116,7 +116,7 @@ def main():
     guides = [options.weights, *[None] * options.shipped]
     table = pd.read_csv(options.out, dtype={"domain": str}) if options.out.exists() else None
     for data_set in map(DataSet.of, options.data_sets):
-        for path in data_set.runs(options.runs, SEEDS, None):
+        for path in data_set.runs(options.runs, options.seeds, None):
             if "seed" in path.name:
                 with quietly():
                     rows = measure(pyro_dg.load(path).finished, guides, options.peers)

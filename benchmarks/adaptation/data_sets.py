@@ -16,9 +16,8 @@ import pandas as pd
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from benchmarks.heart import write_tables
-
 MOST_ROWS = 8000
+HEART = "age,sex,cp,trestbps,chol,fbs,restecg,thalach,exang,oldpeak,slope,ca,thal,diagnosis"
 CLASSES = {"parkinsons": 2, "school": 3, "crime": 3, "bike": 4, "battery_xjtu": 3, "corn": 2}
 SPEAKERS = ("george", "jackson", "lucas", "nicolas", "theo", "yweweler")
 SETTINGS = {
@@ -40,8 +39,18 @@ SETTINGS = {
 
 def cut(table, classes):
     labels = pd.qcut(table["target"], classes, labels=False)
-    table = table.drop(columns="target").assign(label=[f"level{k}" for k in labels])
+    table = table.drop(columns="target").copy().assign(label=[f"level{k}" for k in labels])
     return table.sample(min(len(table), MOST_ROWS), random_state=0).sort_index()
+
+
+def write_heart(originals, folder):
+    """The files of UCI data set 45 get a header and a yes-or-no diagnosis, and are not cleaned."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for hospital in ("cleveland", "hungarian", "switzerland", "va"):
+        lines = (originals / f"processed.{hospital}.data").read_text().split()
+        rows = (line.rsplit(",", 1) for line in lines)
+        body = "".join(f"{cells},{'yes' if float(grade) else 'no'}\n" for cells, grade in rows)
+        (folder / f"{hospital}.csv").write_text(f"{HEART}\n{body}")
 
 
 def turbofans(path):
@@ -65,7 +74,7 @@ def reviews(path):
 def write(data, out):
     out.mkdir(parents=True, exist_ok=True)
     shutil.copytree(data / "more_classes", out, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    write_tables(data / "heart", out / "heart")
+    write_heart(data / "heart", out / "heart")
     for name, classes in CLASSES.items():
         table = cut(pd.read_csv(data / "numbers" / f"{name}.csv"), classes)
         if name == "corn":  # every instrument saw every sample: each keeps a third

@@ -12,10 +12,6 @@ def print_tables(table):
     for guide, rows in table.groupby("guide"):
         print(f"Guide: {guide}\n")
         show(by_situation(rows, "gain"))
-        if "rules_accuracy" in rows:
-            show(
-                by_situation(rows.assign(rules=rows.rules_accuracy - rows.plain_accuracy), "rules")
-            )
         whole = rows[rows.situation == "whole"]
         figures = ("accuracy", "balanced", "ece")
         columns = [f"{run}_{name}" for name in figures for run in ("plain", "adapted", "saved")]

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,12 @@ from PIL import Image
 from scipy.special import expit
 
 import pyro_dg
-from benchmarks.explaining import CASES, measure
 from pyro_dg.cli import main
 from pyro_dg.datasets.examples import Examples
 from pyro_dg.explaining.explain import _sampled
 from pyro_dg.runs.config import FORMAT
 from tests import toys
+from tests.explaining.planted import CASES, measure
 from tests.runs.saved_runs.make import doubtful_signals, table_with_gaps
 from tests.runs.test_saved_runs import unpacked
 
@@ -54,18 +53,9 @@ def clinic(tmp_path_factory):
     return pyro_dg.train("erm", folder / "clinic.csv", epochs=20, out=folder / "run"), table
 
 
-@pytest.mark.parametrize(
-    ("name", "smaller"),
-    [
-        ("table", {"trained_on": 1000}),
-        ("wide-table", {"trained_on": 300, "settings": {"epochs": 20}}),
-        ("signal", {"trained_on": 200}),
-        ("sound", {"trained_on": 120}),
-        ("image", {"trained_on": 300, "settings": {"epochs": 8, "backbone": "compact"}}),
-    ],
-)
-def test_it_finds_what_decides_the_class(name, smaller, tmp_path):
-    figures = measure(replace(CASES[name], explained=10, **smaller), 0, tmp_path)
+@pytest.mark.parametrize("name", CASES)
+def test_it_finds_what_decides_the_class(name, tmp_path):
+    figures = measure(CASES[name], 0, tmp_path)
     assert figures["found"] >= 0.8 > 3 * figures["by chance"]
     assert figures.get("without data", 1) == 1
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 import pyro_dg
-from benchmarks.heart import write_tables
+from benchmarks.adaptation.data_sets import write_heart
 from tests import toys
 
 
@@ -134,7 +134,7 @@ def test_a_weak_run_is_not_made_to_look_strong(tmp_path):
 
 
 def test_a_hospital_with_many_ill_is_not_called_all_ill(shared_data, tmp_path):
-    write_tables(shared_data / "heart", tmp_path / "heart")
+    write_heart(shared_data / "heart", tmp_path / "heart")
     run = pyro_dg.train("erm", tmp_path / "heart", test_domains="va", out=tmp_path / "run")
     va = pd.read_csv(tmp_path / "heart" / "va.csv")
     plain, adapted = (

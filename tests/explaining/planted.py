@@ -1,13 +1,8 @@
-"""Whether `explain` finds the features, time steps or pixels that decide made-up classes.
+"""Made-up classes that known features, time steps or pixels decide."""
 
-python -m benchmarks.explaining [CASE ...]
-"""
-
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -70,23 +65,16 @@ class Case:
     make: Callable[[Rng, int], tuple[Any, ...]]
     """Gives inputs, classes, and a mask of what decides each input's class."""
     trained_on: int
-    explained: int = 40
     settings: dict[str, Any] = field(default_factory=dict)
     kind: str | None = None
 
 
 CASES = {
-    "table": Case(table, 2000, 200),
-    "wide-table": Case(wide_table, 600, 200),
-    "signal": Case(signal, 400, settings={"epochs": 15}, kind="signal"),
-    "sound": Case(sound, 300, settings={"epochs": 10, "spectrogram": True}, kind="signal"),
-    "image": Case(image, 600, settings={"epochs": 10, "backbone": "compact"}),
-    "image-dinov2": Case(
-        lambda rng, count: image(rng, count, side=112),
-        trained_on=60,
-        explained=6,
-        settings={"backbone": "hf:facebook/dinov2-small", "freeze": True, "image_size": 112},
-    ),
+    "table": Case(table, 1000),
+    "wide-table": Case(wide_table, 300, {"epochs": 20}),
+    "signal": Case(signal, 200, {"epochs": 15}, "signal"),
+    "sound": Case(sound, 120, {"epochs": 10, "spectrogram": True}, "signal"),
+    "image": Case(image, 300, {"epochs": 8, "backbone": "compact"}),
 }
 
 
@@ -96,7 +84,7 @@ def measure(case: Case, seed: int, out: Path) -> dict[str, float]:
     x, y, _ = case.make(rng, case.trained_on)
     data = pyro_dg.from_arrays(x, y, kind=case.kind)
     run = pyro_dg.train("erm", data, seed=seed, out=out, **case.settings)
-    x, y, decides = case.make(rng, case.explained)
+    x, y, decides = case.make(rng, 10)
     why = run.explain(x)
     for axis, parts in enumerate(why.importance.shape, 1):
         starts = np.ceil(np.arange(parts) * decides.shape[axis] / parts).astype(int)
@@ -111,10 +99,3 @@ def measure(case: Case, seed: int, out: Path) -> dict[str, float]:
         for name, overall in (("overall", why), ("without data", run.explain())):
             figures[name] = decides[0, np.argsort(-overall.importance)[: decides[0].sum()]].mean()
     return figures
-
-
-if __name__ == "__main__":
-    for name in sys.argv[1:] or CASES:
-        with TemporaryDirectory() as folder:
-            seeds = [measure(CASES[name], seed, Path(folder, str(seed))) for seed in range(3)]
-        print(name, pd.DataFrame(seeds).round(3).to_string(), sep="\n", flush=True)
