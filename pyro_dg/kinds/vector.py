@@ -28,6 +28,8 @@ from pyro_dg.nets.settings import AutoencoderSettings, EncoderSettings
 
 MOST_REPEATS = 8
 """Domains are not drawn equally if an epoch would repeat the smallest more often than this."""
+LONG_TABLE = 2000
+"""In training rows."""
 _FOR_NUMBERS = {"dropout": 0.1, "balance_domains": False, "stack_linear": True}
 
 
@@ -104,6 +106,10 @@ class VectorKind(Kind):
             "balance_domains": is_wide and inputs.imbalance <= MOST_REPEATS,
             "integrate_domain": 0.5 if is_wide else 0.0,
         }
+        if not is_wide and inputs.count >= LONG_TABLE:
+            # Such a step is mostly overhead. Half as many, at a higher rate, are as accurate.
+            shared |= {"batch_size": 256, "learning_rate": 0.012, "hidden_dim": 256}
+            shared["weight_decay"] = round(shared["weight_decay"] / 4, 4)
         if inputs.outcome == "number":
             shared |= _with_embeddings(inputs) | _FOR_NUMBERS
         return Recipe(

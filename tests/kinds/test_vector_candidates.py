@@ -54,3 +54,11 @@ def test_every_class_encoder_of_any_method_gets_fitted_bins(method):
     slopes = [v for n in networks for k, v in n.state_dict().items() if k.endswith(".slopes")]
     assert slopes
     assert all(own.all() for own in slopes)
+
+
+@pytest.mark.parametrize(
+    ("features", "count", "batch_size"), [(16, 1999, 128), (16, 2000, 256), (100, 9000, 128)]
+)
+def test_only_a_long_and_narrow_table_gets_larger_steps(features, count, batch_size):
+    inputs = Inputs((features,), count, kind="vector")
+    assert KINDS["vector"].default_recipe(inputs).shared["batch_size"] == batch_size
