@@ -50,28 +50,37 @@ def train(
     The run is saved in `out`, by default a new folder in `runs/`. `overwrite` replaces a run
     that is there, once the new one has finished.
     """
-
-    def set_up() -> TrainingJob:
-        _require_room(out, overwrite, data, settings)
-        if isinstance(method, str) and is_yardstick(method):
-            raise InputError(
-                f"{method} is a yardstick, and gives no run. Train auto, whose table has it, or "
-                "name it in the spec of a bench."
-            )
-        if is_auto(method):
-            experiment = prepare_auto(data, guide=guide, data_dir=data_dir, **settings)
-        else:
-            choices = choose(method, guide)
-            experiment = set_up_experiment(choices, data, data_dir, settings, may_fold=True)
-        if experiment.settings.training.tensorboard:
-            require_tensorboard()
-        warm_start(experiment)
-        config = config_of(experiment, data, data_dir)
-        if is_auto(method):
-            config.candidates = candidates_for(experiment)
-        return _job_type(experiment)(experiment, config, partial(_new_folder, out, overwrite))
-
+    set_up = partial(new_job, method, data, guide, out, overwrite, data_dir, settings)
     return _holding(data, _fit(set_up))
+
+
+def new_job(
+    method: MethodLike,
+    data: Any,
+    guide: GuideLike | None,
+    out: str | Path | None,
+    overwrite: bool,
+    data_dir: str | Path | None,
+    settings: dict[str, Any],
+) -> TrainingJob:
+    _require_room(out, overwrite, data, settings)
+    if isinstance(method, str) and is_yardstick(method):
+        raise InputError(
+            f"{method} is a yardstick, and gives no run. Train auto, whose table has it, or "
+            "name it in the spec of a bench."
+        )
+    if is_auto(method):
+        experiment = prepare_auto(data, guide=guide, data_dir=data_dir, **settings)
+    else:
+        choices = choose(method, guide)
+        experiment = set_up_experiment(choices, data, data_dir, settings, may_fold=True)
+    if experiment.settings.training.tensorboard:
+        require_tensorboard()
+    warm_start(experiment)
+    config = config_of(experiment, data, data_dir)
+    if is_auto(method):
+        config.candidates = candidates_for(experiment)
+    return _job_type(experiment)(experiment, config, partial(_new_folder, out, overwrite))
 
 
 @isolated()
@@ -94,25 +103,27 @@ def resume(
         if process_rank() == 0:
             log.info(f"The run in {folder.path} has already finished.")
         return _holding(data, load(folder.path, device=device or "auto", trust_code=consent))
+    return _holding(data, _fit(partial(stopped_job, folder, consent, data, data_dir, device)))
 
-    def set_up() -> TrainingJob:
-        saved = SavedRun.open(folder, consent)
-        for role in saved.changed_code:
-            raise InputError(
-                f"A run cannot go on with a changed {role}. Give {saved.config.code[role].name} as "
-                "it was when the run began, or start a new run."
-            )
-        recorded = Path(saved.config.data or "")
-        if data is None and recorded.is_absolute() and not recorded.exists():
-            raise InputError(
-                f"The run's data is no longer at {recorded}. "
-                "Give its new place with --data (in Python, data)."
-            )
-        experiment = prepare_again(saved, data, data_dir, device)
-        require_same_backbone(saved.config, experiment)
-        return _job_type(experiment)(experiment, saved.config, partial(_stopped_folder, folder))
 
-    return _holding(data, _fit(set_up))
+def stopped_job(
+    folder: RunFolder, consent: Consent, data: Any, data_dir: str | Path | None, device: str | None
+) -> TrainingJob:
+    saved = SavedRun.open(folder, consent)
+    for role in saved.changed_code:
+        raise InputError(
+            f"A run cannot go on with a changed {role}. Give {saved.config.code[role].name} as "
+            "it was when the run began, or start a new run."
+        )
+    recorded = Path(saved.config.data or "")
+    if data is None and recorded.is_absolute() and not recorded.exists():
+        raise InputError(
+            f"The run's data is no longer at {recorded}. "
+            "Give its new place with --data (in Python, data)."
+        )
+    experiment = prepare_again(saved, data, data_dir, device)
+    require_same_backbone(saved.config, experiment)
+    return _job_type(experiment)(experiment, saved.config, partial(_stopped_folder, folder))
 
 
 def _holding(data: Any, run: Run) -> Run:
