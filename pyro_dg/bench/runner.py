@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,7 +72,7 @@ class Bench:
             total = len(self.runs)
             log.info(f"{total - len(pending):,} of {total:,} runs are in {self.results.path}.")
             tasks = [
-                Task(name, job.arguments, self.out.absolute(), job.with_bounds)
+                Task(name, job.arguments, self.out.absolute(), job.with_bounds, job.divisions)
                 for name, job in pending.items()
             ]
             if not tasks:
@@ -86,16 +87,24 @@ class Bench:
             workers = WorkerProgress(self.out, titles, bar)
             with closing(ended), bar, workers.shown():
                 progress = bar.add_task("Runs", total=len(tasks))
-                for number, (task, result) in enumerate(ended, 1):
+                numbers = count(1)
+                for task, result in ended:
                     job = pending[task.name]
-                    workers.forget(task.name)
+                    workers.forget(task.label)
+                    if not task.gives_row:
+                        if result.error:
+                            log.warning(
+                                f"{job.place}: a worker failed, and the run's last one will do its "
+                                f"work. {result.error} (log: {task.file('log')})"
+                            )
+                        continue
                     if result.row:
                         self.results.add(job, result.row)
                         news = f"done, with {float(result.row['train_seconds']):.0f} s of training"
                     else:
                         failures.append(Failure(job, result.error, task.file("log")))
                         news = "failed"
-                    log.info(f"[{number}/{len(tasks)}] {job.place}: {news}")
+                    log.info(f"[{next(numbers)}/{len(tasks)}] {job.place}: {news}")
                     bar.advance(progress)
             return failures
 

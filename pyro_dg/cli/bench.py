@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     "--jobs",
     type=click.IntRange(1),
     metavar="N",
-    help="Runs at a time. They share out the cores or GPUs.  [default: 1, or one for each GPU]",
+    help="Workers, which share out the runs and their folds, and the cores or GPUs.  "
+    "[default: 1, or one for each GPU]",
 )
 @click.option(
     "--executor", type=click.Choice(["local", "slurm"]), default="local", show_default=True

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import wait
@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from pyro_dg.allocator import keep_freed_memory
+from pyro_dg.bench.executors.spreading import spread
 from pyro_dg.bench.executors.worker import Task, TaskResult
 from pyro_dg.devices import choose_device, device_meant, working_gpu
 
@@ -24,19 +25,18 @@ _PRELOADED_IF_USED = ["torchvision", "timm", "transformers.modeling_utils", "skl
 
 
 def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task, TaskResult]]:
-    """Yield each task as it ends. A process that dies takes only its own run with it."""
+    """Yield each task as it ends. A process that dies takes only its own task with it."""
     devices = {task.device for task in tasks}
     kinds = {choose_device(device, _tried_in_another_process).type for device in devices}
     gpus = torch.cuda.device_count() if "cuda" in kinds else 0
     slots = jobs or max(1, gpus)
     threads = max(1, torch.get_num_threads() // slots)
-    context, waiting = _context(), list(reversed(tasks))
+    context, waiting = _context(), spread(tasks, slots)
     running: dict[int, tuple[Task, BaseProcess]] = {}
     try:
         while waiting or running:
             for slot in range(slots):
-                if waiting and slot not in running:
-                    task = waiting.pop()
+                if slot not in running and (task := _take_ready(waiting, running.values())):
                     task.take_result()  # an earlier bench's
                     arguments = (task, share(task.device, slot, gpus), threads, dict(os.environ))
                     process = context.Process(target=_work, args=arguments)
@@ -52,6 +52,14 @@ def run_locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[Task,
             process.terminate()  # upon which a run saves itself
         for _, process in running.values():
             process.join()
+
+
+def _take_ready(waiting: list[Task], running: Collection[tuple[Task, BaseProcess]]) -> Task | None:
+    """A run's stages wait in order, so only those that are running can hold one back."""
+    for place, task in enumerate(waiting):
+        if not any(task.waits_for(other) for other, _ in running):
+            return waiting.pop(place)
+    return None
 
 
 def share(device: str, slot: int, gpus: int) -> str:

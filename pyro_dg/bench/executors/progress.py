@@ -35,10 +35,11 @@ def reporting(out: Path, name: str) -> Iterator[None]:
 
 
 class WorkerProgress:
-    """A row under `bar` for each run at work. In a log file, a line now and then instead."""
+    """A row under `bar` for each task at work. In a log file, a line now and then instead."""
 
     def __init__(self, out: Path, titles: Mapping[str, str], bar: Progress):
-        self.out, self.titles, self.bar = out, dict(titles), bar
+        self.out, self.titles, self.bar = out, titles, bar
+        self.ended: set[str] = set()
         self.rows: dict[str, tuple[TaskID, Activity]] = {}
         self.ages: dict[str, int] = {}
 
@@ -49,7 +50,7 @@ class WorkerProgress:
             yield
 
     def forget(self, name: str) -> None:
-        del self.titles[name]
+        self.ended.add(name)
 
     def refresh(self) -> None:
         news = dict(islice(self._news(), _MOST_SHOWN))
@@ -71,7 +72,8 @@ class WorkerProgress:
     def _news(self) -> Iterator[tuple[str, tuple[str, Activity]]]:
         for path in sorted(_folder(self.out).glob("*")):
             with suppress(OSError, ValueError, TypeError):  # just ended, half written, or idle
-                if title := self.titles.get(path.name):
+                title = self.titles.get(path.name.partition(".")[0])  # that of the task's run
+                if title and path.name not in self.ended:
                     yield path.name, (title, Activity(*json.loads(path.read_text())))
 
 

@@ -4,14 +4,17 @@ import os
 import re
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from time import sleep
 from typing import Any
 
 from pyro_dg.allocator import keep_freed_memory
-from pyro_dg.bench.executors.worker import Task, TaskResult
+from pyro_dg.bench.executors.spreading import spread
+from pyro_dg.bench.executors.worker import Stage, Task, TaskResult
 from pyro_dg.console import log
 from pyro_dg.errors import InputError, Interrupted, import_extra, unknown_name
 
@@ -30,6 +33,15 @@ _LONGEST_ARRAY = 1000  # under Slurm's default MaxArraySize
 _TOO_MANY = re.compile("job array specification|MaxSubmit|submit limit")
 """How sbatch refuses an array for its length, or for the number of jobs in the queue."""
 _POLLS_FOR_A_SLOW_DISK = 36  # NFS may hide a new file for a minute, and longer under load
+_WORK = {
+    Stage.WHOLE: "runs",
+    Stage.BEGIN: "beginnings of runs",
+    Stage.FOLDS: "sets of folds",
+    Stage.FINISH: "ends of runs",
+}
+
+Arrays = defaultdict[str, set[str]]
+"""For the name of a run, the arrays that hold its tasks."""
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -60,18 +72,18 @@ def run_on_slurm(
         )
     if (queue := _queue()) is None:
         raise InputError("Slurm does not answer. See whether `squeue` works, and try again.")
-    queued, new = [], []
-    for task in tasks:
+    queued, new, arrays = [], [], _arrays_in(queue, tasks[0].out)
+    for task in sorted(spread(tasks, jobs or _LONGEST_ARRAY), key=lambda task: task.stage):
         if _job_id(task) in queue:
             queued.append(task)
         elif (result := task.take_result()) and result.row:
             yield task, result
-        else:
+        elif task.gives_row or not arrays[task.name]:  # or two might train the same fold
             new.append(task)
     while queued or new:
-        taken = _submit_what_fits(new, jobs, options, can_wait=bool(queued))
+        taken = _submit_what_fits(new, jobs, options, arrays, can_wait=bool(queued))
         if taken < len(new):
-            log.info(f"Slurm takes no more jobs now. {len(new) - taken:,} runs will follow these.")
+            log.info(f"Slurm takes no more jobs now. {len(new) - taken:,} jobs will follow these.")
         yield from _watch(queued + new[:taken])
         queued, new = [], new[taken:]
 
@@ -98,31 +110,47 @@ class _TooMany(InputError):
 
 
 def _submit_what_fits(
-    tasks: Sequence[Task], jobs: int | None, options: Mapping[str, Any], can_wait: bool
+    tasks: Sequence[Task],
+    jobs: int | None,
+    options: Mapping[str, Any],
+    arrays: Arrays,
+    can_wait: bool,
 ) -> int:
     """Returns how many Slurm took. Each site has its own limits, so a refused array is halved."""
-    taken, length = 0, _LONGEST_ARRAY
+    taken, length, submitted = 0, _LONGEST_ARRAY, dict[str, Stage]()
     if jobs:
         options = {**options, "array_parallelism": jobs}
-    while part := tasks[taken : taken + length]:
+    while part := _of_the_first_stage(tasks[taken : taken + length]):
+        stage, of_its_runs = part[0].stage, set().union(*(arrays[task.name] for task in part))
+        after = {array for array in of_its_runs if submitted.get(array) is not stage}
+        if jobs:  # its limit holds within one array
+            after.update(list(submitted)[-1:])
         try:
-            array = _submit(part, options)
+            array = _submit(part, options, after)
         except _TooMany:
             if not (length := len(part) // 2) and not (taken or can_wait):
                 raise
             continue
         taken += len(part)
-        if jobs:  # its limit holds within one array
-            more = {**options.get("additional_parameters", {}), "dependency": f"afterany:{array}"}
-            options = {**options, "additional_parameters": more}
+        submitted[array] = stage
+        for task in part:
+            arrays[task.name].add(array)
+    if submitted:
+        log.info(f"To end them: scancel {' '.join(submitted)}")
     return taken
 
 
-def _submit(tasks: Sequence[Task], options: Mapping[str, Any]) -> str:
-    """Returns the number of the array."""
+def _of_the_first_stage(tasks: Sequence[Task]) -> list[Task]:
+    return list(takewhile(lambda task: task.stage is tasks[0].stage, tasks))
+
+
+def _submit(tasks: Sequence[Task], options: Mapping[str, Any], after: set[str]) -> str:
+    """Returns the number of the array, which starts once the arrays `after` have ended."""
     submitit = import_extra("submitit", "--executor slurm")
     executor = submitit.SlurmExecutor(_slurm_folder(tasks[0]), max_num_timeout=_MOST_TIME_OUTS)
     more = {"requeue": True, **options.get("additional_parameters", {})}
+    if after:
+        more["dependency"] = ":".join(["afterany", *sorted(after)])
     own = {"additional_parameters": more, "setup": [_PASS_CPUS_ON, *options.get("setup", [])]}
     executor.update_parameters(**{**_DEFAULTS, **options, **own})
     # An allocation that this runs in must not pass its limits on, but the site's settings stay.
@@ -139,13 +167,13 @@ def _submit(tasks: Sequence[Task], options: Mapping[str, Any]) -> str:
     for task, job in zip(tasks, submitted, strict=True):
         task.file("slurm").write_text(job.job_id)
     array = submitted[0].job_id.partition("_")[0]
-    log.info(f"Submitted {len(tasks):,} runs as Slurm job {array}. To end them: scancel {array}")
+    log.info(f"Submitted {len(tasks):,} {_WORK[tasks[0].stage]} as Slurm job {array}.")
     return array
 
 
 def _watch(tasks: Sequence[Task]) -> Iterator[tuple[Task, TaskResult]]:
     """Asks `squeue`, since submitit's own watcher needs a cluster with accounting."""
-    left = {task.name: (task, _job_id(task)) for task in tasks}
+    left = {task.label: (task, _job_id(task)) for task in tasks}
     polls_absent = dict.fromkeys(left, 0)
     while left:
         sleep(_SECONDS_BETWEEN_POLLS)
@@ -175,6 +203,15 @@ def _queue() -> set[str] | None:
     unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
     answer = subprocess.run(command, capture_output=True, text=True, env=unfiltered)
     return None if answer.returncode else set(answer.stdout.split())
+
+
+def _arrays_in(queue: set[str], out: Path) -> Arrays:
+    """Those of an earlier bench, which may have divided its runs in another way."""
+    arrays: Arrays = defaultdict(set)
+    for path in out.glob("logs/*.slurm"):
+        if (job := path.read_text()) in queue:
+            arrays[path.name.partition(".")[0]].add(job.partition("_")[0])
+    return arrays
 
 
 def _job_id(task: Task) -> str | None:

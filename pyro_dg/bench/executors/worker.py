@@ -1,10 +1,11 @@
-"""Training one job, in a process of its own. It answers through a file."""
+"""Training one run, or a stage of it, in a process of its own. It answers through a file."""
 
 import json
 import logging
 import time
 import traceback
 from dataclasses import dataclass
+from enum import IntEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,18 +18,22 @@ from pyro_dg.bench.tables.results import BOUND_SAMPLES, COLUMNS
 from pyro_dg.console import log
 from pyro_dg.errors import explain
 from pyro_dg.files import replacing
+from pyro_dg.host import isolated
 from pyro_dg.inference.checks.sites import auxiliary_sites
 from pyro_dg.inspection.opening import open_run
 from pyro_dg.inspection.records import Records
 from pyro_dg.inspection.run_inspector import SAMPLES, plain
+from pyro_dg.memory import TRAINING_CURE, explaining_memory
 from pyro_dg.newdomain.adapt import own_test_metrics
 from pyro_dg.outcomes.base import Outcome
 from pyro_dg.outcomes.numbers.amounts import decimals_for
 from pyro_dg.outcomes.numbers.metrics import IN_UNITS
 from pyro_dg.prediction.saved_predictions import calibration_split
 from pyro_dg.run import Run
-from pyro_dg.runs.folder import CONFIG, RunFolder
-from pyro_dg.training.api import resume, train
+from pyro_dg.runs.folder import CHECKPOINT, CONFIG, RunFolder
+from pyro_dg.runs.trust import Consent
+from pyro_dg.training.api import new_job, resume, stopped_job, train
+from pyro_dg.training.folds.job import CrossValidationJob
 from pyro_dg.training.folds.yardsticks import is_yardstick, yardstick_predictions
 from pyro_dg.training.setup.experiment import prepare
 from pyro_dg.training.setup.record import config_of
@@ -41,6 +46,17 @@ class TaskResult:
     error: str | None = None
 
 
+class Stage(IntEnum):
+    """A run is trained whole, or in the other three stages, each after the one before."""
+
+    WHOLE = 0
+    BEGIN = 1
+    """Writes the run's folder, and fills the cache with its images and frozen features."""
+    FOLDS = 2
+    FINISH = 3
+    """Resumes the run, and so makes up for any earlier task that has failed or was killed."""
+
+
 @dataclass(frozen=True)
 class Task:
     """All that a worker is given."""
@@ -49,13 +65,40 @@ class Task:
     arguments: dict[str, Any]
     out: Path
     with_bounds: bool = False
+    divisions: int = 1
+    stage: Stage = Stage.WHOLE
+    part: int = 0
+    parts: int = 1
+
+    @property
+    def label(self) -> str:
+        """The name of its files. A run's `name` has no dot."""
+        ending = {Stage.BEGIN: ".begin", Stage.FOLDS: f".folds-{self.part + 1}"}
+        return self.name + ending.get(self.stage, "")
+
+    @property
+    def gives_row(self) -> bool:
+        return self.stage in (Stage.WHOLE, Stage.FINISH)
+
+    def waits_for(self, other: "Task") -> bool:
+        return other.name == self.name and other.stage < self.stage
 
     @property
     def run(self) -> Path:
         return self.out / "runs" / self.name
 
+    @property
+    def has_begun(self) -> bool:
+        return RunFolder(self.run).has(CONFIG)
+
+    @property
+    def has_folds_left(self) -> bool:
+        """The run's own checkpoint comes after those of its folds."""
+        folder = RunFolder(self.run)
+        return not (folder.has(CHECKPOINT) or folder.is_finished)
+
     def file(self, suffix: str) -> Path:
-        return self.out / "logs" / f"{self.name}.{suffix}"
+        return self.out / "logs" / f"{self.label}.{suffix}"
 
     @property
     def device(self) -> str:
@@ -67,8 +110,12 @@ class Task:
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
-            with reporting(self.out, self.name):
-                result = TaskResult(row=self._row(device))
+            with reporting(self.out, self.label):
+                if self.stage is Stage.BEGIN:
+                    self._begin(device)
+                elif self.stage is Stage.FOLDS:
+                    self._train_folds(device)
+                result = TaskResult(row=self._row(device) if self.gives_row else None)
         except Exception as error:
             log.error(traceback.format_exc())
             result = TaskResult(error=explain(error, ""))
@@ -100,15 +147,39 @@ class Task:
         return _as_row(plain(means), {BOUND_SAMPLES: SAMPLES})
 
     def _finished_run(self, device: str) -> Run:
-        if not RunFolder(self.run).has(CONFIG):
-            arguments: dict[str, Any] = self.arguments | {"device": device}
+        arguments: dict[str, Any] = self.arguments | {"device": device}
+        if not self.has_begun:
             return train(out=self.run, **arguments)
-        named = {name: self.arguments[name] for name in ("data", "data_dir", "guide", "method")}
-        if is_auto(named["method"]):
-            del named["method"]
-        # The folder's name holds the digest of the files that the user has named in the spec.
-        backbone = self.arguments.get("backbone", "")
-        return resume(self.run, device=device, trust_code=".py:" in backbone, **named)
+        data, data_dir = arguments["data"], arguments["data_dir"]
+        return resume(self.run, data, data_dir=data_dir, device=device, trust_code=self._consent)
+
+    @isolated()
+    @explaining_memory(TRAINING_CURE)
+    def _begin(self, device: str) -> None:
+        if not self.has_begun:  # as it may have before Slurm requeued this
+            settings = self.arguments | {"device": device}
+            method, data, guide, data_dir = map(
+                settings.pop, ("method", "data", "guide", "data_dir")
+            )
+            job = new_job(method, data, guide, self.run, False, data_dir, settings)
+            with job.claim(job):
+                log.info(f"Began the run in {self.run}.")
+
+    @isolated()
+    @explaining_memory(TRAINING_CURE)
+    def _train_folds(self, device: str) -> None:
+        if self.has_begun and self.has_folds_left:
+            folder, given = RunFolder(self.run), self.arguments
+            job = stopped_job(folder, self._consent, given["data"], given["data_dir"], device)
+            assert isinstance(job, CrossValidationJob)
+            job.train_part(folder, self.part, self.parts)
+
+    @property
+    def _consent(self) -> Consent:
+        """The folder's name holds the digest of the files that the user has named in the spec."""
+        method, backbone = self.arguments["method"], self.arguments.get("backbone", "")
+        named = None if is_auto(method) else method
+        return Consent.of(".py:" in backbone, named, self.arguments["guide"])
 
 
 def _row_of_yardstick(method: str, **arguments: Any) -> Row:

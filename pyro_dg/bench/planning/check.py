@@ -22,12 +22,13 @@ from pyro_dg.datasets.splitting.sources import time_order
 from pyro_dg.datasets.storage.download import without_downloads
 from pyro_dg.datasets.storage.fingerprint import fingerprint
 from pyro_dg.errors import InputError, MissingData, unknown_name
+from pyro_dg.kinds import KINDS
 from pyro_dg.nets.backbones import Backbone, check_backbone_name
 from pyro_dg.options import given_values
 from pyro_dg.runs.choices import Choice, Choices, choose
 from pyro_dg.runs.settings import Settings, default_settings
 from pyro_dg.runs.tensorboard import require_tensorboard
-from pyro_dg.training.folds.dividing import Folds
+from pyro_dg.training.folds.dividing import MOST_FOLDS, Folds
 from pyro_dg.training.folds.yardsticks import BY_OUTCOME, yardsticks_for
 from pyro_dg.training.setup.encoder_choice import choose_encoder, is_open
 from pyro_dg.training.setup.experiment import build
@@ -43,7 +44,7 @@ from pyro_dg.training.setup.plan import (
 from pyro_dg.training.setup.requirements import check_kind
 from pyro_dg.training.setup.validation import with_default_validation
 from pyro_dg.training.setup.warm_start import warm_start
-from pyro_dg.zoo import built_in_method
+from pyro_dg.zoo import built_in_method, is_auto
 
 
 @dataclass
@@ -179,7 +180,8 @@ class _Checker:
         name, guide = self._code(method)
         arguments = {"method": name, "data": source, "guide": guide, "data_dir": self.data_dir}
         defaults = as_cells(default_settings(cls))
-        return Job(place, arguments | settings, identity, defaults, metric, with_bounds)
+        divisions = _divisions(method, plan)
+        return Job(place, arguments | settings, identity, defaults, metric, with_bounds, divisions)
 
     def _read(self, source: str, given: Settings) -> tuple[Dataset, Splits, str | None]:
         key = repr(sorted(given_values(*data_settings_of(given).groups).items()))
@@ -261,6 +263,17 @@ class _Checker:
     def _skip(self, what: str) -> None:
         if what not in self.result.unchecked:
             self.result.unchecked.append(what)
+
+
+def _divisions(method: MethodEntry, plan: Plan) -> int:
+    """An estimate will do: the workers deal out the folds that there turn out to be."""
+    if method.is_yardstick or not plan.settings.training.cross_validate:
+        return 1
+    domains = len(plan.as_split.train.present_domains)
+    folds = min(domains, MOST_FOLDS) if domains > 1 else MOST_FOLDS
+    if not is_auto(method.method):
+        return folds
+    return folds * len(KINDS[plan.inputs.kind].candidates(plan.inputs)) + 1  # the yardsticks
 
 
 def _require_validation_data(plan: Plan) -> None:

@@ -52,6 +52,8 @@ class Job:
     metric: str
     """The one that its table shows."""
     with_bounds: bool = False
+    divisions: int = 1
+    """About how many workers its folds and candidates can keep busy."""
 
     @property
     def fixed_settings(self) -> Row:

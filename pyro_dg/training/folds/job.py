@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from pyro_dg.console import log, quietly
@@ -12,11 +13,12 @@ from pyro_dg.runs.saved import of_candidate
 from pyro_dg.training.fit.ensemble import NewTrainer, start_unless_begun, train_members
 from pyro_dg.training.fit.finish import finish
 from pyro_dg.training.fit.job import TrainingJob
+from pyro_dg.training.fit.loop import Diverged
 from pyro_dg.training.fit.supervise import Progress, showing_progress
 from pyro_dg.training.folds.assessing import assess
 from pyro_dg.training.folds.comparing import Comparison
 from pyro_dg.training.folds.dividing import Folds
-from pyro_dg.training.folds.training import Contender, FoldTrainer, settings_of_fold
+from pyro_dg.training.folds.training import Contender, FoldFailed, FoldTrainer, settings_of_fold
 from pyro_dg.training.setup.experiment import Experiment
 from pyro_dg.training.setup.record import with_winner
 from pyro_dg.training.setup.requirements import check_selection
@@ -51,6 +53,33 @@ class CrossValidationJob(TrainingJob):
         finish(self.experiment, self.config.outcome, folder, position, replace(unseen, table=table))
         if destination(folder) is folder:  # a replacement needs them until it is in place
             discard_folds(folder)
+
+    def train_part(self, folder: RunFolder, part: int, parts: int) -> None:
+        """Train one of `parts` disjoint sets of folds, while other processes train the others.
+
+        The run then finds them done. It meets a failed fold again, and decides what follows.
+        """
+        trainer, candidates = (
+            FoldTrainer(self.experiment, self.folds, folder),
+            self.config.candidates,
+        )
+        every = list(product(self.contenders, range(1, len(self.folds) + 1)))
+        own, failed = every[part::parts], set()
+        has_yardsticks = bool(candidates) and part == len(every) % parts  # they are dealt last
+        if not (own or has_yardsticks):
+            return
+        with showing_progress() as progress:
+            stretches = progress.parts([1] * (len(own) + has_yardsticks))
+            for (contender, number), stretch in zip(own, stretches, strict=False):
+                name = candidates[contender.number].name if candidates else self.config.title
+                try:
+                    if contender.number not in failed:
+                        trainer.train_ahead(contender, number, stretch.titled(name))
+                except (Diverged, FoldFailed) as error:
+                    log.warning(f"{name}, fold {number}: {error}")
+                    failed.add(contender.number)
+            if has_yardsticks:
+                Comparison(trainer).add_yardsticks(stretches[-1])
 
     def _choose(
         self, trainer: FoldTrainer, progress: Progress

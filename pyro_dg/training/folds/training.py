@@ -62,15 +62,19 @@ class FoldTrainer:
             except Diverged as error:
                 raise FoldFailed(number, error.cause, LOWER_RATE) from error
 
+    def train_ahead(self, contender: Contender, number: int, progress: Progress) -> None:
+        """Leave a fold's finished checkpoint for `trained` to find."""
+        fold, title = list(self.folds)[number - 1], f"fold {number}/{len(self.folds)}"
+        self._member(contender, fold, number, progress.titled(title))
+
     def _one(
         self, averaged: Sequence[Contender], fold: Splits, number: int, progress: Progress
     ) -> TrainedFold:
         members, epochs = [], []
         for contender, part in zip(averaged, progress.parts([1] * len(averaged)), strict=True):
-            folder = InnerFolder(self.folder, FOLDS, f"{contender.number}-{number}")
-            members.append(experiment := self._built(contender, fold, number, folder))
-            with folder.locked():
-                epochs.append(train_members(experiment, folder, part).best_epoch)
+            member, epoch = self._member(contender, fold, number, part)
+            members.append(member)
+            epochs.append(epoch)
         first = members[0].averaged_with(members[1:])
         with quietly():
             fit_heads(first)
@@ -79,6 +83,15 @@ class FoldTrainer:
             raise Diverged("Its predictions are not finite")
         logits = self.whole.predictor.outcome.restated(logits, first.predictor.outcome)
         return TrainedFold(first, logits, epochs)
+
+    def _member(
+        self, contender: Contender, fold: Splits, number: int, progress: Progress
+    ) -> tuple[Experiment, int]:
+        """With the epoch that it kept."""
+        folder = InnerFolder(self.folder, FOLDS, f"{contender.number}-{number}")
+        experiment = self._built(contender, fold, number, folder)
+        with folder.locked():
+            return experiment, train_members(experiment, folder, progress).best_epoch
 
     @quietly()
     def _built(

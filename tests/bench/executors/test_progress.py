@@ -38,9 +38,10 @@ def test_rows_are_of_unfinished_runs_that_have_said_something(tmp_path, content)
     folder, bar = tmp_path / "logs/progress", progress_bar()
     folder.mkdir(parents=True)
     (folder / "a").write_text(content)
-    for name in "bc":
+    for name in ("b.folds-1", "b.folds-2", "c"):
         (folder / name).write_text('["Reading", 0.5]')
     watcher = progress.WorkerProgress(tmp_path, {name: name.upper() for name in "abc"}, bar)
+    watcher.forget("b.folds-2")
     watcher.forget("c")
     watcher.refresh()
     assert [(task.description, task.percentage) for task in bar.tasks] == [("B: Reading", 50)]

@@ -1,20 +1,23 @@
 import os
+import re
 import signal
 import time
+from collections import Counter
 
 import pytest
 import torch
 
 import pyro_dg
 from pyro_dg.bench.executors.local import run_locally, share
-from pyro_dg.bench.executors.worker import Task
+from pyro_dg.bench.executors.spreading import spread
+from pyro_dg.bench.executors.worker import Stage, Task
 from pyro_dg.errors import InputError
 from pyro_dg.runs.folder import RunFolder
 from tests import processes
 from tests.bench.specs import bench, checked, rows, write_spec
 
 TROUBLE = '''
-import multiprocessing, os, pathlib, time
+import contextlib, os, pathlib, time
 import pyro_dg
 
 def in_training_step(name, then):
@@ -34,6 +37,12 @@ def dawdle(here):
     (here / "began").touch()
     time.sleep(0.5)
 
+def die_once(here):
+    with contextlib.suppress(FileNotFoundError):  # another worker was faster
+        (here / "trouble").unlink()
+        os.kill(os.getpid(), 9)
+
+class KilledOnce(in_training_step("trouble", die_once)): pass
 class Failing(in_training_step("trouble", fail)): pass
 class Killed(in_training_step("trouble", lambda here: os.kill(os.getpid(), 9))): pass
 class Slow(in_training_step("trouble", dawdle)): pass
@@ -119,6 +128,38 @@ def test_a_stopped_bench_resumes_to_the_same_run(tmp_path):
     assert bench(spec).exit_code == 0
     alone = pyro_dg.train(**checked(spec).jobs[0].arguments, out=tmp_path / "alone")
     processes.assert_same_run(alone.path, run)
+
+
+def test_folds_are_spread_and_a_killed_worker_is_made_up_for(tmp_path):
+    spec = troubled(tmp_path, "KilledOnce")
+    spec.write_text(spec.read_text().replace(', "erm"', "") + "cross_validate = true")
+    result = bench(spec, "--jobs", 2)
+    assert result.exit_code == 0, result.output
+    assert "a worker failed" in result.output
+    assert "[1/1]" in result.output
+    [run] = (tmp_path / "out/runs").iterdir()
+    logs = "".join(path.read_text() for path in tmp_path.glob("out/logs/*.folds-*.log"))
+    assert re.search(r"hduva, fold \d/2, epoch 1", logs)
+    alone = pyro_dg.train(**checked(spec).jobs[0].arguments, out=tmp_path / "alone")
+    processes.assert_same_run(alone.path, run)
+
+
+@pytest.mark.parametrize(
+    ("runs", "workers", "parts"),
+    [(1, 1, []), (1, 4, [4]), (1, 99, [16]), (2, 4, [2, 2]), (4, 4, []), (5, 4, [4])],
+)
+def test_runs_are_divided_only_where_workers_would_be_idle(tmp_path, runs, workers, parts):
+    tasks = [Task(str(number), {}, tmp_path, divisions=16) for number in range(runs)]
+    tasks = spread([*tasks, Task("no folds", {}, tmp_path)], workers)
+    assert list(Counter(t.name for t in tasks if t.stage is Stage.FOLDS).values()) == parts
+    assert sum(task.gives_row for task in tasks) == runs + 1
+
+
+def test_a_run_that_is_past_its_folds_stays_whole(tmp_path):
+    task = Task("run", {}, tmp_path, divisions=16)
+    task.run.mkdir(parents=True)
+    (task.run / "checkpoint.safetensors").touch()
+    assert spread([task], 4) == [task]
 
 
 def test_two_benches_do_not_share_a_folder(tmp_path):

@@ -8,10 +8,16 @@ import subprocess
 
 import pytest
 
+import pyro_dg
 from pyro_dg.bench.executors import slurm
 from pyro_dg.bench.executors.worker import Task
 from pyro_dg.errors import InputError, Interrupted
-from tests.bench.specs import bench, rows, write_spec
+from pyro_dg.kinds.recipe import Candidate
+from pyro_dg.kinds.vector import VectorKind
+from pyro_dg.training.fit.loop import Trainer
+from pyro_dg.training.folds import comparing
+from tests.bench.specs import bench, checked, rows, write_spec
+from tests.processes import assert_same_run
 
 pytest.importorskip("submitit")
 
@@ -39,9 +45,9 @@ class Cluster:
         path = self.folder / f"out/logs/slurm/{job}_submitted.pkl"
         pickle.loads(path.read_bytes()).result()
 
-    def tasks(self, count):
+    def tasks(self, count, **fields):
         (self.folder / "out/logs").mkdir(parents=True, exist_ok=True)
-        return [Task(f"run{number}", {}, self.folder / "out") for number in range(count)]
+        return [Task(f"run{number}", {}, self.folder / "out", **fields) for number in range(count)]
 
     def limit(self, longest, most_queued):
         """Arrays get the numbers 1, 2, ..., and their jobs end as soon as they are watched."""
@@ -66,6 +72,12 @@ class Cluster:
     @property
     def scripts(self):
         return (self.folder / "scripts").read_text()
+
+    @property
+    def dependencies(self):
+        """Of each array."""
+        found = (re.search("--dependency=afterany:(.*)", s) for s in self.scripts.split("#!")[1:])
+        return [match and match[1] for match in found]
 
 
 def succeed(task):
@@ -151,6 +163,54 @@ def test_arrays_fit_the_sites_limits_and_take_turns(cluster, longest, most_queue
     sizes = [int(last) + 1 for last in re.findall(r"--array=0-(\d+)%2", cluster.scripts)]
     assert sum(sizes) + cluster.scripts.count("#!") - len(sizes) == 11
     assert "--dependency=afterany:1\n" in cluster.scripts
+
+
+def test_auto_is_spread_over_jobs_and_gives_the_same_run(cluster, tmp_path, monkeypatch):
+    candidates = [Candidate("wild", {"learning_rate": 1e30}), Candidate("tame")]
+    monkeypatch.setattr(VectorKind, "candidates", lambda *_: candidates)
+    spec, work, step = write_spec(tmp_path, 'methods = "auto"'), [], Trainer._step
+    monkeypatch.setattr(comparing, "yardsticks_for", lambda _: ["majority"])
+    alone = pyro_dg.train(**checked(spec).jobs[0].arguments, out=tmp_path / "alone")
+
+    def noting(trainer, index):
+        work[-1].add(trainer.folder.path.name)
+        return step(trainer, index)
+
+    def run_all():
+        for job in ("1", "2_1", "2_0", "3"):
+            work.append(set())
+            cluster.run(job)
+            if job == "2_0":
+                assert list(tmp_path.glob("out/runs/*/.folds/majority.safetensors"))
+
+    monkeypatch.setattr(Trainer, "_step", noting)
+    cluster.limit(99, 99)
+    cluster.between_polls(run_all)
+    result = bench(spec, "--executor", "slurm", "--jobs", 2)
+    assert result.exit_code == 0, result.output
+    [run] = (tmp_path / "out/runs").iterdir()
+    # The last job meets the wild candidate's failure again, and trains on all sources.
+    assert work == [set(), {"0-2", "1-2"}, {"0-1", "1-1"}, {"0-1", run.name}]
+    assert_same_run(alone.path, run)
+    untimed = {"train_seconds": None}
+    assert pyro_dg.load(run).metrics | untimed == alone.metrics | untimed
+    assert "scancel 1 2 3" in result.output
+
+
+def test_a_stage_waits_for_the_earlier_ones_of_its_own_run(cluster):
+    whole, divided = cluster.tasks(1)[0], cluster.tasks(2, divisions=4)[1]
+    cluster.limit(2, 99)
+    assert len(results([divided, whole])) == 7
+    assert cluster.dependencies == [None, None, "2", "2", "2:3:4"]
+
+
+def test_folds_in_the_queue_are_not_dealt_out_again(cluster):
+    [task] = cluster.tasks(1, divisions=4)
+    cluster.limit(99, 99)
+    (task.out / "logs/run0.folds-9.slurm").write_text("40_8")
+    cluster.queue("40_8")
+    assert results([task]) == ["run0"]
+    assert cluster.dependencies == ["40"]
 
 
 def test_a_queue_that_other_work_fills_is_explained(cluster):
