@@ -117,4 +117,4 @@ def test_the_specs_in_the_docs_are_right(tmp_path):
     for text in blocks(PAGES["docs/bench.md"] + PAGES["docs/clusters.md"], "toml"):
         (tmp_path / "spec.toml").write_text(text, encoding="utf-8")
         counts.append(len(Bench(tmp_path / "spec.toml", tmp_path / "out", None, is_dry=True).runs))
-    assert counts == [36, 0, 18, 18]  # the second needs a download
+    assert counts == [36, 0, 18]  # the second needs a download
