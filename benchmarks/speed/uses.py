@@ -1,4 +1,4 @@
-"""Training, predicting and adapting from Python, beside plain torch and the peers."""
+"""Training and adapting from Python, beside plain torch and the peers."""
 
 import importlib.util
 import tempfile
@@ -18,7 +18,6 @@ from benchmarks.speed.timing import HEADER, compared, print_table, seconds_in_tu
 
 ROWS, NEW_INPUTS, TRANSPORTED = 4000, 1000, 500
 RECIPE = {"epochs": 10, "batch_size": 128, "hidden_dim": 512, "learning_rate": 4e-3}
-PREDICTED = {"800 features": 4096, "signals, 8x200": 1024, "images, 64x64": 512}
 
 
 def report(rounds, device):
@@ -49,14 +48,6 @@ def _cases(device, out):
     )
     run = train("erm", x, y, d, **RECIPE)
     yield f"Adapt to {NEW_INPUTS:,} such rows", _adapting(run, x, y, new)
-    for case, count in PREDICTED.items():
-        many = inputs.arrays(inputs.SHAPES[case], count)
-        few = [column[:256] for column in many]
-        works = _predicting(train("hduva", *few, epochs=1), many[0])
-        if many[0].ndim == 2:
-            mlp = _mlp().fit(*few[:2])
-            works["scikit-learn's MLP"] = lambda mlp=mlp, x=many[0]: mlp.predict_proba(x)
-        yield f"Predict {count:,} inputs: {case}", works
 
 
 def _mlp():
@@ -82,19 +73,6 @@ def _train_in_torch(x, y, device):
             optimizer.step()
             optimizer.zero_grad()
     return loss.item()
-
-
-def _predicting(run, x):
-    predictor = run.predictor
-
-    @torch.no_grad()
-    def in_torch():
-        for part in torch.tensor(x).split(64):
-            scaled, _ = predictor.preprocessor.views(part.to(predictor.device))
-            z_y = run.guide.q_z_y(run.guide.class_encoder(scaled)).mean
-            run.model.classifier(z_y).probs.cpu()
-
-    return {"plain torch": in_torch, "pyro-dg": lambda: run.predict(x, labels_only=True)}
 
 
 def _adapting(run, x, y, new):
