@@ -15,7 +15,7 @@ from benchmarks.speed.timing import HEADER, compared, print_table, seconds_in_tu
 TABLE, SIGNALS, IMAGES = "16 features", "signals, 8x200", "images, 64x64"
 COUNTS = {TABLE: 100_000, SIGNALS: 2048, IMAGES: 1024}
 TRAINED_ON = {TABLE: 5000, SIGNALS: 512, IMAGES: 256}
-BATCH_SIZES = {TABLE: (1024, 2048, 4096, 8192), SIGNALS: (64, 256, 512), IMAGES: (32, 64, 128)}
+BATCH_SIZES = {TABLE: (1024, 4096, 8192, 16_384), SIGNALS: (64, 256, 512), IMAGES: (32, 64, 128)}
 CASES = (
     (TABLE, "erm", ""),
     (TABLE, "hduva", ""),

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 NEIGHBOURS = 5
 FEWEST_AVERAGED = 5
+_DISTANCES_AT_ONCE = 2**16  # fit a processor's cache
 
 
 class _Terms(NamedTuple):
@@ -54,10 +55,14 @@ class Novelty(nn.Module):
         own = np.ones((styles.shape[1], len(weights)))
         centred = np.subtract(styles.detach().cpu().numpy()[0], centre, out=own[:, :-2])
         own[:, -1] = np.einsum("ij,ij->i", centred, centred)
-        squared = (torch.from_numpy(own) @ weights).numpy().astype(np.float32)
-        squared.sort()  # NumPy sorts many times as fast as torch finds the nearest
-        nearest = np.sqrt(np.abs(squared[:, :NEIGHBOURS]))
-        return torch.from_numpy(nearest.sum(1)[None] / (nearest.shape[1] * spread))
+        nearest = np.empty((len(own), min(NEIGHBOURS, len(known))), np.float32)
+        step = _DISTANCES_AT_ONCE // len(known) + 1
+        for rows in (slice(start, start + step) for start in range(0, len(own), step)):
+            squared = (torch.from_numpy(own[rows]) @ weights).numpy().astype(np.float32)
+            squared.sort()  # NumPy sorts many times as fast as torch finds the nearest
+            nearest[rows] = squared[:, :NEIGHBOURS]
+        means = np.einsum("ij->i", np.sqrt(np.abs(nearest))) / nearest.shape[1]
+        return torch.from_numpy(means[None] / spread)
 
 
 def _cells(points: Tensor) -> list[Tensor]:

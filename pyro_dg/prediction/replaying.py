@@ -1,6 +1,7 @@
 """When a trace may stand in for the networks, and keeping their traces."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, ValuesView
+from itertools import chain
 from operator import is_
 from typing import Any
 
@@ -21,6 +22,8 @@ class Traces:
     """Those of one predictor. A shape of batch is traced when it comes for the second time."""
 
     def __init__(self) -> None:
+        self._views: list[ValuesView[Any]] = []
+        """Of all that the modules hold, as it changes. `_parts` is what they held when traced."""
         self._parts: list[Any] = []
         self._is_traceable = False
         self._met: set[Hashable] = set()
@@ -32,18 +35,20 @@ class Traces:
 
     def suit(self, networks: nn.Module) -> bool:
         """To be asked before each use: it forgets the traces once any part has been replaced."""
-        modules = all_modules(networks)[1:]
-        parts: list[Any] = [*modules]
-        for module in modules:
-            if module.training or module._forward_hooks or module._forward_pre_hooks:
-                return False
-            parts += vars(module).values()
-            parts += module._parameters.values()
-            parts += module._buffers.values()
-        if len(parts) != len(self._parts) or not all(map(is_, parts, self._parts)):
-            self._parts, self._traces = parts, {}
-            self._is_traceable = all(map(_is_known, modules)) and not differentiates(networks)
+        parts = list(chain.from_iterable(self._views))
+        if not parts or len(parts) != len(self._parts) or not all(map(is_, parts, self._parts)):
+            self._start_anew(networks)
         return self._is_traceable and not (am_i_wrapped() or torch.is_inference_mode_enabled())
+
+    def _start_anew(self, networks: nn.Module) -> None:
+        modules = all_modules(networks)[1:]
+        contents: list[Mapping[Any, Any]] = [networks._modules]
+        for each in modules:
+            contents += vars(each), each._modules, each._parameters, each._buffers
+            contents += each._forward_hooks, each._forward_pre_hooks
+        self._views = [content.values() for content in contents]
+        self._parts, self._traces = list(chain.from_iterable(self._views)), {}
+        self._is_traceable = all(map(_is_plain, modules)) and not differentiates(networks)
 
     def run(
         self, of: Callable[[Batch], Tensors], name: Hashable, batch: Batch, networks: nn.Module
@@ -64,5 +69,7 @@ class Traces:
             return of(batch)
 
 
-def _is_known(module: nn.Module) -> bool:
+def _is_plain(module: nn.Module) -> bool:
+    if module.training or module._forward_hooks or module._forward_pre_hooks:
+        return False
     return type(module).__module__.startswith(_KNOWN_CODE) and "forward" not in vars(module)

@@ -80,18 +80,19 @@ class RunFolder:
 
     def has(self, name: str) -> bool:
         try:
-            self._settle()
-            return (self.path / name).is_file()
+            self._settle(path := self.path)
+            return (path / name).is_file()
         except OSError as error:
             raise InputError(
                 f"Cannot look into {self.path}: {error.strerror}. Check its name and permissions."
             ) from error
 
-    def _settle(self) -> None:
+    @staticmethod
+    def _settle(path: Path) -> None:
         """Wait for a process that is replacing the run, or finish the work of one that died."""
-        if swap.is_unsettled(self.path):
-            with FileLock(self.path / _LOCK, timeout=_SECONDS_TO_SWAP):
-                swap.settle(self.path, METRICS)
+        if swap.is_unsettled(path):
+            with FileLock(path / _LOCK, timeout=_SECONDS_TO_SWAP):
+                swap.settle(path, METRICS)
 
     def files(self) -> list[Path]:
         """The run's own files that are there, with its copies of a user's code."""

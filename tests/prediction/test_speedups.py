@@ -105,7 +105,8 @@ def test_one_odd_cell_ends_the_short_way_of_scaling(odd, count):
     assert torch.equal(scaler.views(x)[0], short)
 
 
-def test_novelty_is_exact_for_near_styles_far_from_zero():
+def test_novelty_is_exact_for_near_styles_far_from_zero(monkeypatch):
+    monkeypatch.setattr("pyro_dg.prediction.novelty._DISTANCES_AT_ONCE", 50)
     novelty = Novelty()
     novelty.styles = known = 100 * torch.randn(2, 1, 4).repeat(1, 6, 1).flatten(0, 1) + 1000
     known += 0.01 * torch.randn(12, 4)
