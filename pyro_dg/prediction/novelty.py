@@ -48,21 +48,28 @@ class Novelty(nn.Module):
 
     def forward(self, styles: Tensor) -> Tensor:
         """Mean distance to the nearest known styles, in units of their overall spread."""
-        known = self.styles.cpu().numpy()
+        known = self.styles
+        if styles.is_cpu:
+            return torch.from_numpy(self._in_numpy(styles.detach().numpy()[0], known.numpy())[None])
+        distances = torch.cdist(styles, known[None], compute_mode="donot_use_mm_for_euclid_dist")
+        nearest = distances.topk(min(NEIGHBOURS, len(known)), largest=False).values
+        return nearest.mean(-1) / known.var(0, correction=0).sum().sqrt().clamp(min=1e-6)
+
+    def _in_numpy(self, styles: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The same. On a CPU, `cdist` and `topk` take longer than the networks."""
         if self._terms is None or not np.array_equal(known, self._terms.styles):
             self._terms = _Terms.of(known)
         _, centre, weights, spread = self._terms
-        own = np.ones((styles.shape[1], len(weights)))
-        centred = np.subtract(styles.detach().cpu().numpy()[0], centre, out=own[:, :-2])
+        own = np.ones((len(styles), len(weights)))
+        centred = np.subtract(styles, centre, out=own[:, :-2])
         own[:, -1] = np.einsum("ij,ij->i", centred, centred)
         nearest = np.empty((len(own), min(NEIGHBOURS, len(known))), np.float32)
         step = _DISTANCES_AT_ONCE // len(known) + 1
         for rows in (slice(start, start + step) for start in range(0, len(own), step)):
             squared = (torch.from_numpy(own[rows]) @ weights).numpy().astype(np.float32)
-            squared.sort()  # NumPy sorts many times as fast as torch finds the nearest
+            squared.sort()
             nearest[rows] = squared[:, :NEIGHBOURS]
-        means = np.einsum("ij->i", np.sqrt(np.abs(nearest))) / nearest.shape[1]
-        return torch.from_numpy(means[None] / spread)
+        return np.einsum("ij->i", np.sqrt(np.abs(nearest))) / (nearest.shape[1] * spread)
 
 
 def _cells(points: Tensor) -> list[Tensor]:
