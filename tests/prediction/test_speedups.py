@@ -84,7 +84,11 @@ def test_predictions_by_a_trace_follow_changes_to_the_networks(tmp_path):
 def test_wider_networks_get_smaller_batches_whatever_their_weights_take():
     def size(*layers):
         networks = nn.Sequential(*layers)
-        return fitting_size(lambda batch: networks(batch.x), batch_of(torch.ones(2, 8)), networks)
+
+        def run(batch):
+            return networks(batch.x) @ layers[-1].weight[:]
+
+        return fitting_size(run, batch_of(torch.ones(2, 8)), networks)
 
     assert size(nn.Linear(8, 256)) == 4 * size(nn.Linear(8, 1024), nn.Linear(1024, 64))
     assert size(nn.Linear(8, 100_000)) == BATCH_SIZE
