@@ -7,7 +7,7 @@ import click
 
 from pyro_dg.allocator import keep_freed_memory
 
-ROUNDS = {"steps": 7, "uses": 5, "predict": 5, "features": 5, "methods": 3, "paper": 3}
+ROUNDS = {"commands": 5, "steps": 7, "predict": 5, "features": 5, "uses": 5, "methods": 3}
 
 
 @click.command(help=__doc__)
