@@ -10,7 +10,6 @@ import numpy as np
 
 from pyro_dg.console import log
 from pyro_dg.datasets.examples import Examples, indices_by
-from pyro_dg.datasets.reader import chunk_size
 from pyro_dg.errors import InputError
 from pyro_dg.guides.amortized import AmortizedGuide
 from pyro_dg.models.new_domain import NewDomainModel
@@ -134,7 +133,7 @@ def new_domain(
 def evaluate_examples(run: FinishedRun, examples: Examples, own_data: OwnData) -> dict[str, Any]:
     """The plain figures as `test`, and beside them the `adapted` ones."""
     either_model_of(run, own_data)
-    embedded, own = embedded_inputs(run, examples.in_chunks(chunk_size(examples.shape)))
+    embedded, own = embedded_inputs(run, run.in_chunks(examples))
     test = evaluate_predictions(run, examples, own)
     return {"val": None, "test": test, "adapted": _evaluate(run, embedded, examples.groups)}
 

@@ -40,13 +40,15 @@ class Labelled:
     classes: tuple[str, ...]
     domain_weights: Mapping[str, float] | None = None
     """How much each domain counts when something is fitted to the rows. By default, its size."""
+    is_flagged: np.ndarray | None = None
+    """The rows that the model cannot judge, if that is known."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
         }
-        return replace(parts[0], **columns)
+        return replace(parts[0], is_flagged=None, **columns)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,7 +62,8 @@ class Labelled:
         return row_weights(self.domains, self.domain_weights)
 
     def take(self, index: np.ndarray) -> Self:
-        return replace(self, **{name: getattr(self, name)[index] for name in _COLUMNS})
+        names = _COLUMNS if self.is_flagged is None else (*_COLUMNS, "is_flagged")
+        return replace(self, **{name: getattr(self, name)[index] for name in names})
 
     def by_group(self, positive: str | None = None) -> Self:
         """A row for each group whose examples share a class, or that holds one `positive`.
@@ -70,6 +73,8 @@ class Labelled:
         members = self.take(self.groups != "")
         pool = Pool(members.domains, members.groups)
         first = members.take(pool.firsts)
+        if members.is_flagged is not None:
+            first = replace(first, is_flagged=pool.half_or_more(members.is_flagged))
         if not self.classes:
             y, p = pool.mean(members.y, float), pool.mean(members.p, float)
             return replace(first, y=y, p=p, paths=first.groups)

@@ -16,3 +16,6 @@ class Pool:
         sums = np.zeros((len(self.sizes), *values.shape[1:]))
         np.add.at(sums, self.group_of, values)
         return (sums.T / self.sizes).T.astype(dtype)
+
+    def half_or_more(self, marks: np.ndarray) -> np.ndarray:
+        return self.mean(marks) >= 0.5

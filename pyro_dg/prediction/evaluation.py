@@ -1,13 +1,13 @@
 """A run's metrics in depth, from its saved predictions or on new data."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
-from pyro_dg.datasets.reader import chunk_size
 from pyro_dg.datasets.reading import for_new_data, read
 from pyro_dg.datasets.splitting.domains import as_meant
 from pyro_dg.datasets.splitting.sources import in_domains
@@ -48,13 +48,14 @@ def evaluate_saved(run: FinishedRun) -> Results:
 def evaluate_examples(run: FinishedRun, examples: Examples) -> Results:
     """Encoded examples, as the run's `test`."""
     examples = examples.labelled()
-    _, predictions = predict(run.predictor, examples.in_chunks(chunk_size(examples.shape)))
+    _, predictions = predict(run.predictor, run.in_chunks(examples))
     return {"val": None, "test": evaluate_predictions(run, examples, predictions)}
 
 
 def evaluate_predictions(run: FinishedRun, examples: Examples, predictions: Predictions) -> Results:
     rows, deciding = run.outcome.labelled(examples, predictions.p), predictions.p_for_decisions
-    for_decisions = None if deciding is None else run.outcome.labelled(examples, deciding)
+    for_decisions = rows if deciding is None else run.outcome.labelled(examples, deciding)
+    for_decisions = replace(for_decisions, is_flagged=predictions.is_flagged[examples.is_labelled])
     return evaluate(run.outcome, rows, run.decisions, for_decisions)
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pyro_dg.datasets.examples import Examples
+from pyro_dg.datasets.reader import chunk_size
 from pyro_dg.datasets.reading import for_new_data, read_inputs
 from pyro_dg.datasets.schema import Schema
 from pyro_dg.errors import InputError
@@ -113,6 +114,10 @@ class FinishedRun:
     @cached_property
     def _usual_schema(self) -> Schema:
         return for_new_data(self.config.data_schema, {})
+
+    def in_chunks(self, examples: Examples) -> Iterator[Examples]:
+        """Examples that were read whole, as `read` would have given them."""
+        return map(self._with_flags_of_gaps, examples.in_chunks(chunk_size(examples.shape)))
 
     def with_gaps(self, chunk: Examples) -> np.ndarray:
         """Its inputs, with a gap for each value that the run does not know."""

@@ -217,4 +217,4 @@ def _pooled_flags(flags: np.ndarray, pool: Pool) -> np.ndarray:
     is_flagged = flags != ""
     pooled = np.full(len(pool.sizes), "", object)
     pooled[pool.group_of[is_flagged]] = flags[is_flagged]
-    return np.where(pool.mean(is_flagged) >= 0.5, pooled, "")
+    return np.where(pool.half_or_more(is_flagged), pooled, "")

@@ -57,6 +57,8 @@ def saved_splits(folder: RunFolder, config: RunConfig) -> dict[str, Labelled]:
             if (rows := (columns["split"] == split) & (columns["true_label"] != "")).any():
                 own = {name: values[rows] for name, values in columns.items()}
                 splits[split] = outcome.from_table(own, own["true_label"])
+                if "flag" in own:
+                    splits[split] = replace(splits[split], is_flagged=own["flag"] != "")
     return splits
 
 

@@ -29,6 +29,19 @@ def test_rows_that_cannot_be_judged_are_marked_and_referred(run):
     assert "flag" not in next(run.predict({"marker": 5, "u": 0}).rows())
 
 
+def test_evaluate_counts_as_referred_whom_predict_refers(tmp_path):
+    rng = np.random.default_rng(0)
+    ill, site = np.arange(300) % 2 == 0, np.repeat(["A", "B", "C"], 100)
+    table = pd.DataFrame({"marker": rng.normal(size=300) + 4 * ill, "label": ill, "site": site})
+    table.loc[260:, "marker"] = 5000 + np.arange(40)
+    run = pyro_dg.train("erm", table, test_domains="C", epochs=2, out=tmp_path)
+    run.decide(refer=0.1)
+    referred = run.predict(table[200:].drop(columns="label")).refer.mean()
+    assert referred >= 0.4
+    for results in (run.evaluate(), run.evaluate(table[200:])):
+        assert results["test"]["decisions"]["referred"]["value"] == pytest.approx(referred)
+
+
 def test_a_gap_is_marked_only_in_what_the_model_relies_on(run):
     assert run.predict({"marker": [None, 5], "u": [0, None]}).flags.tolist() == ["incomplete", ""]
 

@@ -33,6 +33,8 @@ def achieved_by(labelled: Labelled, rules: Rules) -> dict[str, dict[str, Any]]:
         add("coverage", (lower <= y) & (y <= upper), everyone, intervals.coverage)
         add("width", upper - lower, everyone)
     if (is_referred := rules.refers(p, classes)) is not None:
+        if labelled.is_flagged is not None:
+            is_referred |= labelled.is_flagged
         add("referred", is_referred, everyone, rules.referral.share if rules.referral else None)
         if classes:
             add("accuracy_of_the_rest", rules.calls(p, classes) == y, ~is_referred)

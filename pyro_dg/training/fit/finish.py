@@ -8,7 +8,9 @@ import numpy as np
 import torch
 
 from pyro_dg.datasets.examples import Examples, names_of
+from pyro_dg.datasets.reader import chunk_size
 from pyro_dg.errors import RunError
+from pyro_dg.kinds import KINDS
 from pyro_dg.newdomain.adaptation.files import save_test_embeddings
 from pyro_dg.newdomain.adaptation.numbers.held_out import HeldOutDomain
 from pyro_dg.newdomain.adaptation.numbers.source_model import NumberSourceModel
@@ -101,7 +103,7 @@ def finish(
 
     folder.write_tensors(MODEL, predictor.state_dict())
     examples = vars(splits) | ({"unseen": unseen.examples} if unseen else {})
-    metrics = _save_and_score(predictor, outcome, examples, outputs, folder)
+    metrics = _save_and_score(experiment, outcome, examples, outputs, folder)
     if unseen:
         metrics |= _of_folds(unseen, metrics["unseen"])
     if unseen and not outcome.classes:
@@ -181,8 +183,17 @@ def _of_folds(unseen: Unseen, figures: dict[str, Any]) -> dict[str, Any]:
     return metrics
 
 
+def _flags(experiment: Experiment, examples: Examples) -> np.ndarray:
+    """As `predict` gives them, since they decide who is referred."""
+    stored = replace(examples, kind=experiment.examples.kind, store=experiment.examples.store)
+    kind, schema = KINDS[stored.kind], experiment.dataset.schema
+    chunks = stored.in_chunks(chunk_size(stored.shape))
+    with_gaps = (chunk.with_inputs(kind.with_gaps(chunk.inputs(), schema)) for chunk in chunks)
+    return np.concatenate(list(map(experiment.predictor.flags, with_gaps)))
+
+
 def _save_and_score(
-    predictor: Predictor,
+    experiment: Experiment,
     outcome: Outcome,
     splits: dict[str, Examples],
     outputs: dict[str, Outputs],
@@ -192,7 +203,9 @@ def _save_and_score(
     tables = {}
     for split, own in outputs.items():
         examples = splits[split]
-        predictions = Predictions.of(predictor, own, examples.paths.tolist())
+        predictions = Predictions.of(experiment.predictor, own, examples.paths.tolist())
+        if split != "unseen":
+            predictions = replace(predictions, flags=_flags(experiment, examples))
         tables[split] = examples, replace(predictions, outcome=outcome)
         if examples.is_labelled.any():
             metrics[split] = outcome.metrics(outcome.labelled(examples, predictions.p))
