@@ -1,5 +1,7 @@
 """`pyro-dg train` and `pyro-dg resume`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +31,8 @@ def train(method: str, data: str, **options: Any) -> None:
     from pyro_dg.training import api
 
     places = {name: options.pop(name) for name in ("out", "overwrite", "data_dir")}
-    _print_summary(api.train(method, data, **places, **common.given_settings(**options)))
+    with _using_every_core():
+        _print_summary(api.train(method, data, **places, **common.given_settings(**options)))
 
 
 @click.command()
@@ -42,7 +45,19 @@ def resume(run: Path, data: str | None, **options: Any) -> None:
     """Continue a stopped run from its checkpoint."""
     from pyro_dg.training import api
 
-    _print_summary(api.resume(run, data, **options))
+    with _using_every_core():
+        _print_summary(api.resume(run, data, **options))
+
+
+@contextmanager
+def _using_every_core() -> Iterator[None]:
+    from pyro_dg.training.folds.forking import may_fork
+
+    token = may_fork.set(True)
+    try:
+        yield
+    finally:
+        may_fork.reset(token)
 
 
 def _print_summary(run: "Run") -> None:

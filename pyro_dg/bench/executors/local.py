@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -18,6 +17,7 @@ from pyro_dg.allocator import keep_freed_memory
 from pyro_dg.bench.executors.spreading import spread
 from pyro_dg.bench.executors.worker import Task, TaskResult
 from pyro_dg.devices import choose_device, device_meant, working_gpu
+from pyro_dg.training.fit.interrupts import follow_parent
 
 # Imported once, by the server that forks the workers. Missing ones are passed over.
 _PRELOADED = ["pyro_dg.bench.executors.local", "scipy.optimize"]
@@ -86,23 +86,15 @@ def _context() -> Any:
 
 
 def _work(task: Task, device: str, threads: int, environment: dict[str, str]) -> None:
-    if sys.platform != "win32":
-        os.setpgrp()  # or Ctrl-C would arrive twice, and the second would not wait for the save
+    follow_parent()
     os.environ.update(environment)
     with task.file("log").open("ab") as log_file:
         for stream in (1, 2):
             os.dup2(log_file.fileno(), stream)
     torch.set_num_threads(threads)
     keep_freed_memory()
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt):
         task.work(device)
-
-
-def _stop_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _death(code: int | None) -> str:

@@ -1,6 +1,9 @@
 """Ctrl-C and SIGTERM."""
 
+import multiprocessing
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,6 +24,19 @@ def stopping_at_signals(message: str) -> AbstractContextManager[None]:
         raise Interrupted(message, number)
 
     return _on_first_signal(stop)
+
+
+def follow_parent() -> None:
+    """For a worker: its parent alone stops it, or the parent's death does."""
+
+    def stop_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    if sys.platform != "win32":
+        os.setpgrp()  # or Ctrl-C would arrive twice, and the second would not wait for the save
+    threading.Thread(target=stop_with_parent, daemon=True).start()
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pyro_dg.datasets.feeding.sampling import Sampler
 from pyro_dg.devices import seeded
 from pyro_dg.inference.domain_latents import over_whole_domains
 from pyro_dg.inference.elbo import SiteELBO
+from pyro_dg.prediction.batching import BATCH_SIZE
 from pyro_dg.training.setup.experiment import Experiment
 
 EXAMPLES_TO_SELECT_BY = 1024
@@ -44,6 +45,9 @@ class EpochScorer:
             # Each domain takes a pass of its own.
             watched_domains = np.unique(self.sample.d)[:_MOST_DOMAINS_TO_WATCH]
             self.sample = self.sample.take(np.isin(self.sample.d, watched_domains))
+        # A score's noise depends on the batches, and a resumed run compares it with saved ones.
+        own_size = 0 if self.selection == "elbo" else experiment.settings.training.batch_size
+        self.batch_size = max(BATCH_SIZE, own_size)
         # Or a tiny training set would spend nearly all of its time on validation.
         most = max(EXAMPLES_TO_SELECT_BY, 2 * len(experiment.splits.train))
         val = experiment.splits.val
@@ -62,7 +66,7 @@ class EpochScorer:
             return {site: term.per_example(batch) for site, term in terms.items()}
 
         with seeded(experiment.predictor.device, 0):
-            terms = experiment.predictor.gather(of, self.sample)
+            terms = experiment.predictor.gather(of, self.sample, self.batch_size)
         return {site: nats.astype(float) for site, nats in terms.items()}
 
     def score(self, epoch: int, terms: dict[str, np.ndarray]) -> float:

@@ -38,6 +38,9 @@ class Progress:
         self.draw(", ".join([*self.titles, activity]), self.start + share_done * self.length)
 
 
+UNSEEN = Progress(lambda description, share_done: None)
+
+
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     with progress_bar() as bar:

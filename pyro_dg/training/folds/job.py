@@ -1,6 +1,7 @@
 """A cross-validated run: the folds, any choice among candidates, and then all the sources."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -14,10 +15,11 @@ from pyro_dg.training.fit.ensemble import NewTrainer, start_unless_begun, train_
 from pyro_dg.training.fit.finish import finish
 from pyro_dg.training.fit.job import TrainingJob
 from pyro_dg.training.fit.loop import Diverged
-from pyro_dg.training.fit.supervise import Progress, showing_progress
+from pyro_dg.training.fit.supervise import UNSEEN, Progress, showing_progress
 from pyro_dg.training.folds.assessing import assess
 from pyro_dg.training.folds.comparing import Comparison
 from pyro_dg.training.folds.dividing import Folds
+from pyro_dg.training.folds.forking import processes_for, shared_out
 from pyro_dg.training.folds.training import Contender, FoldFailed, FoldTrainer, settings_of_fold
 from pyro_dg.training.setup.experiment import Experiment
 from pyro_dg.training.setup.record import with_winner
@@ -41,9 +43,11 @@ class CrossValidationJob(TrainingJob):
         trainer, count = FoldTrainer(self.experiment, self.folds, folder), len(self.folds)
         candidates, chosen, table = self.config.candidates, self.contenders, None
         log.info(f"Holding out {self.folds.held_out} in {count} folds")
+        # After a comparison, the winner's folds need only be loaded.
+        work = [count * (len(candidates) + 1), count / 4, 2] if candidates else [0, count, 1]
+        if self._trained_side_by_side(trainer):
+            work[:2] = count / 8, count / 4
         with showing_progress() as progress:
-            # After a comparison, the winner's folds need only be loaded.
-            work = [count * (len(candidates) + 1), count / 4, 2] if candidates else [0, count, 1]
             comparing, assessing, final = progress.parts(work)
             if candidates:
                 chosen, table = self._choose(trainer, comparing)
@@ -54,15 +58,37 @@ class CrossValidationJob(TrainingJob):
         if destination(folder) is folder:  # a replacement needs them until it is in place
             discard_folds(folder)
 
+    def _trained_side_by_side(self, trainer: FoldTrainer) -> bool:
+        """Train a table's folds on a core each. As after `train_part`, the run then finds them."""
+        every = list(product(self.contenders[::-1], range(1, len(self.folds) + 1)))  # slowest first
+        predictor, processes = self.experiment.predictor, processes_for(len(every))
+        if processes == 1 or not predictor.kind.has_features:
+            return False
+
+        def train(task: int, progress: Progress = UNSEEN) -> None:
+            contender, number = every[task]
+            with suppress(Diverged, FoldFailed):
+                trainer.train_ahead(contender, number, progress.titled(self._name(contender)))
+
+        with shared_out(train, len(every), processes) as tasks, showing_progress() as progress:
+            first, *stretches = progress.parts([1] * (len(every) + 1))
+            if self.config.candidates:
+                Comparison(trainer).add_yardsticks(first)
+            for task in tasks:
+                train(task, stretches[task])
+        return True
+
+    def _name(self, contender: Contender) -> str:
+        candidates = self.config.candidates
+        return candidates[contender.number].name if candidates else self.config.title
+
     def train_part(self, folder: RunFolder, part: int, parts: int) -> None:
         """Train one of `parts` disjoint sets of folds, while other processes train the others.
 
         The run then finds them done. It meets a failed fold again, and decides what follows.
         """
-        trainer, candidates = (
-            FoldTrainer(self.experiment, self.folds, folder),
-            self.config.candidates,
-        )
+        trainer = FoldTrainer(self.experiment, self.folds, folder)
+        candidates = self.config.candidates
         every = list(product(self.contenders, range(1, len(self.folds) + 1)))
         own, failed = every[part::parts], set()
         has_yardsticks = bool(candidates) and part == len(every) % parts  # they are dealt last
@@ -71,7 +97,7 @@ class CrossValidationJob(TrainingJob):
         with showing_progress() as progress:
             stretches = progress.parts([1] * (len(own) + has_yardsticks))
             for (contender, number), stretch in zip(own, stretches, strict=False):
-                name = candidates[contender.number].name if candidates else self.config.title
+                name = self._name(contender)
                 try:
                     if contender.number not in failed:
                         trainer.train_ahead(contender, number, stretch.titled(name))
