@@ -41,6 +41,7 @@ def _rows(data, method, variant, rounds, device):
     y = y + x[:, 0].astype(float) if variant == "numbers" else y
     few = [column[: TRAINED_ON[data]] for column in (frame if data == TABLE else x, y, d)]
     settings = {"epochs": 1, "device": device} | ({"backbone": "compact"} if data == IMAGES else {})
+    has_topics = method == "hduva" and data == TABLE
     title = ", ".join(filter(None, [f"`{method}`", data, variant]))
 
     with tempfile.TemporaryDirectory() as out:
@@ -51,13 +52,17 @@ def _rows(data, method, variant, rounds, device):
         by_graph = partial(_by_graph, graph, device)
         np.testing.assert_allclose(run.predict(x[:100]).p, by_graph(x[:100], 100), atol=0.01)
 
+        # The graph gives neither topics nor novelty.
+        labels = {"`labels_only`": partial(run.predict, labels_only=True)} if has_topics else {}
         size = _best_batch_size(by_graph, x, BATCH_SIZES[data])
         works = {f"exported graph, batches of {size:,}": partial(by_graph, x, size)}
         works |= {name: partial(run.predict, form) for name, form in forms.items()}
+        works |= {name: partial(predict, x) for name, predict in labels.items()}
         yield from compared(f"{title}: {len(x):,} inputs", seconds_in_turns(works, rounds))
 
         works = {"exported graph": partial(_once, graph, device, x[:1])}
         works |= {name: partial(run.predict, form[:1]) for name, form in forms.items()}
+        works |= {name: partial(predict, x[:1]) for name, predict in labels.items()}
         works = {name: partial(_repeated, work) for name, work in works.items()}
         seconds = {name: own / CALLS for name, own in seconds_in_turns(works, rounds, 3).items()}
         yield from compared(f"{title}: one input", seconds)

@@ -5,6 +5,7 @@ moved aside, one rename commits the exchange, and the new files are moved in. Wh
 unfinished undoes it if it was not committed, and completes it if it was.
 """
 
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,7 +25,7 @@ def swap(folder: Path, old: Iterable[Path], new: Path, last: str) -> None:
 
 
 def is_unsettled(folder: Path) -> bool:
-    return any(_is_folder(folder / name) for name in (_INCOMING, _OUTGOING))
+    return any(_is_folder(f"{folder}/{name}") for name in (_INCOMING, _OUTGOING))
 
 
 def settle(folder: Path, last: str) -> None:
@@ -42,8 +43,9 @@ def settle(folder: Path, last: str) -> None:
             shutil.rmtree(folder / name)
 
 
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+def _is_folder(path: str | Path) -> bool:
+    # Each call of `predict` asks, and making a Path takes longer than the answer.
+    return os.path.isdir(path) and not os.path.islink(path)  # noqa: PTH112, PTH114
 
 
 def _move(path: Path, target: Path) -> None:

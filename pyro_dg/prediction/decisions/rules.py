@@ -107,7 +107,7 @@ class Decisions(BaseModel):
     def read(cls, folder: RunFolder, classes: Sequence[str]) -> Self:
         """Without the file, there are no rules. Those for numbers do not outlast adapting."""
         if not folder.has(DECISIONS) or (not classes and folder.has(ADAPTATION)):
-            return cls()
+            return cls(per={})  # quicker than a copy of the default
         content = folder.read_json(DECISIONS)
         with folder.reading(DECISIONS):
             decisions = cls(**content)
