@@ -19,7 +19,7 @@ SPECS = sorted((ROOT / "benchmarks" / "specs" / "papers").glob("*.toml"))
 
 def test_the_page_lists_each_spec_once():
     page = (ROOT / "docs" / "papers.md").read_text(encoding="utf-8")
-    assert sorted(re.findall(r"\| `([\w-]+)`", page)) == sorted(path.stem for path in SPECS)
+    assert sorted(re.findall(r"\n\| `([\w-]+)`", page)) == sorted(path.stem for path in SPECS)
 
 
 @pytest.mark.parametrize("path", SPECS, ids=lambda path: path.stem)
