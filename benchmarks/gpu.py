@@ -70,14 +70,16 @@ def trials(device, paper_epochs, scratch):
     """Each title with Python's arguments. A process apiece, since a CUDA fault spoils its own."""
     write_data(Path(scratch))
     speed = ["-m", "benchmarks.speed", f"--device={device}"]
-    found = {
+    of_commands = {
+        title: ["-m", "pyro_dg", *(word.format(scratch) for word in command.split())]
+        for title, command in commands(device, paper_epochs).items()
+    }
+    return {
         "CUDA tests": ["-m", "pytest", "-q", "--tb=short", "-k", "gpu or cuda"],
+        **of_commands,
         "Every method's step": [*speed, "--rounds=1", "methods"],
         "Speed": [*speed, "--rounds=1", "steps", "predict", "features"],
     }
-    for title, command in commands(device, paper_epochs).items():
-        found[title] = ["-m", "pyro_dg", *(word.format(scratch) for word in command.split())]
-    return found
 
 
 def machine(device):

@@ -13,20 +13,19 @@ from pyro_dg.training.fit.step import Stepper
 
 LEARNING_RATE = 1e-9
 """The same work at any rate. At a usual one, a repeated batch of noise can drive a loss to NaN."""
-EXAMPLES = 400
+EXAMPLES, TURNS = 400, 20
 
 
 def report(rounds, device):
-    cases = [(case, shape, "default", 20) for case, shape in inputs.SHAPES.items()]
-    cases.append(("images, 28x28, `paper` preset", (3, 28, 28), "paper", 3))
-    print_table(HEADER, (row for case in cases for row in _rows(*case, rounds, device)))
+    rows = (row for case in inputs.SHAPES.items() for row in _rows(*case, rounds, device))
+    print_table(HEADER, rows)
 
 
-def _rows(case, shape, preset, turns, rounds, device):
-    experiment, batch = prepare("hduva", shape, preset=preset, device=device)
+def _rows(case, shape, rounds, device):
+    experiment, batch = prepare("hduva", shape, device=device)
     steps = {"by hand": hand_written_step, "pyro-dg": pyro_step}
     works = {name: make(experiment, batch) for name, make in steps.items()}
-    return compared(case, seconds_in_turns(works, rounds, turns))
+    return compared(case, seconds_in_turns(works, rounds, TURNS))
 
 
 def prepare(method, shape, **settings):
