@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from benchmarks.speed.inputs import arrays
+from benchmarks.speed.inputs import arrays, write_photos
 from pyro_dg.devices import choose_device
 from pyro_dg.errors import InputError
 
@@ -25,7 +25,8 @@ LAST_CHARACTERS = 20_000
 
 
 def write_data(folder):
-    """A table of classes, one of numbers, and texts."""
+    """A table of classes, one of numbers, texts and photos."""
+    write_photos(folder / "photos", 64)
     x, y, d = arrays((16,), 600)
     table = pd.DataFrame(x).add_prefix("x").assign(domain=d)
     table.assign(label=[f"class {k}" for k in y]).to_csv(folder / "classes.csv", index=False)
@@ -41,13 +42,12 @@ def write_data(folder):
 def commands(device, paper_epochs):
     """Each title with a command, in which {} is a scratch folder. Some use an earlier run."""
     paper = f"--preset=paper --epochs={paper_epochs}"
-    few = "--epochs=2 --set=train_fraction=0.02 --set=test_fraction=0.01"
+    photos = "train erm --data={}/photos --epochs=2"
     return {
         "Malaria, default preset": "train hduva --data=malaria --out={}/cells",
         "Malaria, paper preset": f"train hduva --data=malaria {paper} --out={{}}/paper",
-        "Frozen DINOv2": f"train erm --data=malaria {few} --out={{}}/frozen --freeze "
-        "--backbone=hf:facebook/dinov2-small",
-        "Fine-tuning in bf16": f"train erm --data=malaria {few} --out={{}}/tuned "
+        "Frozen DINOv2": f"{photos} --out={{}}/frozen --freeze --backbone=hf:facebook/dinov2-small",
+        "Fine-tuning in bf16": f"{photos} --out={{}}/tuned "
         "--backbone=timm:resnet18.a1_in1k --set=precision=bf16",
         "Text": f"train erm --data={{}}/texts.csv --set=text_device={device} --out={{}}/text",
         "auto": "train auto --data={}/classes.csv --out={}/auto",

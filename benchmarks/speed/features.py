@@ -8,9 +8,9 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from PIL import Image
 
 from benchmarks.speed import inputs
+from benchmarks.speed.inputs import PHOTO_SIZE
 from benchmarks.speed.timing import HEADER, compared, print_table, seconds_in_turns
 from pyro_dg.datasets.reading import data_settings, sniff
 from pyro_dg.nets.backbones import load_backbone
@@ -18,7 +18,6 @@ from pyro_dg.prediction.frozen import extract_features
 from pyro_dg.training.setup.encoder_choice import pretrained_name
 from pyro_dg.training.setup.plan import PRETRAINED_IMAGE_SIZE as SIDE
 
-PHOTO_SIZE = (500, 375)
 COUNTS = {"cpu": 64, "cuda": 2048}
 BATCH_SIZES = {"cpu": (2, 4, 8), "cuda": (32, 64, 128)}
 
@@ -36,7 +35,7 @@ def report(rounds, device):
     trials = seconds_in_turns({str(n): partial(bare, x[: max(sizes)], n) for n in sizes}, 2)
     size = int(min(trials, key=lambda size: trials[size].min()))
     with tempfile.TemporaryDirectory() as photos:
-        _write_photos(Path(photos), count)
+        inputs.write_photos(Path(photos), count)
         works = {
             f"bare backbone, batches of {size}": partial(bare, x, size),
             "pyro-dg, from the files": partial(_from_files, photos, backbone, device),
@@ -51,10 +50,3 @@ def _from_files(photos, backbone, device):
     """Listing, decoding, extracting and filling the cache, as training does."""
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, PYRO_DG_CACHE=cache):
         extract_features(sniff(photos, data_settings(image_size=SIDE)).examples, backbone, device)
-
-
-def _write_photos(folder, count):
-    for number, (pixels, y, d) in enumerate(zip(*inputs.arrays((3, 64, 64), count), strict=True)):
-        (path := folder / f"site{d}" / f"class{y}").mkdir(parents=True, exist_ok=True)
-        photo = Image.fromarray(pixels.transpose(1, 2, 0)).resize(PHOTO_SIZE)
-        photo.save(path / f"{number}.jpg", quality=90)

@@ -1,10 +1,12 @@
 """Made-up data of each kind. A network's time does not depend on what its inputs show."""
 
 import numpy as np
+from PIL import Image
 
 import pyro_dg
 
 CLASSES, DOMAINS = 4, 4
+PHOTO_SIZE = (500, 375)
 SHAPES = {
     "16 features": (16,),
     "800 features": (800,),
@@ -25,3 +27,10 @@ def arrays(shape, count):
 
 def dataset(x, y, d):
     return pyro_dg.from_arrays(x, y, d, kind="signal" if x.ndim == 3 else None)
+
+
+def write_photos(folder, count):
+    for number, (pixels, y, d) in enumerate(zip(*arrays((3, 64, 64), count), strict=True)):
+        (path := folder / f"site{d}" / f"class{y}").mkdir(parents=True, exist_ok=True)
+        photo = Image.fromarray(pixels.transpose(1, 2, 0)).resize(PHOTO_SIZE)
+        photo.save(path / f"{number}.jpg", quality=90)
