@@ -60,7 +60,7 @@ def commands(device, paper_epochs):
         "Importance weights": "train hduva --data={}/classes.csv --epochs=3 --out={}/iwae "
         "--set=objective=iwae",
         "Draws of the latents": "predict {}/iwae {}/classes.csv --samples=8 --out={}/draws.csv",
-        "compare": "compare {}/iwae --guide=ladder --seeds=2 --steps=20 --samples=8",
+        "compare": "compare {}/iwae --guide=ladder --seeds=2 --steps=20 --samples=50",
         "report": "report {}/iwae --out={}/report.html",
         "Folds in a bench": "bench {}/auto.toml --jobs=2 --out={}/bench",
     }

@@ -44,7 +44,7 @@ class CrossValidationJob(TrainingJob):
         candidates, chosen, table = self.config.candidates, self.contenders, None
         log.info(f"Holding out {self.folds.held_out} in {count} folds")
         # After a comparison, the winner's folds need only be loaded.
-        work = [count * (len(candidates) + 1), count / 4, 2] if candidates else [0, count, 1]
+        work = [count * (len(candidates) + 1), count / 4, 2] if candidates else [0.0, count, 1]
         if self._trained_side_by_side(trainer):
             work[:2] = count / 8, count / 4
         with showing_progress() as progress:
