@@ -41,7 +41,7 @@ def _rows(data, method, variant, rounds, device):
     y = y + x[:, 0].astype(float) if variant == "numbers" else y
     few = [column[: TRAINED_ON[data]] for column in (frame if data == TABLE else x, y, d)]
     settings = {"epochs": 1, "device": device} | ({"backbone": "compact"} if data == IMAGES else {})
-    has_topics = method == "hduva" and data == TABLE
+    has_topics = method == "hduva"
     title = ", ".join(filter(None, [f"`{method}`", data, variant]))
 
     with tempfile.TemporaryDirectory() as out:

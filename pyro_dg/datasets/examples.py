@@ -128,7 +128,7 @@ class Examples:
             rows=np.arange(count),
             y=y,
             d=d,
-            paths=np.array(list(map(str, range(count) if paths is None else paths)), object),
+            paths=np.fromiter(map(str, range(count) if paths is None else paths), object),
             groups=column(None if groups is None else list(map(_shortened, groups))),
             splits=column(splits),
             schemes=np.full(count, UNKNOWN),

@@ -18,7 +18,7 @@ from pyro_dg.errors import InputError
 from pyro_dg.files import replacing
 from pyro_dg.nets.backbones import Backbone
 
-_CPU_BATCH_PIXELS = 4 * 224 * 224  # larger batches fall out of the processor's cache
+_CPU_BATCH_PIXELS = 4 * 224 * 224  # for each thread; more fall out of its cache
 _GPU_BATCH_PIXELS = 64 * 224 * 224
 _MOST_IMAGES_IN_A_BATCH = 256
 _MOST_RECALLED = 5000
@@ -87,7 +87,8 @@ def _extract_into(
     device: torch.device,
 ) -> None:
     sides = [backbone.recipe.get("size") or side for side in images.shape[2:]]
-    pixels = _CPU_BATCH_PIXELS if device.type == "cpu" else _GPU_BATCH_PIXELS
+    on_cpu = min(_CPU_BATCH_PIXELS * torch.get_num_threads(), _GPU_BATCH_PIXELS)
+    pixels = on_cpu if device.type == "cpu" else _GPU_BATCH_PIXELS
     size = min(math.ceil(pixels / math.prod(sides)), _MOST_IMAGES_IN_A_BATCH)
     # Convolutions are faster channels-last, but a user's own code may rely on the usual layout.
     layout = torch.contiguous_format if "file" in backbone.recipe else torch.channels_last

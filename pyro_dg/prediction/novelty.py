@@ -60,9 +60,9 @@ class Novelty(nn.Module):
         if self._terms is None or not np.array_equal(known, self._terms.styles):
             self._terms = _Terms.of(known)
         _, centre, weights, spread = self._terms
-        own = np.ones((len(styles), len(weights)))
+        own = np.empty((len(styles), len(weights)))
         centred = np.subtract(styles, centre, out=own[:, :-2])
-        own[:, -1] = np.einsum("ij,ij->i", centred, centred)
+        own[:, -2], own[:, -1] = 1, np.einsum("ij,ij->i", centred, centred)
         nearest = np.empty((len(own), min(NEIGHBOURS, len(known))), np.float32)
         step = _DISTANCES_AT_ONCE // len(known) + 1
         for rows in (slice(start, start + step) for start in range(0, len(own), step)):
